@@ -1,0 +1,220 @@
+"""Real scalar expressions of parameter entries and loop counters.
+
+A constant is a plain `float`. Other nodes are interned, so equal expressions are the same object and
+comparing or hashing one costs nothing. Nothing here recurses: a sum of a million angles is a chain a
+million deep.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from qcompile.errors import InvalidValueError
+
+FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt")
+BINARY_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
+
+
+class Expression:
+    """One node. Build it with the functions of this module, which also fold constants.
+
+    | operator          | operands      | payload        | value                           |
+    |-------------------|---------------|----------------|---------------------------------|
+    | `entry`           | shift         | (name, offset) | `name.flat[offset + shift]`     |
+    | `lookup`          | index         | floats         | `payload[index]`                |
+    | `counter`         |               | loop number    | that loop's iteration, from 0   |
+    | a NumPy ufunc name| its arguments |                | see FUNCTIONS, BINARY_OPERATORS |
+    """
+
+    __slots__ = ("__weakref__", "operands", "operator", "payload", "trained")
+    _interned: WeakValueDictionary[Any, Expression] = WeakValueDictionary()  # noqa: RUF012
+
+    operator: str
+    operands: tuple[Scalar, ...]
+    payload: Any
+    trained: bool
+    """Whether the value depends on a parameter."""
+
+    def __new__(cls, operator: str, operands: tuple[Scalar, ...] = (), payload: Any = None) -> Expression:
+        key = (operator, operands, payload)
+        node = cls._interned.get(key)
+        if node is None:
+            node = super().__new__(cls)
+            node.operator, node.operands, node.payload = key
+            node.trained = operator == "entry" or any(map(is_trained, operands))
+            cls._interned[key] = node
+        return node
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        numbers = {node: number for number, node in enumerate(postorder([self]))}
+        rows = [
+            (
+                node.operator,
+                [numbers[x] if isinstance(x, Expression) else x for x in node.operands],
+                node.payload,
+            )
+            for node in numbers
+        ]
+        return _from_rows, (rows,)
+
+    def __repr__(self) -> str:
+        return f"<{self.operator} expression>"
+
+
+Scalar: TypeAlias = float | Expression
+
+
+def _from_rows(rows: list[tuple[str, list[int | float], Any]]) -> Expression:
+    nodes: list[Expression] = []
+    for operator, operands, payload in rows:
+        nodes.append(
+            Expression(operator, tuple(nodes[x] if type(x) is int else x for x in operands), payload)
+        )
+    return nodes[-1]
+
+
+def is_trained(value: Scalar) -> bool:
+    return isinstance(value, Expression) and value.trained
+
+
+def entry(name: str, offset: int, shift: Scalar = 0.0) -> Expression:
+    """An entry of a parameter, by flat position. `shift` is a whole-number expression of loop counters."""
+    if not isinstance(shift, Expression):
+        offset, shift = offset + round(shift), 0.0
+    return Expression("entry", (shift,), (name, offset))
+
+
+def counter(loop: int) -> Expression:
+    return Expression("counter", (), loop)
+
+
+def lookup(table: tuple[float, ...], index: Scalar) -> Scalar:
+    return Expression("lookup", (index,), table) if isinstance(index, Expression) else table[round(index)]
+
+
+def apply(operator: str, *operands: Scalar) -> Scalar:
+    """A function or binary operator of its operands, simplified where that is exact."""
+    if not any(isinstance(operand, Expression) for operand in operands):
+        return _fold(operator, operands)
+    operands = tuple(x if isinstance(x, Expression) else float(x) for x in operands)
+    match operator, operands:
+        case "add", (left, right):
+            return add(left, right)
+        case "subtract", (left, right):
+            return add(left, scale(-1.0, right))
+        case ("multiply", (float(factor), other)) | ("multiply", (other, float(factor))):
+            return scale(factor, other)
+        case "divide", (_, 0.0):
+            raise InvalidValueError("an angle expression is divided by zero")
+        case "divide", (left, float(divisor)) if abs(math.frexp(divisor)[0]) == 0.5:
+            return scale(1 / divisor, left)
+        case "power", (left, 1.0):
+            return left
+    return Expression(operator, operands)
+
+
+def _fold(operator: str, operands: tuple[Scalar, ...]) -> float:
+    with np.errstate(all="ignore"):
+        result = float(getattr(np, operator)(*operands))
+    if not math.isfinite(result):
+        raise InvalidValueError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
+    return result
+
+
+def _split_factor(value: Expression) -> tuple[float, Scalar]:
+    if value.operator == "multiply" and isinstance(value.operands[0], float):
+        return value.operands[0], value.operands[1]
+    return 1.0, value
+
+
+def scale(factor: float, value: Scalar) -> Scalar:
+    if not isinstance(value, Expression):
+        return factor * value
+    inner, rest = _split_factor(value)
+    factor = float(factor * inner)
+    if factor == 0:
+        return 0.0
+    return rest if factor == 1 else Expression("multiply", (factor, rest))
+
+
+def add(left: Scalar, right: Scalar) -> Scalar:
+    if not isinstance(left, Expression):
+        if not isinstance(right, Expression):
+            return left + right
+        left, right = right, left
+    assert isinstance(left, Expression)
+    if not isinstance(right, Expression):
+        return left if right == 0 else Expression("add", (left, float(right)))
+    (left_factor, left_rest), (right_factor, right_rest) = _split_factor(left), _split_factor(right)
+    if left_rest is right_rest:
+        return scale(left_factor + right_factor, left_rest)
+    return Expression("add", (left, right))
+
+
+def postorder(roots: Iterable[Scalar], known: Container[Expression] = ()) -> Iterator[Expression]:
+    """Each node under the roots once, operands first. It does not enter `known` nodes."""
+    seen: set[Expression] = set()
+    for root in roots:
+        stack = [(root, False)]
+        while stack:
+            node, expanded = stack.pop()
+            if not isinstance(node, Expression):
+                continue
+            if expanded:
+                yield node
+            elif node not in seen and node not in known:
+                seen.add(node)
+                stack.append((node, True))
+                stack.extend((operand, False) for operand in reversed(node.operands))
+
+
+def rewriter(replace: Callable[[Expression], Scalar]) -> Callable[[Scalar], Scalar]:
+    """A function that substitutes nodes of an expression. `replace` returns a node itself to keep it.
+
+    Each original node is offered once, and what replaces it is final. The function remembers its work,
+    so use one for all the angles of a circuit.
+    """
+    done: dict[Expression, Scalar] = {}
+
+    def rewrite(root: Scalar) -> Scalar:
+        if not isinstance(root, Expression):
+            return root
+        for node in postorder([root], done):
+            operands = tuple(done[x] if isinstance(x, Expression) else x for x in node.operands)
+            result = replace(node)
+            if result is node and operands != node.operands:
+                result = _rebuild(node, operands)
+            done[node] = result
+        return done[root]
+
+    return rewrite
+
+
+def _rebuild(node: Expression, operands: tuple[Scalar, ...]) -> Scalar:
+    if node.operator == "entry":
+        return entry(node.payload[0], node.payload[1], operands[0])
+    if node.operator == "lookup":
+        return lookup(node.payload, operands[0])
+    return apply(node.operator, *operands)
+
+
+def evaluate(root: Scalar, values: Mapping[str, Any], counters: Mapping[int, int]) -> float:
+    """The value of an expression, computed slowly in Python."""
+    results: dict[Scalar, float] = {}
+    for node in postorder([root]):
+        operands = [results[x] if isinstance(x, Expression) else x for x in node.operands]
+        if node.operator == "entry":
+            name, offset = node.payload
+            results[node] = float(np.ravel(values[name])[offset + round(operands[0])])
+        elif node.operator == "lookup":
+            results[node] = node.payload[round(operands[0])]
+        elif node.operator == "counter":
+            results[node] = float(counters[node.payload])
+        else:
+            results[node] = _fold(node.operator, tuple(operands))
+    return results[root] if isinstance(root, Expression) else root

@@ -1,0 +1,167 @@
+"""The operations of the IR: immutable values that compare by content.
+
+Each one says how it meets its wires, as masks:
+
+- `moves`: wires whose level it can change. Only these need a place in a tile or a register.
+- `reads`: wires whose level its coefficients depend on.
+- `directions`: the index differences between the amplitudes that it mixes.
+
+Two operations commute when neither moves a wire that the other reads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qcompile.ir.expression import Scalar, is_trained
+from qcompile.ir.masks import mask_of, parity, union
+
+Controls: TypeAlias = tuple[tuple[int, int], ...]
+"""(wire, level) pairs, sorted by wire. The operation acts only where every wire is at its level."""
+
+
+class Constant:
+    """A read-only complex array that compares by content."""
+
+    __slots__ = ("_bytes", "array")
+
+    def __init__(self, array: ArrayLike) -> None:
+        values = np.asarray(array, dtype=np.complex128) + 0.0  # adding zero turns -0.0 into 0.0
+        self._bytes = values.tobytes()
+        self.array: NDArray[np.complex128] = np.frombuffer(self._bytes, np.complex128).reshape(values.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._bytes == other._bytes
+
+    def __hash__(self) -> int:
+        return hash(self._bytes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constant, (self.array,)
+
+    def __repr__(self) -> str:
+        return f"Constant({self.array.tolist()})"
+
+
+class Term(NamedTuple):
+    """A weighted Pauli word. Its operation supplies `flips`, which all of its terms share.
+
+    A wire carries X if it is only in `flips`, Z if it is only in `signs`, and Y if it is in both.
+    """
+
+    weight: Scalar
+    signs: int
+    output: int = 0
+    """Under `Observe`, which of the readout's observables the term belongs to."""
+
+
+def _derived() -> Any:
+    return field(init=False, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class _Footprint:
+    moves: int = _derived()
+    reads: int = _derived()
+    directions: tuple[int, ...] = _derived()
+    trained: bool = _derived()
+
+    def _declare(self, directions: tuple[int, ...], reads: int, controls: Controls, trained: bool) -> None:
+        for wire, _ in controls:
+            reads |= 1 << wire
+        object.__setattr__(self, "directions", directions)
+        object.__setattr__(self, "moves", union(directions))
+        object.__setattr__(self, "reads", reads)
+        object.__setattr__(self, "trained", trained)
+
+
+@dataclass(frozen=True, slots=True)
+class _PauliSum(_Footprint):
+    """Pauli words that flip the same wires and commute: their counts of Ys are all odd or all even."""
+
+    flips: int
+    terms: tuple[Term, ...]
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        signs, trained = 0, False
+        for term in self.terms:
+            signs |= term.signs
+            trained = trained or is_trained(term.weight)
+        self._declare((self.flips,) if self.flips else (), signs, self.controls, trained)
+
+    @property
+    def imaginary(self) -> bool:
+        """Whether the words' matrices are imaginary, as Y's is."""
+        return bool(parity(self.flips & self.terms[0].signs))
+
+
+@dataclass(frozen=True, slots=True)
+class Rotation(_PauliSum):
+    """exp(-i/2 Σ weight·word) on qubits. With no flips it is a phase table; the empty word is a phase."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observe(_PauliSum):
+    """Σ weight·word, as a part of the observables of a readout. It has no controls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diagonal(_Footprint):
+    """A constant diagonal matrix. Here and below, the first wire is the most significant digit."""
+
+    wires: tuple[int, ...]
+    entries: Constant
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        self._declare((), mask_of(self.wires), self.controls, False)
+
+
+@dataclass(frozen=True, slots=True)
+class Permutation(_Footprint):
+    """Takes basis state j of its wires to `images[j]`."""
+
+    wires: tuple[int, ...]
+    images: tuple[int, ...]
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        reads = 0 if self.images == (1, 0) else mask_of(self.wires)  # X flips a qubit without looking
+        self._declare(tuple(1 << wire for wire in self.wires), reads, self.controls, False)
+
+
+@dataclass(frozen=True, slots=True)
+class Dense(_Footprint):
+    """A constant matrix."""
+
+    wires: tuple[int, ...]
+    matrix: Constant
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, False)
+
+
+@dataclass(frozen=True, slots=True)
+class Block(_Footprint):
+    """The product of its members, applied as one matrix that is rebuilt for each set of values.
+
+    A member is a `Rotation`, or a `Dense` on exactly the block's wires. Neither has controls.
+    """
+
+    wires: tuple[int, ...]
+    members: tuple[Rotation | Dense, ...]
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        trained = any(member.trained for member in self.members)
+        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+
+
+Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block
+Operation: TypeAlias = Gate | Observe

@@ -1,0 +1,138 @@
+"""Walking and rebuilding IR."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from qcompile.ir.expression import Scalar, scale
+from qcompile.ir.masks import mask_of, wires_of
+from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.operations import (
+    Block,
+    Constant,
+    Controls,
+    Dense,
+    Diagonal,
+    Gate,
+    Observe,
+    Operation,
+    Permutation,
+    Rotation,
+    Term,
+)
+
+AnyNode = TypeVar("AnyNode", bound=Node)
+AnyGate = TypeVar("AnyGate", bound=Gate)
+
+
+def walk(body: Iterable[Node]) -> Iterator[Node]:
+    """Every node, containers before their contents. A loop's body is visited once."""
+    for node in body:
+        yield node
+        if isinstance(node, Loop | Sweep | Kernel):
+            yield from walk(node.body)
+
+
+def operations(body: Iterable[Node]) -> Iterator[Operation]:
+    return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel))
+
+
+def weights(operation: Operation) -> list[Scalar]:
+    """The angles or coefficients of an operation's terms, in order."""
+    if isinstance(operation, Block):
+        return [weight for member in operation.members for weight in weights(member)]
+    return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
+
+
+def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
+    """Rewrite each unbroken run of operations, at any depth of loops and sweeps."""
+    result: list[Node] = []
+    run: list[Operation] = []
+    for node in body:
+        if isinstance(node, Loop | Sweep | Kernel):
+            result.extend(rewrite(run) if run else ())
+            run = []
+            result.append(
+                node if isinstance(node, Kernel) else replace(node, body=map_runs(node.body, rewrite))
+            )
+        else:
+            run.append(node)
+    result.extend(rewrite(run) if run else ())
+    return tuple(result)
+
+
+def map_sweeps(body: Iterable[Node], rewrite: Callable[[Sweep], Sweep]) -> tuple[Node, ...]:
+    return tuple(
+        rewrite(node)
+        if isinstance(node, Sweep)
+        else replace(node, body=map_sweeps(node.body, rewrite))
+        if isinstance(node, Loop)
+        else node
+        for node in body
+    )
+
+
+def map_bodies(module: Module, rewrite: Callable[[tuple[Node, ...]], tuple[Node, ...]]) -> Module:
+    """Rewrite the module's body and the body of each readout."""
+    readouts = tuple(replace(readout, body=rewrite(readout.body)) for readout in module.readouts)
+    return replace(module, body=rewrite(module.body), readouts=readouts)
+
+
+def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
+    if isinstance(node, Rotation | Observe):
+        return replace(node, terms=tuple(Term(rewrite(weight), *rest) for weight, *rest in node.terms))
+    if isinstance(node, Block):
+        return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
+    if isinstance(node, Loop | Sweep | Kernel):
+        return replace(node, body=tuple(map_weights(inner, rewrite) for inner in node.body))
+    return node
+
+
+def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNode:
+    """An unscheduled node with each wire w renamed to `names[w]`."""
+
+    def rename(mask: int) -> int:
+        return mask_of(names[wire] for wire in wires_of(mask))
+
+    if isinstance(node, Loop):
+        return replace(node, body=tuple(map_wires(inner, names) for inner in node.body))
+    assert not isinstance(node, Sweep | Kernel), "a schedule fixes the wires"
+    controls = tuple(sorted((names[wire], level) for wire, level in node.controls))
+    if isinstance(node, Rotation | Observe):
+        terms = tuple(term._replace(signs=rename(term.signs)) for term in node.terms)
+        return replace(node, flips=rename(node.flips), terms=terms, controls=controls)
+    wires = tuple(names[wire] for wire in node.wires)
+    if isinstance(node, Block):
+        members = tuple(map_wires(member, names) for member in node.members)
+        return replace(node, wires=wires, members=members, controls=controls)
+    return replace(node, wires=wires, controls=controls)
+
+
+def controlled(gate: AnyGate, controls: Controls) -> AnyGate:
+    return replace(gate, controls=tuple(sorted(gate.controls + controls))) if controls else gate
+
+
+def inverse(gate: AnyGate) -> AnyGate:
+    if isinstance(gate, Rotation):
+        return map_weights(gate, lambda angle: scale(-1.0, angle))
+    if isinstance(gate, Diagonal):
+        return replace(gate, entries=Constant(gate.entries.array.conj()))
+    if isinstance(gate, Permutation):
+        return replace(gate, images=tuple(np.argsort(gate.images).tolist()))
+    if isinstance(gate, Dense):
+        return replace(gate, matrix=Constant(gate.matrix.array.conj().T))
+    return replace(gate, members=tuple(inverse(member) for member in reversed(gate.members)))
+
+
+def without_controls(rotation: Rotation) -> Rotation:
+    """The same rotation with its qubit controls written as Z words. Each control doubles the terms."""
+    terms = rotation.terms
+    for wire, level in rotation.controls:  # the projector on a level is (1 ± Z) / 2
+        terms = tuple(
+            Term(scale(factor, term.weight), term.signs | signs)
+            for term in terms
+            for factor, signs in ((0.5, 0), (-0.5 if level else 0.5, 1 << wire))
+        )
+    return Rotation(rotation.flips, terms) if rotation.controls else rotation
