@@ -1,0 +1,392 @@
+"""Checks the rules that passes keep and back ends rely on, in one walk over a module."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, NoReturn, get_args
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, postorder
+from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
+from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
+from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Operation, Permutation, Rotation
+from qcompile.ir.printer import parameter_text, quote
+from qcompile.ir.transform import operations
+
+_UNITARY_TOLERANCE = 1e-5
+_ARITIES = (
+    {"counter": 0, "entry": 1, "lookup": 1} | dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
+)
+
+
+class InvalidModuleError(InvalidValueError):
+    """A module breaks a rule."""
+
+    culprit: Node | Readout | str
+    """The node at fault, or the name of a field of the module."""
+
+
+def verify(module: Module) -> None:
+    """Raise `InvalidValueError`, quoting the statement at fault, unless the module is well formed."""
+    if not isinstance(module, Module):
+        raise InvalidTypeError(f"verify takes a Module, not {type(module).__name__}")
+    _Verifier(module).run()
+
+
+class _Range(NamedTuple):
+    """Bounds on a whole-number expression. Any other expression has the bounds of `_UNBOUNDED`."""
+
+    low: float
+    high: float
+
+
+_UNBOUNDED = _Range(-math.inf, math.inf)
+
+
+class _Verifier:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.culprit: Node | Readout | str = "dims"
+        self.sizes = {name: math.prod(shape) for name, shape in module.parameters}
+        self.qudits = mask_of(wire for wire, dimension in enumerate(module.dims) if dimension != 2)
+        self.placed = (1 << len(module.dims)) - 1
+        self.lanes = 0
+        self.moved = 0  # the wires that may have left level 0 by now
+        self.readout: Readout | None = None
+        self.unitaries: set[tuple[Constant, int]] = set()
+        self.loops: list[tuple[Loop, list[Expression]]] = []  # each with the nodes whose ranges end with it
+        self.ranges: dict[Expression, _Range] = {}
+        self.depths: dict[Expression, int] = {}  # how many of the enclosing loops a node needs
+
+    def fail(self, reason: str) -> NoReturn:
+        if not isinstance(self.culprit, str):
+            reason += f", in `{quote(self.culprit, self.module)}`"
+        error = InvalidModuleError(reason)
+        error.culprit = self.culprit
+        raise error
+
+    def run(self) -> None:
+        self.check_header()
+        self.check_layout()
+        self.check_body(self.module.body[:: -1 if self.module.adjoint else 1])
+        for readout in self.module.readouts:
+            self.culprit = self.readout = readout
+            if readout.kind not in get_args(ReadoutKind):
+                self.fail(f"{readout.kind!r} is not a kind of readout")
+            if readout.size < 0:
+                self.fail(f"the size {readout.size} is negative")
+            self.check_placed(self.check_wires(readout.wires))
+            self.check_body(readout.body)
+
+    # The header
+
+    def check_header(self) -> None:
+        module, dims = self.module, self.module.dims
+        for wire, dimension in enumerate(dims):
+            if dimension < 2:
+                self.fail(f"wire {wire} has dimension {dimension}, and the least is 2")
+        self.culprit = "parameter"
+        declared = set()
+        for name, shape in module.parameters:
+            if name in declared:
+                self.fail(f"parameter {parameter_text(name)} is declared twice")
+            if any(length < 0 for length in shape):
+                self.fail(f"parameter {parameter_text(name)} has a negative length in its shape {shape}")
+            declared.add(name)
+        self.culprit = "start"
+        if module.start not in ("zero", "given"):
+            self.fail(f"the start is {module.start!r}, not 'zero' or 'given'")
+        self.culprit = "sources"
+        if module.sources and sorted(module.sources) != list(range(len(dims))):
+            self.fail(f"the sources {module.sources} are not a permutation of the {len(dims)} wires")
+        for wire, source in enumerate(module.sources):
+            if dims[wire] != dims[source]:
+                self.fail(
+                    f"wire {wire} has dimension {dims[wire]}, but its source {source} has {dims[source]}"
+                )
+
+    def check_layout(self) -> None:
+        self.culprit = "layout"
+        layout, lanes = self.module.layout, self.module.lanes
+        if not 0 <= lanes <= len(layout):
+            self.fail(f"a layout of {len(layout)} wires cannot have {lanes} lanes")
+        if layout:
+            listed = self.check_wires(layout, " in the layout")
+            if self.module.start != "zero":
+                self.forbid(self.placed & ~listed, "is left out of the layout, which needs a zero start")
+            self.placed, self.lanes = listed, mask_of(layout[len(layout) - lanes :])
+            self.forbid(self.lanes & self.qudits, "is a lane, so it must be a qubit")
+
+    # Wires
+
+    def forbid(self, mask: int, complaint: str) -> None:
+        if mask:
+            self.fail(f"wire {first_wire(mask)} {complaint}")
+
+    def check_wires(self, wires: Iterable[int], where: str = "") -> int:
+        """The mask of wires that exist and are distinct."""
+        mask = 0
+        for wire in wires:
+            if not 0 <= wire < len(self.module.dims):
+                self.fail(f"wire {wire}{where} is outside the module's {len(self.module.dims)} wires")
+            if mask >> wire & 1:
+                self.fail(f"wire {wire} is repeated{where}")
+            mask |= 1 << wire
+        return mask
+
+    def check_mask(self, mask: int) -> int:
+        if mask < 0:
+            self.fail(f"the wire mask {mask} is negative")
+        if mask >> len(self.module.dims):
+            self.check_wires(wires_of(mask))
+        return mask
+
+    def check_placed(self, mask: int) -> None:
+        self.forbid(mask & ~self.placed, "is not in the layout")
+
+    # Loops and the schedule
+
+    def check_body(self, body: Iterable[Node]) -> None:
+        for node in body:
+            self.culprit = node
+            if isinstance(node, Loop):
+                self.check_loop(node)
+            elif isinstance(node, Sweep):
+                self.check_sweep(node)
+            elif isinstance(node, Kernel):
+                self.fail("a kernel must be directly inside a sweep")
+            else:
+                self.check_operation(node)
+
+    def check_loop(self, loop: Loop) -> None:
+        if self.readout is not None:
+            self.fail("a readout cannot hold a loop")
+        if loop.counter != len(self.loops):
+            self.fail(f"a loop's counter must be its depth, i{len(self.loops)}")
+        if loop.count < 0:
+            self.fail(f"the count {loop.count} is negative")
+        if not self.loops:  # from the second iteration on, all of the body has come before
+            self.moved |= union(operation.moves for operation in operations(loop.body))
+        self.loops.append((loop, []))
+        self.check_body(loop.body)
+        for node in self.loops.pop()[1]:
+            del self.ranges[node]
+
+    def check_sweep(self, sweep: Sweep) -> None:
+        tile = self.check_directions(sweep.tile)
+        for node in sweep.body:
+            self.culprit = node
+            if isinstance(node, Loop | Sweep):
+                self.fail("a sweep holds only kernels and operations")
+            elif isinstance(node, Kernel):
+                self.check_kernel(node, tile)
+            else:
+                self.check_operation(node)
+                self.check_spanned(node.directions, tile, "sweep's tile")
+        self.culprit = sweep
+        if self.check_mask(sweep.zero):
+            if self.module.start != "zero":
+                self.fail("a sweep can have zero wires only after a zero start")
+            self.forbid(
+                sweep.zero & (tile.pivots | self.lanes), "is marked zero, but is in the tile or a lane"
+            )
+            moved = self.moved | union(operation.moves for operation in operations(sweep.body))
+            self.forbid(sweep.zero & moved, "is marked zero, but has been moved")
+
+    def check_kernel(self, kernel: Kernel, tile: Span) -> None:
+        slots = self.check_directions(kernel.slots)
+        self.check_spanned(kernel.slots, tile, "sweep's tile")
+        # Such a wire's level differs between registers in a way that depends on the address.
+        tangled = mask_of(wire for wire in wires_of(union(kernel.slots)) if 1 << wire not in slots)
+        for node in kernel.body:
+            self.culprit = node
+            if isinstance(node, Loop | Sweep | Kernel):
+                self.fail("a kernel holds only operations")
+            self.check_operation(node)
+            self.check_spanned(node.directions, slots, "kernel's slots")
+            controls = mask_of(wire for wire, _ in node.controls)
+            self.forbid(controls & tangled, "is a control, but shares a slot with another wire")
+
+    def check_directions(self, directions: Sequence[int]) -> Span:
+        for direction in directions:
+            self.check_placed(self.check_mask(direction))
+            self.forbid(direction & self.lanes, "is a lane, so it cannot be in a direction")
+            if direction.bit_count() > 1:
+                self.forbid(direction & self.qudits, "is a qudit, so it must be a direction of its own")
+        span = Span(directions)
+        if len(span) < len(directions):
+            self.fail("the directions are not independent")
+        return span
+
+    def check_spanned(self, directions: Iterable[int], span: Span, name: str) -> None:
+        for direction in directions:
+            if direction & ~self.lanes not in span:
+                wires = " ".join(map(str, wires_of(direction & ~self.lanes)))
+                self.fail(f"the direction [{wires}] is outside the span of the {name}")
+
+    # Operations
+
+    def check_operation(self, operation: Operation) -> None:
+        if not isinstance(operation, Operation):
+            raise InvalidTypeError(f"a module holds operations, not {type(operation).__name__}")
+        if isinstance(operation, Observe) != (self.readout is not None):
+            self.fail("gates belong in the body, and observations in a readout")
+        used = self.check_action(operation)
+        if operation.controls:
+            used |= self.check_controls(operation, used)
+        self.check_placed(used)
+        if self.readout is None:
+            self.moved |= operation.moves
+
+    def check_controls(self, operation: Operation, targets: int) -> int:
+        if isinstance(operation, Observe):
+            self.fail("an observation cannot have controls")
+        wires = [wire for wire, _ in operation.controls]
+        mask = self.check_wires(wires)
+        if wires != sorted(wires):
+            self.fail("the controls are not sorted by wire")
+        for wire, level in operation.controls:
+            if not 0 <= level < self.module.dims[wire]:
+                self.fail(f"wire {wire} has dimension {self.module.dims[wire]}, so no level {level}")
+        self.forbid(mask & targets, "is both a control and a target")
+        return mask
+
+    def check_action(self, operation: Operation) -> int:
+        """Check all but the controls, and return the mask of the targets."""
+        if isinstance(operation, Rotation | Observe):
+            return self.check_pauli_sum(operation)
+        targets = self.check_wires(operation.wires)
+        dims = tuple(self.module.dims[wire] for wire in operation.wires)
+        size = math.prod(dims)
+        match operation:
+            case Diagonal():
+                self.check_unitary(operation.entries, (size,), dims)
+            case Dense():
+                self.check_unitary(operation.matrix, (size, size), dims)
+            case Permutation(images=images):
+                if len(images) != size or sorted(images) != list(range(size)):
+                    self.fail(f"the images are not a permutation of the states of wires of dimensions {dims}")
+            case Block():
+                self.check_members(operation, targets)
+        return targets
+
+    def check_members(self, block: Block, targets: int) -> None:
+        for member in block.members:
+            self.culprit = member
+            if not isinstance(member, Rotation | Dense):
+                self.fail("a block holds only rotations and dense matrices")
+            if member.controls:
+                self.fail("a member of a block cannot have controls")
+            if isinstance(member, Dense) and member.wires != block.wires:
+                self.fail(f"a dense member must be on exactly its block's wires {block.wires}")
+            self.forbid(self.check_action(member) & ~targets, "is not one of the block's wires")
+        self.culprit = block
+
+    def check_unitary(self, constant: Constant, shape: tuple[int, ...], dims: tuple[int, ...]) -> None:
+        array = constant.array
+        if array.shape != shape:
+            self.fail(f"an array of shape {array.shape} does not fit wires of dimensions {dims}")
+        if (constant, array.ndim) in self.unitaries:
+            return
+        with np.errstate(all="ignore"):
+            excess = abs(array) ** 2 - 1 if array.ndim == 1 else array.conj().T @ array - np.eye(len(array))
+            error = abs(excess).max()
+        if not error <= _UNITARY_TOLERANCE:
+            self.fail(f"the matrix is not unitary: U†U is {error:.3g} away from the identity")
+        self.unitaries.add((constant, array.ndim))
+
+    def check_pauli_sum(self, operation: Rotation | Observe) -> int:
+        if not operation.terms:
+            self.fail("there must be at least one term")
+        used, imaginary = operation.flips, operation.imaginary
+        for weight, signs, output in operation.terms:
+            used |= signs
+            if parity(operation.flips & signs) != imaginary:
+                self.fail("the terms' counts of Ys must be all odd or all even")
+            if self.readout is None and output:
+                self.fail("a rotation's term cannot have an output")
+            if self.readout is not None and not 0 <= output < self.readout.size:
+                self.fail(f"output {output} is outside the readout's {self.readout.size} observables")
+            self.check_scalar(weight)
+        self.forbid(self.check_mask(used) & self.qudits, "is not a qubit, so it cannot be in a Pauli word")
+        return used
+
+    # Expressions
+
+    def check_scalar(self, value: Scalar) -> None:
+        if not isinstance(value, Expression):
+            if not math.isfinite(value):
+                self.fail(f"the constant {value} is not finite")
+        elif value not in self.ranges:
+            for node in postorder([value], self.ranges):
+                depth = self.check_expression(node)
+                self.ranges[node], self.depths[node] = self.bound(node), depth
+                if depth:
+                    self.loops[depth - 1][1].append(node)
+
+    def check_expression(self, node: Expression) -> int:
+        """Check a node whose operands have passed, and return how many loops it needs."""
+        if _ARITIES.get(node.operator) != len(node.operands):
+            self.fail(f"{node.operator!r} is not an operator with {len(node.operands)} operands")
+        if node.operator == "counter":
+            if not 0 <= node.payload < len(self.loops):
+                self.fail(f"the counter i{node.payload} is used outside its loop")
+            return int(node.payload) + 1
+        depth = -1
+        for operand in node.operands:
+            if isinstance(operand, Expression):
+                depth = max(depth, self.depths[operand])
+            else:
+                self.check_scalar(operand)
+        if depth < 0 and (node.operator, node.operands) != ("entry", (0.0,)):
+            self.fail(f"the {node.operator} has only constant operands, which must be folded")
+        if node.operator == "divide" and node.operands[1] == 0:
+            self.fail("an expression is divided by zero")
+        if node.operator == "entry":
+            name, offset = node.payload
+            if name not in self.sizes:
+                self.fail(f"parameter {parameter_text(name)} is not declared")
+            self.check_index(node.operands[0], offset, self.sizes[name], name)
+        elif node.operator == "lookup":
+            self.check_index(node.operands[0], 0, len(node.payload), None)
+            if not all(map(math.isfinite, node.payload)):
+                self.fail("a table holds a number that is not finite")
+        return max(depth, 0)
+
+    def check_index(self, index: Scalar, offset: int, size: int, parameter: str | None) -> None:
+        low, high = self.range_of(index)
+        if low < -offset or high >= size - offset:
+            name = "a table" if parameter is None else parameter_text(parameter)
+            if math.isinf(low):
+                self.fail(
+                    f"an index into {name} must be made of counters and whole numbers, by +, -, * and tables"
+                )
+            position = offset + int(low if low < -offset else high)
+            self.fail(f"an index into {name} may reach position {position}, outside its {size} entries")
+
+    def range_of(self, value: Scalar) -> _Range:
+        return self.ranges[value] if isinstance(value, Expression) else _hull([value])
+
+    def bound(self, node: Expression) -> _Range:
+        if node.trained:
+            return _UNBOUNDED
+        match node.operator, [self.range_of(operand) for operand in node.operands]:
+            case "counter", _:
+                return _hull([0, max(self.loops[node.payload][0].count - 1, 0)])
+            case "lookup", [index]:
+                return _hull(node.payload[int(index.low) : int(index.high) + 1])
+            case "add", [left, right]:
+                return _hull([left.low + right.low, left.high + right.high])
+            case "subtract", [left, right]:
+                return _hull([left.low - right.high, left.high - right.low])
+            case "multiply", [left, right]:
+                return _hull([x * y for x in left for y in right])
+        return _UNBOUNDED
+
+
+def _hull(values: Sequence[float]) -> _Range:
+    """The range of some numbers, if they are whole and small enough for float arithmetic to be exact."""
+    if all(abs(value) < 2**53 and value == int(value) for value in values):
+        return _Range(min(values), max(values))
+    return _UNBOUNDED
