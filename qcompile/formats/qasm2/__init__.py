@@ -1,0 +1,17 @@
+"""The OpenQASM 2 reader: tokens -> parser (a checked listing) -> builder (a circuit)."""
+
+from qcompile.circuit import Circuit
+from qcompile.formats.qasm2.builder import FileAngle, build, build_with_angles
+from qcompile.formats.qasm2.parser import parse
+from qcompile.formats.source import Source
+
+__all__ = ["FileAngle", "read", "read_with_angles"]
+
+
+def read(source: Source) -> Circuit:
+    return build(parse(source))
+
+
+def read_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[FileAngle]]:
+    """The circuit with each angle of its top-level gates as an entry of one parameter, in file order."""
+    return build_with_angles(parse(source), parameter)

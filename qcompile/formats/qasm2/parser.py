@@ -1,0 +1,181 @@
+"""Parse and check the top-level statements of an OpenQASM 2 file."""
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_QUBITS, MAX_STEPS
+from qcompile.formats.qasm2.formulas import evaluate, parse_formula
+from qcompile.formats.qasm2.includes import Includes
+from qcompile.formats.qasm2.listing import Application, Listing
+from qcompile.formats.qasm2.scope import GateScope, new_name
+from qcompile.formats.qasm2.tokens import END, Tokens
+from qcompile.formats.source import Source, quote
+
+_WIDTHS = {"qreg": (MAX_QUBITS, "qubits"), "creg": (MAX_BITS, "bits")}
+
+
+def parse(source: Source) -> Listing:
+    parser = _Parser(source)
+    parser.parse_file()
+    if not parser.listing.wire_count:
+        raise parser.tokens.error("no qubits are declared; a circuit needs a register such as 'qreg q[2];'")
+    return parser.listing
+
+
+class _Parser:
+    def __init__(self, source: Source) -> None:
+        self.tokens = Tokens(source)
+        self.listing = Listing()
+        self.scope = GateScope()
+        self.includes = Includes(source)
+        self.registers: dict[str, dict[str, range]] = {"qreg": {}, "creg": {}}
+        self.widths = {"qreg": 0, "creg": 0}
+        self.measured = 0  # a mask of wires
+        self.gates = self.steps = 0
+
+    def parse_file(self) -> None:
+        tokens = self.tokens
+        if tokens.accept("OPENQASM"):
+            self.parse_version()
+        while tokens.current != END:
+            match tokens.current:
+                case "include":
+                    self.parse_include()
+                case "qreg" | "creg":
+                    self.parse_register()
+                case "gate" | "opaque":
+                    self.scope.define(tokens)
+                case "measure":
+                    self.parse_measurement()
+                case "barrier":
+                    tokens.take()
+                    tokens.separated(self.parse_operand, ";")
+                case ";":
+                    tokens.take()
+                case "if" | "reset":
+                    raise tokens.error(
+                        f"{tokens.current!r} is not supported: only gates and final measurements are"
+                    )
+                case "OPENQASM":
+                    raise tokens.error("the version line must be the first statement of a file")
+                case _:
+                    self.parse_application()
+
+    def parse_version(self) -> None:
+        if self.tokens.current.partition(".")[0] == "3":
+            raise self.tokens.error("OpenQASM 3 is not supported: only OpenQASM 2 is")
+        if not (self.tokens.accept("2.0") or self.tokens.accept("2")):
+            raise self.tokens.unexpected("the version 2.0")
+        self.tokens.expect(";")
+
+    def parse_include(self) -> None:
+        tokens = self.tokens
+        tokens.take()
+        offset, name = tokens.offset, tokens.current[1:-1]
+        if not (name and tokens.current[0] in "\"'"):
+            raise tokens.unexpected("a file name in straight quotes")
+        if name == "stdgates.inc":
+            raise tokens.error("'stdgates.inc' belongs to OpenQASM 3, which is not supported")
+        tokens.take()
+        tokens.expect(";")
+        if name != "qelib1.inc":
+            with self.includes.enter(name, tokens.source, offset) as source:
+                self.tokens = Tokens(source)
+                self.parse_file()
+            self.tokens = tokens
+
+    def parse_register(self) -> None:
+        tokens = self.tokens
+        kind = tokens.take()
+        if any(tokens.current in registers for registers in self.registers.values()):
+            raise tokens.error(f"register {quote(tokens.current)} is already declared")
+        name = new_name(tokens, "a register name")
+        tokens.expect("[")
+        offset, start = tokens.offset, self.widths[kind]
+        stop = start + tokens.integer("a register size")
+        limit, noun = _WIDTHS[kind]
+        if stop > limit:
+            raise tokens.error(f"{quote(name)} makes {stop:,} {noun} in all; the limit is {limit:,}", offset)
+        tokens.expect("]")
+        tokens.expect(";")
+        self.registers[kind][name], self.widths[kind] = range(start, stop), stop
+        self.listing.wire_count = self.widths["qreg"]
+
+    def parse_operand(self, kind: str = "qreg") -> int | range:
+        """One wire or bit, or a whole register of them."""
+        tokens = self.tokens
+        register = self.registers[kind].get(tokens.current)
+        if register is None:
+            offset, name = tokens.offset, tokens.name(f"the name of a {kind}")
+            raise tokens.error(f"{quote(name)} is not declared as a {kind}", offset)
+        name = tokens.take()
+        if not tokens.accept("["):
+            return register
+        offset, index = tokens.offset, tokens.integer("an index")
+        if index >= len(register):
+            raise tokens.error(f"index {index} is outside {quote(name)}, of size {len(register)}", offset)
+        tokens.expect("]")
+        return register[index]
+
+    def parse_angle(self) -> float:
+        offset, formula = self.tokens.offset, parse_formula(self.tokens, {})
+        try:
+            return float(evaluate(formula))
+        except InvalidValueError as error:
+            raise self.tokens.error(str(error), offset) from None
+
+    def parse_application(self) -> None:
+        tokens, offset = self.tokens, self.tokens.offset
+        gate, angles, operands = self.scope.parse_call(tokens, self.parse_angle, self.parse_operand)
+        sizes = {len(operand) for operand in operands if isinstance(operand, range)}
+        if len(sizes) > 1:
+            reason = f"gate {quote(gate.name)} is given registers of different sizes: {sorted(sizes)}"
+            raise tokens.error(reason, offset)
+        repeats = sizes.pop() if sizes else 1
+        self.use_wires(operands, gate.name, offset)
+        self.gates += repeats * gate.gates
+        self.steps += repeats * (gate.steps + gate.wire_count)
+        if self.gates > MAX_GATES or self.steps > MAX_STEPS:
+            limit = (
+                f"{MAX_GATES:,} gates" if self.gates > MAX_GATES else f"{MAX_STEPS:,} operands and operators"
+            )
+            raise tokens.error(f"{quote(gate.name)} expands the circuit past the limit of {limit}", offset)
+        self.listing.applications.append(Application(gate, angles, operands, repeats, tokens.source, offset))
+
+    def parse_measurement(self) -> None:
+        tokens, offset = self.tokens, self.tokens.offset
+        tokens.take()
+        wires = _span(self.parse_operand())
+        tokens.expect("->")
+        bits = _span(self.parse_operand("creg"))
+        tokens.expect(";")
+        if len(wires) != len(bits):
+            reason = f"'measure' needs as many bits as qubits, not {len(bits)} for {len(wires)}"
+            raise tokens.error(reason, offset)
+        self.measured |= self.use_wires([wires], "measure", offset)
+        for bit, wire in zip(bits, wires, strict=True):
+            if self.listing.measurements.setdefault(bit, wire) != wire:
+                reason = (
+                    f"{self.describe('creg', bit)} already holds a result; overwriting it is not supported"
+                )
+                raise tokens.error(reason, offset)
+
+    def use_wires(self, operands: list[int | range], user: str, offset: int) -> int:
+        """The mask of the operands' wires, which must be distinct and not yet measured."""
+        used = 0
+        for operand in operands:
+            mask = 1 << operand if isinstance(operand, int) else (1 << operand.stop) - (1 << operand.start)
+            if clash := mask & (used | self.measured):
+                qubit = self.describe("qreg", clash.bit_length() - 1)
+                if mask & used:
+                    raise self.tokens.error(f"gate {quote(user)} is given {qubit} twice", offset)
+                reason = f"{quote(user)} uses {qubit} after it was measured"
+                raise self.tokens.error(f"{reason}; mid-circuit measurement is not supported", offset)
+            used |= mask
+        return used
+
+    def describe(self, kind: str, number: int) -> str:
+        registers = self.registers[kind].items()
+        return next(f"{name}[{number - span.start}]" for name, span in registers if number in span)
+
+
+def _span(operand: int | range) -> range:
+    return range(operand, operand + 1) if isinstance(operand, int) else operand

@@ -1,0 +1,89 @@
+"""A cursor over the tokens of OpenQASM 2 text. It scans on demand, so a bad file fails at its first fault."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from qcompile.errors import ParseError
+from qcompile.formats.source import Source, quote
+
+Item = TypeVar("Item")
+
+END = ""
+
+# Any stray character is a token too, which leaves every complaint to the parser. Comments fill no group.
+_TOKEN = re.compile(
+    r"""\s* (?: //[^\n]* | /\*.*?\*/ | (
+          [A-Za-z_][A-Za-z0-9_]*
+        | (?:[0-9]+\.?[0-9]*|\.[0-9]+) (?:[eE][-+]?[0-9]+)?
+        | "[^"\n]*" | '[^'\n]*' | -> | /\* | \S | \Z
+    ))""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Tokens:
+    """`current` is the text of the next token to be taken, or `END`."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._matches = _TOKEN.finditer(source.text)
+        self._match = self._previous = next(self._matches)
+        self.current: str = self._match[1]
+        if self.current is None:
+            self.take()
+
+    @property
+    def offset(self) -> int:
+        return self._match.start(1)
+
+    def take(self) -> str:
+        taken, self._previous = self.current, self._match
+        for match in self._matches:
+            if (text := match[1]) is not None:
+                self._match, self.current = match, text
+                break
+        return taken
+
+    def accept(self, text: str) -> bool:
+        if self.current != text:
+            return False
+        self.take()
+        return True
+
+    def expect(self, text: str) -> None:
+        if self.current != text:
+            # A missing semicolon belongs to the statement that lacks it, not to the line after.
+            raise self.unexpected(repr(text), self._previous.end() if text == ";" else None)
+        self.take()
+
+    def name(self, role: str) -> str:
+        if not (self.current.isidentifier() and self.current.isascii()):
+            raise self.unexpected(role)
+        return self.take()
+
+    def integer(self, role: str) -> int:
+        if not (self.current.isdigit() and self.current.isascii()):
+            raise self.unexpected(role)
+        if len(self.current) > 18:
+            raise self.error(f"{quote(self.current)} is too large for {role}")
+        return int(self.take())
+
+    def separated(self, item: Callable[[], Item], closer: str) -> list[Item]:
+        """The comma-separated items before `closer`, which is taken too."""
+        items = []
+        while self.current != closer:
+            items.append(item())
+            if not self.accept(","):
+                break
+        self.expect(closer)
+        return items
+
+    def error(self, reason: str, offset: int | None = None) -> ParseError:
+        return self.source.error(reason, self.offset if offset is None else offset)
+
+    def unexpected(self, wanted: str, offset: int | None = None) -> ParseError:
+        if self.current == "/*":
+            return self.error("this comment is never closed by '*/'")
+        found = "the end of the file" if self.current == END else quote(self.current)
+        return self.error(f"expected {wanted}, found {found}", offset)
