@@ -1,0 +1,135 @@
+"""Circuits and angles as text for people to read. It is ASCII, so that any terminal can print it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qcompile.gates import GATES, Instruction
+from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar
+from qcompile.origins import Shapes
+
+PAGE_WIDTH = 100
+MAX_DRAWN = 1000
+"""The instructions after these are counted, not drawn."""
+MAX_IDLE_DRAWN = 64
+"""A wider circuit is drawn without its idle wires."""
+
+_PRECEDENCE = {"add": 1, "subtract": 1, "multiply": 2, "divide": 2, "power": 3}
+_ATOM = 4
+
+
+def expression_text(value: Scalar, shapes: Shapes, enclosed: bool = False) -> str:
+    """A short form of an expression, with "..." for its deep parts. `enclosed` brackets a sum."""
+    return _text(value, shapes, 2 if enclosed else 0, depth=4)
+
+
+def _text(value: Scalar, shapes: Shapes, context: int, depth: int) -> str:
+    if not isinstance(value, Expression):
+        text, precedence = f"{value:.4g}", _ATOM if value >= 0 else 2
+    elif value.operator == "entry":
+        name, offset = value.payload
+        index = ",".join(map(str, np.unravel_index(offset, shapes[name])))
+        name = name if name.isprintable() else repr(name)
+        return f"{name}[{index}]" if index else str(name)
+    elif depth == 0:
+        return "..."
+    elif value.operator not in BINARY_OPERATORS:
+        return f"{value.operator}({_text(value.operands[0], shapes, 0, depth - 1)})"
+    else:
+        symbol, precedence = BINARY_OPERATORS[value.operator], _PRECEDENCE[value.operator]
+        left = _text(value.operands[0], shapes, precedence + (symbol == "**"), depth - 1)
+        right = _text(value.operands[1], shapes, precedence + (symbol in "-/"), depth - 1)
+        if symbol == "*" and value.operands[0] == -1:
+            text = f"-{right}"
+        else:
+            text = left + right if symbol == "+" and right.startswith("-") else left + symbol + right
+    return f"({text})" if precedence < context else text
+
+
+def draw(dims: Sequence[int], instructions: Sequence[Instruction], shapes: Shapes) -> str:
+    """A line for each wire, with each instruction in the first column where it fits, folded into pages."""
+    drawn: list[dict[int, str]] = []
+    phases, bits = [], 0
+    for instruction in instructions[:MAX_DRAWN]:
+        if instruction.name == "measure":
+            drawn.append({instruction.wires[0]: f"measure:{bits}"})
+            bits += 1
+        elif instruction.wires or instruction.controls:
+            drawn.append(_labels(instruction, shapes))
+        else:
+            phases.append(_title(instruction, shapes))
+    wires = (
+        range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else sorted({x for labels in drawn for x in labels})
+    )
+    margin = [f"{wire}: " if dims[wire] == 2 else f"{wire} (d={dims[wire]}): " for wire in wires]
+    indent = max(map(len, margin), default=0)
+
+    pages: list[list[list[str]]] = [[]]
+    used = indent
+    for column in _columns(drawn, wires):
+        if pages[-1] and used + len(column[0]) >= PAGE_WIDTH:
+            pages.append([])
+            used = indent
+        pages[-1].append(column)
+        used += len(column[0])
+
+    blocks = []
+    for page in pages:
+        lines = []
+        for row in range(2 * len(wires) - 1):
+            cells = "".join(column[row] for column in page)
+            lines.append(" " * indent + cells if row % 2 else margin[row // 2].rjust(indent) + cells + "-")
+        blocks.append("\n".join(line.rstrip() for line in lines if line.strip()))
+    notes = [f"global phase: {', '.join(phases)}"] if phases else []
+    if len(wires) < len(dims):
+        notes.append(f"not drawn: {len(dims) - len(wires)} idle wires")
+    if len(instructions) > MAX_DRAWN:
+        notes.append(f"not drawn: the last {len(instructions) - MAX_DRAWN} operations")
+    return "\n\n".join(filter(None, [*blocks, "\n".join(notes)]))
+
+
+def _title(instruction: Instruction, shapes: Shapes) -> str:
+    name = instruction.name
+    if name in GATES:
+        name = name[GATES[name].controls :]  # each control is a leading "c"
+    angles = ", ".join(expression_text(angle, shapes) for angle in instruction.angles)
+    return f"{name}({angles})" if angles else name
+
+
+def _labels(instruction: Instruction, shapes: Shapes) -> dict[int, str]:
+    """What each wire of a gate shows."""
+    name, _, wires, controls, data = instruction
+    count = GATES[name].controls if name in GATES else 0
+    labels = dict.fromkeys(wires[:count], "@") | {
+        x: "@" if level == 1 else f"@{level}" for x, level in controls
+    }
+    title, targets = _title(instruction, shapes), wires[count:]
+    if not targets:
+        labels[controls[-1][0]] += f" {title}"
+    for position, wire in enumerate(targets):
+        if isinstance(data, str):
+            labels[wire] = data[position] if position else f"{data[0]} {title}"
+        else:
+            labels[wire] = f"#{position + 1}" if position and title != "swap" else title
+    return labels
+
+
+def _columns(drawn: list[dict[int, str]], wires: Sequence[int]) -> list[list[str]]:
+    """Columns of cells of equal width. Even rows are wires, and odd rows the gaps between them."""
+    rows = {wire: 2 * position for position, wire in enumerate(wires)}
+    free = [0] * (2 * len(wires) - 1)
+    columns: list[dict[int, str]] = []
+    for labels in drawn:
+        span = range(rows[min(labels)], rows[max(labels)] + 1)
+        position = max(free[row] for row in span)
+        if position == len(columns):
+            columns.append({})
+        columns[position] |= dict.fromkeys(span, "|") | {rows[wire]: text for wire, text in labels.items()}
+        free[span.start : span.stop] = [position + 1] * len(span)
+
+    result = []
+    for column in columns:
+        width = max(map(len, column.values())) + 2
+        fills = ("- "[row % 2] for row in range(len(free)))
+        result.append([(fill + column.get(row, "")).ljust(width, fill) for row, fill in enumerate(fills)])
+    return result

@@ -1,0 +1,393 @@
+"""Observables: sums of Pauli words.
+
+A word is two masks, as in the IR: X on a wire that is only in `flips`, Z only in `signs`, and Y in both.
+A coefficient is kept as a polynomial in parameter expressions, one complex number for each product of
+them. The imaginary parts of a product such as `h @ h` then cancel as numbers do.
+"""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Iterable, Mapping
+from functools import partial, reduce
+from itertools import islice
+from numbers import Complex
+from typing import Any, Literal, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qcompile import origins
+from qcompile.drawing import expression_text
+from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
+from qcompile.ir.expression import Expression, Scalar, add, apply
+from qcompile.ir.masks import mask_of, wires_of
+from qcompile.origins import Origin
+from qcompile.symbolic import Symbolic, scalar_of
+from qcompile.validation import (
+    MATRIX_TOLERANCE,
+    MAX_WIRES,
+    check_array,
+    check_integer,
+    check_wires,
+    show,
+    unwrapped,
+)
+
+HERMITIAN_TOLERANCE = 1e-12
+"""The imaginary part that counts as rounding, relative to the largest coefficient if that is over 1."""
+MAX_MATRIX_WIRES = 14
+
+_Factors: TypeAlias = tuple[Expression, ...]
+_Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
+Coefficient: TypeAlias = complex | np.number[Any] | Symbolic
+
+_POWERS_OF_I = (1, 1j, -1, -1j)
+_FLIP_BITS, _SIGN_BITS = str.maketrans("IXYZ", "0110"), str.maketrans("IXYZ", "0011")
+
+
+class PauliSum:
+    """An immutable sum of weighted Pauli words. `PauliSum()` is zero.
+
+    Build one from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
+    """
+
+    __slots__ = ("_content", "_origin", "_size", "_wires")
+    __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
+
+    def __init__(self) -> None:
+        self._content: _Weights | tuple[PauliSum, PauliSum] = {}
+        """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
+        self._size = 0
+        self._wires = 0
+        """Every wire that was named, even if it carries only the identity."""
+        self._origin = origins.CONSTANT
+
+    @staticmethod
+    def from_labels(
+        terms: Iterable[tuple[str, Coefficient]] | Mapping[str, Coefficient],
+        *,
+        label_order: Literal["wire0_first", "wire0_last"],
+    ) -> PauliSum:
+        """The sum of (label, coefficient) pairs such as `("XIZ", 0.5)`. Qiskit's order is "wire0_last"."""
+        user = "from_labels"
+        if not isinstance(label_order, str) or label_order not in ("wire0_first", "wire0_last"):
+            raise InvalidValueError(
+                f"{user}: label_order must be 'wire0_first' or 'wire0_last', got {show(label_order)}"
+            )
+        if not isinstance(terms, Iterable):
+            raise InvalidTypeError(f"{user}: expected (label, coefficient) pairs, got {show(terms)}")
+        weights: _Weights = {}
+        width, origin = 0, origins.CONSTANT
+        for term in terms.items() if isinstance(terms, Mapping) else terms:
+            if not isinstance(term, tuple | list) or len(term) != 2 or not isinstance(term[0], str):
+                raise InvalidTypeError(f"{user}: a term must be (label, coefficient), got {show(term)}")
+            label, coefficient = term
+            if not 0 < len(label) <= MAX_WIRES or label.strip("IXYZ"):
+                raise InvalidValueError(
+                    f"{user}: a label must be 1 to {MAX_WIRES} of the letters I, X, Y, Z, got {show(label)}"
+                )
+            if len(label) != (width := width or len(label)):
+                raise InvalidValueError(
+                    f"{user}: label {show(label)} must have {width} letters, as the first has"
+                )
+            number, factors, source = _coefficient(user, coefficient)
+            digits = label[::-1] if label_order == "wire0_first" else label
+            key = int(digits.translate(_FLIP_BITS), 2), int(digits.translate(_SIGN_BITS), 2), factors
+            weights[key] = weights.get(key, 0) + number
+            origin = origins.merge(origin, source)
+        return _make(weights, (1 << width) - 1, origin)
+
+    @property
+    def terms(self) -> dict[tuple[tuple[int, str], ...], float | complex | Symbolic]:
+        """Each word's coefficient, in order of first appearance: `{((0, "X"), (2, "Z")): 0.5, (): 2.0}`."""
+        result: dict[tuple[tuple[int, str], ...], float | complex | Symbolic] = {}
+        for masks, (real, imaginary) in self._coefficients().items():
+            word = letters_of(*masks)
+            if isinstance(real, float) and isinstance(imaginary, float):
+                result[word] = complex(real, imaginary) if imaginary else real
+            elif imaginary == 0:
+                result[word] = Symbolic(real, self._origin)
+            else:
+                raise InvalidValueError(
+                    f"terms: the coefficient of {_word_text(*masks)} is both complex and symbolic, "
+                    "and a parameter expression must be real"
+                )
+        return result
+
+    def matrix(self, num_wires: int | None = None) -> NDArray[np.complex128]:
+        """The dense matrix on wires 0 to `num_wires` - 1; by default, up to the highest wire named."""
+        least = self._wires.bit_length()
+        count = least if num_wires is None else check_integer("matrix", "num_wires", num_wires)
+        if count < least:
+            raise InvalidValueError(f"matrix: num_wires must be at least {least}, got {show(count)}")
+        if count > MAX_MATRIX_WIRES:
+            raise MemoryLimitError(
+                f"matrix: {show(count)} wires are over the limit of {MAX_MATRIX_WIRES} for a dense matrix"
+            )
+        columns = np.arange(1 << count)
+        result = np.zeros((1 << count, 1 << count), np.complex128)
+        for (flips, signs, factors), number in self._weights().items():
+            if factors:
+                raise InvalidValueError(
+                    f"matrix: the coefficient of {_word_text(flips, signs)} depends on a parameter"
+                )
+            flipped, signed = (mask_of(count - 1 - x for x in wires_of(mask)) for mask in (flips, signs))
+            number *= _POWERS_OF_I[(flips & signs).bit_count() % 4]
+            result[columns ^ flipped, columns] += np.where(
+                np.bitwise_count(columns & signed) & 1, -number, number
+            )
+        return result
+
+    def _weights(self) -> _Weights:
+        content = self._content
+        if isinstance(content, dict):
+            return content
+        total: _Weights = {}
+        stack = [self]
+        while stack:
+            content = stack.pop()._content
+            if isinstance(content, tuple):
+                stack += content[::-1]
+            else:
+                for key, number in content.items():
+                    total[key] = total.get(key, 0) + number
+        self._content = total = {key: number for key, number in total.items() if number}
+        self._size = len(total)
+        return total
+
+    def _coefficients(self, rounding: float = 0.0) -> dict[tuple[int, int], tuple[Scalar, Scalar]]:
+        """The real and imaginary part of each word's coefficient. Imaginary `rounding` is dropped."""
+        result: dict[tuple[int, int], tuple[Scalar, Scalar]] = {}
+        for (flips, signs, factors), number in self._weights().items():
+            real: Scalar = number.real
+            imaginary: Scalar = 0.0 if abs(number.imag) <= rounding else number.imag
+            if factors:
+                product = reduce(partial(apply, "multiply"), cast(tuple[Scalar, ...], factors))
+                real, imaginary = apply("multiply", real, product), apply("multiply", imaginary, product)
+            if earlier := result.get((flips, signs)):
+                real, imaginary = add(earlier[0], real), add(earlier[1], imaginary)
+            result[flips, signs] = real, imaginary
+        return {masks: parts for masks, parts in result.items() if parts != (0, 0)}
+
+    def __add__(self, other: PauliSum | Coefficient) -> PauliSum:
+        other = as_observable("+", other)
+        # With one side merged, pending sums form a chain, and `h + h` cannot double the work to come.
+        (self if self._size < other._size else other)._weights()
+        result = PauliSum()
+        result._content, result._size = (self, other), self._size + other._size
+        result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
+        return result
+
+    def __radd__(self, other: Coefficient) -> PauliSum:
+        return as_observable("+", other) + self
+
+    def __sub__(self, other: PauliSum | Coefficient) -> PauliSum:
+        return self + -as_observable("-", other)
+
+    def __rsub__(self, other: Coefficient) -> PauliSum:
+        return as_observable("-", other) + -self
+
+    def __neg__(self) -> PauliSum:
+        return self * -1.0
+
+    def __pos__(self) -> PauliSum:
+        return self
+
+    def __mul__(self, other: Coefficient) -> PauliSum:
+        if isinstance(other, PauliSum):
+            raise InvalidTypeError(
+                "* scales an observable by a number; for the operator product, write a @ b"
+            )
+        return _product(self, _constant("*", other))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Coefficient) -> PauliSum:
+        divisor, factors, _ = _coefficient("/", other)
+        if factors:
+            return self * (1 / other)
+        if not divisor:
+            raise InvalidValueError("/: an observable is divided by zero")
+        return _make({key: x / divisor for key, x in self._weights().items()}, self._wires, self._origin)
+
+    def __matmul__(self, other: PauliSum) -> PauliSum:
+        if not isinstance(other, PauliSum):
+            raise InvalidTypeError(
+                f"@ joins two observables, got {show(other)}; to scale one, write factor * a"
+            )
+        return _product(self, other)
+
+    __rmatmul__ = __matmul__  # reached only with something else on the left, to give the same error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._weights(), self._wires, self._origin)
+
+    def __repr__(self) -> str:
+        weights, shapes = self._weights(), origins.shapes_of(self._origin)
+        parts = []
+        for (flips, signs, factors), number in islice(weights.items(), 12):
+            product = [f"{number:.12g}".join("()") if number.imag else f"{number.real:.12g}"]
+            product += [expression_text(factor, shapes, enclosed=True) for factor in factors]
+            product += [_word_text(flips, signs)] if flips | signs else []
+            parts.append(" * ".join(product).removeprefix("1 * "))
+        if len(weights) > len(parts):
+            parts.append(f"... ({len(weights) - len(parts)} more terms)")
+        return " + ".join(parts).replace(" + -", " - ") or "0"
+
+
+def I(wire: int) -> PauliSum:  # noqa: E743
+    """The identity on a wire."""
+    return _pauli("I", wire)
+
+
+def X(wire: int) -> PauliSum:
+    """Pauli X on a wire."""
+    return _pauli("X", wire)
+
+
+def Y(wire: int) -> PauliSum:
+    """Pauli Y on a wire."""
+    return _pauli("Y", wire)
+
+
+def Z(wire: int) -> PauliSum:
+    """Pauli Z on a wire."""
+    return _pauli("Z", wire)
+
+
+def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
+    """A Hermitian matrix on qubits, as its Pauli terms. The first wire is the most significant digit."""
+    wires = check_wires("Hermitian", wires, MAX_WIRES)
+    if not wires:
+        raise InvalidValueError("Hermitian: list the wires after the matrix, as in Hermitian(matrix, 0, 1)")
+    size = 1 << len(wires)
+    array = check_array("Hermitian", matrix, (size, size))
+    largest, error = np.abs(array).max(), np.abs(array - array.conj().T).max()
+    if error > MATRIX_TOLERANCE * largest:
+        raise InvalidValueError(
+            f"Hermitian: the matrix is not Hermitian: it differs from its adjoint by {error:.3g}, "
+            f"and the limit is {MATRIX_TOLERANCE:g} of its largest entry"
+        )
+    # Row f holds the entries that flip f. Its Walsh-Hadamard transform has the coefficient for each signs.
+    index = np.arange(size)
+    table = array[index[:, None] ^ index, index] / size
+    for bit in range(len(wires)):
+        pairs = table.reshape(-1, 2, 1 << bit)
+        pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
+    numbers = (table * np.conj(_POWERS_OF_I)[np.bitwise_count(index[:, None] & index) % 4]).real
+    masks = [0]
+    for wire in reversed(wires):
+        masks += [mask | 1 << wire for mask in masks]
+    kept = np.argwhere(np.abs(numbers) > np.finfo(float).eps * largest / size).tolist()
+    return _make({(masks[x], masks[z], ()): complex(numbers[x, z]) for x, z in kept}, masks[-1])
+
+
+def commutator(a: PauliSum, b: PauliSum) -> PauliSum:
+    """`a @ b - b @ a`. For Hermitian `a` and `b`, `1j` times it is Hermitian."""
+    return 2 * _product(as_observable("commutator", a), as_observable("commutator", b), anticommuting=True)
+
+
+def as_observable(user: str, value: object) -> PauliSum:
+    """An observable itself, or a number or symbolic scalar as that multiple of the identity."""
+    if isinstance(value, PauliSum):
+        return value
+    if not isinstance(unwrapped(value), Complex | Symbolic):
+        raise InvalidTypeError(f"{user}: expected an observable such as Z(0), or a number, got {show(value)}")
+    return _constant(user, value)
+
+
+def hermitian_terms(user: str, observable: PauliSum) -> dict[tuple[int, int], Scalar]:
+    """The real coefficient of each (flips, signs). An observable that is not Hermitian is refused."""
+    largest = 1.0
+    for (flips, signs, _), number in observable._weights().items():
+        if not cmath.isfinite(number):
+            raise InvalidValueError(
+                f"{user}: the coefficient of {_word_text(flips, signs)} must be finite, got {number}"
+            )
+        largest = max(largest, abs(number.real))
+    result = {}
+    for masks, (real, imaginary) in observable._coefficients(HERMITIAN_TOLERANCE * largest).items():
+        if imaginary != 0:
+            text = expression_text(imaginary, origins.shapes_of(observable._origin))
+            raise InvalidValueError(
+                f"{user}: the operator is not Hermitian: the coefficient of {_word_text(*masks)} "
+                f"has the imaginary part {text}, and must be real"
+            )
+        result[masks] = real
+    return result
+
+
+def letters_of(flips: int, signs: int) -> tuple[tuple[int, str], ...]:
+    return tuple((x, "IXZY"[(flips >> x & 1) + 2 * (signs >> x & 1)]) for x in wires_of(flips | signs))
+
+
+def _word_text(flips: int, signs: int) -> str:
+    return " @ ".join(f"{letter}({wire})" for wire, letter in letters_of(flips, signs)) or "the identity"
+
+
+def _make(weights: _Weights, wires: int, origin: Origin = origins.CONSTANT) -> PauliSum:
+    result = PauliSum()
+    result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
+    result._size, result._wires, result._origin = len(weights), wires, origin
+    return result
+
+
+def _restore(weights: _Weights, wires: int, origin: Origin) -> PauliSum:
+    return _make({(x, z, _ordered(rest)): number for (x, z, rest), number in weights.items()}, wires, origin)
+
+
+def _ordered(factors: _Factors) -> _Factors:
+    """The one order of a product's factors in this process. Plain entries have it in every process."""
+    return tuple(sorted(factors, key=lambda factor: (factor.operator, str(factor.payload), id(factor))))
+
+
+def _pauli(letter: str, wire: int) -> PauliSum:
+    mask = 1 << check_wires(letter, (wire,), MAX_WIRES)[0]
+    return _make({(mask * (letter in "XY"), mask * (letter in "YZ"), ()): 1 + 0j}, mask)
+
+
+def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Origin]:
+    if isinstance(value, Symbolic):
+        scalar, origin = scalar_of(user, "a coefficient", value)
+        return (
+            (1 + 0j, (scalar,), origin) if isinstance(scalar, Expression) else (complex(scalar), (), origin)
+        )
+    number = unwrapped(value)
+    if not isinstance(number, float | Complex):
+        raise InvalidTypeError(
+            f"{user}: a coefficient must be one number or parameter expression, got {show(value)}"
+        )
+    try:
+        if cmath.isfinite(number):
+            return complex(number), (), origins.CONSTANT
+    except OverflowError:
+        pass
+    raise InvalidValueError(f"{user}: a coefficient must be finite, got {show(value)}")
+
+
+def _constant(user: str, value: object) -> PauliSum:
+    number, factors, origin = _coefficient(user, value)
+    return _make({(0, 0, factors): number}, 0, origin)
+
+
+def _product(left: PauliSum, right: PauliSum, anticommuting: bool = False) -> PauliSum:
+    """The operator product, or only its part from pairs of words that anticommute."""
+    total: _Weights = {}
+    others = right._weights().items()
+    for (flips, signs, factors), number in left._weights().items():
+        for (other_flips, other_signs, other_factors), other_number in others:
+            # A word is i^(its Ys) X^flips Z^signs, and each Z that moves past an X gives a sign.
+            crossings = (signs & other_flips).bit_count()
+            if anticommuting and (crossings + (flips & other_signs).bit_count()) % 2 == 0:
+                continue
+            x, z = flips ^ other_flips, signs ^ other_signs
+            turns = (
+                (flips & signs).bit_count() + (other_flips & other_signs).bit_count() - (x & z).bit_count()
+            )
+            both = (
+                _ordered(factors + other_factors) if factors and other_factors else factors or other_factors
+            )
+            value = number * other_number * _POWERS_OF_I[(turns + 2 * crossings) % 4]
+            total[x, z, both] = total.get((x, z, both), 0) + value
+    return _make(total, left._wires | right._wires, origins.merge(left._origin, right._origin))
