@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any, NoReturn, Self, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -12,11 +13,11 @@ from qcompile import symbolic
 from qcompile.drawing import draw
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.gates import Instruction, Wires, inverse_of
-from qcompile.ir.expression import Expression, Scalar, apply, entry, rewriter
+from qcompile.ir.expression import Expression, Scalar, entry, rewriter
 from qcompile.ir.operations import Constant, Controls
 from qcompile.observables import PauliSum, hermitian_terms, letters_of
 from qcompile.origins import Origin, check_declared
-from qcompile.symbolic import Angle, Symbolic, scalar_of
+from qcompile.symbolic import Angle, Symbolic, checked_apply, scalar_of
 from qcompile.validation import (
     MAX_DIMENSION,
     MAX_WIRES,
@@ -301,7 +302,7 @@ class Circuit:
         letters = dict(letters_of(*masks))
         wires = self._free_wires(name, letters)
         self._check_qubits(name, wires)
-        weight = apply("multiply", coefficient, self._angle(name, angle))
+        weight = checked_apply("multiply", coefficient, self._angle(name, angle))
         return self._record(name, (weight,), wires, controls, "".join(letters.values()))
 
     def measure(self, wire: int) -> Bit:
@@ -376,7 +377,16 @@ class Circuit:
     __copy__ = copy
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_declared": set()}
+        # An expression pickles all that is under it. As one node, the angles keep the parts they share.
+        angles = Expression("angles", tuple(angle for step in self._instructions for angle in step.angles))
+        steps = [(name, len(own), *rest) for name, own, *rest in self._instructions]
+        return vars(self) | {"_declared": set(), "_instructions": (steps, angles)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        steps, packed = state["_instructions"]
+        angles = iter(packed.operands)
+        self._instructions = [Instruction(name, tuple(islice(angles, n)), *rest) for name, n, *rest in steps]
 
     def __len__(self) -> int:
         """The number of gates and measurements."""
@@ -387,7 +397,7 @@ class Circuit:
 
     def __repr__(self) -> str:
         return (
-            f"<Circuit: {self.num_wires} wires, {len(self)} operations, parameters {show(self._parameters)}>"
+            f"<Circuit: {self.num_wires} wires, {len(self)} operations, {len(self._parameters)} parameters>"
         )
 
     def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self:

@@ -8,6 +8,7 @@ them. The imaginary parts of a product such as `h @ h` then cancel as numbers do
 from __future__ import annotations
 
 import cmath
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial, reduce
 from itertools import islice
@@ -20,10 +21,10 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile import origins
 from qcompile.drawing import expression_text
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.ir.expression import Expression, Scalar, add, apply
+from qcompile.ir.expression import Expression, Scalar, add
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.origins import Origin
-from qcompile.symbolic import Symbolic, scalar_of
+from qcompile.symbolic import Symbolic, checked_apply, scalar_of
 from qcompile.validation import (
     MATRIX_TOLERANCE,
     MAX_WIRES,
@@ -163,8 +164,8 @@ class PauliSum:
             real: Scalar = number.real
             imaginary: Scalar = 0.0 if abs(number.imag) <= rounding else number.imag
             if factors:
-                product = reduce(partial(apply, "multiply"), cast(tuple[Scalar, ...], factors))
-                real, imaginary = apply("multiply", real, product), apply("multiply", imaginary, product)
+                product = reduce(partial(checked_apply, "multiply"), cast(tuple[Scalar, ...], factors))
+                real, imaginary = (checked_apply("multiply", part, product) for part in (real, imaginary))
             if earlier := result.get((flips, signs)):
                 real, imaginary = add(earlier[0], real), add(earlier[1], imaginary)
             result[flips, signs] = real, imaginary
@@ -230,7 +231,7 @@ class PauliSum:
             product = [f"{number:.12g}".join("()") if number.imag else f"{number.real:.12g}"]
             product += [expression_text(factor, shapes, enclosed=True) for factor in factors]
             product += [_word_text(flips, signs)] if flips | signs else []
-            parts.append(" * ".join(product).removeprefix("1 * "))
+            parts.append(re.sub(r"^(-?)1 \* ", r"\1", " * ".join(product)))
         if len(weights) > len(parts):
             parts.append(f"... ({len(weights) - len(parts)} more terms)")
         return " + ".join(parts).replace(" + -", " - ") or "0"

@@ -51,9 +51,9 @@ class _Formula:
 
     def combine(self, inputs: list[Scalar]) -> Scalar:
         if self.operator != "dot":
-            return _apply(self.operator, *inputs)
+            return checked_apply(self.operator, *inputs)
         pairs = zip(inputs[: self.width], inputs[self.width :], strict=True)
-        return _finite(reduce(add, [_apply("multiply", *pair) for pair in pairs] or [0.0]))
+        return _finite(reduce(add, [checked_apply("multiply", *pair) for pair in pairs] or [0.0]))
 
 
 _Source: TypeAlias = Scalar | str | list[Scalar] | NDArray[np.float64] | _Formula
@@ -81,7 +81,7 @@ def _close(source: _Source, position: int) -> Scalar:
     return source.closed[position]
 
 
-def _apply(operator: str, *operands: Scalar) -> Scalar:
+def checked_apply(operator: str, *operands: Scalar) -> Scalar:
     return _finite(apply(operator, *operands))
 
 
@@ -290,7 +290,7 @@ def _operate(operator: str, *values: Any) -> Symbolic:
         return _matmul(*operands)
     if operands[0].ndim or operands[-1].ndim:
         return _formula(operator, operands)
-    result = _apply(operator, *[_close(operand._source, 0) for operand in operands])
+    result = checked_apply(operator, *[_close(operand._source, 0) for operand in operands])
     return Symbolic(result, origins.merge(operands[0]._origin, operands[-1]._origin))
 
 
