@@ -1,0 +1,1 @@
+"""Times qcompile beside other simulators. Run `python -m benchmarks --help`."""
