@@ -97,6 +97,6 @@ SIMULATORS = {
         ("tensorcircuit-ng", "jax", "jaxlib"),
         # This contractor compiles sooner than the default one, and runs up to twice as fast.
         {"forward": ("plain-experimental",), "gradient": ("plain-experimental",)},
-        time_limit=25,
+        time_limit=40,  # enough to compile and run 20-qubit gradients, where it can be the best peer
     ),
 }
