@@ -1,5 +1,30 @@
 """A compiler for quantum circuits: fused vector kernels with reverse-mode gradients."""
 
+from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
+from qcompile.formats import load, load_observable, loads
+from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
+from qcompile.outputs import counts, expval, probabilities, samples, state
+from qcompile.program import Program, compile
 
-__all__ = ["QCompileError"]
+__all__ = [
+    "Circuit",
+    "Hermitian",
+    "I",
+    "PauliSum",
+    "Program",
+    "QCompileError",
+    "X",
+    "Y",
+    "Z",
+    "commutator",
+    "compile",
+    "counts",
+    "expval",
+    "load",
+    "load_observable",
+    "loads",
+    "probabilities",
+    "samples",
+    "state",
+]

@@ -1,3 +1,5 @@
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,3 +12,39 @@ def corpus():
     if not folder.is_dir():
         pytest.skip("the data files in ../shared/corpus are absent")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Tests leave the user's kernel cache alone, unless the environment names one for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get("QCOMPILE_CACHE_DIR"):
+            patch.setenv("QCOMPILE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A function that makes later programs compile for another machine, such as one with tiny tiles.
+
+    LLVM splits vectors that are wider than the host's, so every width runs everywhere.
+    """
+    from qcompile import compilation
+    from qcompile.codegen.cpu.host import host, limits_for
+    from qcompile.runtime import execution
+
+    def pretend(bits=None, **limits):
+        real = host()
+        chosen = (
+            replace(real, vector_bytes=bits // 8, vector_registers=32 if bits == 512 else 16)
+            if bits
+            else real
+        )
+        monkeypatch.setattr(
+            compilation,
+            "limits_for",
+            lambda _, *args, **kwargs: replace(limits_for(chosen, *args, **kwargs), **limits),
+        )
+        monkeypatch.setattr(execution, "_THREADED_WORK", 0)
+
+    return pretend

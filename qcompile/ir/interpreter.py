@@ -33,7 +33,7 @@ def interpret(
     if initial_state is None:
         initial_state = np.eye(1, math.prod(module.dims))
     state = np.array(initial_state, dtype=np.complex128).reshape(module.dims)
-    state = state.transpose(module.sources or None)
+    state = state.transpose(module.sources or range(state.ndim))
     return _run(module.body, state, values or {}, {}, module.adjoint).ravel()
 
 

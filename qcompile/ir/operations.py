@@ -59,16 +59,12 @@ class Term(NamedTuple):
     """Under `Observe`, which of the readout's observables the term belongs to."""
 
 
-def _derived() -> Any:
-    return field(init=False, compare=False, repr=False)
-
-
 @dataclass(frozen=True, slots=True)
 class _Footprint:
-    moves: int = _derived()
-    reads: int = _derived()
-    directions: tuple[int, ...] = _derived()
-    trained: bool = _derived()
+    moves: int = field(init=False, compare=False, repr=False)
+    reads: int = field(init=False, compare=False, repr=False)
+    directions: tuple[int, ...] = field(init=False, compare=False, repr=False)
+    trained: bool = field(init=False, compare=False, repr=False)
 
     def _declare(self, directions: tuple[int, ...], reads: int, controls: Controls, trained: bool) -> None:
         for wire, _ in controls:

@@ -82,7 +82,7 @@ def map_bodies(module: Module, rewrite: Callable[[tuple[Node, ...]], tuple[Node,
 
 def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
     if isinstance(node, Rotation | Observe):
-        return replace(node, terms=tuple(Term(rewrite(weight), *rest) for weight, *rest in node.terms))
+        return replace(node, terms=tuple(Term(rewrite(t.weight), t.signs, t.output) for t in node.terms))
     if isinstance(node, Block):
         return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
     if isinstance(node, Loop | Sweep | Kernel):
@@ -136,3 +136,17 @@ def without_controls(rotation: Rotation) -> Rotation:
             for factor, signs in ((0.5, 0), (-0.5 if level else 0.5, 1 << wire))
         )
     return Rotation(rotation.flips, terms) if rotation.controls else rotation
+
+
+def without_schedule(module: Module) -> Module:
+    """The same operations in the same order, out of their sweeps and kernels."""
+
+    def flatten(body: Iterable[Node]) -> tuple[Node, ...]:
+        nodes: list[Node] = []
+        for node in body:
+            nodes += (
+                [replace(node, body=flatten(node.body))] if isinstance(node, Loop) else operations([node])
+            )
+        return tuple(nodes)
+
+    return map_bodies(module, flatten)

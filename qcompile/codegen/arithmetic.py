@@ -1,0 +1,246 @@
+"""The arithmetic of a kernel's steps, as LLVM IR on values in registers.
+
+It knows nothing of memory or loops: a back end supplies coefficients and accumulators through `Operands`.
+
+A Pauli word's rotation is cos·ψ + sin·Kψ, where (Kψ)[i] is ±i or ±1 times the partner of i. The cotangent λ
+is defined by dL = Re⟨λ|dψ⟩, so the angle of that rotation has the cotangent Re⟨λ|Kψ⟩.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from llvmlite import ir
+
+from qcompile.codegen.shapes import MatrixStep, Mode, Part, PauliStep, RescaleStep, Step
+
+Value: TypeAlias = Any
+"""An LLVM value; llvmlite has no type annotations."""
+
+_CONTRACT = ("contract",)  # lets LLVM fuse a multiplication into an addition, and nothing more
+
+
+class Complex(NamedTuple):
+    real: Value
+    imag: Value
+
+
+Registers: TypeAlias = list[Complex]
+Product: TypeAlias = tuple[int, Value | None, Value]
+"""sign · coefficient · value, where a missing coefficient is one."""
+
+
+class Operands(Protocol):
+    """One step's run-time data. `register` picks the table row that the register selects."""
+
+    def coefficient(self, table: int, index: int = 0, register: int = 0) -> Value: ...
+    def accumulate(self, value: Value, index: int = 0, register: int = 0) -> None: ...
+    def lane_mask(self) -> Value: ...
+    def controls_are_met(self) -> Value: ...
+    def needs_rescale(self) -> Value: ...
+
+
+class Arithmetic:
+    def __init__(self, builder: ir.IRBuilder, vector: ir.VectorType) -> None:
+        self.builder = builder
+        self.vector = vector
+        self.zero = ir.Constant(vector, None)
+
+    def step(self, step: Step, mode: Mode, states: list[Registers], operands: Operands) -> list[Registers]:
+        """The registers of ψ, and of λ where the mode has one, after a step."""
+        if isinstance(step, RescaleStep):
+            return self._when(operands.needs_rescale(), states, lambda: self._rescale(states, operands))
+        if isinstance(step, PauliStep) and mode in ("measure", "seed"):
+            return self._observe(step, states, operands)
+
+        def run() -> list[Registers]:
+            if isinstance(step, PauliStep):
+                if step.accumulates:
+                    self._accumulate_angle(step, states, operands)
+                results = [self._rotate(step, state, operands) for state in states]
+            else:
+                if step.accumulates:
+                    self._accumulate_matrix(step, states, operands)
+                results = [self._multiply(step, state, operands) for state in states]
+            if not step.guard.by_lane:
+                return results
+            return [
+                [self.select(operands.lane_mask(), new, old) for new, old in zip(after, before, strict=True)]
+                for after, before in zip(results, states, strict=True)
+            ]
+
+        return self._when(operands.controls_are_met(), states, run) if step.guard.by_iteration else run()
+
+    def total(self, products: Iterable[Product]) -> Value:
+        """A sum of products, started from one that needs neither a multiplication nor a negation."""
+        builder, result = self.builder, None
+        for sign, coefficient, value in sorted(products, key=lambda term: (term[1] is not None, -term[0])):
+            if coefficient is not None:
+                value = builder.fmul(coefficient, value, flags=_CONTRACT)
+            if result is None:
+                result = value if sign > 0 else builder.fneg(value, flags=_CONTRACT)
+            else:
+                result = (builder.fadd if sign > 0 else builder.fsub)(result, value, flags=_CONTRACT)
+        return self.zero if result is None else result
+
+    def exchange_lanes(self, value: Complex, flips: int) -> Complex:
+        if not flips:
+            return value
+        return Complex(
+            *(self.shuffle(part, part, [lane ^ flips for lane in range(self.vector.count)]) for part in value)
+        )
+
+    def shuffle(self, first: Value, second: Value, lanes: list[int]) -> Value:
+        return self.builder.shuffle_vector(
+            first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+        )
+
+    def select(self, condition: Value, new: Complex, old: Complex) -> Complex:
+        if new is old:
+            return old
+        return Complex(*(self.builder.select(condition, a, b) for a, b in zip(new, old, strict=True)))
+
+    def _when(
+        self, condition: Value, states: list[Registers], run: Callable[[], list[Registers]]
+    ) -> list[Registers]:
+        builder, before = self.builder, self.builder.block
+        with builder.if_then(condition):
+            results, inside = run(), builder.block
+
+        def merge(new: Value, old: Value) -> Value:
+            if new is old:
+                return old
+            merged = builder.phi(self.vector)
+            merged.add_incoming(new, inside)
+            merged.add_incoming(old, before)
+            return merged
+
+        return [
+            [Complex(*map(merge, new, old)) for new, old in zip(after, state, strict=True)]
+            for after, state in zip(results, states, strict=True)
+        ]
+
+    def _rescale(self, states: list[Registers], operands: Operands) -> list[Registers]:
+        factor = operands.coefficient(0)
+        return [
+            [Complex(*(self.builder.fmul(factor, part) for part in value)) for value in state]
+            for state in states
+        ]
+
+    def _turned(
+        self, step: PauliStep, state: Registers, register: int, quarter_turns: int
+    ) -> list[tuple[int, Value]]:
+        """(-i)^quarter_turns times a register's signed partner: the sign and value of each of its parts."""
+        real, imag = self.exchange_lanes(state[step.partners[register]], step.lane_flips)
+        sign = -1 if step.signs and step.signs[register] else 1
+        return [[(sign, real), (sign, imag)], [(sign, imag), (-sign, real)], [(-sign, real), (-sign, imag)]][
+            quarter_turns
+        ]
+
+    def _rotate(self, step: PauliStep, state: Registers, operands: Operands) -> Registers:
+        result = state.copy()
+        for register, value in enumerate(state):
+            if not step.guard.active[register]:
+                continue
+            if step.signs:
+                cosine, sine = None, operands.coefficient(0)
+            else:
+                cosine, sine = (operands.coefficient(table, register=register) for table in (0, 1))
+            turned = self._turned(step, state, register, 1 + step.imaginary)
+            result[register] = Complex(
+                *(
+                    self.total([(1, cosine, own), (sign, sine, other)])
+                    for own, (sign, other) in zip(value, turned, strict=True)
+                )
+            )
+        return result
+
+    def _accumulate_rows(
+        self, step: PauliStep, products: dict[int, list[Product]], operands: Operands
+    ) -> None:
+        if step.signs or not step.selects:  # the registers share a row
+            products = {0: [term for terms in products.values() for term in terms]}
+        for register, terms in products.items():
+            value = self.total(terms)
+            if step.guard.by_lane:
+                value = self.builder.select(operands.lane_mask(), value, self.zero)
+            operands.accumulate(value, register=register)
+
+    def _accumulate_angle(self, step: PauliStep, states: list[Registers], operands: Operands) -> None:
+        state, cotangent = states
+        products = {
+            register: _inner(cotangent[register], self._turned(step, state, register, 1 + step.imaginary))
+            for register, active in enumerate(step.guard.active)
+            if active
+        }
+        self._accumulate_rows(step, products, operands)
+
+    def _observe(self, step: PauliStep, states: list[Registers], operands: Operands) -> list[Registers]:
+        state = states[0]
+        images = [self._turned(step, state, register, step.imaginary) for register in range(len(state))]
+        products = {
+            register: _inner(state[register], images[register])
+            for register, partner in enumerate(step.partners)
+            if register <= partner
+        }
+        self._accumulate_rows(step, products, operands)
+        if len(states) == 1:
+            return states
+        cotangent = []
+        for register, value in enumerate(states[1]):
+            weight = operands.coefficient(0, register=0 if step.signs else register)
+            parts = zip(value, images[register], strict=True)
+            cotangent.append(
+                Complex(
+                    *(self.total([(1, None, own), (sign, weight, other)]) for own, (sign, other) in parts)
+                )
+            )
+        return [state, cotangent]
+
+    def _multiply(self, step: MatrixStep, state: Registers, operands: Operands) -> Registers:
+        def factor(index: int, part: Part, sign: int, value: Value) -> list[Product]:
+            if part == "loaded":
+                return [(sign, operands.coefficient(0, index), value)]
+            return [(sign * part, None, value)] if part else []
+
+        result = state.copy()
+        for group in step.groups:
+            if not step.guard.active[group[0]]:
+                continue
+            inputs = [
+                self.exchange_lanes(state[register], shift) for register, shift in product(group, step.shifts)
+            ]
+            for row, register in enumerate(group):
+                real: list[Product] = []
+                imag: list[Product] = []
+                for entry, value in enumerate(inputs, row * len(inputs)):
+                    real_part, imag_part = step.pattern[entry]
+                    real += factor(2 * entry, real_part, 1, value.real)
+                    real += factor(2 * entry + 1, imag_part, -1, value.imag)
+                    imag += factor(2 * entry, real_part, 1, value.imag)
+                    imag += factor(2 * entry + 1, imag_part, 1, value.real)
+                result[register] = Complex(self.total(real), self.total(imag))
+        return result
+
+    def _accumulate_matrix(self, step: MatrixStep, states: list[Registers], operands: Operands) -> None:
+        """The outer product conj(λ[row])·ψ[column], in the order of the coefficients."""
+        state, cotangent = states
+        size = range(len(step.groups[0]))
+        for entry, (row, column, shift) in enumerate(product(size, size, step.shifts)):
+            pairs = [
+                (cotangent[group[row]], self.exchange_lanes(state[group[column]], shift))
+                for group in step.groups
+            ]
+            real = [
+                term for left, right in pairs for term in _inner(left, [(1, right.real), (1, right.imag)])
+            ]
+            imag = [
+                term for left, right in pairs for term in _inner(left, [(1, right.imag), (-1, right.real)])
+            ]
+            operands.accumulate(self.total(real), 2 * entry)
+            operands.accumulate(self.total(imag), 2 * entry + 1)
+
+
+def _inner(left: Complex, right: list[tuple[int, Value]]) -> list[Product]:
+    """The products that sum to Re(conj(left)·right)."""
+    return [(sign, own, other) for own, (sign, other) in zip(left, right, strict=True)]

@@ -1,0 +1,1 @@
+"""The CPU back end: generic LLVM vectors, compiled for the host."""

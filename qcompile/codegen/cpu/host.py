@@ -1,0 +1,74 @@
+"""What the host offers, and the limits that the CPU back end derives from it."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from qcompile.ir.limits import Limits
+
+_SMALLEST_SHARED_TILE_BYTES = 32 << 10
+"""Below this, handing a tile to another thread costs more than working on it."""
+
+
+@dataclass(frozen=True)
+class Host:
+    vector_bytes: int
+    vector_registers: int
+    cache_bytes: int
+    """The level 2 cache of one core."""
+    cores: int
+
+
+@cache
+def host() -> Host:
+    from llvmlite import binding
+
+    features = binding.get_host_cpu_features()
+    vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    registers = 16 if features.get("sse2") and not features.get("avx512f") else 32
+    return Host(vector_bytes, registers, _cache_bytes(), _cores())
+
+
+def _cache_bytes() -> int:
+    for index in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            if (index / "level").read_text().strip() == "2":
+                return int((index / "size").read_text().strip().removesuffix("K")) << 10
+        except (OSError, ValueError):
+            break
+    return 512 << 10
+
+
+def _cores() -> int:
+    """The cores that this process may use, by its affinity and its control group's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    root = Path("/sys/fs/cgroup")
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
+        except (OSError, ValueError):  # no such group, or "max"
+            continue
+        if quota > 0:
+            cores = min(cores, -(-quota // period))
+    return cores
+
+
+def limits_for(machine: Host, amplitudes: int, real_bytes: int, *, gradient: bool) -> Limits:
+    """The limits for a state of this size. They ignore `threads`, so that it cannot change a result."""
+    width = machine.vector_bytes // real_bytes
+    vector_bytes = 2 * machine.vector_bytes
+    state_bytes = 2 * real_bytes * amplitudes
+    # The cache holds the tiles, and the lines that they came from and go back to.
+    tile_bytes = machine.cache_bytes // (4 if gradient else 2)
+    tile_bytes = min(tile_bytes, max(state_bytes // machine.cores, _SMALLEST_SHARED_TILE_BYTES))
+    # Amplitudes take half of the registers; the rest are for coefficients and partial results.
+    vectors = machine.vector_registers // 4
+    return Limits(
+        lanes=width.bit_length() - 1,
+        registers=vectors,
+        backward_registers=max(vectors // 2, 4),
+        tile=tile_bytes // vector_bytes,
+        run=512 // vector_bytes,
+        kernel_count=32 if amplitudes < 1 << 16 else 96,
+    )

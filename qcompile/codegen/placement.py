@@ -1,0 +1,292 @@
+"""Translate a kernel from wires to registers and lanes, splitting its shape from its run-time data."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import TypeAlias
+
+import numpy as np
+
+from qcompile.codegen.shapes import Guard, KernelShape, MatrixStep, Mode, Part, PauliStep, RescaleStep, Step
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.limits import UNROLLED_LEVELS
+from qcompile.ir.masks import Span, wires_of
+from qcompile.ir.module import Kernel
+from qcompile.ir.operations import (
+    Block,
+    Constant,
+    Controls,
+    Dense,
+    Diagonal,
+    Observe,
+    Operation,
+    Permutation,
+    Rotation,
+)
+
+Selector: TypeAlias = tuple[tuple[int, int], ...]
+"""An integer that is linear in the index: the sum over (mask, weight) of weight times the mask's parity, or
+times the digit where the mask is a qudit. Qubits take the low weights, so they combine by XOR."""
+
+_STEPS_BETWEEN_RESCALES = {(4, "apply"): 4, (4, "undo"): 2, (8, "apply"): 14, (8, "undo"): 6}
+"""So many tangents in a row cannot overflow, even where the backward pass multiplies two states."""
+
+
+@dataclass(slots=True)
+class PlacedStep:
+    shape: Step
+    operation: Operation | None = None
+    selectors: tuple[Selector, ...] = ()
+    lane_mask: int = 0
+    control_value: int = 0
+    rows: int = 1
+    words: tuple[tuple[int, int], ...] = ()
+    """For each term, the bits of the row number and of the lane number whose parity is its sign."""
+    row_offsets: tuple[int, ...] = ()
+    lane_offsets: tuple[int, ...] = ()
+    """A matrix or diagonal is indexed by the sum of one of each."""
+    constant: Constant | None = None
+    """The matrix or diagonal to apply: inverted for the backward pass, and divided by `scale`."""
+    scale: float = 1.0
+
+    @property
+    def is_tangent(self) -> bool:
+        return isinstance(self.operation, Rotation) and getattr(self.shape, "signs", None) is not None
+
+
+@dataclass(slots=True)
+class PlacedKernel:
+    shape: KernelShape
+    steps: list[PlacedStep]
+
+
+class Placer:
+    """Places the kernels of one module, each once."""
+
+    def __init__(self, geometry: Geometry, real_bytes: int, *, backward: bool) -> None:
+        self.geometry = geometry
+        self.real_bytes = real_bytes
+        self.backward = backward
+        self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
+        self._placed: dict[int, tuple[Kernel, PlacedKernel]] = {}
+        self._registers: dict[tuple[int, ...], _Registers] = {}
+
+    def place(self, kernel: Kernel) -> PlacedKernel:
+        if id(kernel) not in self._placed:
+            self._placed[id(kernel)] = kernel, self._place(kernel)  # holding the kernel keeps its id unique
+        return self._placed[id(kernel)][1]
+
+    def _place(self, kernel: Kernel) -> PlacedKernel:
+        mode: Mode = "undo" if self.backward else "apply"
+        period = _STEPS_BETWEEN_RESCALES[self.real_bytes, mode]
+        if isinstance(kernel.body[0], Observe):
+            mode = "seed" if self.backward else "measure"
+        if kernel.slots not in self._registers:
+            self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
+        registers = self._registers[kernel.slots]
+        steps: list[PlacedStep] = []
+        tangents, owes_scale = 0, False
+        for count, operation in enumerate(kernel.body, 1):
+            steps.append(step := registers.place(operation, mode))
+            tangents += step.is_tangent
+            owes_scale |= step.is_tangent or step.scale != 1
+            if tangents == period or (owes_scale and count == len(kernel.body)):
+                steps.append(PlacedStep(RescaleStep()))
+                tangents, owes_scale = 0, False
+        shapes = tuple(step.shape for step in steps)
+        shape = KernelShape(
+            mode, self.real_bytes, self.geometry.width, len(registers), self._mixed_radix, shapes
+        )
+        return PlacedKernel(shape._replace(registers=0) if shape.looped else shape, steps)
+
+
+class _Registers:
+    """The vectors that a kernel holds, numbered with the first slot as the lowest digit.
+
+    The kernel's loop keeps each slot's pivot at level 0, so a register's level on a pivot never changes.
+    """
+
+    def __init__(self, slots: tuple[int, ...], geometry: Geometry) -> None:
+        self.geometry = geometry
+        self.pivots = Span(slots).pivots
+        self.positions = [0]
+        for slot in slots:
+            offset, extent = self._offset(slot), geometry.extent(slot)
+            self.positions = [
+                position ^ digit * offset if extent == 2 else position + digit * offset
+                for digit in range(extent)
+                for position in self.positions
+            ]
+        self.numbers = {position: number for number, position in enumerate(self.positions)}
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def _offset(self, mask: int) -> int:
+        return sum(self.geometry.strides[wire] for wire in wires_of(mask & ~self.geometry.lane_mask))
+
+    def _level(self, position: int, wire: int) -> int:
+        return position // self.geometry.strides[wire] % self.geometry.dims[wire]
+
+    def _digits(self, wires: list[int]) -> Selector:
+        """The selector that numbers the joint levels of some outer wires."""
+        ascending = sorted(wires, key=self.geometry.strides.__getitem__)
+        return tuple(
+            zip((1 << wire for wire in ascending), self.geometry.place_values(ascending), strict=True)
+        )
+
+    def place(self, operation: Operation, mode: Mode) -> PlacedStep:
+        guard, lane_mask, selectors, control_value = self._guard(operation.controls)
+        if isinstance(operation, Rotation | Observe):
+            step = self._pauli(operation, guard, mode)
+        elif isinstance(operation, Diagonal):
+            step = self._diagonal(operation, guard, mode)
+        else:
+            step = self._matrix(operation, guard, mode)
+        step.selectors += selectors
+        step.lane_mask, step.control_value = lane_mask, control_value
+        return step
+
+    def _guard(self, controls: Controls) -> tuple[Guard, int, tuple[Selector, ...], int]:
+        if not controls:
+            return Guard((True,) * len(self), False, False), 0, (), 0
+        geometry = self.geometry
+        in_slots = [(wire, level) for wire, level in controls if self.pivots >> wire & 1]
+        in_lanes = [(wire, level) for wire, level in controls if geometry.lane_mask >> wire & 1]
+        outside = dict(set(controls).difference(in_slots, in_lanes))
+        active = tuple(
+            all(self._level(position, wire) == level for wire, level in in_slots)
+            for position in self.positions
+        )
+        tested = sum(geometry.strides[wire] for wire, _ in in_lanes)
+        wanted = sum(geometry.strides[wire] * level for wire, level in in_lanes)
+        lane_mask = sum(1 << lane for lane in range(geometry.width) if lane & tested == wanted)
+        selector = self._digits(list(outside))
+        value = sum(weight * outside[mask.bit_length() - 1] for mask, weight in selector)
+        return Guard(active, bool(in_lanes), bool(outside)), lane_mask, (selector,) if outside else (), value
+
+    def _pauli(self, operation: Rotation | Observe, guard: Guard, mode: Mode) -> PlacedStep:
+        geometry = self.geometry
+        outer, flip = ~geometry.lane_mask, self._offset(operation.flips)
+        signs = None
+        if len(operation.terms) == 1 and not operation.controls:
+            word = operation.terms[0].signs
+            in_slots = self._offset(word)
+            signs = tuple(bool((position & in_slots).bit_count() & 1) for position in self.positions)
+            parities = [word & outer] if word & outer & ~self.pivots else []
+            rows = [len(parities)]
+        else:
+            span = Span(term.signs & outer for term in operation.terms)
+            parities = span.basis
+            rows = [span.coordinates(term.signs & outer) for term in operation.terms]
+        lanes = [geometry.lane_bits(term.signs) for term in operation.terms]
+        shape = PauliStep(
+            partners=tuple(self.numbers[position ^ flip] for position in self.positions),
+            lane_flips=geometry.lane_bits(operation.flips),
+            imaginary=operation.imaginary,
+            signs=signs,
+            selects=bool(parities),
+            by_lane=signs is not None or any(lanes),
+            accumulates=mode in ("measure", "seed") or (mode == "undo" and operation.trained),
+            guard=guard,
+        )
+        selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if parities else ()
+        return PlacedStep(
+            shape, operation, selectors, rows=1 << len(parities), words=tuple(zip(rows, lanes, strict=True))
+        )
+
+    def _index_offsets(
+        self, wires: tuple[int, ...], outer: list[int]
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Split an index over `wires` into a part for each joint level of `outer` and a part for each lane."""
+        geometry = self.geometry
+        weights = dict(zip(wires[::-1], geometry.place_values(wires[::-1]), strict=True))
+
+        def offsets(ascending: list[int] | tuple[int, ...]) -> tuple[int, ...]:
+            result = [0]
+            for wire in ascending:
+                result = [
+                    offset + level * weights.get(wire, 0)
+                    for level in range(geometry.dims[wire])
+                    for offset in result
+                ]
+            return tuple(result)
+
+        return offsets(outer), offsets(geometry.lane_wires if len(outer) < len(wires) else ())
+
+    def _diagonal(self, gate: Diagonal, guard: Guard, mode: Mode) -> PlacedStep:
+        selector = self._digits([wire for wire in gate.wires if not self.geometry.lane_mask >> wire & 1])
+        rows, lanes = self._index_offsets(gate.wires, [mask.bit_length() - 1 for mask, _ in selector])
+        shape = PauliStep(
+            tuple(range(len(self))), 0, False, None, bool(selector), len(lanes) > 1, False, guard
+        )
+        entries = Constant(gate.entries.array.conj()) if mode == "undo" else gate.entries
+        selectors = (selector,) if selector else ()
+        return PlacedStep(
+            shape, gate, selectors, rows=len(rows), row_offsets=rows, lane_offsets=lanes, constant=entries
+        )
+
+    def _matrix(self, gate: Dense | Permutation | Block, guard: Guard, mode: Mode) -> PlacedStep:
+        geometry = self.geometry
+        outer = [wire for wire in gate.wires if not geometry.lane_mask >> wire & 1]
+        rows, lanes = self._index_offsets(gate.wires, outer)
+        lane_bits = geometry.lane_bits(gate.moves)
+        shifts = tuple(shift for shift in range(geometry.width) if shift & lane_bits == shift)
+        step = PlacedStep(RescaleStep(), gate, rows=len(rows), row_offsets=rows, lane_offsets=lanes)
+        looped = len(rows) * len(shifts) > UNROLLED_LEVELS
+        if not isinstance(gate, Block):
+            matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
+            step.constant, step.scale = _effective_matrix(
+                matrix, mode == "undo", not (gate.controls or looped)
+            )
+        if looped:
+            step.shape = MatrixStep((), shifts, (), False, guard._replace(active=()))
+            return step
+        members = [
+            sum(level * geometry.strides[wire] for level, wire in zip(levels, outer[::-1], strict=True))
+            for levels in product(*(range(geometry.dims[wire]) for wire in outer[::-1]))
+        ]
+        groups = tuple(
+            tuple(self.numbers[position + member] for member in members)
+            for position in self.positions
+            if not any(self._level(position, wire) for wire in outer)
+        )
+        pattern = _pattern(step.constant, rows, lanes, shifts)
+        step.shape = MatrixStep(groups, shifts, pattern, mode == "undo" and gate.trained, guard)
+        return step
+
+
+@lru_cache(maxsize=64)
+def _effective_matrix(
+    source: Constant | tuple[int, ...], inverted: bool, may_scale: bool
+) -> tuple[Constant, float]:
+    """The matrix to apply, and a factor taken out of it if that leaves only additions, as it does for H."""
+    matrix = source.array if isinstance(source, Constant) else np.eye(len(source), dtype=complex)[:, source]
+    if inverted:
+        matrix = np.ascontiguousarray(matrix.conj().T)
+    parts = np.abs(np.stack([matrix.real, matrix.imag]))
+    largest = float(parts.max())
+    if may_scale and largest - parts[parts > 0].min() < 1e-15:
+        return Constant(np.rint(matrix / largest)), largest
+    return Constant(matrix), 1.0
+
+
+@lru_cache(maxsize=1024)
+def _pattern(
+    matrix: Constant | None, rows: tuple[int, ...], lanes: tuple[int, ...], shifts: tuple[int, ...]
+) -> tuple[tuple[Part, Part], ...]:
+    """Which coefficients are 0 or ±1 in every lane, and so need no multiplication."""
+    if matrix is None:
+        return (("loaded", "loaded"),) * (len(rows) ** 2 * len(shifts))
+    entries = matrix.array.tolist()
+
+    def classify(values: set[float]) -> Part:
+        return 0 if values == {0} else 1 if values == {1} else -1 if values == {-1} else "loaded"
+
+    pattern = []
+    for row, column, shift in product(rows, rows, shifts):
+        values = {entries[row + lanes[lane]][column + lanes[lane ^ shift]] for lane in range(len(lanes))}
+        pattern.append(
+            (classify({value.real for value in values}), classify({value.imag for value in values}))
+        )
+    return tuple(pattern)

@@ -1,0 +1,116 @@
+"""A kernel's identity: everything that its code depends on, in register and lane coordinates.
+
+Strides, masks and coefficients are run-time data and appear nowhere here, so a few shapes serve a circuit
+of any depth, and different circuits share them.
+"""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+Mode: TypeAlias = Literal["apply", "undo", "measure", "seed"]
+"""
+- apply:   run gates on the state ψ.
+- undo:    run their inverses on ψ and on the cotangent λ, and accumulate the gates' own cotangents.
+- measure: accumulate expectation values from ψ.
+- seed:    do that too, and add Hψ to λ.
+"""
+
+
+class Guard(NamedTuple):
+    """How a step's controls reach it."""
+
+    active: tuple[bool, ...]
+    """For each register, whether it meets the controls that lie in slots."""
+    by_lane: bool
+    """Whether a lane mask selects among the lanes."""
+    by_iteration: bool
+    """Whether a selector decides if the step runs at all."""
+
+
+class PauliStep(NamedTuple):
+    """Mixes each amplitude with one partner: a rotation, a phase table or a part of an observable.
+
+    Its coefficients are rows of a table. With a single word, `signs` says which registers take the negative
+    of one shared row. Otherwise each register selects its own row.
+    """
+
+    partners: tuple[int, ...]
+    lane_flips: int
+    imaginary: bool
+    signs: tuple[bool, ...] | None
+    selects: bool
+    """Whether the row changes from one iteration to the next."""
+    by_lane: bool
+    """Whether a row holds a coefficient for each lane, or one for all."""
+    accumulates: bool
+    guard: Guard
+
+    @property
+    def halved(self) -> bool:
+        """Whether the terms of an expectation value come in equal pairs, of which one is computed."""
+        return self.partners[0] != 0
+
+
+Part: TypeAlias = Literal[-1, 0, 1, "loaded"]
+
+
+class MatrixStep(NamedTuple):
+    """Multiplies each group of registers by a matrix.
+
+    Output i takes from input j with its lanes XORed by each of `shifts`. `pattern` has the real and the
+    imaginary part of those coefficients, in the order (i, j, shift). An empty `groups` asks for a loop over
+    a run-time number of vectors instead.
+    """
+
+    groups: tuple[tuple[int, ...], ...]
+    shifts: tuple[int, ...]
+    pattern: tuple[tuple[Part, Part], ...]
+    accumulates: bool
+    guard: Guard
+
+    @property
+    def by_lane(self) -> bool:
+        return len(self.shifts) > 1
+
+
+class RescaleStep(NamedTuple):
+    """Multiplies in the factors that earlier steps left out, when the binder asks for it.
+
+    A single word's rotation runs as ψ + tan·Kψ, half the arithmetic of cos·ψ + sin·Kψ. The cosines are owed
+    until their product falls below SMALLEST_SCALE or the sweep ends. Each is kept away from zero, by less
+    than the rounding of its precision.
+    """
+
+
+SMALLEST_SCALE, SMALLEST_SINGLE_COSINE, SMALLEST_DOUBLE_COSINE = 2.0**-8, 2.0**-25, 2.0**-60
+
+
+Step: TypeAlias = PauliStep | MatrixStep | RescaleStep
+
+
+class KernelShape(NamedTuple):
+    mode: Mode
+    real_bytes: int
+    width: int
+    registers: int
+    mixed_radix: bool
+    """Whether a qudit is addressed, which takes additions beside the XORs."""
+    steps: tuple[Step, ...]
+    copies_state: bool = False
+    """Whether a kernel that only reads ψ stores it as well, to fill the tile buffer."""
+    interleaves: bool = False
+    """Whether it stores NumPy's complex layout, as the last kernel before `state` does."""
+
+    @property
+    def states(self) -> int:
+        return 2 if self.mode in ("undo", "seed") else 1
+
+    @property
+    def looped(self) -> bool:
+        return isinstance(self.steps[0], MatrixStep) and not self.steps[0].groups
+
+
+def selector_count(step: Step) -> int:
+    """A step's selectors are that of its table row, then that of its controls; either may be absent."""
+    if isinstance(step, RescaleStep):
+        return 0
+    return (isinstance(step, PauliStep) and step.selects) + step.guard.by_iteration

@@ -1,0 +1,44 @@
+"""Where a module's wires lie in memory."""
+
+import math
+from collections.abc import Iterable
+
+from qcompile.ir.masks import first_wire, mask_of
+from qcompile.ir.module import Module
+
+
+class Geometry:
+    """The lane wires index the amplitudes within a vector; the *outer* wires index the vectors."""
+
+    def __init__(self, module: Module) -> None:
+        ascending = (module.layout or tuple(range(len(module.dims))))[::-1]
+        self.dims = module.dims
+        self.lane_wires = ascending[: module.lanes]
+        self.outer_wires = ascending[module.lanes :]
+        """Both from the least significant up."""
+        self.lane_mask = mask_of(self.lane_wires)
+        self.width = 1 << module.lanes
+        self.strides = dict(zip(ascending, self.place_values(ascending), strict=True))
+        """In amplitudes."""
+        self.vectors = self.size(1 << wire for wire in self.outer_wires)
+        self.amplitudes = self.vectors * self.width
+
+    def extent(self, direction: int) -> int:
+        """How many indices lie along a direction."""
+        return self.dims[first_wire(direction)]
+
+    def size(self, directions: Iterable[int]) -> int:
+        return math.prod(map(self.extent, directions))
+
+    def place_values(self, ascending: Iterable[int]) -> list[int]:
+        """The weight of each wire in a mixed-radix number whose lowest digit is the first wire."""
+        values = [1]
+        for wire in ascending:
+            values.append(values[-1] * self.dims[wire])
+        return values[:-1]
+
+    def lane_bits(self, mask: int) -> int:
+        """The lane wires of a mask, as bits of a lane number."""
+        if not mask & self.lane_mask:
+            return 0
+        return sum(1 << bit for bit, wire in enumerate(self.lane_wires) if mask >> wire & 1)

@@ -1,0 +1,52 @@
+"""The options of `compile`, checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
+from qcompile.validation import check_integer, show
+
+_MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything beside the circuit and the output that shapes a program."""
+
+    real_bytes: int
+    disabled: frozenset[str]
+    threads: int | None
+
+
+def check_choice(user: str, role: str, value: object, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidValueError(
+            f"{user}: {role} must be one of {', '.join(map(repr, choices))}, got {show(value)}"
+        )
+
+
+def check_options(
+    dtype: Any, device: object, fusion: object, threads: object, disable: object, method: object
+) -> Options:
+    try:
+        precision = np.dtype(dtype).name
+    except (TypeError, ValueError):
+        precision = dtype
+    check_choice("compile", "dtype", precision, ("complex64", "complex128"))
+    check_choice("compile", "device", device, ("cpu",))
+    if method is not None:
+        check_choice("compile", "method", method, ("statevector",))
+    if not isinstance(fusion, bool | np.bool_):
+        raise InvalidTypeError(f"compile: fusion must be True or False, got {show(fusion)}")
+    count = None if threads is None else check_integer("compile", "threads", threads)
+    if count is not None and not 1 <= count <= _MOST_THREADS:
+        raise InvalidValueError(f"compile: threads must be from 1 to {_MOST_THREADS}, got {show(count)}")
+    names = list(disable) if isinstance(disable, Iterable) and not isinstance(disable, str) else [disable]
+    for name in names:
+        check_choice("compile", "a pass to disable", name, OPTIONAL_PASSES)
+    disabled = frozenset(map(str, names)) | (frozenset() if fusion else FUSING_PASSES)
+    return Options(4 if precision == "complex64" else 8, disabled, count)

@@ -1,0 +1,28 @@
+"""Derive the backward program from the forward one."""
+
+from dataclasses import replace
+
+from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.transform import operations
+
+
+def adjoint(module: Module, *, to_start: bool = False) -> Module:
+    """The same sweeps, reversed. It stops at the first trained gate unless the start's gradient is wanted."""
+    body = _reversed(module.body)
+    return replace(module, body=body if to_start else _without_untrained_tail(body), adjoint=True)
+
+
+def _reversed(body: tuple[Node, ...]) -> tuple[Node, ...]:
+    return tuple(
+        replace(node, body=_reversed(node.body)) if isinstance(node, Loop | Sweep | Kernel) else node
+        for node in reversed(body)
+    )
+
+
+def _without_untrained_tail(body: tuple[Node, ...]) -> tuple[Node, ...]:
+    end = len(body)
+    while end and not any(operation.trained for operation in operations([body[end - 1]])):
+        end -= 1
+    if end and isinstance(last := body[end - 1], Sweep):
+        return (*body[: end - 1], replace(last, body=_without_untrained_tail(last.body)))
+    return body[:end]

@@ -1,0 +1,60 @@
+"""The greedy routine that groups operations into sweeps, and those of a sweep into kernels."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.masks import Span
+from qcompile.ir.operations import Observe, Operation
+
+
+class Room:
+    """A tile or a set of registers, as it fills with operations. An empty room takes any operation."""
+
+    def __init__(self, geometry: Geometry, vectors: int, length: int, start: Iterable[int] = ()) -> None:
+        self.geometry = geometry
+        self.vectors = vectors
+        self.length = length
+        self.span = Span(start)
+        self.taken: list[Operation] = []
+
+    @property
+    def full(self) -> bool:
+        return len(self.taken) >= self.length
+
+    def admit(self, operation: Operation) -> bool:
+        outer = ~self.geometry.lane_mask
+        span = self.span.extended([direction & outer for direction in operation.directions])
+        if self.taken and not self.allows(operation, span):
+            return False
+        self.span = span
+        self.taken.append(operation)
+        return True
+
+    def allows(self, operation: Operation, span: Span) -> bool:
+        """Whether the operation may join others, given the span that they would have together."""
+        return span is self.span or self.geometry.size(span.basis) <= self.vectors
+
+    def pad(self, directions: Iterable[int], vectors: int) -> None:
+        """Take in further directions while the room stays within so many vectors."""
+        for direction in directions:
+            if self.geometry.size(self.span.basis) * self.geometry.extent(direction) > vectors:
+                break
+            self.span = self.span.extended([direction])
+
+
+def fill(room: Room, pending: deque[Operation], lookahead: int) -> None:
+    """Move into the room each pending operation that fits and that no skipped one blocks.
+
+    It gives up after skipping `lookahead` operations, which keeps compile time linear.
+    """
+    skipped: list[Operation] = []
+    moved = read = 0
+    while pending and not room.full and len(skipped) < lookahead:
+        operation = pending.popleft()
+        if operation.moves & read or operation.reads & moved or not room.admit(operation):
+            skipped.append(operation)
+            if not isinstance(operation, Observe):  # terms of a sum have no order
+                moved |= operation.moves
+                read |= operation.reads
+    pending.extendleft(reversed(skipped))

@@ -1,0 +1,44 @@
+"""Constant matrices, as the passes that multiply gates need them."""
+
+from functools import lru_cache, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qcompile.ir.interpreter import matrix_of
+from qcompile.ir.operations import Constant, Controls, Dense, Diagonal, Gate, Permutation
+from qcompile.ir.transform import map_wires
+
+Matrix = NDArray[np.complex128]
+
+ROUNDING = 1e-15
+"""What multiplying a few unitary matrices leaves where the exact product has a zero."""
+
+
+def product(gates: list[Gate], wires: tuple[int, ...], dims: tuple[int, ...]) -> Matrix:
+    """The matrix on `wires` of constant gates, first gate first."""
+    names = {wire: position for position, wire in enumerate(wires)}
+    shape = tuple(dims[wire] for wire in wires)
+    matrices = (_local_matrix(map_wires(gate, names), shape) for gate in gates)
+    return reduce(lambda earlier, later: later @ earlier, matrices)
+
+
+@lru_cache(maxsize=1024)
+def _local_matrix(gate: Gate, dims: tuple[int, ...]) -> Matrix:
+    return matrix_of([gate], range(len(dims)), dims)
+
+
+def simplest_gate(matrix: Matrix, wires: tuple[int, ...], controls: Controls = ()) -> Gate | None:
+    """The cheapest operation with this matrix; None for the identity."""
+    parts = np.ascontiguousarray(matrix).view(np.float64)
+    whole = np.rint(parts)
+    matrix = np.where(np.abs(parts - whole) < ROUNDING, whole, parts).view(np.complex128)
+    size = len(matrix)
+    if np.count_nonzero(matrix) == size:
+        images = np.abs(matrix).argmax(axis=0)
+        in_place = bool((images == np.arange(size)).all())
+        if (matrix[images, np.arange(size)] == 1).all():
+            return None if in_place else Permutation(wires, tuple(images.tolist()), controls)
+        if in_place:
+            return Diagonal(wires, Constant(matrix.diagonal()), controls)
+    return Dense(wires, Constant(matrix), controls)

@@ -1,0 +1,162 @@
+"""Merge diagonal gates into phase tables, and split observables into tables of the same size."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.masks import Span, mask_of, parity, union, wires_of
+from qcompile.ir.module import Module
+from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
+from qcompile.ir.transform import map_runs, without_controls
+from qcompile.passes.cancel import sum_terms
+
+_EXPANDED_WIRES = 3
+"""Controls and constant diagonals become Z words up to this many wires: each one doubles the words."""
+_SEARCHED_TABLES = 16
+
+
+def merge_diagonals(module: Module) -> Module:
+    """Merge commuting diagonal gates, so that a table of them costs one complex multiplication.
+
+    Run it after `schedule_sweeps`. A table ties its wires together, which would keep the scheduler from
+    running ahead on the wires of one tile.
+    """
+    geometry = Geometry(module)
+    return replace(module, body=map_runs(module.body, lambda run: _merge_run(run, geometry)))
+
+
+def split_observables(module: Module) -> Module:
+    """Split each group of observable terms until its table of coefficients is small."""
+    geometry = Geometry(module)
+
+    def split(run: list[Operation]) -> list[Operation]:
+        parts: list[Operation] = []
+        for part in run:
+            assert isinstance(part, Observe)
+            tables: list[_Table] = []
+            for term in sorted(part.terms, key=lambda term: not term.signs & geometry.lane_mask):
+                _place(_Entry((term,), part), tables, geometry, may_open=True)
+            parts.extend(Observe(part.flips, table.terms()) for table in tables)
+        return parts
+
+    readouts = tuple(replace(readout, body=map_runs(readout.body, split)) for readout in module.readouts)
+    return replace(module, readouts=readouts)
+
+
+@dataclass(slots=True)
+class _Entry:
+    words: tuple[Term, ...]
+    origin: Operation
+
+
+@dataclass(slots=True)
+class _Table:
+    """Its row is chosen by the parities in `span`. A row is a whole vector if a word reads a lane wire."""
+
+    span: Span
+    by_lane: bool
+    entries: list[_Entry]
+
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(term for entry in self.entries for term in entry.words)
+
+
+def _place(entry: _Entry, tables: list[_Table], geometry: Geometry, *, may_open: bool) -> bool:
+    """Add the entry to the table that it enlarges least, or else to a new one if that is allowed."""
+    parities = [term.signs & ~geometry.lane_mask for term in entry.words]
+    by_lane = bool(union(term.signs for term in entry.words) & geometry.lane_mask)
+    # A table is filled on every call, so it has to be small beside the state as well as in the cache.
+    outer_bits = geometry.vectors.bit_length() - 1
+    most_bits = {True: max(min(5, outer_bits - 3), 2), False: max(min(8, outer_bits - 2), 3)}
+    best: tuple[int, _Table, Span] | None = None
+    for table in tables[-_SEARCHED_TABLES:]:
+        span = table.span.extended(parities)
+        growth = len(span) - len(table.span)
+        if len(span) <= most_bits[by_lane or table.by_lane] and (best is None or growth < best[0]):
+            best = growth, table, span
+            if not growth:
+                break
+    if best:
+        _, table, table.span = best
+        table.by_lane |= by_lane
+        table.entries.append(entry)
+    elif may_open:
+        tables.append(_Table(Span(parities), by_lane, [entry]))
+    return bool(best) or may_open
+
+
+def _phase_words(operation: Operation, dims: tuple[int, ...]) -> tuple[Term, ...] | None:
+    """A diagonal gate as rotations about Z words; None if it is not diagonal or would take too many."""
+    if operation.moves or any(dims[wire] != 2 for wire in wires_of(operation.reads)):
+        return None
+    if isinstance(operation, Diagonal) and len(operation.wires) + len(operation.controls) <= _EXPANDED_WIRES:
+        entries = operation.entries.array
+        if np.abs(np.abs(entries) - 1).max() > 1e-14:
+            return None  # only nearly unitary: angles alone would change it
+        angles, size = np.angle(entries).tolist(), len(entries)
+        terms = tuple(
+            Term(
+                -2
+                / size
+                * sum(-angle if parity(word & index) else angle for index, angle in enumerate(angles)),
+                mask_of(operation.wires[-1 - bit] for bit in wires_of(word)),
+            )
+            for word in range(size)
+        )
+        operation = Rotation(0, terms, operation.controls)
+    if isinstance(operation, Rotation) and len(operation.controls) <= _EXPANDED_WIRES:
+        return without_controls(operation).terms
+    return None
+
+
+def _merge_run(run: list[Operation], geometry: Geometry) -> list[Operation]:
+    """Order the run into stages, each some other gates and then some tables.
+
+    The other gates take the earliest stage that they can. A diagonal gate then has a range of stages: it
+    joins a table wherever one has room, and opens one only in the last stage of its range.
+    """
+    others: dict[int, list[Operation]] = defaultdict(list)
+    diagonals: list[tuple[_Entry, int]] = []
+    deadlines: dict[int, int] = {}
+    moved: dict[int, int] = defaultdict(int)  # wire -> the latest stage that moves it
+    read: dict[int, int] = defaultdict(int)  # wire -> the first stage that may move it again
+    waiting: dict[int, list[int]] = defaultdict(list)  # wire -> diagonals since it last moved
+    for operation in run:
+        reads, moves = wires_of(operation.reads), wires_of(operation.moves)
+        stage = max([0, *(moved[wire] for wire in reads), *(max(read[wire], moved[wire]) for wire in moves)])
+        words = _phase_words(operation, geometry.dims)
+        for wire in reads:
+            read[wire] = max(read[wire], stage + (words is not None))
+        if words is None:
+            others[stage].append(operation)
+            for wire in moves:
+                moved[wire] = stage
+                for number in waiting.pop(wire, ()):
+                    deadlines[number] = min(deadlines.get(number, stage), stage - 1)
+        else:
+            for wire in reads:
+                waiting[wire].append(len(diagonals))
+            diagonals.append((_Entry(words, operation), stage))
+
+    last_stage = max(others, default=0)
+    arrivals: dict[int, list[tuple[_Entry, int]]] = defaultdict(list)
+    for number, (entry, stage) in enumerate(diagonals):
+        arrivals[stage].append((entry, deadlines.get(number, last_stage)))
+    result: list[Operation] = []
+    pending: list[tuple[_Entry, int]] = []
+    for stage in range(last_stage + 1):
+        pending += arrivals[stage]
+        pending.sort(key=lambda item: (item[1], not item[0].origin.reads & geometry.lane_mask))
+        tables: list[_Table] = []
+        pending = [
+            item for item in pending if not _place(item[0], tables, geometry, may_open=item[1] <= stage)
+        ]
+        result += others[stage]
+        for table in tables:
+            if len(table.entries) == 1:
+                result.append(table.entries[0].origin)
+            elif terms := sum_terms(table.terms()):
+                result.append(Rotation(0, terms))
+    return result

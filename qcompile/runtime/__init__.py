@@ -1,0 +1,1 @@
+"""Executing scheduled IR: plans, buffers, threads and the native driver."""

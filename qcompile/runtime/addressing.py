@@ -1,0 +1,126 @@
+"""Work out how a kernel's selectors change along its axes. `codegen.cpu.calling` has the format."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qcompile.codegen.cpu.calling import Addressing
+from qcompile.codegen.placement import Selector
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.masks import Span, first_wire
+from qcompile.runtime.pools import Pools
+
+
+class KernelAddressing(NamedTuple):
+    """Positions in the plan's code."""
+
+    addressing: int
+    levels: int
+    columns: int
+
+
+class Tiling:
+    """One way of cutting the state into tiles.
+
+    A tile's first vector has every pivot of the tile at level 0, so the other wires number the tiles. Within
+    a tile the pivots number the vectors, and that is their order in the tile buffer.
+    """
+
+    def __init__(
+        self, tile: tuple[int, ...], zero: int, geometry: Geometry, vector_bytes: int, pools: Pools
+    ) -> None:
+        self._geometry, self._pools = geometry, pools
+        span = Span(tile)
+        self._directions = sorted(
+            span.reduced(), key=lambda direction: geometry.strides[first_wire(direction)]
+        )
+        pivots = [first_wire(direction) for direction in self._directions]
+        self._axes = [1 << wire for wire in geometry.outer_wires if not (span.pivots | zero) >> wire & 1]
+        self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
+        self.extents = tuple(map(geometry.extent, self._axes))
+        self.count = geometry.size(self._axes)
+        self.vectors = geometry.size(tile)
+        self.is_contiguous = self._directions == [1 << wire for wire in geometry.outer_wires[: len(tile)]]
+        self.in_state, self.in_buffer = (
+            tuple(
+                (1 << wire, value * vector_bytes)
+                for wire, value in zip(wires, geometry.place_values(wires), strict=True)
+            )
+            for wires in (geometry.outer_wires, pivots)
+        )
+        self._values: dict[Selector, dict[int, int]] = {}
+        self._encoded: dict[tuple[tuple[int, ...], tuple[Selector, ...]], KernelAddressing] = {}
+
+    def encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
+        key = slots, selectors
+        if key not in self._encoded:
+            self._encoded[key] = self._encode(slots, selectors)
+        return self._encoded[key]
+
+    def _along(self, selector: Selector, directions: Sequence[int]) -> list[int]:
+        """How much the selector changes with one step along each direction."""
+        known = self._values.setdefault(selector, {})
+        for direction in directions:
+            if direction not in known:
+                known[direction] = sum(
+                    weight for mask, weight in selector if (mask & direction).bit_count() & 1
+                )
+        return [known[direction] for direction in directions]
+
+    def _encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
+        geometry, pools = self._geometry, self._pools
+        pivots = Span(slots).pivots
+        axes = [direction for direction in self._directions if not direction & -direction & pivots]
+        slot_extents, extents = (
+            [geometry.extent(slot) for slot in slots],
+            [geometry.extent(axis) for axis in axes],
+        )
+        changes = [
+            change
+            for selector in selectors
+            for change in _by_register(self._along(selector, slots), slot_extents)
+        ]
+        by_selector = [_by_level(self._along(selector, axes), extents) for selector in selectors]
+        changes += [change for level in zip(*by_selector, strict=True) for change in level]
+        header = Addressing(iterations=geometry.size(axes), registers=geometry.size(slots))
+        fields = (
+            [part for change in changes for part in change]
+            if self._mixed_radix
+            else [xor for xor, _ in changes]
+        )
+        columns = zip(*(self._along(selector, self._axes) for selector in selectors), strict=True)
+        return KernelAddressing(
+            addressing=pools.append([*header, *fields]),
+            levels=pools.shared(_raised_axes(extents)) if self._mixed_radix else 0,
+            columns=pools.records(columns),
+        )
+
+
+def _by_register(steps: list[int], extents: list[int]) -> list[tuple[int, int]]:
+    changes = [(0, 0)]
+    for step, extent in zip(steps, extents, strict=True):
+        if extent == 2:
+            changes += [(xor ^ step, add) for xor, add in changes]
+        else:
+            changes = [(xor, add + digit * step) for digit in range(extent) for xor, add in changes]
+    return changes
+
+
+def _by_level(steps: list[int], extents: list[int]) -> list[tuple[int, int]]:
+    """The change when each axis rises and those below it wrap, and a last one for the end of the loop."""
+    changes = []
+    xor = add = 0
+    for step, extent in zip(steps, extents, strict=True):
+        if extent == 2:
+            xor ^= step
+            changes.append((xor, add))
+        else:
+            changes.append((xor, add + step))
+            add -= (extent - 1) * step
+    return [*changes, (0, 0)]
+
+
+def _raised_axes(extents: list[int]) -> tuple[int, ...]:
+    between: list[int] = []
+    for axis, extent in enumerate(extents):
+        between = ([*between, axis] * extent)[:-1]
+    return (*between, len(extents))

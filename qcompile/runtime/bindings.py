@@ -1,0 +1,169 @@
+"""Write down how the binder is to fill the coefficients of one sweep."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from qcompile.codegen.cpu.calling import StepData
+from qcompile.codegen.placement import PlacedStep
+from qcompile.codegen.shapes import MatrixStep, PauliStep
+from qcompile.ir.expression import Expression, Scalar, postorder
+from qcompile.ir.interpreter import matrix_of
+from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Rotation, Term
+from qcompile.ir.transform import map_wires
+from qcompile.runtime.native import records
+from qcompile.runtime.native.records import Binding, MatrixRecord, NodeRecord, TermRecord
+from qcompile.runtime.pools import Pools
+from qcompile.runtime.routines import routine
+
+_OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATORS)}
+
+
+class SweepBindings:
+    def __init__(self, pools: Pools, width: int, parameter_numbers: Mapping[str, int]) -> None:
+        self.nodes: list[NodeRecord] = []
+        self.bindings: list[Binding] = []
+        self.coefficient_count = 0
+        self.sum_count = 0
+        self._pools, self._width, self._parameter_numbers = pools, width, parameter_numbers
+        self._node_numbers: dict[Scalar, int] = {}
+        self._last_rescale: int | None = None
+
+    def add(self, step: PlacedStep) -> StepData:
+        shape = step.shape
+        if isinstance(shape, PauliStep):
+            binding = self._table(step, shape)
+        elif isinstance(shape, MatrixStep):
+            binding = self._matrix(step, shape)
+        else:
+            self._last_rescale = len(self.bindings)
+            binding = Binding(records.RESCALE, self._reserve(1))
+        if binding is not None:
+            self.bindings.append(binding)
+        if step.scale != 1:
+            self.bindings.append(Binding(records.FACTOR, detail=self._pools.constant((step.scale,))))
+        first, second, sums = (
+            (binding.first_table, binding.second_table, binding.sums) if binding else (0, 0, 0)
+        )
+        return StepData(first, second, sums, step.lane_mask, step.control_value)
+
+    def finish(self) -> None:
+        """Settle the factors that are owed, so that the state is true between sweeps."""
+        if self._last_rescale is not None:
+            self.bindings[self._last_rescale] = self.bindings[self._last_rescale]._replace(option=1)
+
+    def _reserve(self, count: int) -> int:
+        position = self.coefficient_count
+        self.coefficient_count += -(-count // self._width) * self._width  # keeps vectors aligned
+        return position
+
+    def _reserve_sums(self, shape: PauliStep | MatrixStep, vectors: int) -> int:
+        if not shape.accumulates:
+            return -1
+        self.sum_count += vectors * self._width
+        return self.sum_count - vectors * self._width
+
+    def _table(self, step: PlacedStep, shape: PauliStep) -> Binding:
+        operation, pools = step.operation, self._pools
+        width = self._width if shape.by_lane else 1
+        kind = (
+            records.WEIGHTS
+            if isinstance(operation, Observe)
+            else records.TANGENTS
+            if shape.signs
+            else records.ROTATIONS
+        )
+        first = self._reserve(step.rows * width)
+        second = self._reserve(step.rows * width) if kind == records.ROTATIONS else 0
+        if isinstance(operation, Diagonal):
+            detail = pools.append(self._matrix_record(step, (0,)))
+            return Binding(records.DIAGONAL, first, second, -1, step.rows, width, detail)
+        assert isinstance(operation, Rotation | Observe)
+        terms = [
+            # Each pair of Ys contributes (-i)² to its word; a last one is in the kernel.
+            TermRecord(
+                self._node(term.weight),
+                1 - ((term.signs & operation.flips).bit_count() & 2),
+                row,
+                pools.lane_signs(lanes),
+                term.output,
+            )
+            for term, (row, lanes) in zip(operation.terms, step.words, strict=True)
+        ]
+        sums = self._reserve_sums(shape, step.rows)
+        return Binding(
+            kind, first, second, sums, step.rows, width, pools.records(terms), len(terms), 1 + shape.halved
+        )
+
+    def _matrix(self, step: PlacedStep, shape: MatrixStep) -> Binding | None:
+        if shape.groups and not any("loaded" in parts for parts in shape.pattern):
+            return None
+        width = self._width if shape.by_lane else 1
+        entries = 2 * step.rows**2 * len(shape.shifts)
+        first = self._reserve(entries * width)
+        second = 0 if shape.groups else self._reserve(2 * step.rows * self._width)
+        record = self._matrix_record(step, shape.shifts)
+        if isinstance(step.operation, Block):
+            members = self._members(step.operation)
+            record = record._replace(
+                routine=self._pools.address(routine("blocks", "block")),
+                members=self._pools.records(members),
+                member_count=len(members),
+            )
+        sums = self._reserve_sums(shape, entries)
+        return Binding(records.MATRIX, first, second, sums, step.rows, width, self._pools.append(record))
+
+    def _matrix_record(self, step: PlacedStep, shifts: tuple[int, ...]) -> MatrixRecord:
+        pools = self._pools
+        return MatrixRecord(
+            matrix=pools.constant(step.constant) if step.constant else 0,
+            size=step.rows * len(shifts),
+            row_offsets=pools.shared(step.row_offsets),
+            lane_offsets=pools.shared(step.lane_offsets),
+            shifts=pools.shared(shifts),
+            shift_count=len(shifts),
+        )
+
+    def _members(self, block: Block) -> list[tuple[int, int]]:
+        assert 1 << len(block.wires) <= records.LARGEST_BLOCK
+        names = {wire: position for position, wire in enumerate(block.wires)}
+        members = []
+        for member in block.members:
+            if isinstance(member, Dense):
+                members.append((self._pools.constant(member.matrix), -1))
+                continue
+            local = map_wires(member, names)
+            for term in local.terms:
+                generator = _generator(local.flips, term.signs, len(names))
+                members.append((self._pools.constant(generator), self._node(term.weight)))
+        return members
+
+    def _node(self, value: Scalar) -> int:
+        numbers = self._node_numbers
+        if value not in numbers:
+            for node in postorder([value], numbers) if isinstance(value, Expression) else [value]:
+                record = self._node_record(node)
+                numbers[node] = len(self.nodes)
+                self.nodes.append(record)
+        return numbers[value]
+
+    def _node_record(self, node: Scalar) -> NodeRecord:
+        if not isinstance(node, Expression):
+            return NodeRecord(records.CONSTANT, self._pools.constant((node,)), 0, 0, 0)
+        if node.operator == "counter":
+            return NodeRecord(records.COUNTER, node.payload, 0, 0, 0)
+        if node.operator == "entry":
+            (name, offset), (shift,) = node.payload, node.operands
+            first = self._node(shift) if isinstance(shift, Expression) else -1
+            return NodeRecord(records.ENTRY, first, self._parameter_numbers[name], offset, 1)
+        first, second = self._node(node.operands[0]), self._node(node.operands[-1])
+        if node.operator == "lookup":
+            second = self._pools.constant(node.payload)
+        return NodeRecord(_OPERATOR_NUMBERS[node.operator], first, second, 0, node.trained)
+
+
+@lru_cache(maxsize=32)
+def _generator(flips: int, signs: int, wires: int) -> Constant:
+    """-i times a Pauli word, which is the word's rotation by half a turn."""
+    return Constant(np.rint(matrix_of([Rotation(flips, (Term(np.pi, signs),))], range(wires), (2,) * wires)))

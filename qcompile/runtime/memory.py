@@ -1,0 +1,58 @@
+"""Refuse what cannot fit in memory, before the operating system kills the process for it."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+from qcompile.errors import MemoryLimitError
+
+_ALWAYS_FITS = 32 << 20
+"""Reading the limits takes longer than a small call does."""
+
+_CONTROL_GROUP_FILES = (
+    ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
+    ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+
+
+def _field(path: Path, name: str) -> int:
+    words = path.read_text().split()
+    return int(words[words.index(name) + 1])
+
+
+def available_bytes() -> int:
+    """The least of what the machine has free, what the control groups allow and the address space limit."""
+    limits = [sys.maxsize]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(_field(Path("/proc/meminfo"), "MemAvailable:") << 10)
+    with contextlib.suppress(OSError, ValueError):
+        used = _field(Path("/proc/self/status"), "VmSize:") << 10
+        limits.append(_field(Path("/proc/self/limits"), "space") - used)  # "Max address space"
+    groups = {Path()}
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups.update([group, *group.parents])
+    for root, limit, usage, reclaimable in _CONTROL_GROUP_FILES:
+        for folder in (root / group for group in groups):
+            with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
+                used = int((folder / usage).read_text()) - _field(folder / "memory.stat", reclaimable)
+                limits.append(int((folder / limit).read_text()) - used)
+    return max(min(limits), 0)
+
+
+def describe_bytes(size: int) -> str:
+    if size >= 1 << 70:
+        return f"2^{size.bit_length() - 1} bytes"
+    power = max(size.bit_length() - 1, 0) // 10
+    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
+
+
+def require(size: int, purpose: str, advice: str) -> None:
+    if size > _ALWAYS_FITS and size > (limit := available_bytes()):
+        raise MemoryLimitError(
+            f"{purpose} needs {describe_bytes(size)} of memory, and {describe_bytes(limit)} is available; {advice}"
+        )

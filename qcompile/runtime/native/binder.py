@@ -1,0 +1,180 @@
+"""Turn a sweep's angles into its kernels' coefficients, and its accumulators into results and cotangents.
+
+Each thread binds its own copy just before the sweep. That needs no barrier, and memory for one sweep only.
+"""
+
+import math
+
+from qcompile.codegen.shapes import SMALLEST_DOUBLE_COSINE, SMALLEST_SCALE, SMALLEST_SINGLE_COSINE
+from qcompile.runtime.native import records
+from qcompile.runtime.native.primitives import (
+    Pointer,
+    advance,
+    call,
+    double_array,
+    doubles,
+    inlined,
+    integers,
+    native,
+    single_array,
+    summing,
+)
+from qcompile.runtime.native.records import (
+    ARRAY,
+    BINDING,
+    BINDING_SIZE,
+    FRAME,
+    MATRIX_RECORD,
+    SWEEP,
+    TERM,
+    TERM_SIZE,
+)
+from qcompile.runtime.native.trigonometry import sine_and_cosine, wrapped
+
+
+@native
+def _walsh_transform(table: Pointer, rows: int, width: int) -> None:
+    """Replace row r by the sum over rows s of (-1)^(r·s) times row s."""
+    half = width
+    while half < rows * width:
+        start = 0
+        while start < rows * width:
+            low, high = advance(table, start), advance(table, start + half)
+            for index in range(half):
+                low[index], high[index] = low[index] + high[index], low[index] - high[index]
+            start += 2 * half
+        half *= 2
+
+
+@native
+def bind(frame: Pointer, sweep: Pointer) -> None:
+    nodes, staging = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.staging, 0)
+    smallest_cosine = SMALLEST_SINGLE_COSINE if frame[FRAME.real_bytes] == 4 else SMALLEST_DOUBLE_COSINE
+    half = -0.5 if sweep[SWEEP.undo] else 0.5
+    scale = 1.0  # the true amplitudes are this much times those in the registers
+    binding = integers(frame[FRAME.code], sweep[SWEEP.bindings])
+    for number in range(sweep[SWEEP.binding_count]):
+        double_array(frame, ARRAY.scales, number)[0] = scale
+        kind, rows, width = binding[BINDING.kind], binding[BINDING.rows], binding[BINDING.width]
+        table = advance(staging, binding[BINDING.first_table])
+        term = integers(frame[FRAME.code], binding[BINDING.detail])
+        if kind == records.TANGENTS:
+            sine, cosine = sine_and_cosine(wrapped(half * term[TERM.sign] * nodes[term[TERM.node]]))
+            cosine = math.copysign(max(abs(cosine), smallest_cosine), cosine)
+            scale *= cosine
+            tangent, signs = sine / cosine, doubles(frame[FRAME.reals], term[TERM.lanes])
+            for row in range(rows):
+                for lane in range(width):
+                    table[row * width + lane] = tangent * signs[lane]
+                tangent = -tangent
+        elif kind == records.RESCALE:
+            table[0] = 1.0
+            if binding[BINDING.option] or abs(scale) < SMALLEST_SCALE:
+                table[0], scale = scale, 1.0
+        elif kind == records.FACTOR:
+            scale *= doubles(frame[FRAME.reals], binding[BINDING.detail])[0]
+        elif kind == records.MATRIX or kind == records.DIAGONAL:
+            _gather(frame, binding, sweep[SWEEP.undo])
+        elif kind == records.ROTATIONS or sweep[SWEEP.seeds]:
+            for index in range(rows * width):
+                table[index] = 0.0
+            for _ in range(binding[BINDING.length]):
+                value = term[TERM.sign] * nodes[term[TERM.node]]
+                if kind == records.ROTATIONS:
+                    value = wrapped(half * value)
+                else:  # d⟨ψ|H|ψ⟩ = Re⟨2Hψ|dψ⟩
+                    value *= 2 * double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
+                signs = doubles(frame[FRAME.reals], term[TERM.lanes])
+                for lane in range(width):
+                    table[term[TERM.row] * width + lane] += value * signs[lane]
+                term = advance(term, TERM_SIZE)
+            _walsh_transform(table, rows, width)
+            if kind == records.ROTATIONS:
+                sines = advance(staging, binding[BINDING.second_table])
+                for index in range(rows * width):
+                    sines[index], table[index] = sine_and_cosine(table[index])
+        binding = advance(binding, BINDING_SIZE)
+    if frame[FRAME.real_bytes] == 4:  # in double precision, `coefficients` is `staging`
+        coefficients = single_array(frame, ARRAY.coefficients, 0)
+        for index in range(sweep[SWEEP.coefficient_count]):
+            coefficients[index] = staging[index]
+
+
+@native
+def _gather(frame: Pointer, binding: Pointer, undo: int) -> None:
+    """Lay out a matrix or a diagonal by register and lane."""
+    record = integers(frame[FRAME.code], binding[BINDING.detail])
+    entries = doubles(frame[FRAME.reals], record[MATRIX_RECORD.matrix])
+    if record[MATRIX_RECORD.routine]:
+        call(record[MATRIX_RECORD.routine], (frame, binding, undo))
+        entries = double_array(frame, ARRAY.matrices, 0)
+    offsets = integers(frame[FRAME.code], record[MATRIX_RECORD.row_offsets])
+    lanes = integers(frame[FRAME.code], record[MATRIX_RECORD.lane_offsets])
+    shifts = integers(frame[FRAME.code], record[MATRIX_RECORD.shifts])
+    rows, width, size = binding[BINDING.rows], binding[BINDING.width], record[MATRIX_RECORD.size]
+    table = double_array(frame, ARRAY.staging, binding[BINDING.first_table])
+    sines = double_array(frame, ARRAY.staging, binding[BINDING.second_table])
+    for row in range(rows):
+        if binding[BINDING.kind] == records.DIAGONAL:  # the kernel multiplies by cosine - i·sine
+            for lane in range(width):
+                index = 2 * (offsets[row] + lanes[lane])
+                table[row * width + lane], sines[row * width + lane] = entries[index], -entries[index + 1]
+            continue
+        for column in range(rows):
+            for shift in range(record[MATRIX_RECORD.shift_count]):
+                for lane in range(width):
+                    index = 2 * (
+                        (offsets[row] + lanes[lane]) * size + offsets[column] + lanes[lane ^ shifts[shift]]
+                    )
+                    table[lane], table[width + lane] = entries[index], entries[index + 1]
+                table = advance(table, 2 * width)
+
+
+@summing
+def _dot(left: Pointer, right: Pointer, length: int) -> float:
+    total = 0.0
+    for index in range(length):
+        total += left[index] * right[index]
+    return total
+
+
+@inlined
+def _sum_words(frame: Pointer, binding: Pointer, sums: Pointer) -> None:
+    """Leave in each row of the sums what the word of that row number adds up to, lane by lane."""
+    rows, width = binding[BINDING.rows], frame[FRAME.width]
+    if binding[BINDING.width] < width:
+        ones = doubles(frame[FRAME.reals], 0)
+        for row in range(rows):
+            sums[row] = _dot(advance(sums, row * width), ones, width)
+    _walsh_transform(sums, rows, binding[BINDING.width])
+
+
+@native
+def collect(frame: Pointer, sweep: Pointer) -> None:
+    nodes, cotangents = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.node_cotangents, 0)
+    for number in range(sweep[SWEEP.node_count]):
+        cotangents[number] = 0.0
+    for number in range(sweep[SWEEP.binding_count]):
+        binding = integers(frame[FRAME.code], sweep[SWEEP.bindings] + number * BINDING_SIZE)
+        if binding[BINDING.sums] < 0:
+            continue
+        sums = double_array(frame, ARRAY.sums, binding[BINDING.sums])
+        scale = double_array(frame, ARRAY.scales, number)[0]
+        width, detail = binding[BINDING.width], integers(frame[FRAME.code], binding[BINDING.detail])
+        if binding[BINDING.kind] == records.MATRIX:
+            double_array(frame, ARRAY.matrices, 0)[0] = scale * scale
+            call(detail[MATRIX_RECORD.routine], (frame, binding, records.DIFFERENTIATE))
+            continue
+        _sum_words(frame, binding, sums)
+        for index in range(binding[BINDING.length]):
+            term = advance(detail, index * TERM_SIZE)
+            signs = doubles(frame[FRAME.reals], term[TERM.lanes])
+            value = term[TERM.sign] * _dot(advance(sums, term[TERM.row] * width), signs, width)
+            node = term[TERM.node]
+            if binding[BINDING.kind] != records.WEIGHTS:
+                cotangents[node] += 0.5 * scale * scale * value
+                continue
+            value *= binding[BINDING.option]
+            double_array(frame, sweep[SWEEP.result], term[TERM.output])[0] += nodes[node] * value
+            if sweep[SWEEP.seeds]:
+                cotangents[node] += double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0] * value

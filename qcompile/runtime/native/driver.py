@@ -1,0 +1,175 @@
+"""The loops over rows, instructions, tiles and kernels. Each thread of a call enters `run` once."""
+
+from qcompile.runtime.native import records
+from qcompile.runtime.native.binder import bind, collect
+from qcompile.runtime.native.expressions import backpropagate, evaluate
+from qcompile.runtime.native.primitives import (
+    Pointer,
+    advance,
+    atomic_add,
+    atomic_load,
+    call,
+    double_array,
+    integer_array,
+    integers,
+    native,
+    single_array,
+)
+from qcompile.runtime.native.records import (
+    ARRAY,
+    ARRAY_FIELDS,
+    CALL_RECORD,
+    CALL_SIZE,
+    CONTEXT,
+    CONTEXT_SIZE,
+    FRAME,
+    FRAME_SIZE,
+    INSTRUCTION,
+    INSTRUCTION_SIZE,
+    SWEEP,
+)
+
+_SPINS_BEFORE_YIELDING = 4096
+
+
+def run(context: Pointer, _: Pointer, thread: int) -> None:
+    arrays = advance(context, CONTEXT_SIZE)
+    frame = integers(arrays[0] + thread * arrays[2], 0)
+    for field in range(FRAME.member):  # both records start alike
+        frame[field] = context[field]
+    team, rows = context[CONTEXT.team], context[CONTEXT.rows]
+    frame[FRAME.team], frame[FRAME.member] = team, thread % team
+    # Work is divided in advance, so that sums are taken in the same order on every call.
+    group, groups = thread // team, context[CONTEXT.threads] // team
+    for row in range(rows * group // groups, rows * (group + 1) // groups):
+        frame[FRAME.row] = row
+        for number in range(context[CONTEXT.arrays]):
+            array = advance(arrays, ARRAY_FIELDS * number)
+            frame[FRAME_SIZE + number] = array[0] + row * array[1] + thread * array[2]
+        for field in range(CONTEXT.first_entry, CONTEXT.second_entry + 1):
+            if context[field] >= 0 and not _execute(frame, context[field], context[CONTEXT.relax]):
+                return
+
+
+@native
+def _execute(frame: Pointer, position: int, relax: int) -> bool:
+    """Run a list of instructions, and tell whether it reached its end."""
+    signals = integer_array(frame, ARRAY.signals, 0)
+    while atomic_load(signals) == records.RUNNING:
+        instruction = integers(frame[FRAME.code], position)
+        position += INSTRUCTION_SIZE
+        opcode = instruction[INSTRUCTION.opcode]
+        subject, value = instruction[INSTRUCTION.subject], instruction[INSTRUCTION.value]
+        if opcode == records.END:
+            return True
+        if opcode == records.ENTER_LOOP:
+            integer_array(frame, ARRAY.counters, subject)[0] = value
+        elif opcode == records.REPEAT_LOOP:
+            counter = integer_array(frame, ARRAY.counters, subject)
+            if counter[0] != value:
+                counter[0] += instruction[INSTRUCTION.step]
+                position += instruction[INSTRUCTION.jump]
+        else:
+            if opcode == records.RUN_SWEEP:
+                _sweep(frame, integers(frame[FRAME.code], subject))
+            elif opcode == records.CLEAR:
+                _clear(frame, subject, value)
+            else:
+                call(subject, (frame, integers(frame[FRAME.code], value), instruction[INSTRUCTION.step]))
+            if frame[FRAME.team] > 1:
+                _barrier(signals, frame[FRAME.team], relax)
+    return False
+
+
+@native
+def _barrier(signals: Pointer, team: int, relax: int) -> None:
+    arrivals, generation = advance(signals, records.ARRIVALS), advance(signals, records.GENERATION)
+    current = atomic_load(generation)
+    if atomic_add(arrivals, 1) == team - 1:
+        atomic_add(arrivals, -team)
+        atomic_add(generation, 1)
+    spins = 0
+    while atomic_load(generation) == current and atomic_load(signals) == records.RUNNING:
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:
+            call(relax, ())
+
+
+@native
+def _clear(frame: Pointer, array: int, first_amplitude: int) -> None:
+    size = frame[FRAME.amplitudes] * frame[FRAME.real_bytes] // 4
+    member, team = frame[FRAME.member], frame[FRAME.team]
+    words = integer_array(frame, array, 0)
+    start = size * member // team
+    for index in range(start, size * (member + 1) // team):
+        words[index] = 0
+    if member == 0:
+        if frame[FRAME.real_bytes] == 4:
+            single_array(frame, array, 0)[0] = first_amplitude
+        else:
+            double_array(frame, array, 0)[0] = first_amplitude
+
+
+@native
+def _sweep(frame: Pointer, sweep: Pointer) -> None:
+    tiles, member, team = sweep[SWEEP.tiles], frame[FRAME.member], frame[FRAME.team]
+    first, stop = (tiles * member + team - 1) // team, (tiles * (member + 1) + team - 1) // team
+    if first == stop:
+        return
+    signals = integer_array(frame, ARRAY.signals, 0)
+    if not evaluate(frame, sweep):
+        signals[records.STATUS] = records.NOT_FINITE
+        return
+    bind(frame, sweep)
+    sums = double_array(frame, ARRAY.sums, 0)
+    for index in range(sweep[SWEEP.sum_count]):
+        sums[index] = 0.0
+    for tile in range(first, stop):
+        _run_tile(frame, sweep, tile)
+        if frame[FRAME.real_bytes] == 4:  # in double precision, `partial_sums` is `sums`
+            partial = single_array(frame, ARRAY.partial_sums, 0)
+            for index in range(sweep[SWEEP.sum_count]):
+                sums[index] += partial[index]
+                partial[index] = 0.0
+        if atomic_load(signals) != records.RUNNING:
+            return
+    if sweep[SWEEP.sum_count]:
+        collect(frame, sweep)
+        if sweep[SWEEP.undo] or sweep[SWEEP.seeds]:
+            backpropagate(frame, sweep)
+
+
+@native
+def _run_tile(frame: Pointer, sweep: Pointer, tile: int) -> None:
+    code, addresses = frame[FRAME.code], advance(frame, FRAME_SIZE)
+    starts, extents = integer_array(frame, ARRAY.starts, 0), integers(code, sweep[SWEEP.extents])
+    for number in range(sweep[SWEEP.call_count]):
+        record = integers(code, sweep[SWEEP.calls] + number * CALL_SIZE)
+        selectors, columns = record[CALL_RECORD.selectors], integers(code, record[CALL_RECORD.columns])
+        for selector in range(selectors):
+            starts[selector] = 0
+        rest, axis = tile, 0
+        while rest:
+            if extents[axis] == 2:
+                if rest & 1:
+                    for selector in range(selectors):
+                        starts[selector] ^= columns[selector]
+                rest >>= 1
+            else:
+                for selector in range(selectors):
+                    starts[selector] += rest % extents[axis] * columns[selector]
+                rest //= extents[axis]
+            columns, axis = advance(columns, selectors), axis + 1
+        operands = (
+            integers(code, record[CALL_RECORD.steps]),
+            integers(code, record[CALL_RECORD.addressing]),
+            integers(code, record[CALL_RECORD.levels]),
+            starts,
+            addresses[record[CALL_RECORD.state_source]],
+            addresses[record[CALL_RECORD.state_target]],
+            addresses[record[CALL_RECORD.cotangent_source]],
+            addresses[record[CALL_RECORD.cotangent_target]],
+            addresses[ARRAY.coefficients],
+            addresses[ARRAY.partial_sums],
+        )
+        call(record[CALL_RECORD.function], operands)

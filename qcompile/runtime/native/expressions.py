@@ -1,0 +1,108 @@
+"""Evaluate a sweep's angle expressions, and carry their cotangents back to the parameters."""
+
+import math
+
+from qcompile.runtime.native import records
+from qcompile.runtime.native.primitives import (
+    Pointer,
+    advance,
+    double_array,
+    doubles,
+    inlined,
+    integer_array,
+    integers,
+    native,
+)
+from qcompile.runtime.native.records import ARRAY, FRAME, NODE, NODE_SIZE, SWEEP
+
+
+@inlined
+def _position(frame: Pointer, node: Pointer, results: Pointer) -> int:
+    """Where an entry lies in `values` and in `gradient`. Its fields are its shift, parameter and offset."""
+    parameter = integer_array(frame, ARRAY.parameters, 2 * node[NODE.second])
+    shift = 0 if node[NODE.first] < 0 else int(results[node[NODE.first]])
+    return int(parameter[0] + frame[FRAME.row] * parameter[1] + node[NODE.third] + shift)
+
+
+@native
+def evaluate(frame: Pointer, sweep: Pointer) -> bool:
+    """Fill `nodes`, and tell whether every value is finite."""
+    results = double_array(frame, ARRAY.nodes, 0)
+    node = integers(frame[FRAME.code], sweep[SWEEP.nodes])
+    finite = True
+    for number in range(sweep[SWEEP.node_count]):
+        operator, first = node[NODE.operator], node[NODE.first]
+        if operator == records.ENTRY:
+            value = double_array(frame, ARRAY.values, _position(frame, node, results))[0]
+        elif operator == records.CONSTANT:
+            value = doubles(frame[FRAME.reals], first)[0]
+        elif operator == records.COUNTER:
+            value = float(integer_array(frame, ARRAY.counters, first)[0])
+        elif operator == records.LOOKUP:
+            value = doubles(frame[FRAME.reals], node[NODE.second])[int(results[first])]
+        elif operator == records.ADD:
+            value = results[first] + results[node[NODE.second]]
+        elif operator == records.MULTIPLY:
+            value = results[first] * results[node[NODE.second]]
+        else:
+            value = _function(operator, results[first], results[node[NODE.second]], -1)
+        results[number] = value
+        finite &= math.isfinite(value)
+        node = advance(node, NODE_SIZE)
+    return finite
+
+
+@native
+def _function(operator: int, x: float, y: float, derivative: int) -> float:
+    """An operator's value, or its derivative by operand 0 or 1."""
+    value = derivative < 0
+    if operator == records.DIVIDE:
+        return x / y if value else 1 / y if derivative == 0 else -x / y / y
+    if operator == records.POWER:
+        if value:
+            return math.pow(x, y)
+        if derivative == 0:
+            return 0.0 if y == 0 else y * math.pow(x, y - 1)
+        return 0.0 if x == 0 and y > 0 else math.pow(x, y) * math.log(x)
+    if operator == records.SIN:
+        return math.sin(x) if value else math.cos(x)
+    if operator == records.COS:
+        return math.cos(x) if value else -math.sin(x)
+    if operator == records.TAN:
+        return math.tan(x) if value else 1 + math.tan(x) * math.tan(x)
+    if operator == records.ARCSIN:
+        return math.asin(x) if value else 1 / math.sqrt((1 - x) * (1 + x))
+    if operator == records.ARCCOS:
+        return math.acos(x) if value else -1 / math.sqrt((1 - x) * (1 + x))
+    if operator == records.ARCTAN:
+        return math.atan(x) if value else 1 / (1 + x * x)
+    if operator == records.EXP:
+        return math.exp(x)
+    if operator == records.LOG:
+        return math.log(x) if value else 1 / x
+    return math.sqrt(x) if value else 0.5 / math.sqrt(x)
+
+
+@native
+def backpropagate(frame: Pointer, sweep: Pointer) -> None:
+    """Add the effect of `node_cotangents` to `gradient`."""
+    results = double_array(frame, ARRAY.nodes, 0)
+    cotangents = double_array(frame, ARRAY.node_cotangents, 0)
+    for number in range(sweep[SWEEP.node_count] - 1, -1, -1):
+        node = integers(frame[FRAME.code], sweep[SWEEP.nodes] + number * NODE_SIZE)
+        if not node[NODE.trained]:
+            continue
+        operator, first, second = node[NODE.operator], node[NODE.first], node[NODE.second]
+        cotangent = cotangents[number]
+        if operator == records.ENTRY:
+            double_array(frame, ARRAY.gradient, _position(frame, node, results))[0] += cotangent
+        elif operator == records.ADD:
+            cotangents[first] += cotangent
+            cotangents[second] += cotangent
+        elif operator == records.MULTIPLY:
+            cotangents[first] += cotangent * results[second]
+            cotangents[second] += cotangent * results[first]
+        else:
+            cotangents[first] += cotangent * _function(operator, results[first], results[second], 0)
+            if operator <= records.POWER:
+                cotangents[second] += cotangent * _function(operator, results[first], results[second], 1)

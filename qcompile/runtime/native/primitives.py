@@ -1,0 +1,104 @@
+"""What numba lacks for this style of code: pointer casts, indirect calls and atomics."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+from qcompile.runtime.native.records import FRAME_SIZE
+
+Pointer: TypeAlias = Any
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+OPTIONS = {"_nrt": False, "error_model": "numpy", "boundscheck": False, "fastmath": {"contract"}}
+
+
+def native(function: _Function, **options: Any) -> _Function:
+    """Make a function callable from native code."""
+    return cast(_Function, register_jitable(**OPTIONS | options)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    return native(function, forceinline=True)
+
+
+def summing(function: _Function) -> _Function:
+    """For a function whose sums may be regrouped into vector lanes. The grouping is the same on every call."""
+    return native(function, fastmath={"contract", "reassoc", "nsz"})
+
+
+def _pointer_to(kind: Any) -> Any:
+    """An intrinsic `(address, index=0)` for the pointer to an element of the array at an address."""
+    pointer = types.CPointer(kind)
+
+    def define(typing_context: Any, address: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.gep(
+                builder.inttoptr(arguments[0], context.get_value_type(pointer)), [arguments[1]]
+            )
+
+        return pointer(types.int64, types.int64), generate
+
+    return intrinsic(define)
+
+
+def _array_of(kind: Any) -> Any:
+    """An intrinsic `(frame, array, index)` for the pointer to an element of one of the call's arrays."""
+    pointer = types.CPointer(kind)
+
+    def define(typing_context: Any, frame: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            position = builder.add(arguments[1], ir.Constant(ir.IntType(64), FRAME_SIZE))
+            address = builder.load(builder.gep(arguments[0], [position]))
+            return builder.gep(builder.inttoptr(address, context.get_value_type(pointer)), [arguments[2]])
+
+        return pointer(frame, types.int64, types.int64), generate
+
+    return intrinsic(define)
+
+
+_KINDS = (types.int64, types.float32, types.float64, types.complex128)
+integers, singles, doubles, complexes = map(_pointer_to, _KINDS)
+integer_array, single_array, double_array, complex_array = map(_array_of, _KINDS)
+
+
+def _advance(typing_context: Any, pointer: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return pointer(pointer, types.int64), generate
+
+
+def _call(typing_context: Any, address: Any, operands: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = [builder.extract_value(arguments[1], index) for index in range(len(operands))]
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, operands), generate
+
+
+def _atomic_add(typing_context: Any, pointer: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", arguments[0], arguments[1], "seq_cst")
+
+    return types.int64(pointer, types.int64), generate
+
+
+def _atomic_load(typing_context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(arguments[0], "acquire", 8)
+
+    return types.int64(pointer), generate
+
+
+advance: Any = intrinsic(_advance)
+"""The pointer `count` elements further on."""
+call: Any = intrinsic(_call)
+"""Call the C function at an address with a tuple of operands, and ignore its result."""
+atomic_add: Any = intrinsic(_atomic_add)
+"""Add, and return the value from before."""
+atomic_load: Any = intrinsic(_atomic_load)

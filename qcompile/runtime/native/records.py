@@ -1,0 +1,230 @@
+"""The format of a plan, shared by the encoder that writes it and the native code that reads it.
+
+A plan is two pools, `code` of 64-bit integers and `reals` of doubles. A record is a run of integers, and a
+field that names another record or a list holds its position in a pool. Each class below is used to build a
+record, and its upper-case twin holds the positions of its fields: `sweep[SWEEP.tiles]`.
+"""
+
+from typing import Any, NamedTuple, TypeVar
+
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
+
+
+def _positions(record: type[_Record]) -> _Record:
+    return record(*range(len(record.__annotations__)))
+
+
+class Context(NamedTuple):
+    """One call. `ARRAY_FIELDS` integers follow for each array: its address, row stride and thread stride."""
+
+    code: int
+    reals: int
+    width: int
+    real_bytes: int
+    amplitudes: int
+    relax: int
+    """The operating system's function that yields the core."""
+    arrays: int
+    rows: int
+    threads: int
+    team: int
+    """How many threads work on one row together: all of them, or one."""
+    first_entry: int
+    second_entry: int
+    """The instruction lists to run for each row; -1 for none."""
+
+
+class Frame(NamedTuple):
+    """A thread's own view of the call. The address of each array, for this thread and row, follows."""
+
+    code: int
+    reals: int
+    width: int
+    real_bytes: int
+    amplitudes: int
+    member: int
+    team: int
+    row: int
+
+
+class Arrays(NamedTuple):
+    """The arrays of every plan. Each readout adds two more: its result and its input."""
+
+    frame: int
+    signals: int
+    counters: int
+    starts: int
+    nodes: int
+    node_cotangents: int
+    scales: int
+    staging: int
+    """A sweep's coefficients in double precision."""
+    coefficients: int
+    partial_sums: int
+    """The kernels' accumulators, emptied into `sums` after each tile so that rounding errors stay small."""
+    sums: int
+    matrices: int
+    state_tile: int
+    cotangent_tile: int
+    state: int
+    cotangent: int
+    spare: int
+    parameters: int
+    """For each parameter, its position in `values` and its row stride."""
+    values: int
+    gradient: int
+    initial_state: int
+    initial_gradient: int
+
+
+STATUS, ARRIVALS, GENERATION, SIGNALS_SIZE = 0, 16, 32, 48
+"""Positions in `signals`, on separate cache lines."""
+RUNNING, INTERRUPTED, NOT_FINITE = range(3)
+
+
+class Instruction(NamedTuple):
+    opcode: int
+    subject: int = 0
+    """The array to clear, the sweep to run, the routine to call or the counter of a loop."""
+    value: int = 0
+    """The first amplitude after clearing, the routine's record, or the counter's first or last value."""
+    step: int = 0
+    """The request to the routine, or what the counter moves by."""
+    jump: int = 0
+
+
+END, CLEAR, RUN_SWEEP, CALL, ENTER_LOOP, REPEAT_LOOP = range(6)
+
+
+class SweepRecord(NamedTuple):
+    nodes: int
+    node_count: int
+    bindings: int
+    binding_count: int
+    calls: int
+    call_count: int
+    tiles: int
+    extents: int
+    """The extent of each axis that numbers the tiles."""
+    coefficient_count: int
+    sum_count: int
+    undo: int
+    seeds: int
+    result: int
+    """A readout's result array. Its input array, the next one, holds the cotangent of the result."""
+
+
+class NodeRecord(NamedTuple):
+    """One step of evaluating a sweep's expressions. Operands are the numbers of earlier nodes."""
+
+    operator: int
+    first: int
+    second: int
+    third: int
+    trained: int
+
+
+OPERATORS = (
+    *("entry", "constant", "counter", "lookup", "add", "multiply", "divide", "power"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt"),
+)
+(ENTRY, CONSTANT, COUNTER, LOOKUP, ADD, MULTIPLY, DIVIDE, POWER) = range(8)
+(SIN, COS, TAN, ARCSIN, ARCCOS, ARCTAN, EXP, LOG, SQRT) = range(8, len(OPERATORS))
+
+
+class Binding(NamedTuple):
+    """How to fill one step's coefficients, and how to read its accumulators (-1 if it has none)."""
+
+    kind: int
+    first_table: int = 0
+    second_table: int = 0
+    sums: int = -1
+    rows: int = 1
+    width: int = 1
+    detail: int = 0
+    """A list of `TermRecord`, a `MatrixRecord`, or a position in `reals`."""
+    length: int = 0
+    option: int = 0
+    """How many times an expectation value counts its sums, or whether a rescale has to happen."""
+
+
+TANGENTS, ROTATIONS, WEIGHTS, DIAGONAL, MATRIX, FACTOR, RESCALE = range(7)
+
+
+class TermRecord(NamedTuple):
+    node: int
+    sign: int
+    row: int
+    lanes: int
+    """The position in `reals` of the word's sign in each lane."""
+    output: int
+
+
+class MatrixRecord(NamedTuple):
+    matrix: int
+    size: int
+    row_offsets: int
+    lane_offsets: int
+    shifts: int
+    shift_count: int
+    routine: int = 0
+    """For a block, what builds its matrix and differentiates it."""
+    members: int = 0
+    """Pairs of a matrix and a node. With node -1 it is a factor, and otherwise a rotation's generator."""
+    member_count: int = 0
+
+
+DIFFERENTIATE = 2
+"""A request to a block's routine. 0 asks for its matrix and 1 for the inverse."""
+
+
+class CallRecord(NamedTuple):
+    function: int
+    steps: int
+    addressing: int
+    levels: int
+    columns: int
+    """How each selector changes along each tile axis."""
+    selectors: int
+    state_source: int
+    state_target: int
+    cotangent_source: int
+    cotangent_target: int
+
+
+class ViewRecord(NamedTuple):
+    """Maps the amplitudes of a state to the entries of an outside array, many to one for a marginal.
+
+    The state is cut into chunks. Amplitude i of a chunk belongs to entry key + offsets[i], and `chunks` lists
+    those that share a key together.
+    """
+
+    state: int
+    array: int
+    chunk_size: int
+    offsets: int
+    keys: int
+    key_count: int
+    chunks: int
+    chunks_per_key: int
+
+
+LOAD, STORE, ACCUMULATE = range(3)
+"""What a transfer through a view does to the state."""
+
+
+class SampleRecord(NamedTuple):
+    state: int
+    result: int
+    shots: int
+
+
+CONTEXT, FRAME, ARRAY = _positions(Context), _positions(Frame), _positions(Arrays)
+INSTRUCTION, SWEEP, CALL_RECORD = _positions(Instruction), _positions(SweepRecord), _positions(CallRecord)
+NODE, BINDING, TERM = _positions(NodeRecord), _positions(Binding), _positions(TermRecord)
+MATRIX_RECORD, VIEW, SAMPLE = _positions(MatrixRecord), _positions(ViewRecord), _positions(SampleRecord)
+CONTEXT_SIZE, FRAME_SIZE, INSTRUCTION_SIZE, CALL_SIZE = map(len, (CONTEXT, FRAME, INSTRUCTION, CALL_RECORD))
+NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))
+ARRAY_FIELDS = 3
+LARGEST_BLOCK = 4
+"""The most rows in the matrix of a `Block`."""

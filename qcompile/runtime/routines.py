@@ -1,0 +1,61 @@
+"""Load the numba routines of `runtime.native`, each when a plan first needs it.
+
+Their machine code goes through the same cache as the kernels'. numba's own cache would need numba imported
+in every process, and raises when its files are damaged or it has nowhere to write.
+"""
+
+import ctypes
+import importlib
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from llvmlite import binding
+
+from qcompile.codegen.cache import source_digest
+from qcompile.codegen.cpu.linker import NativeFunction, parse, target_machine
+
+Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+"""Every routine takes a frame, a record and a request. ctypes releases the GIL around the call."""
+
+
+@cache
+def routine(module: str, name: str) -> NativeFunction:
+    package = Path(__file__).parents[1]
+    numba = find_spec("numba")
+    installation = numba.origin and Path(numba.origin).with_name("_version.py").read_text() if numba else ""
+    identity = f"{module}.{name} {source_digest(package / 'runtime')} {source_digest(package / 'codegen')} {installation}"
+    return NativeFunction(name, identity, lambda: _compile(module, name))
+
+
+def _compile(module_name: str, name: str) -> Any:
+    import numba
+
+    from qcompile.runtime.native.primitives import OPTIONS
+
+    source = getattr(importlib.import_module(f"qcompile.runtime.native.{module_name}"), name)
+    pointer = numba.types.CPointer(numba.types.int64)
+    compiled = numba.cfunc(numba.types.void(pointer, pointer, numba.types.int64), **OPTIONS)(source)
+    module = parse(compiled.inspect_llvm())
+    for function in module.functions:
+        if function.name == compiled.native_name:
+            function.name = name
+        elif not function.is_declaration:
+            function.linkage = "internal"
+    for variable in module.global_variables:
+        if not variable.is_declaration:
+            variable.linkage = "internal"
+    # With nothing else exported LLVM can prove that no call fails, and drops numba's error reporting.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(
+        module, binding.create_pass_builder(target_machine(), binding.create_pipeline_tuning_options())
+    )
+    needed = [
+        f.name for f in module.functions if f.is_declaration and f.name.startswith(("numba_", "Py", "NRT_"))
+    ]
+    assert not needed, f"the routine {name} depends on {needed}"
+    return module

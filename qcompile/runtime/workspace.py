@@ -1,0 +1,122 @@
+"""The buffers of one call, and the entry into native code."""
+
+import ctypes
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from qcompile.runtime.native import records
+from qcompile.runtime.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, Context
+from qcompile.runtime.plan import Plan, result_array
+from qcompile.runtime.routines import Routine
+from qcompile.runtime.threads import run_together
+
+_PAGE, _LINE_PAIR = 4096, 128
+_LONG_WORK = 3e7
+"""Roughly a twentieth of a second."""
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def aligned(count: int, dtype: DTypeLike, *, page_offset: int = 0) -> NDArray[Any]:
+    """An uninitialised array that starts at a given offset within a page."""
+    size = count * np.dtype(dtype).itemsize
+    alignment = _PAGE if size > _PAGE else _LINE_PAIR
+    block = np.empty(size + alignment, np.uint8)
+    start = (page_offset - address_of(block)) % alignment
+    return block[start : start + size].view(dtype)
+
+
+@cache
+def _relax_address() -> int:
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _rounded(size: int) -> int:
+    return -(-size // _LINE_PAIR) * _LINE_PAIR
+
+
+def workspace_bytes(plan: Plan, threads: int, team: int) -> int:
+    scratch = sum(_rounded(size) for size in plan.scratch.values())
+    return threads * scratch + threads // team * len(plan.states) * plan.state_bytes
+
+
+class Workspace:
+    """Scratch and states for `threads` threads, of which `team` share each state. One call uses it at a time."""
+
+    def __init__(self, plan: Plan, threads: int, team: int) -> None:
+        self.plan, self.threads, self.team = plan, threads, team
+        self.size = workspace_bytes(plan, threads, team)
+        arrays = result_array(len(plan.module.readouts))
+        header = Context(
+            code=address_of(plan.code),
+            reals=address_of(plan.reals),
+            width=plan.geometry.width,
+            real_bytes=plan.real_bytes,
+            amplitudes=plan.geometry.amplitudes,
+            relax=_relax_address(),
+            arrays=arrays,
+            rows=0,
+            threads=threads,
+            team=team,
+            first_entry=-1,
+            second_entry=-1,
+        )
+        self._context = (ctypes.c_int64 * (CONTEXT_SIZE + ARRAY_FIELDS * arrays))(*header)
+        self._driver = Routine(plan.driver.address)
+        self._attached: dict[int, NDArray[Any]] = {}
+        self._signals = aligned(records.SIGNALS_SIZE, np.int64)
+        self._signals.fill(0)
+        self.attach(ARRAY.signals, self._signals)
+        sizes = dict.fromkeys(plan.states, plan.state_bytes) | dict(plan.scratch)
+        for array, size in sizes.items():
+            copies = threads // team if array in plan.states else threads
+            # Half a page apart, a store to the state is never mistaken for one to the cotangent.
+            offset = _PAGE // 2 if array in (ARRAY.cotangent, ARRAY.cotangent_tile) else 0
+            block = aligned(copies * _rounded(size), np.uint8, page_offset=offset)
+            if array == ARRAY.partial_sums:
+                block.fill(0)
+            self.attach(array, block, thread_stride=_rounded(size) if copies > 1 else 0)
+            if plan.real_bytes == 8 and array in (ARRAY.staging, ARRAY.sums):
+                twin = ARRAY.coefficients if array == ARRAY.staging else ARRAY.partial_sums
+                self.attach(twin, block, thread_stride=_rounded(size))
+        self._own = self._attached.copy()
+
+    def attach(self, array: int, data: NDArray[Any], row_stride: int = 0, thread_stride: int = 0) -> None:
+        """Lend an array to native code until `release`. Strides are in bytes."""
+        self._attached[array] = data
+        position = CONTEXT_SIZE + ARRAY_FIELDS * array
+        self._context[position : position + ARRAY_FIELDS] = [address_of(data), row_stride, thread_stride]
+
+    def release(self) -> None:
+        self._attached = self._own.copy()
+
+    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> bool:
+        """Run instruction lists on each row, and tell whether every angle was finite.
+
+        After a failure or an interruption the workspace must not be used again.
+        """
+        context = self._context
+        context[CONTEXT.rows] = rows
+        context[CONTEXT.first_entry], context[CONTEXT.second_entry] = first_entry, second_entry
+        long = rows * self.plan.work > _LONG_WORK * self.threads
+        if self.threads == 1 and not long:
+            self._driver(context, None, 0)
+        else:
+            run_together(self._work, self.threads, self._stop, long=long)
+        return bool(self._signals[records.STATUS] == records.RUNNING)
+
+    def _work(self, thread: int) -> None:
+        self._driver(self._context, None, thread)
+
+    def _stop(self) -> None:
+        self._signals[records.STATUS] = records.INTERRUPTED
