@@ -49,7 +49,8 @@ def _terms(source: Source, start: int) -> Iterator[tuple[str, complex]]:
         # On one line, `[X0] [Z1]` could as well be a product.
         if position > start and not term["sign"] and "\n" not in source.text[position : term.start("sign")]:
             raise source.error("expected '+' or '-' between two terms", term.start("sign"))
-        yield _label(source, term), _coefficient(source, term)
+        coefficient = _coefficient(source, term)
+        yield _label(source, term), coefficient
         position = term.end()
 
 

@@ -1,0 +1,55 @@
+"""Time a circuit with fusion on and off, and compare the two results."""
+
+import argparse
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import qcompile as qx
+from qcompile.cli import job
+from qcompile.cli.table import table
+from qcompile.stats import Stats
+
+_MAX_RUNS = 100
+_ENOUGH_SECONDS = 1.0
+
+
+class _Measurement(NamedTuple):
+    result: Any
+    stats: Stats
+    seconds: float
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    job.add_arguments(parser)
+
+
+def execute(arguments: argparse.Namespace) -> str:
+    loaded = job.Job.load(arguments)
+    modes = {"fused": True, "unfused": False} if arguments.fusion else {"unfused": False}
+    runs = [_measure(loaded.compile(fusion=fusion)) for fusion in modes.values()]
+    counts = ("gates", "operations", "sweeps", "kernels")
+    text = table(
+        [
+            ("", *modes),
+            *((name, *(getattr(run.stats, name) for run in runs)) for name in counts),
+            ("compile (ms)", *(f"{run.stats.compile_seconds * 1e3:.1f}" for run in runs)),
+            ("run (ms)", *(f"{run.seconds * 1e3:.3f}" for run in runs)),
+        ]
+    )
+    if arguments.fusion:
+        fused, unfused = runs
+        text += f"\n\nspeed-up from fusion: {unfused.seconds / fused.seconds:.2f}x"
+        text += f"\nlargest difference: {np.max(np.abs(fused.result - unfused.result)):.1e}"
+    return text
+
+
+def _measure(program: qx.Program) -> _Measurement:
+    result = program()  # this call builds the kernels, so it is not timed
+    times: list[float] = []
+    while len(times) < _MAX_RUNS and sum(times) < _ENOUGH_SECONDS:
+        start = perf_counter()
+        program()
+        times.append(perf_counter() - start)
+    return _Measurement(result, program.stats, min(times))

@@ -1,0 +1,210 @@
+import json
+import math
+import os
+import subprocess
+import sys
+
+import pytest
+
+from qcompile import ir
+from qcompile.cli import main
+
+FILES = {
+    "tilt.qasm": "qreg q[3];\nry(0.3) q[0];\ncx q[0],q[1];\nry(2*0.4) q[2];\n",
+    "measured.qasm": "qreg q[3]; creg c[2]; x q[0]; h q[1]; measure q[0] -> c[1]; measure q[2] -> c[0];",
+    "flat.qasm": "qreg q[6]; h q;",
+    "wide.qasm": "qreg q[60]; h q;",
+    "broken.qasm": "qreg q[2];\ncx q[0],q[2];\n",
+    "energy.data": "2 [] +\n1 [Z1] +\n0.5 [X2]\n",
+    "complex.data": "1j [Z0]",
+    "far.data": "1 [Z7]",
+}
+ENERGY = 2 + math.cos(0.3) + 0.5 * math.sin(0.8)
+GRADIENT = [-math.sin(0.3), 0.5 * math.cos(0.8)]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def qcompile(capsys):
+    def succeed(line, *paths):
+        status = main([*line.split(), *map(str, paths)])
+        output, errors = capsys.readouterr()
+        assert (status, errors) == (0, "")
+        return json.loads(output) if "--json" in line else output
+
+    return succeed
+
+
+def rows(text):
+    return [line.split() for line in text.splitlines()]
+
+
+def test_the_h4_energy(qcompile, corpus):
+    folder = corpus / "tangelo"
+    output = qcompile("run", folder / "H4_UCCSD.qasm", "--observable", folder / "mol_H4_qubitham.data")
+    assert output == "-1.97783736\n"
+
+
+@pytest.mark.parametrize("options", ["", "--no-fusion", "--threads 1", "--device cpu"])
+def test_json_has_full_precision(qcompile, options):
+    result = qcompile(f"run tilt.qasm --observable energy.data --json {options}")
+    assert result == {"expval": pytest.approx(ENERGY, abs=1e-13)}
+
+
+def test_dtype_sets_the_precision(qcompile):
+    result = qcompile("run tilt.qasm --observable energy.data --json --dtype complex64")
+    assert 1e-13 < abs(result["expval"] - ENERGY) < 5e-5
+
+
+def test_gradients_follow_the_file_order(qcompile):
+    assert qcompile("run tilt.qasm --observable energy.data --grad --json") == {
+        "expval": pytest.approx(ENERGY, abs=1e-10),
+        "gradient": pytest.approx(GRADIENT, abs=1e-10),
+        "angles": [{"gate": "ry", "line": 2, "value": 0.3}, {"gate": "ry", "line": 4, "value": 0.8}],
+    }
+    assert rows(qcompile("run tilt.qasm --observable energy.data --grad")) == [
+        [f"{ENERGY:.8f}"],
+        [],
+        ["gate", "line", "angle", "gradient"],
+        ["ry", "2", "0.30000000", f"{GRADIENT[0]:.8f}"],
+        ["ry", "4", "0.80000000", f"{GRADIENT[1]:.8f}"],
+    ]
+
+
+def test_param_moves_the_point_of_the_gradient(qcompile):
+    result = qcompile("run tilt.qasm --observable energy.data --grad --json --param angles=-1,0")
+    assert result["gradient"] == pytest.approx([math.sin(1), 0.5], abs=1e-10)
+    assert [angle["value"] for angle in result["angles"]] == [-1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["complex128", "complex64"])
+def test_possible_outcomes_are_listed_likeliest_first(qcompile, dtype):
+    a, b = math.sin(0.15) ** 2, math.sin(0.4) ** 2
+    expected = {"000": (1 - a) * (1 - b), "001": (1 - a) * b, "110": a * (1 - b), "111": a * b}
+    result = qcompile(f"run tilt.qasm --json --dtype {dtype}")["probabilities"]
+    assert list(result) == list(expected)
+    assert result == pytest.approx(expected, abs=1e-10 if dtype == "complex128" else 5e-5)
+
+
+def test_outcomes_are_over_the_measured_bits(qcompile):
+    assert rows(qcompile("run measured.qasm")) == [["outcome", "probability"], ["01", "1.00000000"]]
+    assert rows(qcompile("run measured.qasm --shots 7")) == [["outcome", "count"], ["01", "7"]]
+
+
+def test_a_long_list_of_outcomes_says_what_it_leaves_out(qcompile):
+    _, *listed, last = rows(qcompile("run flat.qasm"))
+    assert [probability for _, probability in listed] == ["0.01562500"] * 32
+    assert last == ["others", "0.50000000"]
+
+
+def test_a_seed_repeats_the_counts(qcompile):
+    first, again, other = (qcompile(f"run flat.qasm --shots 500 --seed {seed} --json") for seed in (0, 0, 1))
+    assert first == again != other
+    assert sum(first["counts"].values()) == 500
+
+
+def test_each_stage_dumps_ir_that_parses(qcompile):
+    options = [f"--stage {stage}" for stage in ("lowered", "scheduled")] + ["--stage scheduled --adjoint"]
+    texts = [qcompile(f"dump tilt.qasm --observable energy.data {option}") for option in options]
+    assert [ir.parse(text).adjoint for text in texts] == [False, False, True]
+    assert ["sweep" in text for text in texts] == [False, True, True]
+    assert qcompile("dump tilt.qasm") == qcompile("dump tilt.qasm --stage optimized")
+
+
+def test_generated_code_is_dumped(qcompile):
+    line = "dump tilt.qasm --observable energy.data --stage llvm"
+    forward, backward = qcompile(line), qcompile(f"{line} --adjoint")
+    assert "define" in forward and "define" in backward
+    assert forward != backward
+    assert "ret" in qcompile("dump tilt.qasm --stage asm")
+
+
+@pytest.mark.parametrize("options", ["", "--observable energy.data"])
+def test_bench_compares_fusion_on_and_off(qcompile, options):
+    header, *lines = rows(qcompile(f"bench tilt.qasm {options}"))
+    table = {line[0]: line[1:] for line in lines if line}
+    assert header == ["fused", "unfused"]
+    assert table["gates"] == ["3", "3"]
+    assert int(table["sweeps"][0]) < int(table["sweeps"][1])
+    assert float(table["largest"][-1]) < 1e-10
+
+
+def test_bench_without_fusion_has_one_column(qcompile):
+    assert rows(qcompile("bench tilt.qasm --no-fusion"))[:2] == [["unfused"], ["gates", "3"]]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("", "required"),
+        ("walk tilt.qasm", "invalid choice: 'walk'"),
+        ("run", "FILE"),
+        ("run tilt.qasm --obs energy.data", "unrecognized arguments"),
+        ("run absent.qasm", "absent.qasm: cannot be read"),
+        ("dump broken.qasm", "broken.qasm: line 2, column 11: index 2"),
+        ("bench energy.data", "energy.data: line 1, column 1"),
+        ("run tilt.qasm --observable tilt.qasm", "tilt.qasm: line 1, column 1"),
+        ("run tilt.qasm --observable complex.data", "not Hermitian"),
+        ("run tilt.qasm --observable far.data", "wire 7"),
+        ("run tilt.qasm --grad", "--grad needs --observable"),
+        ("run flat.qasm --grad --observable energy.data", "no top-level gate has an angle"),
+        ("run tilt.qasm --shots 5 --observable energy.data", "--shots cannot be used with --observable"),
+        ("run tilt.qasm --shots 0", "from 1 up"),
+        ("run tilt.qasm --shots 1e3", "from 1 up"),
+        ("run tilt.qasm --shots 1000000000000000000000000", "memory"),
+        ("run tilt.qasm --seed -1", "from 0 up"),
+        ("run tilt.qasm --threads 0", "from 1 up"),
+        ("run tilt.qasm --dtype float32", "invalid choice"),
+        ("run tilt.qasm --device abacus", "abacus"),
+        ("run tilt.qasm --param theta", "expected NAME=NUMBER"),
+        ("run tilt.qasm --param theta=1", "theta"),
+        ("run tilt.qasm --param a=1 --param a=2", "twice"),
+        ("run tilt.qasm --observable energy.data --grad --param angles=1,2,3", "shape"),
+        ("run tilt.qasm --observable energy.data --grad --param angles=1,nan", "finite"),
+        ("run wide.qasm", "memory"),
+        ("dump tilt.qasm --adjoint", "--adjoint needs --observable"),
+        ("dump tilt.qasm --stage ptx", "ptx"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(capsys, line, reason):
+    assert main(line.split()) == 2
+    output, errors = capsys.readouterr()
+    assert output == ""
+    (message,) = errors.splitlines()
+    assert message.startswith("qcompile: error: ")
+    assert reason in message
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "qcompile", "run", "--help"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip().partition(".")[0] for line in process.stderr.splitlines()}
+    assert "--observable" in process.stdout
+    assert "qcompile" in loaded
+    assert not loaded & {"numba", "llvmlite", "scipy", "networkx"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows reports a closed pipe differently")
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "qcompile", "dump", "tilt.qasm"]
+    process = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (process.returncode, process.stderr) == (141, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk_is_reported():
+    command = [sys.executable, "-m", "qcompile", "dump", "tilt.qasm"]
+    with open("/dev/full", "w") as full:
+        process = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    (message,) = process.stderr.splitlines()
+    assert message.startswith("qcompile: error: cannot write the output")
+    assert process.returncode == 1
