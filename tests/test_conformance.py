@@ -77,10 +77,19 @@ def test_each_pass_is_a_function_that_keeps_the_meaning(name):
     assert_close(ir.interpret(result, {"w": case.values}), case.state())
 
 
+@pytest.mark.parametrize("tile", [8, 4096])
+@pytest.mark.parametrize("seed", range(2))
+def test_flips_and_swaps_folded_into_addresses(machine, seed, tile):
+    machine(128, tile=tile, run=1)
+    names = ("cx", "cx", "cx", "x", "swap", "ry", "rz", "rxx")
+    program = check(350 + seed, 8, 70, names, disable=["relabel_swaps"])
+    assert "\n  permute" in program.ir("scheduled")
+
+
 def test_past_the_kernel_cap_operations_run_one_to_a_kernel(machine):
     machine(kernel_count=1, tile=16)
     scheduled = ir.parse(check(400, 8, 40).ir("scheduled"))
-    kernels = [kernel for sweep in scheduled.body for kernel in sweep.body]
+    kernels = [kernel for sweep in scheduled.body for kernel in sweep.body if hasattr(kernel, "body")]
     assert sum(len(kernel.body) > 1 for kernel in kernels) == 1
 
 

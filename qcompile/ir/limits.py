@@ -15,6 +15,9 @@ class Limits:
     """The same for each of the state and the cotangent, where a kernel holds both."""
     tile: int = 2048
     """Vectors in a tile."""
+    workers: int = 1
+    """Tiles shrink until there are so many, but not below `shared_tile` vectors."""
+    shared_tile: int = 256
     run: int = 2
     """Consecutive vectors that a tile takes from memory together."""
     kernel_operations: int = 8

@@ -36,6 +36,8 @@ class Kernel:
 class Sweep:
     """One pass over the state, tile by tile. Its body is operations, or kernels once those are scheduled.
 
+    A flip or a swap that stays outside the kernels takes no arithmetic: it changes their addresses.
+
     `tile` is the directions that a tile spans, beside the lane wires. `zero` masks wires outside the tile
     that nothing has moved since a zero start: tiles that have one of them raised are empty, and skipped.
     """

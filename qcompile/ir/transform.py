@@ -46,20 +46,29 @@ def weights(operation: Operation) -> list[Scalar]:
     return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
 
 
-def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
-    """Rewrite each unbroken run of operations, at any depth of loops and sweeps."""
-    result: list[Node] = []
+def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | Kernel]:
+    """The containers of a body, and the unbroken runs of operations between them."""
     run: list[Operation] = []
     for node in body:
         if isinstance(node, Loop | Sweep | Kernel):
-            result.extend(rewrite(run) if run else ())
+            yield from (run, node) if run else (node,)
             run = []
-            result.append(
-                node if isinstance(node, Kernel) else replace(node, body=map_runs(node.body, rewrite))
-            )
         else:
             run.append(node)
-    result.extend(rewrite(run) if run else ())
+    if run:
+        yield run
+
+
+def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
+    """Rewrite each unbroken run of operations, at any depth of loops and sweeps."""
+    result: list[Node] = []
+    for segment in segments(body):
+        if isinstance(segment, list):
+            result += rewrite(segment)
+        elif isinstance(segment, Kernel):
+            result.append(segment)
+        else:
+            result.append(replace(segment, body=map_runs(segment.body, rewrite)))
     return tuple(result)
 
 

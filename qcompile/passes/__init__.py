@@ -2,9 +2,10 @@
 
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.dense import fuse_dense
+from qcompile.passes.growth import skip_zero_tiles
 from qcompile.passes.kernels import schedule_kernels
 from qcompile.passes.swaps import relabel_swaps
-from qcompile.passes.sweeps import schedule_sweeps, skip_zero_tiles
+from qcompile.passes.sweeps import schedule_sweeps
 from qcompile.passes.tables import merge_diagonals
 
 __all__ = [

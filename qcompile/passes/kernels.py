@@ -37,14 +37,50 @@ def _control_wires(body: Iterable[Operation]) -> int:
     return mask_of(wire for operation in body for wire, _ in operation.controls)
 
 
+def _is_linear(operation: Operation, geometry: Geometry) -> bool:
+    """Whether it is an X, a CX or a swap of outer qubits, which maps indices linearly and so can be folded."""
+    if not isinstance(operation, Permutation):
+        return False
+    wires = operation.moves | operation.reads
+    if wires & geometry.lane_mask or any(geometry.dims[wire] != 2 for wire in wires_of(wires)):
+        return False
+    return (operation.images, len(operation.controls)) in (((1, 0), 0), ((1, 0), 1), ((0, 2, 1, 3), 0))
+
+
+class _Addresses(Room):
+    """Takes the permutations that can be folded into the addresses between two kernels."""
+
+    def admit(self, operation: Operation) -> bool:
+        if linear := _is_linear(operation, self.geometry):
+            self.taken.append(operation)
+        return linear
+
+
+class _ArithmeticRegisters(_Registers):
+    def admit(self, operation: Operation) -> bool:
+        return not _is_linear(operation, self.geometry) and super().admit(operation)
+
+
 def _group(
-    body: Iterable[Node], tile: tuple[int, ...], geometry: Geometry, vectors: int, length: int
-) -> list[Kernel]:
-    kernels = []
+    body: Iterable[Node],
+    tile: tuple[int, ...],
+    geometry: Geometry,
+    vectors: int,
+    length: int,
+    fold: bool = False,
+) -> list[Node]:
+    nodes: list[Node] = []
     pending = deque(operations(body))
+    singles = [direction for direction in tile if not direction & (direction - 1)]
+    singles.sort(key=lambda direction: geometry.strides[first_wire(direction)])
     while pending:
-        room = _Registers(geometry, vectors, length)
+        if fold:
+            fill(addresses := _Addresses(geometry, 0, len(pending)), pending, _LOOKAHEAD)
+            nodes += addresses.taken
+        room = (_ArithmeticRegisters if fold else _Registers)(geometry, vectors, length)
         fill(room, pending, _LOOKAHEAD)
+        if not room.taken:
+            continue
         if not room.is_looped(room.taken[0]):
             # A few more vectors an iteration spread the loop's overhead. Wires that the operations
             # ignore leave the kernel's code the same wherever it is used.
@@ -53,13 +89,17 @@ def _group(
                 for operation in room.taken
                 if isinstance(operation, Rotation | Observe) and len(operation.terms) == 1
             )
-            idle = [
-                direction for direction in tile if not (direction & noticed or direction & (direction - 1))
-            ]
-            idle.sort(key=lambda direction: geometry.strides[first_wire(direction)])
-            room.pad(idle, vectors // 2)
-        kernels.append(Kernel(tuple(room.span.basis), tuple(room.taken)))
-    return kernels
+            room.pad((direction for direction in singles if not direction & noticed), vectors // 2)
+        nodes.append(Kernel(tuple(room.span.basis), tuple(room.taken)))
+    return nodes
+
+
+def _cost(nodes: list[Node]) -> float:
+    """Loading and storing a tile takes as long as about four light operations."""
+    kernels = [node for node in nodes if isinstance(node, Kernel)]
+    if len(kernels) < 2 and len(kernels) < len(nodes):
+        return math.inf  # folding needs one kernel to fill the tile buffer and another to empty it
+    return sum(4 + len(kernel.body) for kernel in kernels)
 
 
 def _register_vectors(module: Module, limits: Limits) -> int:
@@ -72,7 +112,12 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
     length = limits.kernel_operations if fuse else 1
 
     def schedule(sweep: Sweep) -> Sweep:
-        return replace(sweep, body=tuple(_group(sweep.body, sweep.tile, geometry, vectors, length)))
+        may_fold = fuse and any(_is_linear(operation, geometry) for operation in operations(sweep.body))
+        options = [
+            _group(sweep.body, sweep.tile, geometry, vectors, length, fold)
+            for fold in sorted({False, may_fold})
+        ]
+        return replace(sweep, body=tuple(min(options, key=_cost)))
 
     return map_bodies(module, lambda body: map_sweeps(body, schedule))
 

@@ -6,10 +6,11 @@ from qcompile.ir.limits import Limits
 from qcompile.ir.module import Kernel, Module
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.dense import fuse_dense
+from qcompile.passes.growth import skip_zero_tiles
 from qcompile.passes.kernels import limit_kernels, schedule_kernels
 from qcompile.passes.layout import choose_layout
 from qcompile.passes.swaps import relabel_swaps
-from qcompile.passes.sweeps import schedule_sweeps, skip_zero_tiles
+from qcompile.passes.sweeps import schedule_sweeps
 from qcompile.passes.tables import merge_diagonals, split_observables
 
 OPTIONAL_PASSES = (
@@ -33,14 +34,15 @@ def optimize(module: Module, limits: Limits, disabled: Collection[str], *, gradi
         module = relabel_swaps(module)
     if "cancel_and_merge" not in disabled:
         module = cancel_and_merge(module)
-    module = choose_layout(module, limits)
+    grow = "skip_zero_tiles" not in disabled
+    module = choose_layout(module, limits, grow=grow)
     if "fuse_dense" not in disabled:
         module = fuse_dense(module, gradient=gradient)
     module = split_observables(module)
-    module = schedule_sweeps(module, limits, fuse="schedule_sweeps" not in disabled)
+    module = schedule_sweeps(module, limits, fuse="schedule_sweeps" not in disabled, grow=grow)
     if "merge_diagonals" not in disabled:
         module = merge_diagonals(module)
-    if "skip_zero_tiles" not in disabled:
+    if grow:
         module = skip_zero_tiles(module)
     return module
 

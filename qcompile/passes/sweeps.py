@@ -1,15 +1,17 @@
 """Group operations into sweeps, each of which brings the state through the cache once."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.masks import Span, mask_of, union
-from qcompile.ir.module import Loop, Module, Node, Sweep
+from qcompile.ir.masks import mask_of, union
+from qcompile.ir.module import Module, Node, Sweep
 from qcompile.ir.operations import Operation
-from qcompile.ir.transform import map_runs, operations
+from qcompile.ir.transform import map_runs, operations, segments
 from qcompile.passes.grouping import Room, fill
+from qcompile.passes.growth import growth_stages
 
 _LOOKAHEAD = 1024
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
@@ -17,49 +19,47 @@ _LOOKAHEAD = 1024
 _LENGTH, _ONE_TILE_LENGTH = 1024, 256
 
 
-def schedule_sweeps(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: bool = True) -> Module:
-    """Reorder the operations into few sweeps. Without `fuse`, each gate is a sweep, in the given order."""
+def schedule_sweeps(
+    module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: bool = True, grow: bool = True
+) -> Module:
+    """Reorder the operations into few sweeps. Without `fuse`, each gate is a sweep, in the given order.
+
+    With `grow` and a zero start, the order also keeps the state small for as long as it can.
+    """
     geometry = Geometry(module)
-    ascending = [1 << wire for wire in geometry.outer_wires]
-    length = _LENGTH if geometry.vectors > limits.tile else _ONE_TILE_LENGTH
+    sleeping = mask_of(geometry.outer_wires) if grow and module.start == "zero" else 0
 
-    def schedule(run: list[Operation], length: int) -> list[Sweep]:
-        sweeps = []
-        pending = deque(run)
-        while pending:
-            room = Room(geometry, limits.tile, length)
-            room.pad(ascending, limits.run)
-            fill(room, pending, _LOOKAHEAD)
-            room.pad(ascending, limits.tile)
-            sweeps.append(Sweep(room.span.reduced(), tuple(room.taken)))
-        return sweeps
+    def schedule(run: list[Operation]) -> list[Sweep]:
+        return _sweeps(run, sleeping, geometry, limits, fuse)
 
-    body = map_runs(module.body, lambda run: schedule(run, length if fuse else 1))
+    body: list[Node] = []
+    for segment in segments(module.body):
+        stages: Sequence[Sequence[Node]] = [segment if isinstance(segment, list) else [segment]]
+        if isinstance(segment, list) and fuse and sleeping:
+            stages = growth_stages(segment, sleeping, geometry)
+        for stage in stages:
+            sleeping &= ~union(operation.moves for operation in operations(stage))
+            body += map_runs(stage, schedule)
     readouts = tuple(
-        replace(readout, body=map_runs(readout.body, lambda run: schedule(run, length)))
+        replace(readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, True)))
         for readout in module.readouts
     )
-    return replace(module, body=body, readouts=readouts)
+    return replace(module, body=tuple(body), readouts=readouts)
 
 
-def skip_zero_tiles(module: Module) -> Module:
-    """Mark the wires that are still at level 0 in each sweep, so that the state grows as gates reach it.
-
-    The marks hold for the backward pass too: a cotangent matters only where the state can be non-zero.
-    """
-    if module.start != "zero":
-        return module
-    untouched = mask_of(Geometry(module).outer_wires)
-
-    def mark(node: Node) -> Node:
-        if isinstance(node, Loop):
-            return replace(node, body=tuple(map(mark, node.body)))
-        assert isinstance(node, Sweep)
-        return replace(node, zero=untouched & ~Span(node.tile).pivots)
-
-    body = []
-    for node in module.body:
-        if untouched:
-            untouched &= ~union(operation.moves for operation in operations([node]))
-        body.append(mark(node) if untouched else node)
-    return replace(module, body=tuple(body))
+def _sweeps(
+    run: list[Operation], sleeping: int, geometry: Geometry, limits: Limits, fuse: bool
+) -> list[Sweep]:
+    ascending = [1 << wire for wire in geometry.outer_wires if not sleeping >> wire & 1]
+    vectors = geometry.size(ascending)
+    tile = min(limits.tile, max(vectors // limits.workers, limits.shared_tile))
+    length = 1 if not fuse else _LENGTH if vectors > tile else _ONE_TILE_LENGTH
+    sweeps = []
+    pending = deque(run)
+    while pending:
+        room = Room(geometry, tile, length)
+        room.pad(ascending, limits.run)
+        fill(room, pending, _LOOKAHEAD)
+        room.pad(ascending, tile)
+        sweeps.append(Sweep(room.span.reduced(), tuple(room.taken)))
+    return sweeps

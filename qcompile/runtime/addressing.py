@@ -1,12 +1,14 @@
 """Work out how a kernel's selectors change along its axes. `codegen.cpu.calling` has the format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from qcompile.codegen.cpu.calling import Addressing
 from qcompile.codegen.placement import Selector
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.masks import Span, first_wire
+from qcompile.ir.masks import Span, first_wire, parity
+from qcompile.ir.module import Kernel, Sweep
+from qcompile.ir.operations import Permutation
 from qcompile.runtime.pools import Pools
 
 
@@ -16,6 +18,14 @@ class KernelAddressing(NamedTuple):
     addressing: int
     levels: int
     columns: int
+
+
+class Stop(NamedTuple):
+    kernel: Kernel
+    source: Selector
+    buffered_source: bool
+    target: Selector
+    buffered_target: bool
 
 
 class Tiling:
@@ -47,8 +57,46 @@ class Tiling:
             )
             for wires in (geometry.outer_wires, pivots)
         )
+        self._one = 1 << len(geometry.dims)
+        """A wire that is always at level 1, so that a selector can have a constant part."""
         self._values: dict[Selector, dict[int, int]] = {}
         self._encoded: dict[tuple[tuple[int, ...], tuple[Selector, ...]], KernelAddressing] = {}
+
+    def route(self, sweep: Sweep) -> list[Stop]:
+        """Where each kernel of a sweep loads and stores.
+
+        The pieces of a scattered tile compete for the same cache sets, so the first kernel stores it to a
+        buffer and the last one loads it from there. That also lets the permutations between the kernels be
+        done by renaming addresses.
+        """
+        kernels = [node for node in sweep.body if isinstance(node, Kernel)]
+        gaps: list[list[Permutation]] = [[]]
+        for node in sweep.body:
+            if isinstance(node, Permutation):
+                gaps[-1].append(node)
+            else:
+                gaps.append([])
+        if not any(gaps) and (len(kernels) <= 2 or self.is_contiguous):
+            return [Stop(kernel, self.in_state, False, self.in_state, False) for kernel in kernels]
+        stops = [Stop(kernels[0], self._permuted(self.in_state, gaps[0]), False, self.in_buffer, True)]
+        for kernel, gap in zip(kernels[1:], gaps[1:], strict=False):
+            place = self._permuted(stops[-1].target, gap)
+            stops.append(Stop(kernel, place, True, place, True))
+        stops[-1] = stops[-1]._replace(
+            target=self._permuted(self.in_state, gaps[-1][::-1]), buffered_target=False
+        )
+        return stops
+
+    def _permuted(self, selector: Selector, permutations: Iterable[Permutation]) -> Selector:
+        """Where each amplitude is to be found after some flips and swaps, given where it lay before."""
+        for gate in permutations:
+            # A mask that reads any of `tested` an odd number of times gains or loses `change`.
+            tested = change = gate.moves
+            if len(gate.wires) == 1:
+                ((control, level),) = gate.controls or ((0, 0),)
+                change = (1 << control if gate.controls else 0) | (0 if level else self._one)
+            selector = tuple((mask ^ change * parity(mask & tested), weight) for mask, weight in selector)
+        return selector
 
     def encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
         key = slots, selectors
@@ -87,7 +135,9 @@ class Tiling:
             if self._mixed_radix
             else [xor for xor, _ in changes]
         )
-        columns = zip(*(self._along(selector, self._axes) for selector in selectors), strict=True)
+        columns = zip(
+            *(self._along(selector, [self._one, *self._axes]) for selector in selectors), strict=True
+        )
         return KernelAddressing(
             addressing=pools.append([*header, *fields]),
             levels=pools.shared(_raised_axes(extents)) if self._mixed_radix else 0,

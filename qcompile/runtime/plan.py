@@ -12,7 +12,7 @@ from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.shapes import KernelShape
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Loop, Module, Node, Readout, Sweep
 from qcompile.runtime.addressing import Tiling
 from qcompile.runtime.bindings import SweepBindings
 from qcompile.runtime.native import records
@@ -29,6 +29,9 @@ from qcompile.runtime.routines import routine
 
 _CHUNK = 1024
 """Amplitudes in a chunk of a view: enough to hide the loop over chunks, and few enough for the cache."""
+
+
+_PLACES = {False: (ARRAY.state, ARRAY.cotangent), True: (ARRAY.state_tile, ARRAY.cotangent_tile)}
 
 
 def result_array(readout: int) -> int:
@@ -166,23 +169,19 @@ class _Encoder:
                 sweep.tile, sweep.zero, self.geometry, self.vector_bytes, pools
             )
         tiling = self._tilings[sweep.tile, sweep.zero]
-        # The pieces of a scattered tile compete for the same cache sets, so the first kernel stores it to a
-        # buffer and the last one loads it from there.
-        buffered = len(sweep.body) > 2 and not tiling.is_contiguous
-        places = {
-            False: (tiling.in_state, ARRAY.state, ARRAY.cotangent),
-            True: (tiling.in_buffer, ARRAY.state_tile, ARRAY.cotangent_tile),
-        }
+        stops = tiling.route(sweep)
+        buffered = stops[0].buffered_target
         bindings = SweepBindings(pools, self.geometry.width, self._parameter_numbers)
         calls = []
-        for number, kernel in enumerate(sweep.body, 1):
-            assert isinstance(kernel, Kernel)
-            placed, first, last = placer.place(kernel), number == 1, number == len(sweep.body)
+        for stop in stops:
+            kernel, source, target = stop.kernel, stop.source, stop.target
+            placed = placer.place(kernel)
             shape: KernelShape = placed.shape._replace(
-                copies_state=bool(result) and buffered and first, interleaves=interleave and last
+                copies_state=bool(result) and buffered and stop is stops[0],
+                interleaves=interleave and stop is stops[-1],
             )
-            source, state_source, cotangent_source = places[buffered and not first]
-            target, state_target, cotangent_target = places[buffered and not last]
+            state_source, cotangent_source = _PLACES[stop.buffered_source]
+            state_target, cotangent_target = _PLACES[stop.buffered_target]
             selectors = (source, target, *(selector for step in placed.steps for selector in step.selectors))
             calls.append(
                 CallRecord(

@@ -58,10 +58,8 @@ def limits_for(machine: Host, amplitudes: int, real_bytes: int, *, gradient: boo
     """The limits for a state of this size. They ignore `threads`, so that it cannot change a result."""
     width = machine.vector_bytes // real_bytes
     vector_bytes = 2 * machine.vector_bytes
-    state_bytes = 2 * real_bytes * amplitudes
     # The cache holds the tiles, and the lines that they came from and go back to.
     tile_bytes = machine.cache_bytes // (4 if gradient else 2)
-    tile_bytes = min(tile_bytes, max(state_bytes // machine.cores, _SMALLEST_SHARED_TILE_BYTES))
     # Amplitudes take half of the registers; the rest are for coefficients and partial results.
     vectors = machine.vector_registers // 4
     return Limits(
@@ -69,6 +67,8 @@ def limits_for(machine: Host, amplitudes: int, real_bytes: int, *, gradient: boo
         registers=vectors,
         backward_registers=max(vectors // 2, 4),
         tile=tile_bytes // vector_bytes,
+        workers=machine.cores,
+        shared_tile=_SMALLEST_SHARED_TILE_BYTES // vector_bytes,
         run=512 // vector_bytes,
         kernel_count=32 if amplitudes < 1 << 16 else 96,
     )

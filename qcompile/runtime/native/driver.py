@@ -147,9 +147,10 @@ def _run_tile(frame: Pointer, sweep: Pointer, tile: int) -> None:
         record = integers(code, sweep[SWEEP.calls] + number * CALL_SIZE)
         selectors, columns = record[CALL_RECORD.selectors], integers(code, record[CALL_RECORD.columns])
         for selector in range(selectors):
-            starts[selector] = 0
+            starts[selector] = columns[selector]
         rest, axis = tile, 0
         while rest:
+            columns = advance(columns, selectors)
             if extents[axis] == 2:
                 if rest & 1:
                     for selector in range(selectors):
@@ -159,7 +160,7 @@ def _run_tile(frame: Pointer, sweep: Pointer, tile: int) -> None:
                 for selector in range(selectors):
                     starts[selector] += rest % extents[axis] * columns[selector]
                 rest //= extents[axis]
-            columns, axis = advance(columns, selectors), axis + 1
+            axis += 1
         operands = (
             integers(code, record[CALL_RECORD.steps]),
             integers(code, record[CALL_RECORD.addressing]),

@@ -184,7 +184,7 @@ class CallRecord(NamedTuple):
     addressing: int
     levels: int
     columns: int
-    """How each selector changes along each tile axis."""
+    """Each selector's value at the first tile, and then how it changes along each tile axis."""
     selectors: int
     state_source: int
     state_target: int
