@@ -1,0 +1,117 @@
+"""Programs in threads and child processes. Each scenario has a process of its own, so a hang is a failure."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = '''
+import multiprocessing, os, signal, threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import qcompile as qx
+
+
+def build(wires=16, layers=2):
+    """Each wire turns by layers * t in all. The CZ gates undo each other, but only when they run."""
+    circuit = qx.Circuit(wires)
+    t = circuit.parameter("t")
+    for _ in range(layers):
+        for wire in range(wires):
+            circuit.ry(t, wire)
+        for wire in [*range(wires - 1)] * 2:
+            circuit.cz(wire, wire + 1)
+    mean = sum(qx.Z(wire) for wire in range(wires)) * (1 / wires)
+    return qx.compile(circuit, qx.expval(mean), threads=2, disable=["cancel_and_merge", "fuse_dense"])
+
+
+def check(program, t, layers=2):
+    results = [program(t), *program.value_and_grad(t)]
+    expected = [np.cos(layers * t), np.cos(layers * t), -layers * np.sin(layers * t)]
+    np.testing.assert_allclose(results, expected, atol=1e-10, rtol=0)
+    return t
+
+
+def check_inherited(t):
+    return check(program, t)
+
+
+if __name__ == "__main__":
+'''
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_script(body, **environment):
+        script = tmp_path / "scenario.py"
+        script.write_text(PRELUDE + textwrap.indent(textwrap.dedent(body) + "\nprint('finished')", "    "))
+        result = subprocess.run(
+            [sys.executable, script],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert (result.returncode, result.stdout) == (0, "finished\n"), result.stderr
+
+    return run_script
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_after_a_threaded_run(run, method):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this platform cannot {method}")
+    run(f"""
+        program, angles = build(), [0.1, 0.2, 0.3, 0.4]
+        check(program, 0.5)
+        assert threading.active_count() > 1
+        with multiprocessing.get_context("{method}").Pool(2) as pool:
+            assert pool.starmap_async(check, [(program, t) for t in angles]).get(120) == angles
+            if "{method}" == "fork":
+                assert pool.map_async(check_inherited, angles).get(120) == angles
+        check(program, 0.6)
+    """)
+
+
+def test_many_threads_share_a_program_from_its_first_call(run):
+    run("""
+        program, angles = build(), np.linspace(0, 3, 48).tolist()
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(check_inherited, angles)) == angles
+    """)
+
+
+def test_numbas_thread_setting_is_neither_an_obstacle_nor_changed(run):
+    run(
+        """
+        import numba
+
+        before = dict(os.environ)
+        check(build(), 0.5)
+        assert threading.active_count() > 1
+        assert numba.get_num_threads() == 1
+        assert dict(os.environ) == before
+        """,
+        NUMBA_NUM_THREADS="1",
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_during_a_long_run_leaves_the_program_usable(run):
+    run("""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        program = build(wires=20, layers=20)
+        check(program, 0.1, layers=20)
+        for call in (program, program.value_and_grad):
+            try:
+                threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+                while True:
+                    call(0.2)
+            except KeyboardInterrupt:
+                check(program, 0.3, layers=20)
+    """)
