@@ -1,0 +1,29 @@
+"""Ansätze, embeddings and model Hamiltonians.
+
+A circuit template takes the circuit, then its angles as a symbolic or constant array, then `wires`, which
+are all the circuit's by default. It adds gates and returns the circuit. If it is refused, it adds none.
+
+A graph is a networkx graph, or a number n for the open chain of n nodes. Nodes that are exactly 0 to n - 1
+are taken in that order, and any others in the order of `graph.nodes`. Node k in that order is on `wires[k]`.
+"""
+
+from qcompile.templates.chemistry import excitations, uccsd
+from qcompile.templates.embeddings import amplitude_embedding, amplitudes, angle_embedding
+from qcompile.templates.fourier import qft
+from qcompile.templates.hamiltonians import heisenberg, ising, maxcut
+from qcompile.templates.layers import hardware_efficient, qaoa, strongly_entangling
+
+__all__ = [
+    "amplitude_embedding",
+    "amplitudes",
+    "angle_embedding",
+    "excitations",
+    "hardware_efficient",
+    "heisenberg",
+    "ising",
+    "maxcut",
+    "qaoa",
+    "qft",
+    "strongly_entangling",
+    "uccsd",
+]
