@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from itertools import islice
-from typing import Any, NoReturn, Self, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NoReturn, Self, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
 from qcompile import symbolic
 from qcompile.drawing import draw
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates import Instruction, Wires, inverse_of
-from qcompile.ir.expression import Expression, Scalar, entry, rewriter
+from qcompile.gates import Instruction, Wires
+from qcompile.ir.expression import Scalar, pack, scale, unpack
 from qcompile.ir.operations import Constant, Controls
-from qcompile.observables import PauliSum, hermitian_terms, letters_of
-from qcompile.origins import Origin, check_declared
-from qcompile.symbolic import Angle, Symbolic, checked_apply, scalar_of
+from qcompile.observables import PauliSum, as_observable, hermitian_terms, letters_of
+from qcompile.recording import LoopBlock, Recording, check_count, check_operands
+from qcompile.sources import checked_apply
+from qcompile.steps import Repetition, Step, instructions, inverted, moved
+from qcompile.symbolic import Angle, Symbolic, scalar_of
+from qcompile.trotter import check_order, product_formula
 from qcompile.validation import (
     MAX_DIMENSION,
     MAX_WIRES,
@@ -33,6 +36,7 @@ from qcompile.validation import (
 
 ControlWires: TypeAlias = Iterable[int] | Mapping[int, int] | None
 """Qubits that must be 1, or the level that each wire must have."""
+_Rows: TypeAlias = Symbolic | ArrayLike | Sequence[Angle]
 
 
 class Bit:
@@ -61,11 +65,9 @@ class Circuit:
 
     def __init__(self, num_wires: int | None = None, *, dims: Iterable[int] | None = None) -> None:
         self._dims = _check_dims(num_wires, dims)
-        self._parameters: dict[str, tuple[int, ...]] = {}
-        self._instructions: list[Instruction] = []
+        self._recording = Recording()
         self._bits: list[Bit] = []
         self._measured: set[int] = set()
-        self._declared: set[Origin] = set()  # a cache for check_declared
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -79,13 +81,13 @@ class Circuit:
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
         """The shape of each parameter, in order of declaration."""
-        return dict(self._parameters)
+        return dict(self._recording.parameters)
 
     def parameter(self, name: str, shape: int | Iterable[int] = ()) -> Symbolic:
         """Declare an array of real values that is given when the compiled program is called."""
         name = check_name("parameter", name)
         user = f"parameter {name!r}"
-        if name in self._parameters:
+        if name in self._recording.parameters:
             raise InvalidValueError(f"{user} is already declared; reuse the array that was returned then")
         given = (
             check_sequence(user, "the shape", shape) if isinstance(unwrapped(shape), Iterable) else [shape]
@@ -93,8 +95,9 @@ class Circuit:
         lengths = tuple(check_integer(user, "the length of an axis", length) for length in given)
         if any(length < 0 for length in lengths):
             raise InvalidValueError(f"{user}: lengths must not be negative, got the shape {show(lengths)}")
+        self._recording.check_entered(user)
         array = symbolic.parameter(name, lengths)
-        self._parameters[name] = lengths
+        self._recording.parameters[name] = lengths
         return array
 
     def id(self, wire: int, *, controls: ControlWires = None) -> Self:
@@ -305,10 +308,65 @@ class Circuit:
         weight = checked_apply("multiply", coefficient, self._angle(name, angle))
         return self._record(name, (weight,), wires, controls, "".join(letters.values()))
 
+    def evolve(
+        self,
+        hamiltonian: PauliSum,
+        time: Angle,
+        steps: int = 1,
+        order: int = 1,
+        *,
+        controls: ControlWires = None,
+    ) -> Self:
+        """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even."""
+        name = "evolve"
+        hamiltonian = as_observable(name, hamiltonian)
+        self._check_observable(name, hamiltonian)
+        duration = self._angle(name, time, "the time")
+        steps, order = check_count(name, "steps", steps, least=1), check_order(name, order)
+        angles = {
+            letters_of(*masks): checked_apply("multiply", 2.0, checked_apply("multiply", weight, duration))
+            for masks, weight in hermitian_terms(name, hamiltonian).items()
+        }
+        wires = self._free_wires(name, {wire for word in angles for wire, _ in word})
+        self._check_qubits(name, wires)
+        levels = () if controls is None else self._controls(name, controls, wires)
+
+        added: list[Step] = []
+        if () in angles:  # the identity commutes with every term, so it needs no steps
+            added.append(Instruction("gphase", (scale(-0.5, angles.pop(())),), (), levels))
+        terms = [(angle, tuple(dict(word)), "".join(dict(word).values())) for word, angle in angles.items()]
+        body = []
+        for term, share in product_formula(len(terms), order):
+            angle, targets, word = terms[term]
+            body.append(Instruction("pauli_rotation", (scale(share / steps, angle),), targets, levels, word))
+        added += [Repetition(steps, tuple(body))] if body and steps > 1 else body
+        self._recording.extend(name, added)
+        return self
+
+    @overload
+    def scan(self, array: _Rows, /) -> LoopBlock[Symbolic]: ...
+    @overload
+    def scan(self, first: _Rows, second: _Rows, /, *others: _Rows) -> LoopBlock[tuple[Symbolic, ...]]: ...
+    def scan(self, *arrays: _Rows) -> LoopBlock[Any]:
+        """A loop over the first axis of symbolic or constant arrays: `with circuit.scan(theta) as row:`.
+
+        The body is recorded and compiled once. Several arrays give a tuple of rows.
+        """
+        operands = check_operands(arrays)
+        bundle: Callable[[tuple[Symbolic, ...]], Any] = tuple if len(operands) > 1 else itemgetter(0)
+        return LoopBlock(self._recording, "scan", len(operands[0]), operands, bundle)
+
+    def repeat(self, count: int) -> LoopBlock[None]:
+        """A loop that runs its body `count` times: `with circuit.repeat(count):`."""
+        count = check_count("repeat", "the count", count, least=0)
+        return LoopBlock(self._recording, "repeat", count, (), lambda _: None)
+
     def measure(self, wire: int) -> Bit:
         """Measure a wire into a new bit. The wire cannot be used again."""
-        self._record("measure", (), self._free_wires("measure", (wire,)), None)
-        return self._new_bit(self._instructions[-1].wires[0])
+        wires = self._free_wires("measure", (wire,))
+        self._check_measurable("measure")
+        self._record("measure", (), wires, None)
+        return self._new_bit(wires[0])
 
     def append(
         self,
@@ -324,34 +382,20 @@ class Circuit:
         """
         if not isinstance(other, Circuit):
             raise InvalidTypeError(f"append: expected a Circuit, got {show(other)}")
+        other._recording.check_complete("append")
+        if other._bits:
+            self._check_measurable("append")
         places = self._places(other, wires)
         names = _check_renaming(other, rename)
         parameters = self._joined_parameters(other, names, share)
-
-        def renamed(node: Expression) -> Scalar:
-            if node.operator != "entry":
-                return node
-            name, offset = node.payload
-            return entry(names.get(name, name), offset, node.operands[0])
-
-        rewrite = rewriter(renamed)
-        added = [
-            Instruction(
-                name,
-                tuple(map(rewrite, angles)) if names else angles,
-                tuple([places[wire] for wire in targets]),
-                tuple(sorted([(places[wire], level) for wire, level in controls])),
-                data,
-            )
-            for name, angles, targets, controls, data in other._instructions
-        ]
+        added = moved(other._recording.steps, places, names, len(self._recording.open))
         if self._measured:
-            for instruction in added:
+            for instruction, _ in instructions(added):
                 self._free_wires(
                     f"append: {instruction.name}", (*instruction.wires, *dict(instruction.controls))
                 )
-        self._parameters |= parameters
-        self._instructions += added
+        self._recording.extend("append", added)
+        self._recording.parameters |= parameters
         for wire in [places[bit._wire] for bit in other._bits]:
             self._new_bit(wire)
         return self
@@ -362,43 +406,38 @@ class Circuit:
             raise InvalidValueError(
                 f"inverse: wire {self._bits[0]._wire} is measured, which cannot be undone"
             )
-        result = self.copy()
-        result._instructions = [inverse_of(instruction) for instruction in reversed(self._instructions)]
+        result = self._copy("inverse")
+        result._recording.steps = inverted(self._recording.steps)
         return result
 
     def copy(self) -> Circuit:
         """An independent circuit. This one's parameters and bits are valid in it."""
-        result = Circuit(1)
-        result._dims, result._parameters = self._dims, self._parameters.copy()
-        result._instructions, result._bits = self._instructions.copy(), self._bits.copy()
-        result._measured = self._measured.copy()
-        return result
+        return self._copy("copy")
 
     __copy__ = copy
 
+    def _copy(self, user: str) -> Circuit:
+        result = Circuit(1)
+        result._dims, result._recording = self._dims, self._recording.copy(user)
+        result._bits, result._measured = self._bits.copy(), self._measured.copy()
+        return result
+
     def __getstate__(self) -> dict[str, Any]:
-        # An expression pickles all that is under it. As one node, the angles keep the parts they share.
-        angles = Expression("angles", tuple(angle for step in self._instructions for angle in step.angles))
-        steps = [(name, len(own), *rest) for name, own, *rest in self._instructions]
-        return vars(self) | {"_declared": set(), "_instructions": (steps, angles)}
+        return vars(self) | {"_recording": pack(self._recording.copy("pickle or deepcopy"))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        steps, packed = state["_instructions"]
-        angles = iter(packed.operands)
-        self._instructions = [Instruction(name, tuple(islice(angles, n)), *rest) for name, n, *rest in steps]
+        vars(self).update(state, _recording=unpack(state["_recording"]))
 
     def __len__(self) -> int:
-        """The number of gates and measurements."""
-        return len(self._instructions)
+        """The number of gates and measurements, in every iteration of their loops."""
+        return self._recording.size
 
     def __str__(self) -> str:
-        return draw(self._dims, self._instructions, self._parameters)
+        return draw(self._dims, self._recording.steps, self._recording.parameters)
 
     def __repr__(self) -> str:
-        return (
-            f"<Circuit: {self.num_wires} wires, {len(self)} operations, {len(self._parameters)} parameters>"
-        )
+        size, parameters = self._recording.size, len(self._recording.parameters)
+        return f"<Circuit: {self.num_wires} wires, {size} operations, {parameters} parameters>"
 
     def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self:
         wires = self._free_wires(name, wires, "; angles come first, then wires" if angles else "")
@@ -414,19 +453,26 @@ class Circuit:
         data: Constant | str | None = None,
     ) -> Self:
         levels = () if controls is None else self._controls(name, controls, wires)
-        self._instructions.append(Instruction(name, angles, wires, levels, data))
+        self._recording.add(Instruction(name, angles, wires, levels, data))
         return self
+
+    def _check_measurable(self, user: str) -> None:
+        if self._recording.open:
+            raise InvalidValueError(
+                f"{user}: a measurement must be terminal, so it cannot be inside a loop; "
+                "measure after the `with` block"
+            )
 
     def _new_bit(self, wire: int) -> Bit:
         self._measured.add(wire)
         self._bits.append(Bit(len(self._bits), wire))
         return self._bits[-1]
 
-    def _angle(self, user: str, angle: object) -> Scalar:
+    def _angle(self, user: str, angle: object, role: str = "an angle") -> Scalar:
         if type(angle) is float and math.isfinite(2 * angle):
             return angle
-        value, origin = scalar_of(user, "an angle", angle)
-        check_declared(user, origin, self._parameters, self._declared)
+        value, origin = scalar_of(user, role, angle)
+        self._recording.check_origin(user, origin)
         return value
 
     def _free_wires(self, user: str, wires: Iterable[object], hint: str = "") -> Wires:
@@ -456,7 +502,7 @@ class Circuit:
         """Refuse an observable that names a wire or a parameter that this circuit lacks."""
         if observable._wires:
             check_wires(user, (observable._wires.bit_length() - 1,), len(self._dims))
-        check_declared(user, observable._origin, self._parameters, self._declared)
+        self._recording.check_origin(user, observable._origin)
 
     def _controls(self, name: str, controls: object, targets: Wires) -> Controls:
         user = f"{name} controls"
@@ -510,9 +556,9 @@ class Circuit:
     ) -> dict[str, tuple[int, ...]]:
         """The declarations that an appended circuit brings."""
         joined: dict[str, tuple[int, ...]] = {}
-        for old, shape in other._parameters.items():
+        for old, shape in other._recording.parameters.items():
             name = names.get(old, old)
-            earlier = joined.get(name, self._parameters.get(name))
+            earlier = joined.get(name, self._recording.parameters.get(name))
             if earlier is not None and not share:
                 raise InvalidValueError(
                     f"append: parameter {name!r} would be declared twice; pass share=True to make them one, "
@@ -554,8 +600,8 @@ def _check_renaming(other: Circuit, rename: object) -> dict[str, str]:
     if not isinstance(rename, Mapping):
         raise InvalidTypeError(f"append: rename must be a dict from old names to new, got {show(rename)}")
     for old in rename:
-        if old not in other._parameters:
+        if old not in other._recording.parameters:
             raise InvalidValueError(
-                f"append: cannot rename {show(old)}; the other circuit has {show(list(other._parameters))}"
+                f"append: cannot rename {show(old)}; the other circuit has {show(list(other.parameters))}"
             )
     return {old: check_name("append", new) for old, new in rename.items()}

@@ -1,12 +1,14 @@
 """Circuits and angles as text for people to read. It is ASCII, so that any terminal can print it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from qcompile.gates import GATES, Instruction
-from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar
+from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, add, postorder
 from qcompile.origins import Shapes
+from qcompile.selection import row_major_strides, strided
+from qcompile.steps import Repetition, Step, instructions
 
 PAGE_WIDTH = 100
 MAX_DRAWN = 1000
@@ -25,14 +27,17 @@ def expression_text(value: Scalar, shapes: Shapes, enclosed: bool = False) -> st
 
 def _text(value: Scalar, shapes: Shapes, context: int, depth: int) -> str:
     if not isinstance(value, Expression):
-        text, precedence = f"{value:.4g}", _ATOM if value >= 0 else 2
+        digits = 9 if abs(value) < 1e9 and value % 1 == 0 else 4  # a whole number may be part of an index
+        text, precedence = f"{value:.{digits}g}", _ATOM if value >= 0 else 2
     elif value.operator == "entry":
-        name, offset = value.payload
-        index = ",".join(map(str, np.unravel_index(offset, shapes[name])))
-        name = name if name.isprintable() else repr(name)
-        return f"{name}[{index}]" if index else str(name)
+        return _entry_text(value, shapes)
+    elif value.operator == "counter":
+        return f"i{value.payload}"
     elif depth == 0:
         return "..."
+    elif value.operator == "lookup":
+        items = [_text(item, shapes, 0, 0) for item in value.payload[:2]] + ["..."] * (len(value.payload) > 2)
+        return f"[{','.join(items)}][{_text(value.operands[0], shapes, 0, depth - 1)}]"
     elif value.operator not in BINARY_OPERATORS:
         return f"{value.operator}({_text(value.operands[0], shapes, 0, depth - 1)})"
     else:
@@ -46,18 +51,54 @@ def _text(value: Scalar, shapes: Shapes, context: int, depth: int) -> str:
     return f"({text})" if precedence < context else text
 
 
-def draw(dims: Sequence[int], instructions: Sequence[Instruction], shapes: Shapes) -> str:
+def _entry_text(node: Expression, shapes: Shapes) -> str:
+    """An entry by its indices, if its counters step along the first axes, or else by its flat position."""
+    (name, offset), (shift,) = node.payload, node.operands
+    shape, title = shapes[name], name if name.isprintable() else repr(name)
+    counters = [part for part in postorder([shift]) if part.operator == "counter"]
+    strides = row_major_strides(shape)[: len(counters)]
+    if strided(strides, counters) != shift or (strides and offset >= strides[-1]):
+        return f"{title}.flat[{_text(add(shift, float(offset)), shapes, 0, depth=4)}]"
+    indices = [f"i{part.payload}" for part in counters]
+    indices += map(str, np.unravel_index(offset, shape)[len(counters) :])
+    return f"{title}[{','.join(indices)}]" if indices else str(title)
+
+
+class _Sketch:
+    """The label on each wire for each of the first instructions, and for the ends of their loops."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self.drawn: list[dict[int, str]] = []
+        self.phases: list[str] = []
+        self.instructions = self.bits = 0
+
+    def add(self, steps: Iterable[Step], loops: tuple[str, ...] = ()) -> None:
+        for step in steps:
+            if self.instructions == MAX_DRAWN:
+                return
+            if isinstance(step, Repetition):
+                start, title = len(self.drawn), f"i{len(loops)}<{step.times}"
+                self.add(step.body, (*loops, title))
+                if wires := {wire for labels in self.drawn[start:] for wire in labels}:
+                    self.drawn.insert(start, dict.fromkeys(wires, "[") | {min(wires): f"[{title}"})
+                    self.drawn.append(dict.fromkeys(wires, "]"))
+                continue
+            self.instructions += 1
+            if step.name == "measure":
+                self.drawn.append({step.wires[0]: f"measure:{self.bits}"})
+                self.bits += 1
+            elif step.wires or step.controls:
+                self.drawn.append(_labels(step, self.shapes))
+            else:
+                self.phases.append(" for ".join([_title(step, self.shapes), *loops]))
+
+
+def draw(dims: Sequence[int], steps: Sequence[Step], shapes: Shapes) -> str:
     """A line for each wire, with each instruction in the first column where it fits, folded into pages."""
-    drawn: list[dict[int, str]] = []
-    phases, bits = [], 0
-    for instruction in instructions[:MAX_DRAWN]:
-        if instruction.name == "measure":
-            drawn.append({instruction.wires[0]: f"measure:{bits}"})
-            bits += 1
-        elif instruction.wires or instruction.controls:
-            drawn.append(_labels(instruction, shapes))
-        else:
-            phases.append(_title(instruction, shapes))
+    sketch = _Sketch(shapes)
+    sketch.add(steps)
+    drawn, phases = sketch.drawn, sketch.phases
     wires = (
         range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else sorted({x for labels in drawn for x in labels})
     )
@@ -83,8 +124,8 @@ def draw(dims: Sequence[int], instructions: Sequence[Instruction], shapes: Shape
     notes = [f"global phase: {', '.join(phases)}"] if phases else []
     if len(wires) < len(dims):
         notes.append(f"not drawn: {len(dims) - len(wires)} idle wires")
-    if len(instructions) > MAX_DRAWN:
-        notes.append(f"not drawn: the last {len(instructions) - MAX_DRAWN} operations")
+    if left_out := sum(1 for _ in instructions(steps)) - sketch.instructions:
+        notes.append(f"not drawn: the last {left_out} operations")
     return "\n\n".join(filter(None, [*blocks, "\n".join(notes)]))
 
 

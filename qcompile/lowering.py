@@ -1,6 +1,6 @@
 """From circuits and observables to the IR. Past this point nothing knows a gate's name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,26 +9,35 @@ from qcompile.circuit import Bit, Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.gates import GATES, Instruction
 from qcompile.ir.masks import first_wire, mask_of, parity
-from qcompile.ir.module import Module
+from qcompile.ir.module import Loop, Module, Node
 from qcompile.ir.operations import Constant, Dense, Diagonal, Gate, Observe, Term
 from qcompile.observables import as_observable, hermitian_terms
+from qcompile.steps import Repetition, Step
 from qcompile.validation import check_integer, check_sequence, show
 
 
 def lower_circuit(circuit: Circuit) -> Module:
     """The circuit's gates as IR. Measurements are terminal, so they leave nothing in the body."""
+    circuit._recording.check_complete("compile")
     dims = circuit.dims
-    body: list[Gate] = []
     fixed: dict[Instruction, tuple[Gate, ...]] = {}  # a gate with no angles is lowered once for its wires
     constants: dict[Constant, Constant] = {}
-    for instruction in circuit._instructions:
-        if instruction.angles:
-            body += _lower(instruction, dims, constants)
-        else:
-            if instruction not in fixed:
-                fixed[instruction] = _lower(instruction, dims, constants)
-            body += fixed[instruction]
-    return Module(dims, tuple(circuit.parameters.items()), tuple(body))
+
+    def lower_steps(steps: Iterable[Step], depth: int) -> tuple[Node, ...]:
+        body: list[Node] = []
+        for step in steps:
+            if isinstance(step, Repetition):
+                if inner := lower_steps(step.body, depth + 1):
+                    body.append(Loop(depth, step.times, inner))
+            elif step.angles:
+                body += _lower(step, dims, constants)
+            else:
+                if step not in fixed:
+                    fixed[step] = _lower(step, dims, constants)
+                body += fixed[step]
+        return tuple(body)
+
+    return Module(dims, tuple(circuit.parameters.items()), lower_steps(circuit._recording.steps, 0))
 
 
 def _lower(
@@ -52,8 +61,8 @@ def _lower(
 
 
 def gate_count(circuit: Circuit) -> int:
-    """The gates as the user wrote them, without measurements."""
-    return len(circuit) - len(circuit._bits)
+    """The gates as the user wrote them, in every iteration of their loops, without measurements."""
+    return circuit._recording.size - len(circuit._bits)
 
 
 def measured_wires(circuit: Circuit) -> tuple[int, ...]:

@@ -21,10 +21,11 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile import origins
 from qcompile.drawing import expression_text
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.ir.expression import Expression, Scalar, add
+from qcompile.ir.expression import Expression, Packed, Scalar, add, pack, unpack
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.origins import Origin
-from qcompile.symbolic import Symbolic, checked_apply, scalar_of
+from qcompile.sources import checked_apply
+from qcompile.symbolic import Symbolic, scalar_of
 from qcompile.validation import (
     MATRIX_TOLERANCE,
     MAX_WIRES,
@@ -222,7 +223,7 @@ class PauliSum:
     __rmatmul__ = __matmul__  # reached only with something else on the left, to give the same error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._weights(), self._wires, self._origin)
+        return _restore, (pack((self._weights(), self._wires, self._origin)),)
 
     def __repr__(self) -> str:
         weights, shapes = self._weights(), origins.shapes_of(self._origin)
@@ -334,13 +335,18 @@ def _make(weights: _Weights, wires: int, origin: Origin = origins.CONSTANT) -> P
     return result
 
 
-def _restore(weights: _Weights, wires: int, origin: Origin) -> PauliSum:
+def _restore(packed: Packed) -> PauliSum:
+    weights, wires, origin = unpack(packed)
     return _make({(x, z, _ordered(rest)): number for (x, z, rest), number in weights.items()}, wires, origin)
 
 
 def _ordered(factors: _Factors) -> _Factors:
     """The one order of a product's factors in this process. Plain entries have it in every process."""
-    return tuple(sorted(factors, key=lambda factor: (factor.operator, str(factor.payload), id(factor))))
+    return tuple(sorted(factors, key=_rank))
+
+
+def _rank(factor: Expression) -> tuple[str, str, int]:
+    return factor.operator, str(factor.payload) if factor.operator == "entry" else "", id(factor)
 
 
 def _pauli(letter: str, wire: int) -> PauliSum:

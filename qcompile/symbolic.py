@@ -11,11 +11,10 @@ import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from numbers import Number
-from typing import Any, NoReturn, SupportsFloat, TypeAlias
+from typing import Any, NoReturn, SupportsFloat, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import NDArray
 
 from qcompile import origins
 from qcompile.drawing import expression_text
@@ -25,75 +24,26 @@ from qcompile.errors import (
     InvalidValueError,
     MemoryLimitError,
 )
-from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, add, apply, entry
+from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
 from qcompile.origins import Origin
+from qcompile.sources import (
+    MAX_ENTRIES,
+    Formula,
+    Parameter,
+    Positions,
+    Row,
+    Source,
+    checked_apply,
+    close,
+    shifted_row,
+)
 from qcompile.validation import check_real, show
 
-MAX_ENTRIES = 100_000_000
-
-_Positions: TypeAlias = NDArray[np.int32]
 _Axes: TypeAlias = int | tuple[int, ...] | None
-_ONLY_POSITION: _Positions = np.zeros((), np.int32)
+_ONLY_POSITION: Positions = np.zeros((), np.int32)
 
 
-class _Formula:
-    """An operator on arrays of one shape, or "dot": the sum of products along their last axis, of `width`."""
-
-    __slots__ = ("closed", "operands", "operator", "width")
-
-    def __init__(self, operator: str, operands: list[tuple[_Source, _Positions]], width: int) -> None:
-        self.operator, self.operands, self.width = operator, operands, width
-        self.closed: dict[int, Scalar] = {}
-
-    def inputs(self, position: int) -> list[tuple[_Source, int]]:
-        span = slice(position * self.width, (position + 1) * self.width)
-        return [(source, at) for source, positions in self.operands for at in positions.flat[span].tolist()]
-
-    def combine(self, inputs: list[Scalar]) -> Scalar:
-        if self.operator != "dot":
-            return checked_apply(self.operator, *inputs)
-        pairs = zip(inputs[: self.width], inputs[self.width :], strict=True)
-        return _finite(reduce(add, [checked_apply("multiply", *pair) for pair in pairs] or [0.0]))
-
-
-_Source: TypeAlias = Scalar | str | list[Scalar] | NDArray[np.float64] | _Formula
-"""One value for every position, a parameter's name, a table of values, or a formula."""
-
-
-def _close(source: _Source, position: int) -> Scalar:
-    if isinstance(source, str):
-        return entry(source, position)
-    if isinstance(source, list):
-        return source[position]
-    if isinstance(source, np.ndarray):
-        return float(source[position])
-    if not isinstance(source, _Formula):
-        return source
-    stack = [(source, position)]  # formulas can nest deeper than Python recurses
-    while stack:
-        formula, at = stack.pop()
-        if at not in formula.closed:
-            inputs = formula.inputs(at)
-            if missing := [(x, i) for x, i in inputs if isinstance(x, _Formula) and i not in x.closed]:
-                stack += [(formula, at), *missing]
-            else:
-                formula.closed[at] = formula.combine([_close(*item) for item in inputs])
-    return source.closed[position]
-
-
-def checked_apply(operator: str, *operands: Scalar) -> Scalar:
-    return _finite(apply(operator, *operands))
-
-
-def _finite(value: Scalar) -> Scalar:
-    """Refuse a node whose constants overflowed as they were folded."""
-    for part in value.operands if isinstance(value, Expression) else (value,):
-        if isinstance(part, float) and not math.isfinite(part):
-            raise InvalidValueError(f"a constant in a parameter expression must be finite, got {part}")
-    return value
-
-
-def _all_positions(shape: tuple[int, ...]) -> _Positions:
+def _all_positions(shape: tuple[int, ...]) -> Positions:
     if math.prod(max(length, 1) for length in shape) > MAX_ENTRIES:
         raise MemoryLimitError(
             f"a symbolic array of shape {show(shape)} is over the limit of {MAX_ENTRIES:,} entries"
@@ -118,9 +68,9 @@ class Symbolic:
 
     __slots__ = ("_origin", "_positions", "_source")
 
-    def __init__(self, source: _Source, origin: Origin, positions: _Positions = _ONLY_POSITION) -> None:
+    def __init__(self, source: Source, origin: Origin, positions: Positions = _ONLY_POSITION) -> None:
         if positions is not _ONLY_POSITION and positions.ndim == 0:
-            source, positions = _close(source, int(positions)), _ONLY_POSITION
+            source, positions = close(source, int(positions)), _ONLY_POSITION
         self._source, self._origin, self._positions = source, origin, positions
 
     @property
@@ -146,13 +96,13 @@ class Symbolic:
         return self._rearranged("ravel", np.ravel)
 
     def sum(self, axis: _Axes = None, *, keepdims: bool = False) -> Symbolic:
-        def rows(positions: _Positions) -> _Positions:
+        def rows(positions: Positions) -> Positions:
             axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
             kept = [other for other in range(self.ndim) if other not in axes]
             shape = [1 if x in axes else self.shape[x] for x in (range(self.ndim) if keepdims else kept)]
             return positions.transpose(*kept, *axes).reshape(*shape, math.prod(self.shape[x] for x in axes))
 
-        return _formula("dot", [self._rearranged("sum", rows), _lift(1.0)])
+        return _formula("dot", [self._rearranged("sum", rows), lift(1.0)])
 
     def mean(self, axis: _Axes = None, *, keepdims: bool = False) -> Symbolic:
         total = self.sum(axis, keepdims=keepdims)
@@ -160,7 +110,7 @@ class Symbolic:
             raise InvalidValueError(f"mean: a symbolic array of shape {self.shape} has no entries to average")
         return total / (self.size // total.size) if total.size else total
 
-    def _rearranged(self, user: str, rearrange: Callable[[_Positions], _Positions]) -> Symbolic:
+    def _rearranged(self, user: str, rearrange: Callable[[Positions], Positions]) -> Symbolic:
         try:
             positions = rearrange(self._positions)
         except (ValueError, TypeError) as error:
@@ -172,7 +122,10 @@ class Symbolic:
         try:
             positions = self._positions[index]
         except (IndexError, TypeError, ValueError, OverflowError) as error:
-            raise InvalidIndexError(f"cannot index {self!r} with {show(index)}: {error}") from None
+            parts = index if isinstance(index, tuple) else (index,)
+            symbolic = any(isinstance(part, Symbolic) for part in parts)
+            reason = "an index must be known now; to step through an array, scan it" if symbolic else error
+            raise InvalidIndexError(f"cannot index {self!r} with {show(index)}: {reason}") from None
         return Symbolic(self._source, self._origin, positions)
 
     def __len__(self) -> int:
@@ -209,7 +162,7 @@ class Symbolic:
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
         if name == "dot" and not options and len(arguments) == 2:
-            left, right = map(_lift, arguments)
+            left, right = map(lift, arguments)
             if right.ndim <= 2:
                 return left @ right if left.ndim and right.ndim else left * right
         elif arguments and arguments[0] is self:
@@ -221,6 +174,15 @@ class Symbolic:
             if name in ("shape", "ndim", "size"):
                 return function(self._positions, *rest, **options)
         _unsupported(f"this call of np.{name}")
+
+    @property
+    def _integer_hint(self) -> str:
+        if not origins.in_loop(self._origin):
+            return ""
+        return "; a loop variable can only be an angle or a coefficient, so vary this with a Python for loop"
+
+    def __index__(self) -> NoReturn:
+        raise InvalidTypeError(f"{self!r} is not an integer{self._integer_hint}")
 
     def _needs_value(self, *_: object) -> NoReturn:
         raise InvalidTypeError(
@@ -234,7 +196,7 @@ class Symbolic:
     def __repr__(self) -> str:
         if isinstance(self._source, float | Expression) and not self.ndim:
             return f"<symbolic {expression_text(self._source, origins.shapes_of(self._origin))}>"
-        name = f" from {self._source!r}" if isinstance(self._source, str) else ""
+        name = f" from {self._source.name!r}" if isinstance(self._source, Parameter) else ""
         return f"<symbolic array of shape {self.shape}{name}>"
 
 
@@ -242,7 +204,18 @@ Angle: TypeAlias = SupportsFloat | Symbolic
 
 
 def parameter(name: str, shape: tuple[int, ...]) -> Symbolic:
-    return Symbolic(name, origins.declaration(name, shape), _all_positions(shape))
+    positions = _all_positions(shape)
+    return Symbolic(
+        Parameter(name, cast(Positions, positions.base)), origins.declaration(name, shape), positions
+    )
+
+
+def row_of(array: Symbolic, counter: Expression, loop: Origin) -> Symbolic:
+    """The row of an array that a loop is at."""
+    source, positions, origin = array._source, array._positions, origins.merge(array._origin, loop)
+    if shifted := shifted_row(source, positions, counter):
+        return Symbolic(shifted, origin, positions[0])
+    return Symbolic(Row(source, positions, counter), origin, _all_positions(array.shape[1:]))
 
 
 def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Origin]:
@@ -251,7 +224,7 @@ def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Origin]:
         return check_real(user, role, value), origins.CONSTANT
     if value.ndim:
         raise InvalidTypeError(f"{user}: {role} must be a scalar, got {value!r}; index it to pick one entry")
-    return _close(value._source, 0), value._origin
+    return close(value._source, 0), value._origin
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -261,11 +234,10 @@ def _unsupported(what: str) -> NoReturn:
     )
 
 
-def _lift(value: Any) -> Symbolic:
+def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
     """An operand as a symbolic array. Constants are copied."""
     if isinstance(value, Symbolic):
         return value
-    user = "a parameter expression"
     if type(value) is float or type(value) is int:
         return Symbolic(check_real(user, "a constant", value), origins.CONSTANT)
     try:
@@ -278,19 +250,20 @@ def _lift(value: Any) -> Symbolic:
         return Symbolic([scalar for scalar, _ in items], origin, _all_positions(array.shape))
     if array.dtype.kind not in "biuf":
         raise InvalidTypeError(f"{user}: a constant must be real, got {show(value)}")
+    positions = _all_positions(array.shape)
     values = array.astype(np.float64).ravel()
     if not np.isfinite(values).all():
         raise InvalidValueError(f"{user}: a constant must be finite, got {values[~np.isfinite(values)][0]}")
-    return Symbolic(values, origins.CONSTANT, _all_positions(array.shape))
+    return Symbolic(values, origins.CONSTANT, positions)
 
 
 def _operate(operator: str, *values: Any) -> Symbolic:
-    operands = [_lift(value) for value in values]
+    operands = [lift(value) for value in values]
     if operator == "matmul":
         return _matmul(*operands)
     if operands[0].ndim or operands[-1].ndim:
         return _formula(operator, operands)
-    result = checked_apply(operator, *[_close(operand._source, 0) for operand in operands])
+    result = checked_apply(operator, *[close(operand._source, 0) for operand in operands])
     return Symbolic(result, origins.merge(operands[0]._origin, operands[-1]._origin))
 
 
@@ -303,7 +276,7 @@ def _formula(operator: str, operands: list[Symbolic]) -> Symbolic:
     views = [(operand._source, np.broadcast_to(operand._positions, shape)) for operand in operands]
     shape, width = (shape[:-1], shape[-1]) if operator == "dot" else (shape, 1)
     origin = origins.merge(operands[0]._origin, operands[-1]._origin)
-    return Symbolic(_Formula(operator, views, width), origin, _all_positions(shape))
+    return Symbolic(Formula(operator, views, width), origin, _all_positions(shape))
 
 
 def _matmul(left: Symbolic, right: Symbolic) -> Symbolic:

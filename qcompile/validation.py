@@ -37,6 +37,7 @@ def unwrapped(value: object) -> object:
 def check_integer(user: str, role: str, value: object, hint: str = "") -> int:
     number = unwrapped(value)
     if not isinstance(number, int) or isinstance(number, bool):
+        hint = getattr(value, "_integer_hint", "") or hint  # a loop variable says why it cannot be one
         raise InvalidTypeError(f"{user}: {role} must be an integer, got {show(value)}{hint}")
     return int(number)
 
@@ -82,6 +83,11 @@ def check_name(user: str, name: object) -> str:
         raise InvalidTypeError(f"{user}: a parameter's name must be a string, got {show(name)}")
     if not name:
         raise InvalidValueError(f"{user}: a parameter's name must not be empty")
+    if name == "initial_state":
+        raise InvalidValueError(
+            f"{user}: the name 'initial_state' is reserved for the state that a call starts from; "
+            "choose another"
+        )
     return str(name)
 
 

@@ -83,4 +83,4 @@ def test_large_circuits_say_what_is_left_out():
 def test_manual_examples_run_and_print_what_they_show(capsys):
     page = (Path(__file__).parents[1] / "docs" / "circuits.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert [capsys.readouterr().out] == re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))

@@ -7,7 +7,9 @@ million deep.
 
 from __future__ import annotations
 
+import io
 import math
+import pickle
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
@@ -76,6 +78,35 @@ def _from_rows(rows: list[tuple[str, list[int | float], Any]]) -> Expression:
             Expression(operator, tuple(nodes[x] if type(x) is int else x for x in operands), payload)
         )
     return nodes[-1]
+
+
+Packed: TypeAlias = tuple[bytes, Expression]
+
+
+def pack(value: object) -> Packed:
+    """A value in a form that pickles in linear size, however much its expressions share.
+
+    An expression pickles all that is under it, so they are taken out and made the operands of one node.
+    """
+    numbers: dict[Expression, int] = {}
+
+    class Packer(pickle.Pickler):
+        def persistent_id(self, item: object) -> int | None:
+            return numbers.setdefault(item, len(numbers)) if isinstance(item, Expression) else None
+
+    stream = io.BytesIO()
+    Packer(stream).dump(value)
+    return stream.getvalue(), Expression("packed", tuple(numbers))
+
+
+def unpack(packed: Packed) -> Any:
+    data, expressions = packed
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Scalar:
+            return expressions.operands[number]
+
+    return Unpacker(io.BytesIO(data)).load()
 
 
 def is_trained(value: Scalar) -> bool:

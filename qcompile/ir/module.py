@@ -6,9 +6,10 @@ serves every batch size.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeAlias
 
+from qcompile.ir.expression import Packed, pack, unpack
 from qcompile.ir.operations import Operation
 
 
@@ -49,15 +50,18 @@ class Sweep:
 
 Node: TypeAlias = Operation | Loop | Kernel | Sweep
 
-ReadoutKind: TypeAlias = Literal["state", "probabilities", "samples", "expval"]
+ReadoutKind: TypeAlias = Literal[
+    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity"
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Readout:
     """One result taken from the final state.
 
-    `wires` are what "probabilities" and "samples" keep. `size` counts the shots of "samples" or the
-    observables of "expval", whose `body` holds their `Observe` operations.
+    `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
+    "samples" or the observables of "expval"; "variance" has one. Their `body` holds `Observe` operations.
+    The target of "fidelity" is run-time data.
     """
 
     kind: ReadoutKind
@@ -84,3 +88,10 @@ class Module:
     adjoint: bool = False
     """In an adjoint module the readouts come first and seed the cotangent. The body then undoes each
     operation, in the order listed, on the state and the cotangent; its loops count down."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack_module, (pack({field.name: getattr(self, field.name) for field in fields(self)}),)
+
+
+def _unpack_module(packed: Packed) -> Module:
+    return Module(**unpack(packed))
