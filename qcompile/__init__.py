@@ -4,7 +4,7 @@ from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
-from qcompile.outputs import counts, expval, probabilities, samples, state
+from qcompile.outputs import counts, density_matrix, expval, fidelity, probabilities, samples, state, variance
 from qcompile.program import Program, compile
 
 __all__ = [
@@ -20,11 +20,14 @@ __all__ = [
     "commutator",
     "compile",
     "counts",
+    "density_matrix",
     "expval",
+    "fidelity",
     "load",
     "load_observable",
     "loads",
     "probabilities",
     "samples",
     "state",
+    "variance",
 ]

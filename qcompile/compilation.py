@@ -1,99 +1,123 @@
 """Take a lowered module through the passes and the back end, each stage when it is first needed."""
 
-import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from qcompile.codegen.cpu.host import host, limits_for
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.shapes import KernelShape
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
-from qcompile.ir.module import Kernel, Module
-from qcompile.ir.transform import walk
+from qcompile.ir.module import Kernel, Module, Sweep
+from qcompile.ir.transform import sections, walk
 from qcompile.options import Options
 from qcompile.passes import pipeline
 from qcompile.passes.adjoint import adjoint
-from qcompile.runtime.execution import Executor, result_bytes
+from qcompile.runtime.execution import Array, Executor, result_bytes
 from qcompile.runtime.memory import require
-from qcompile.runtime.plan import encode
+from qcompile.runtime.plan import encode, state_arrays
+
+_Value = TypeVar("_Value")
+
+
+class Purpose(NamedTuple):
+    given_start: bool = False
+    gradient: bool = False
+    to_start: bool = False
+    """Whether the gradient by the initial state is wanted."""
+
+
+class _Stage(Generic[_Value]):
+    """A property that is computed once, and timed.
+
+    `functools.cached_property` holds a lock on Python 3.11, which a forked child could inherit held. Two
+    threads may both compute a stage here; the first result stands.
+    """
+
+    def __init__(self, compute: Callable[["Variant"], _Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, variant: "Variant", owner: Any = None) -> _Value:
+        before, start = variant.seconds, time.perf_counter()
+        value: _Value = vars(variant).setdefault(self._compute.__name__, self._compute(variant))
+        variant.seconds = before + time.perf_counter() - start  # this includes any stage that it had to run
+        return value
 
 
 class Variant:
-    """A program compiled for one kind of start, with or without its backward pass."""
+    """A program compiled for one purpose."""
 
-    def __init__(self, lowered: Module, options: Options, *, gradient: bool) -> None:
-        self.options, self.gradient = options, gradient
+    def __init__(
+        self, lowered: Module, options: Options, purpose: Purpose, constants: Mapping[int, Array]
+    ) -> None:
+        self.options, self.purpose = options, purpose
         self.seconds = 0.0
-        self._lowered = lowered
-        self._executor: Executor | None = None
+        self._lowered, self._constants = lowered, constants
 
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        before, start = self.seconds, time.perf_counter()
-        yield
-        self.seconds = before + time.perf_counter() - start  # this includes any stage that it had to run
+    @_Stage
+    def simplified(self) -> Module:
+        return pipeline.simplify(self._lowered, self.options.disabled)
 
-    @cached_property
+    @_Stage
     def limits(self) -> Limits:
-        return limits_for(
-            host(), math.prod(self._lowered.dims), self.options.real_bytes, gradient=self.gradient
+        amplitudes = Geometry(self.simplified).amplitudes
+        return limits_for(host(), amplitudes, self.options.real_bytes, gradient=self.purpose.gradient)
+
+    @_Stage
+    def optimized(self) -> Module:
+        return pipeline.optimize(
+            self.simplified, self.limits, self.options.disabled, gradient=self.purpose.gradient
         )
 
-    @cached_property
-    def optimized(self) -> Module:
-        with self._timed():
-            return pipeline.optimize(
-                self._lowered, self.limits, self.options.disabled, gradient=self.gradient
-            )
-
-    @cached_property
+    @_Stage
     def adjoint(self) -> Module:
-        return adjoint(self.optimized)
+        return adjoint(self.optimized, to_start=self.purpose.to_start)
 
-    def _schedule(self, module: Module) -> tuple[Module, Placer]:
-        with self._timed():
-            placer = Placer(Geometry(module), self.options.real_bytes, backward=module.adjoint)
-            scheduled = pipeline.schedule(
-                module, self.limits, self.options.disabled, lambda kernel: placer.place(kernel).shape
-            )
-            return scheduled, placer
+    @_Stage
+    def placer(self) -> Placer:
+        return Placer(Geometry(self.optimized), self.options.real_bytes)
 
-    @cached_property
-    def forward(self) -> tuple[Module, Placer]:
+    def _schedule(self, module: Module) -> Module:
+        return pipeline.schedule(
+            module, self.limits, self.options.disabled, lambda *kernel: self.placer.place(*kernel).shape
+        )
+
+    @_Stage
+    def forward(self) -> Module:
         return self._schedule(self.optimized)
 
-    @cached_property
-    def backward(self) -> tuple[Module, Placer]:
+    @_Stage
+    def backward(self) -> Module:
         return self._schedule(self.adjoint)
+
+    @_Stage
+    def executor(self) -> Executor:
+        module, gradient = self.simplified, self.purpose.gradient
+        subject = f"{'the gradient of ' * gradient}a circuit on {len(module.layout or module.dims)} wires"
+        advice = "use fewer wires" + ", or dtype='complex64' for half of that" * (
+            self.options.real_bytes == 8
+        )
+        require(self.state_bytes(), subject, advice)
+        require(result_bytes(module, self.options.real_bytes), "the result", "ask for fewer wires or shots")
+        plan = encode(
+            self.forward, self.backward if gradient else None, self.placer, to_start=self.purpose.to_start
+        )
+        return Executor(plan, self.options.threads or host().cores, self._constants)
+
+    def state_bytes(self) -> int:
+        """The memory of the states that a call holds."""
+        states = len(state_arrays(self.simplified, gradient=self.purpose.gradient))
+        return states * 2 * self.options.real_bytes * Geometry(self.simplified).amplitudes
 
     def shapes(self) -> list[KernelShape]:
         shapes = (
-            placer.place(node).shape
-            for module, placer in ([self.forward, self.backward] if self.gradient else [self.forward])
-            for body in (module.body, *(readout.body for readout in module.readouts))
-            for node in walk(body)
-            if isinstance(node, Kernel)
+            self.placer.place(kernel, sweep, paired).shape
+            for module in ([self.forward, self.backward] if self.purpose.gradient else [self.forward])
+            for body, paired in sections(module)
+            for sweep in walk(body)
+            if isinstance(sweep, Sweep)
+            for kernel in sweep.body
+            if isinstance(kernel, Kernel)
         )
         return list(dict.fromkeys(shapes))
-
-    def least_bytes(self) -> int:
-        """The states that a call holds, or its results if those are larger."""
-        module, real_bytes = self._lowered, self.options.real_bytes
-        states = 2 * real_bytes * math.prod(module.dims) * (1 + self.gradient)
-        return max(states, result_bytes(module, real_bytes))
-
-    @property
-    def executor(self) -> Executor:
-        if self._executor is None:
-            purpose = f"{'the gradient of ' * self.gradient}a circuit on {len(self._lowered.dims)} wires"
-            advice = "use fewer wires" + ", or dtype='complex64' for half of that" * (
-                self.options.real_bytes == 8
-            )
-            require(self.least_bytes(), purpose, advice)
-            with self._timed():
-                plan = encode(self.forward, self.backward if self.gradient else None, to_start=False)
-                self._executor = Executor(plan, self.options.threads or host().cores)
-        return self._executor

@@ -21,6 +21,10 @@ class Options:
     disabled: frozenset[str]
     threads: int | None
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.complex64 if self.real_bytes == 4 else np.complex128)
+
 
 def check_choice(user: str, role: str, value: object, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:

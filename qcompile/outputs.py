@@ -1,30 +1,33 @@
-"""What a program returns. An output lowers to a readout, and shapes that readout's raw result."""
+"""The requests for results that `compile` takes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from qcompile.circuit import Bit, Circuit
+from qcompile.circuit import Bit
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.ir.geometry import Geometry
-from qcompile.ir.module import Readout
-from qcompile.lowering import bit_wires, lower_observables, measured_wires
 from qcompile.observables import as_observable
-from qcompile.validation import check_integer, check_sequence, check_wires, show
+from qcompile.validation import check_integer, check_sequence, show
+
+Wires = Iterable[int] | None
+Bits = Iterable[Bit | int] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
-    """A request for a result, made by `state`, `probabilities`, `expval`, `samples` or `counts`."""
+    """A request for a result, made by a function such as `state` or `expval`."""
 
     _name: str
     _wires: tuple[Any, ...] | None = None
     _bits: tuple[Any, ...] | None = None
     _shots: int = 0
     _observables: tuple[Any, ...] = ()
+    _listed: bool = False
+    _error: bool = False
+    _target: Any = None
 
 
 def state() -> Output:
@@ -32,107 +35,85 @@ def state() -> Output:
     return Output("state")
 
 
-def probabilities(wires: Iterable[int] | None = None, *, bits: Iterable[Bit | int] | None = None) -> Output:
+def probabilities(wires: Wires = None, *, bits: Bits = None) -> Output:
     """The marginal distribution. By default it is over the measured bits, or all wires if there are none."""
-    return Output("probabilities", *_selection("probabilities", wires, bits))
+    return _on_wires("probabilities", wires, bits)
 
 
-def expval(observable: Any) -> Output:
-    """The expectation value of an observable, as a float."""
-    return Output("expval", _observables=(as_observable("expval", observable),))
+def density_matrix(wires: Wires = None) -> Output:
+    """The reduced state of some wires; by default, of all."""
+    return _on_wires("density_matrix", wires, None)
 
 
-def samples(
-    shots: int, wires: Iterable[int] | None = None, *, bits: Iterable[Bit | int] | None = None
-) -> Output:
+def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
+    """⟨target|ρ|target⟩, where ρ is the reduced state of some wires; by default, of all."""
+    try:
+        amplitudes = np.array(target)
+    except (TypeError, ValueError):
+        raise InvalidTypeError(
+            f"fidelity: the target must be an array of amplitudes, got {show(target)}"
+        ) from None
+    return Output("fidelity", _listed_wires("fidelity", "wires", wires), _target=amplitudes)
+
+
+def expval(observable: Any, *, shots: int | None = None, error: bool = False) -> Output:
+    """The expectation value of an observable, or an array of them for a list.
+
+    With `shots`, each Pauli term is measured that many times. `error` then gives (mean, standard error).
+    """
+    count = 0 if shots is None else _check_shots("expval", shots)
+    if not isinstance(error, bool | np.bool_):
+        raise InvalidTypeError(f"expval: error must be True or False, got {show(error)}")
+    if error and count < 2:
+        raise InvalidValueError(
+            f"expval: error=True needs at least 2 shots to estimate it from, got shots={shots}"
+        )
+    observables, listed = _observables("expval", observable)
+    return Output("expval", _shots=count, _observables=observables, _listed=listed, _error=bool(error))
+
+
+def variance(observable: Any) -> Output:
+    """⟨O²⟩ - ⟨O⟩² for an observable, or an array of them for a list."""
+    observables, listed = _observables("variance", observable)
+    return Output("variance", _observables=observables, _listed=listed)
+
+
+def samples(shots: int, wires: Wires = None, *, bits: Bits = None) -> Output:
     """Measured digits, with shape (shots, wires). The default wires are those of `probabilities`."""
-    return Output("samples", *_selection("samples", wires, bits), _check_shots("samples", shots))
+    return _on_wires("samples", wires, bits, _check_shots("samples", shots))
 
 
-def counts(
-    shots: int, wires: Iterable[int] | None = None, *, bits: Iterable[Bit | int] | None = None
-) -> Output:
+def counts(shots: int, wires: Wires = None, *, bits: Bits = None) -> Output:
     """How often each outcome was measured, by strings whose leftmost digit is the first wire's."""
-    return Output("counts", *_selection("counts", wires, bits), _check_shots("counts", shots))
+    return _on_wires("counts", wires, bits, _check_shots("counts", shots))
 
 
 def _check_shots(user: str, value: object) -> int:
     shots = check_integer(user, "shots", value)
-    if shots < 1:
-        raise InvalidValueError(f"{user}: shots must be at least 1, got {show(shots)}")
+    if not 1 <= shots < 1 << 53:
+        raise InvalidValueError(f"{user}: shots must be at least 1 and below 2^53, got {show(shots)}")
     return shots
 
 
-def _selection(
-    user: str, wires: object, bits: object
-) -> tuple[tuple[Any, ...] | None, tuple[Any, ...] | None]:
+def _observables(user: str, value: Any) -> tuple[tuple[Any, ...], bool]:
+    listed = isinstance(value, list | tuple) or (
+        isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    )
+    if listed and not len(value):
+        raise InvalidValueError(f"{user}: the list of observables is empty")
+    return tuple(as_observable(user, item) for item in (value if listed else [value])), listed
+
+
+def _on_wires(user: str, wires: object, bits: object, shots: int = 0) -> Output:
     if wires is not None and bits is not None:
         raise InvalidValueError(f"{user}: give wires or bits, not both")
-
-    def listed(role: str, value: object) -> tuple[Any, ...] | None:
-        if value is None:
-            return None
-        items = [value] if isinstance(value, int | np.integer | Bit) else check_sequence(user, role, value)
-        if not items:
-            raise InvalidValueError(f"{user}: {role} is empty; leave it out to take the default")
-        return tuple(items)
-
-    return listed("wires", wires), listed("bits", bits)
+    return Output(user, _listed_wires(user, "wires", wires), _listed_wires(user, "bits", bits), shots)
 
 
-@dataclass(frozen=True)
-class LoweredOutput:
-    name: str
-    readout: Readout
-
-    @property
-    def is_scalar(self) -> bool:
-        return self.name == "expval"
-
-    def finish(self, raw: NDArray[Any], geometry: Geometry, random: np.random.Generator | None) -> Any:
-        """The result for each row, from the executor's."""
-        if self.readout.kind != "samples":
-            return raw[:, 0] if self.is_scalar else raw
-        assert random is not None
-        wires = self.readout.wires
-        if self.name == "counts":
-            return [_count(positions, wires, geometry) for positions in raw]
-        return _digits(random.permuted(raw, axis=1, out=raw), wires, geometry)
-
-
-def _digits(positions: NDArray[np.int64], wires: tuple[int, ...], geometry: Geometry) -> NDArray[np.int64]:
-    digits = np.empty((*positions.shape, len(wires)), np.int64)
-    for column, wire in enumerate(wires):
-        digits[..., column] = positions // geometry.strides[wire] % geometry.dims[wire]
-    return digits
-
-
-def _count(positions: NDArray[np.int64], wires: tuple[int, ...], geometry: Geometry) -> dict[str, int]:
-    separator = "," if max(geometry.dims[wire] for wire in wires) > 10 else ""
-    distinct, numbers = np.unique(positions, return_counts=True)
-    totals: dict[tuple[int, ...], int] = {}
-    for digits, number in zip(
-        map(tuple, _digits(distinct, wires, geometry).tolist()), numbers.tolist(), strict=True
-    ):
-        totals[digits] = totals.get(digits, 0) + number
-    return {separator.join(map(str, digits)): totals[digits] for digits in sorted(totals)}
-
-
-def lower_output(output: object, circuit: Circuit) -> LoweredOutput:
-    if not isinstance(output, Output):
-        raise InvalidTypeError(
-            f"compile: the output must be made by a call such as qx.state() or qx.expval(observable), got {show(output)}"
-        )
-    name = output._name
-    if name == "state":
-        return LoweredOutput(name, Readout("state"))
-    if name == "expval":
-        body = lower_observables(output._observables, circuit)
-        return LoweredOutput(name, Readout("expval", size=len(output._observables), body=body))
-    if output._bits is not None:
-        wires = bit_wires(circuit, output._bits)
-    elif output._wires is not None:
-        wires = check_wires(name, output._wires, circuit.num_wires)
-    else:
-        wires = measured_wires(circuit) or tuple(range(circuit.num_wires))
-    return LoweredOutput(name, Readout("samples" if output._shots else "probabilities", wires, output._shots))
+def _listed_wires(user: str, role: str, value: object) -> tuple[Any, ...] | None:
+    if value is None:
+        return None
+    items = [value] if isinstance(value, int | np.integer | Bit) else check_sequence(user, role, value)
+    if not items:
+        raise InvalidValueError(f"{user}: {role} is empty; leave it out to take the default")
+    return tuple(items)

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qcompile import outputs
 from qcompile.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.ir.module import Module
-from qcompile.ir.printer import to_text
-from qcompile.ir.transform import without_schedule
+from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.lowering import gate_count, lower_circuit
-from qcompile.options import Options, check_choice, check_options
-from qcompile.outputs import LoweredOutput, Output, lower_output
-from qcompile.stats import Stats, count_executed
+from qcompile.options import check_options
+from qcompile.outputs import Output
+from qcompile.results import Random, Result, Samples, lower_output
 from qcompile.validation import show
-from qcompile.values import Signature
+from qcompile.values import INITIAL_STATE, Arguments, Array, Signature, finite_array, unit_vectors
 
 if TYPE_CHECKING:
-    from qcompile.compilation import Variant
+    from qcompile.engine import Engine
+    from qcompile.stats import Stats
 
 _STATE = outputs.state()
+Names = Iterable[str] | None
 
 
 def compile(
     circuit: Circuit,
-    output: Output = _STATE,
+    output: Output | tuple[Output, ...] = _STATE,
     *,
     dtype: Any = "complex128",
     device: str = "cpu",
@@ -40,108 +38,265 @@ def compile(
     method: str | None = None,
 ) -> Program:
     """Take a snapshot of a circuit and its output. Machine code is made when a call first needs it."""
+    from qcompile.engine import Engine  # LLVM loads only when there is something to compile
+
     start = time.perf_counter()
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")
     options = check_options(dtype, device, fusion, threads, disable, method)
-    lowered_output = lower_output(output, circuit)
-    module = replace(lower_circuit(circuit), readouts=(lowered_output.readout,), start="zero")
-    return Program(module, lowered_output, options, gate_count(circuit), time.perf_counter() - start)
+    if isinstance(output, tuple) and not output:
+        raise InvalidValueError("compile: the tuple of outputs is empty")
+    module = lower_circuit(circuit)
+    requests = output if isinstance(output, tuple) else (output,)
+    engine = Engine(
+        module, tuple(lower_output(request, circuit, options.dtype) for request in requests), options
+    )
+    return Program(engine, isinstance(output, tuple), {}, gate_count(circuit), time.perf_counter() - start)
 
 
 class Program:
-    """A compiled circuit, made by `compile`. It can be pickled, and called from several threads at once."""
+    """A compiled circuit, made by `compile`. It can be pickled, and called from several threads at once.
+
+    `values` is `{name: array}`, or a bare array if there is one parameter. A value or an initial state with
+    one more leading axis is a batch, and results gain that axis. A gradient has the form of `values`; `wrt`
+    limits it to some names, among which may be "initial_state".
+    """
 
     def __init__(
-        self, module: Module, output: LoweredOutput, options: Options, gates: int, seconds: float
+        self, engine: Engine, is_tuple: bool, bound: dict[str, Array], gates: int, seconds: float
     ) -> None:
-        self._module, self._output, self._options = module, output, options
-        self._gates, self._lowering_seconds = gates, seconds
-        self._signature = Signature(module.parameters)
-        self._variants: dict[bool, Variant] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self._module, self._output, self._options, self._gates, self._lowering_seconds)
+        self._engine, self._is_tuple, self._gates, self._lowering_seconds = engine, is_tuple, gates, seconds
+        self._signature = Signature(engine.module.parameters, bound)
 
     def __repr__(self) -> str:
-        return f"<Program: {self._output.name} of {self._gates} gates on {len(self._module.dims)} wires>"
-
-    def _variant(self, gradient: bool) -> Variant:
-        if gradient not in self._variants:
-            from qcompile.compilation import Variant  # LLVM loads only when there is something to compile
-
-            self._variants.setdefault(gradient, Variant(self._module, self._options, gradient=gradient))
-        return self._variants[gradient]
+        names = ", ".join(result.name for result in self._engine.results)
+        return f"<Program: {names} of {self._gates} gates on {len(self._engine.module.dims)} wires>"
 
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
         """Names and shapes, in declaration order."""
         return dict(self._signature.shapes)
 
-    def __call__(self, values: Any = None, *, seed: Any = None) -> Any:
-        """Run with `{name: array}`, or a bare array if there is one parameter. `seed` fixes the samples."""
-        inputs = self._signature.inputs(values)
-        random = _generator(seed) if seed is not None or self._output.readout.kind == "samples" else None
-        executor = self._variant(False).executor
-        (raw,) = executor.forward(inputs, random)
-        result = self._output.finish(raw, executor.plan.geometry, random)[0]
-        return float(result) if self._output.is_scalar else result
+    def bind(self, values: Any) -> Program:
+        """A program with some parameters fixed, which shares this one's compiled code."""
+        given = self._signature.checked("bind: values", values, partial=True)
+        bound = {**self._signature.bound, **{name: array.copy() for name, array in given.items()}}
+        return Program(self._engine, self._is_tuple, bound, self._gates, self._lowering_seconds)
 
-    def value_and_grad(self, values: Any = None, *, wrt: Iterable[str] | None = None) -> tuple[Any, Any]:
-        """The value of a scalar output and its gradient, which has the form of `values`."""
-        if not self._output.is_scalar:
+    def flatten(self, values: Any) -> Array:
+        """The values as one vector, in declaration order."""
+        return self._signature.flatten(values)
+
+    def unflatten(self, x: Any) -> dict[str, Array]:
+        """The values by name, from a vector in `flatten` order."""
+        return self._signature.unflatten(x)
+
+    def __call__(self, values: Any = None, *, initial_state: Any = None, seed: Any = None) -> Any:
+        arguments = self._arguments(values, initial_state)
+        return self._results(self._engine.forward(arguments, self._random(seed)), arguments)
+
+    def value_and_grad(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None
+    ) -> tuple[Any, Any]:
+        """The value of a scalar output and its gradient; for a batch, each row's value and their sum's gradient."""
+        result = self._engine.results[0]
+        if self._is_tuple or result.shape or not result.exact:
+            self._require_exact("value_and_grad", self._engine.results)
             raise InvalidValueError(
-                f"value_and_grad needs a scalar output such as expval, not {self._output.name}"
+                f"value_and_grad needs a scalar output such as expval, not {'a tuple' if self._is_tuple else f'the array from {result.name}'}; "
+                "use vjp or jacobian"
             )
-        inputs = self._signature.inputs(values)
-        names = self._signature.shapes if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
-        self._signature.check_names("wrt", names)
-        (value,), gradients = self._variant(True).executor.backward(inputs, [np.ones((1, 1))])
-        named = self._signature.split(gradients.values, inputs)
-        if values is None or isinstance(values, Mapping):
-            return float(value[0, 0]), {name: named[name] for name in names}
-        return float(value[0, 0]), next(iter(named.values()))
+        names = self._names(wrt)
+        arguments = self._arguments(values, initial_state, names)
+        rows, gradient = self._engine.value_and_grad(arguments, names)
+        return rows if arguments.batched else float(rows[0]), _in_form_of(values, gradient)
+
+    def vjp(self, values: Any, cotangent: Any, *, wrt: Names = None, initial_state: Any = None) -> Any:
+        """The gradient of Re Σ conj(cotangent)·output. In a tuple of cotangents, None stands for zero."""
+        names = self._names(wrt)
+        arguments = self._arguments(values, initial_state, names)
+        _, gradient = self._engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
+        return _in_form_of(values, gradient)
+
+    def linearize(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, seed: Any = None
+    ) -> tuple[Any, Callable[[Any], Any]]:
+        """The result, and a function from a cotangent to what `vjp` gives, without running forward again."""
+        if not any(result.exact for result in self._engine.results):
+            self._require_exact("linearize", self._engine.results)
+        names = self._names(wrt)
+        arguments = self._arguments(values, initial_state, names)
+        rows, pull = self._engine.linearize(arguments, names, self._random(seed))
+
+        def pullback(cotangent: Any) -> Any:
+            return _in_form_of(values, pull(self._cotangents("pullback", cotangent, arguments)))
+
+        return self._results(rows, arguments), pullback
+
+    def jacobian(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Any:
+        """Derivatives with the output's shape and then the parameter's; a batch gives one for each row."""
+        from qcompile.derivatives import jacobian
+
+        self._require_exact("jacobian", self._engine.results)
+        names = self._names(wrt)
+        if INITIAL_STATE in names and any(result.is_complex for result in self._engine.results):
+            raise InvalidValueError(
+                "jacobian: a complex output has none by the complex initial state; use vjp"
+            )
+        arguments = self._arguments(values, initial_state, names)
+        return self._jacobians(
+            values, arguments, names, lambda number, row: jacobian(self._engine, number, row, names)
+        )
+
+    def parameter_shift(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, seed: Any = None
+    ) -> Any:
+        """What `value_and_grad` or `jacobian` gives, from forward runs alone. It also works for expval with shots."""
+        from qcompile.derivatives import shifted_jacobian
+
+        engine, names, random = self._engine, self._names(wrt, initial_state=False), self._random(seed)
+        self._require_exact(
+            "parameter_shift", [result for result in engine.results if isinstance(result, Samples)]
+        )
+        arguments = self._arguments(values, initial_state)
+        shared = [name for name in names if name not in arguments.batched]
+        is_scalar = not (self._is_tuple or engine.results[0].shape)
+        return self._jacobians(
+            values,
+            arguments,
+            names,
+            lambda number, row: shifted_jacobian(engine, number, row, names, random),
+            shared * is_scalar,
+        )
+
+    def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
+        """The Fubini-Study metric of the circuit's state, a quarter of its Fisher information, in `flatten` order."""
+        from qcompile.derivatives import metric_tensor
+
+        wanted = self._names(wrt, initial_state=False)
+        names = [name for name in self._signature.shapes if name in wanted]
+        arguments = self._arguments(values, initial_state)
+        size = sum(int(np.prod(self._signature.shapes[name])) for name in names)
+        rows = [metric_tensor(self._engine, arguments.row(row), names) for row in range(arguments.rows)]
+        return np.reshape(rows, (arguments.rows, size, size)) if arguments.batched else rows[0]
+
+    def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
+        """The fidelities between the circuit's states at two batches of values; by default, within one."""
+        from qcompile.derivatives import kernel_matrix
+
+        left = self._arguments(a, initial_state)
+        right = None if b is None else self._arguments(b, initial_state)
+        matrix = kernel_matrix(self._engine, left, right)
+        return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
 
     def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
         """The text of the IR at a stage: "lowered", "optimized" or "scheduled"."""
-        from qcompile.passes.adjoint import adjoint as reverse
+        from qcompile.inspection import ir_text
 
-        check_choice("ir", "stage", stage, ("lowered", "optimized", "scheduled"))
-        if stage == "lowered":
-            return to_text(reverse(self._module, to_start=True) if adjoint else self._module)
-        variant = self._variant(adjoint)
-        if stage == "optimized":
-            return to_text(without_schedule(variant.adjoint if adjoint else variant.optimized))
-        return to_text((variant.backward if adjoint else variant.forward)[0])
+        return ir_text(self._engine, stage, adjoint)
 
     def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
         """The generated kernels, as "llvm" or "asm"; with `adjoint`, those of a gradient."""
-        from qcompile.codegen.cpu.library import kernel_source
+        from qcompile.inspection import source_text
 
-        check_choice("source", "kind", kind, ("llvm", "asm"))
-        shapes = self._variant(adjoint).shapes()
-        return "\n".join(
-            kernel_source(shape, f"{shape.mode}_{number}", kind) for number, shape in enumerate(shapes)
-        )
+        return source_text(self._engine, kind, adjoint)
 
     @property
     def stats(self) -> Stats:
-        """Figures for the forward program, or for the gradient program once that has been used."""
-        variant = self._variant(True in self._variants)
+        """Figures for what was last run or shown, forward or gradient; at first, for a forward call."""
+        from qcompile.inspection import stats
+
+        return stats(self._engine, self._gates, self._lowering_seconds)
+
+    def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
+        if wrt is None:
+            return list(self._signature.shapes)
+        names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+        self._signature.check_names("wrt", names, INITIAL_STATE if initial_state else None)
+        return list(dict.fromkeys(names))
+
+    def _arguments(self, values: Any, initial_state: Any, names: Sequence[str] = ()) -> Arguments:
+        if initial_state is None:
+            if INITIAL_STATE in names:
+                raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
+            return self._signature.arguments(values, None)
+        engine = self._engine
+        start = unit_vectors(
+            INITIAL_STATE, initial_state, engine.amplitudes, engine.options.dtype, batch=True
+        )
+        return self._signature.arguments(values, start)
+
+    def _random(self, seed: Any) -> Random:
         try:
-            peak_bytes = variant.executor.peak_bytes()
-        except MemoryLimitError:
-            peak_bytes = variant.least_bytes()
-        operations, sweeps = count_executed(variant.optimized.body)
-        kernels = len(variant.shapes())
-        seconds = self._lowering_seconds + sum(variant.seconds for variant in self._variants.values())
-        return Stats(self._gates, operations, sweeps, kernels, seconds, peak_bytes)
+            return np.random.default_rng(seed) if self._engine.draws or seed is not None else None
+        except (TypeError, ValueError):
+            raise InvalidValueError(
+                f"seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
+            ) from None
+
+    def _results(self, rows: list[Any], arguments: Arguments) -> Any:
+        if not arguments.batched:
+            rows = [result.row(each, 0) for result, each in zip(self._engine.results, rows, strict=True)]
+        return tuple(rows) if self._is_tuple else rows[0]
+
+    def _require_exact(self, user: str, results: Iterable[Result]) -> None:
+        for result in results:
+            if not result.exact:
+                remedy = (
+                    "compile probabilities or expval instead"
+                    if isinstance(result, Samples)
+                    else "leave out shots, or use parameter_shift"
+                )
+                raise InvalidValueError(
+                    f"{user}: {result.name} is drawn at random and has no gradient; {remedy}"
+                )
+
+    def _cotangents(self, user: str, cotangent: Any, arguments: Arguments) -> list[Array]:
+        results = self._engine.results
+        if self._is_tuple and not (isinstance(cotangent, tuple | list) and len(cotangent) == len(results)):
+            raise InvalidValueError(
+                f"{user}: the cotangent must be a tuple of {len(results)}, like the output"
+            )
+        checked = []
+        for result, given in zip(results, cotangent if self._is_tuple else [cotangent], strict=True):
+            if given is None and self._is_tuple:
+                checked.append(np.zeros((1, *result.shape) if result.exact else 1))
+                continue
+            self._require_exact(user, [result])
+            array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
+            shape = (arguments.rows, *result.shape)
+            if array.shape != (expected := shape if arguments.batched else result.shape):
+                raise InvalidValueError(
+                    f"{user}: the cotangent of {result.name} must have its shape, {expected}, got {array.shape}"
+                )
+            checked.append((array if result.is_complex else array.real).reshape(shape))
+        return checked
+
+    def _jacobians(
+        self,
+        values: Any,
+        arguments: Arguments,
+        names: Sequence[str],
+        of_row: Callable[[int, Arguments], dict[str, Array]],
+        summed: Sequence[str] = (),
+    ) -> Any:
+        """Each output's derivatives, stacked over the rows of a batch or, for the names in `summed`, added."""
+        jacobians = []
+        for number, result in enumerate(self._engine.results):
+            rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
+            named = {}
+            for name in names:
+                shape = result.shape + arguments.arrays[name].shape[name in arguments.batched :]
+                stacked = np.reshape([row[name] for row in rows], (len(rows), *shape))
+                named[name] = (
+                    np.asarray(stacked.sum(axis=0)) if name in summed or not arguments.batched else stacked
+                )
+            jacobians.append(_in_form_of(values, named))
+        return tuple(jacobians) if self._is_tuple else jacobians[0]
 
 
-def _generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InvalidValueError(
-            f"seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
-        ) from None
+def _in_form_of(values: Any, gradient: dict[str, Array]) -> Any:
+    """An array for a bare array, unless the gradient by the initial state has to be told apart."""
+    if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
+        return gradient
+    return next(iter(gradient.values()))

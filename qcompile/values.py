@@ -1,94 +1,183 @@
-"""Check the values of a call against a program's parameters, and give gradients back in their form."""
+"""Check the arguments of a call against a program's parameters, and find its batch axis."""
 
 import math
-from collections.abc import Mapping
-from itertools import accumulate
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.runtime.inputs import Inputs
 from qcompile.validation import show
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+INITIAL_STATE = "initial_state"
+_NORM_TOLERANCE = 1e-5
+"""It admits a state that was normalised in single precision."""
 
-def real_array(role: str, value: Any) -> Array:
-    """A float64 array of finite real numbers. It may share memory with the value."""
+
+def _numbers(role: str, value: Any, kinds: str) -> Array:
+    wanted = "numbers" if "c" in kinds else "real numbers"
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.flat):
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
-        raise InvalidTypeError(
-            f"{role} must be an array of real numbers, got {show(value)} ({error})"
-        ) from None
-    if array.dtype.kind not in "fiub" or np.ma.is_masked(value):
+        raise InvalidTypeError(f"{role} must be an array of {wanted}, got {show(value)} ({error})") from None
+    if array.dtype.kind not in kinds or (array is not value and np.ma.is_masked(value)):
         found = "complex numbers" if array.dtype.kind == "c" else show(value)
-        raise InvalidTypeError(f"{role} must be an array of real numbers, got {found}")
-    array = array.astype(np.float64, copy=False)
-    if not np.isfinite(array).all():
-        index = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InvalidTypeError(f"{role} must be an array of {wanted}, got {found}")
+    return array
+
+
+def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
+    """An array of finite numbers, float64 unless it is complex. It may share memory with the value."""
+    array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
+    if array.dtype.kind != "c":
+        array = array.astype(np.float64, copy=False)
+    finite = np.isfinite(array)
+    if np.count_nonzero(finite) < array.size:
+        index = np.argwhere(~finite)[0].tolist()
         raise InvalidValueError(
             f"{role} must be finite, got {array[tuple(index)]}" + f" at {index}" * bool(index)
         )
     return array
 
 
-class Signature:
-    """A program's parameters."""
+def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> Array:
+    """A state of the given size, or a batch of them, as a C-contiguous array that may be the value itself."""
+    array = _numbers(role, value, "fiubc")
+    if array.shape[-1:] != (size,) or array.ndim > 1 + batch:
+        shapes = f"({show(size)},)" + f", or (rows, {show(size)}) for a batch" * batch
+        raise InvalidValueError(f"{role} must have shape {shapes}, got {array.shape}")
+    with np.errstate(all="ignore"):
+        array = np.ascontiguousarray(array, dtype)
+        parts = array.view(array.real.dtype)
+        norms = np.sqrt(np.einsum("...i,...i->...", parts, parts, dtype=np.float64)).reshape(-1)
+    for row in np.flatnonzero(~(np.abs(norms - 1) <= _NORM_TOLERANCE))[:1]:
+        advice = (
+            "divide it by its norm"
+            if 0 < norms[row] < np.inf
+            else "its entries must be finite and not all zero"
+        )
+        raise InvalidValueError(
+            f"{role} must have norm 1, got {norms[row]:.8g}{f' in row {row}' * (array.ndim > 1)}; {advice}"
+        )
+    return array
 
-    def __init__(self, parameters: tuple[tuple[str, Shape], ...]) -> None:
-        self.shapes = dict(parameters)
-        starts = [0, *accumulate(math.prod(shape) for shape in self.shapes.values())]
-        self._positions = np.array([(start, 0) for start in starts[:-1]], np.int64)
+
+@dataclass(slots=True)
+class Arguments:
+    """Checked arrays for every parameter, in declaration order, and for the initial state if there is one."""
+
+    arrays: dict[str, Array]
+    batched: frozenset[str]
+    """The arrays that have a first axis for the rows."""
+    rows: int
+
+    def row(self, number: int) -> "Arguments":
+        arrays = {
+            name: array[number] if name in self.batched else array for name, array in self.arrays.items()
+        }
+        return Arguments(arrays, frozenset(), 1)
+
+    def sliced(self, rows: slice) -> "Arguments":
+        arrays = {name: array[rows] if name in self.batched else array for name, array in self.arrays.items()}
+        return Arguments(arrays, self.batched, len(range(self.rows)[rows]))
+
+    def repeated(self, names: Iterable[str], rows: int) -> "Arguments":
+        """One row, so many times over, with a copy of some arrays in each so that each has its own gradient."""
+        copies = {name: np.repeat(self.arrays[name][None], rows, axis=0) for name in names}
+        return replace(self, arrays=self.arrays | copies, batched=frozenset(copies), rows=rows)
+
+
+class Signature:
+    """A program's parameters, some of which may be bound to values."""
+
+    def __init__(self, parameters: Iterable[tuple[str, Shape]], bound: Mapping[str, Array]) -> None:
+        self._declared, self.bound = dict(parameters), bound
+        self.shapes = {name: shape for name, shape in self._declared.items() if name not in bound}
 
     def _describe(self) -> str:
         listed = ", ".join(f"{name!r} of shape {shape}" for name, shape in list(self.shapes.items())[:20])
-        return (
-            f"the parameters are {listed}{', ...' * (len(self.shapes) > 20)}"
-            if listed
-            else "there are no parameters"
-        )
+        more = ", ..." * (len(self.shapes) > 20)
+        return f"the parameters are {listed}{more}" if listed else "there are no parameters"
 
-    def check_names(self, user: str, names: Any) -> None:
+    def check_names(self, user: str, names: Iterable[object], also: str | None = None) -> None:
         for name in names:
-            if not isinstance(name, str) or name not in self.shapes:
-                raise InvalidValueError(f"{user}: unknown parameter {show(name)}; {self._describe()}")
+            if not isinstance(name, str) or (name not in self.shapes and name != also):
+                problem = "bound" if isinstance(name, str) and name in self.bound else "unknown"
+                raise InvalidValueError(f"{user}: {problem} parameter {show(name)}; {self._describe()}")
 
-    def named(self, values: Any) -> Mapping[str, Any]:
-        """The values by name, with none missing and none unknown."""
+    def checked(self, user: str, values: Any, *, partial: bool = False) -> dict[str, Array]:
+        """The values by name: none unknown, none misshapen and, unless `partial`, none missing."""
         if values is None:
             values = {}
-        elif not isinstance(values, Mapping):
+        elif isinstance(values, np.ndarray) or not isinstance(values, Mapping):
             if len(self.shapes) != 1:
                 raise InvalidTypeError(
-                    f"values must be a dict by name, got {show(values)}; {self._describe()}"
+                    f"{user} must be a dict by name, got {show(values)}; {self._describe()}"
                 )
-            return {next(iter(self.shapes)): values}
+            values = {next(iter(self.shapes)): values}
         if values.keys() != self.shapes.keys():
-            self.check_names("values", values)
-            missing = next(name for name in self.shapes if name not in values)
-            raise InvalidValueError(f"values: parameter {missing!r} has no value; {self._describe()}")
-        return values  # type: ignore[no-any-return]
-
-    def inputs(self, values: Any) -> Inputs:
-        named, arrays = self.named(values), [np.empty(0)]
+            self.check_names(user, values)
+            if not partial:
+                missing = next(name for name in self.shapes if name not in values)
+                raise InvalidValueError(f"{user}: parameter {missing!r} has no value; {self._describe()}")
+        arrays = {}
         for name, shape in self.shapes.items():
-            array = real_array(f"parameter {name!r}", named[name])
-            if array.shape != shape:
-                raise InvalidValueError(
-                    f"parameter {name!r} has shape {shape}, got a value of shape {array.shape}"
-                )
-            arrays.append(array.ravel())
-        return Inputs(np.concatenate(arrays), self._positions, 1)
+            if name in values:
+                arrays[name] = array = finite_array(f"parameter {name!r}", values[name])
+                if array.shape != shape and array.shape[1:] != shape:
+                    raise InvalidValueError(
+                        f"parameter {name!r} has shape {shape}, got a value of shape {array.shape}; "
+                        "a batch has one more axis, in front"
+                    )
+        return arrays
 
-    def split(self, flat: Array, inputs: Inputs) -> dict[str, Array]:
-        """An array laid out like the inputs' values, by name."""
-        return {
-            name: flat[start : start + math.prod(shape)].reshape(shape)
-            for (name, shape), (start, _) in zip(self.shapes.items(), inputs.positions.tolist(), strict=True)
-        }
+    def arguments(self, values: Any, initial_state: Array | None) -> Arguments:
+        arrays = self.checked("values", values)
+        if self.bound:
+            arrays = {
+                name: self.bound[name] if name in self.bound else arrays[name] for name in self._declared
+            }
+        sizes = {name: len(array) for name, array in arrays.items() if array.ndim > len(self._declared[name])}
+        if initial_state is not None:
+            arrays[INITIAL_STATE] = initial_state
+            if initial_state.ndim > 1:
+                sizes[INITIAL_STATE] = len(initial_state)
+        if len(set(sizes.values())) > 1:
+            listed = ", ".join(f"{name!r} has {size}" for name, size in sizes.items())
+            raise InvalidValueError(
+                f"batch sizes disagree: {listed} rows; give them the same number, or drop the first axis of "
+                "a value that all rows share"
+            )
+        return Arguments(arrays, frozenset(sizes), next(iter(sizes.values()), 1))
+
+    def flatten(self, values: Any) -> Array:
+        arrays = self.checked("flatten: values", values)
+        for name, array in arrays.items():
+            if array.shape != self.shapes[name]:
+                raise InvalidValueError(f"flatten: parameter {name!r} is a batch; flatten one row at a time")
+        return np.concatenate([np.empty(0), *(array.ravel() for array in arrays.values())])
+
+    def unflatten(self, vector: Any) -> dict[str, Array]:
+        array = finite_array("unflatten: the vector", vector)
+        size = sum(map(math.prod, self.shapes.values()))
+        if array.shape != (size,):
+            raise InvalidValueError(
+                f"unflatten: the vector must have shape ({size},), got {array.shape}; {self._describe()}"
+            )
+        return split(array.copy(), self.shapes)
+
+
+def split(flat: Array, shapes: Mapping[str, Shape]) -> dict[str, Array]:
+    """Cut the last axis into consecutive arrays of these shapes."""
+    arrays, start = {}, 0
+    for name, shape in shapes.items():
+        stop = start + math.prod(shape)
+        arrays[name], start = flat[..., start:stop].reshape(flat.shape[:-1] + shape), stop
+    return arrays

@@ -31,15 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--grad", action="store_true", help="differentiate by each gate's angles, in file order"
     )
     parser.add_argument(
-        "--shots", type=job.whole_number(1), metavar="N", help="sample N outcomes and print counts"
+        "--shots",
+        type=job.whole_number(1),
+        metavar="N",
+        help="print N samples' counts, or measure each term N times",
     )
     parser.add_argument("--seed", type=job.whole_number(0), metavar="N", help="make the samples repeatable")
     parser.add_argument("--json", action="store_true", help="print one JSON object, in full precision")
 
 
 def execute(arguments: argparse.Namespace) -> str:
-    if arguments.shots and arguments.observable is not None:
-        raise InvalidValueError("--shots cannot be used with --observable, whose expectation value is exact")
+    if arguments.shots and arguments.grad:
+        raise InvalidValueError("--shots cannot be used with --grad, whose gradient is exact")
     values = dict(arguments.param)
     if len(values) < len(arguments.param):
         raise InvalidValueError("--param gives the same name twice")
@@ -48,7 +51,8 @@ def execute(arguments: argparse.Namespace) -> str:
     if arguments.grad:
         result = _differentiate(loaded, values)
     elif loaded.observable is not None:
-        result = {"expval": float(loaded.compile()(values))}
+        output = qx.expval(loaded.observable, shots=arguments.shots)
+        result = {"expval": loaded.compile(output)(values, seed=arguments.seed)}
     elif arguments.shots:
         counts = loaded.compile(qx.counts(arguments.shots))(values, seed=arguments.seed)
         result = {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}

@@ -10,8 +10,8 @@ import numpy as np
 from qcompile.codegen.shapes import Guard, KernelShape, MatrixStep, Mode, Part, PauliStep, RescaleStep, Step
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import UNROLLED_LEVELS
-from qcompile.ir.masks import Span, wires_of
-from qcompile.ir.module import Kernel
+from qcompile.ir.masks import Span, parity_patterns, wires_of
+from qcompile.ir.module import Kernel, Sweep
 from qcompile.ir.operations import (
     Block,
     Constant,
@@ -31,6 +31,9 @@ times the digit where the mask is a qudit. Qubits take the low weights, so they 
 _STEPS_BETWEEN_RESCALES = {(4, "apply"): 4, (4, "undo"): 2, (8, "apply"): 14, (8, "undo"): 6}
 """So many tangents in a row cannot overflow, even where the backward pass multiplies two states."""
 
+_LARGEST_SHARED_RANK = 8
+"""An observable with more independent words than this gets a table for each tile."""
+
 
 @dataclass(slots=True)
 class PlacedStep:
@@ -42,6 +45,8 @@ class PlacedStep:
     rows: int = 1
     words: tuple[tuple[int, int], ...] = ()
     """For each term, the bits of the row number and of the lane number whose parity is its sign."""
+    by_tile: bool = False
+    """Whether the rows cover only the tile, so that the words' signs outside it go into each tile's table."""
     row_offsets: tuple[int, ...] = ()
     lane_offsets: tuple[int, ...] = ()
     """A matrix or diagonal is indexed by the sum of one of each."""
@@ -63,31 +68,30 @@ class PlacedKernel:
 class Placer:
     """Places the kernels of one module, each once."""
 
-    def __init__(self, geometry: Geometry, real_bytes: int, *, backward: bool) -> None:
+    def __init__(self, geometry: Geometry, real_bytes: int) -> None:
         self.geometry = geometry
         self.real_bytes = real_bytes
-        self.backward = backward
         self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
-        self._placed: dict[int, tuple[Kernel, PlacedKernel]] = {}
+        self._placed: dict[int, tuple[Kernel, PlacedKernel]] = {}  # holding a kernel keeps its id unique
         self._registers: dict[tuple[int, ...], _Registers] = {}
 
-    def place(self, kernel: Kernel) -> PlacedKernel:
+    def place(self, kernel: Kernel, sweep: Sweep, paired: bool) -> PlacedKernel:
         if id(kernel) not in self._placed:
-            self._placed[id(kernel)] = kernel, self._place(kernel)  # holding the kernel keeps its id unique
+            self._placed[id(kernel)] = kernel, self._place(kernel, sweep, paired)
         return self._placed[id(kernel)][1]
 
-    def _place(self, kernel: Kernel) -> PlacedKernel:
-        mode: Mode = "undo" if self.backward else "apply"
+    def _place(self, kernel: Kernel, sweep: Sweep, paired: bool) -> PlacedKernel:
+        mode: Mode = "undo" if paired else "apply"
         period = _STEPS_BETWEEN_RESCALES[self.real_bytes, mode]
         if isinstance(kernel.body[0], Observe):
-            mode = "seed" if self.backward else "measure"
+            mode = "seed" if paired else "measure"
         if kernel.slots not in self._registers:
             self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
         registers = self._registers[kernel.slots]
         steps: list[PlacedStep] = []
         tangents, owes_scale = 0, False
         for count, operation in enumerate(kernel.body, 1):
-            steps.append(step := registers.place(operation, mode))
+            steps.append(step := registers.place(operation, mode, sweep.tile))
             tangents += step.is_tangent
             owes_scale |= step.is_tangent or step.scale != 1
             if tangents == period or (owes_scale and count == len(kernel.body)):
@@ -135,10 +139,10 @@ class _Registers:
             zip((1 << wire for wire in ascending), self.geometry.place_values(ascending), strict=True)
         )
 
-    def place(self, operation: Operation, mode: Mode) -> PlacedStep:
+    def place(self, operation: Operation, mode: Mode, tile: tuple[int, ...]) -> PlacedStep:
         guard, lane_mask, selectors, control_value = self._guard(operation.controls)
         if isinstance(operation, Rotation | Observe):
-            step = self._pauli(operation, guard, mode)
+            step = self._pauli(operation, guard, mode, tile)
         elif isinstance(operation, Diagonal):
             step = self._diagonal(operation, guard, mode)
         else:
@@ -165,10 +169,12 @@ class _Registers:
         value = sum(weight * outside[mask.bit_length() - 1] for mask, weight in selector)
         return Guard(active, bool(in_lanes), bool(outside)), lane_mask, (selector,) if outside else (), value
 
-    def _pauli(self, operation: Rotation | Observe, guard: Guard, mode: Mode) -> PlacedStep:
+    def _pauli(
+        self, operation: Rotation | Observe, guard: Guard, mode: Mode, tile: tuple[int, ...]
+    ) -> PlacedStep:
         geometry = self.geometry
         outer, flip = ~geometry.lane_mask, self._offset(operation.flips)
-        signs = None
+        signs, by_tile = None, False
         if len(operation.terms) == 1 and not operation.controls:
             word = operation.terms[0].signs
             in_slots = self._offset(word)
@@ -177,8 +183,14 @@ class _Registers:
             rows = [len(parities)]
         else:
             span = Span(term.signs & outer for term in operation.terms)
-            parities = span.basis
-            rows = [span.coordinates(term.signs & outer) for term in operation.terms]
+            by_tile = isinstance(operation, Observe) and len(span) > _LARGEST_SHARED_RANK
+            if by_tile:
+                directions = [vector for vector in Span(tile).reduced() if geometry.extent(vector) == 2]
+                parities = [vector & -vector for vector in directions]
+                rows = parity_patterns([term.signs for term in operation.terms], directions)
+            else:
+                parities = span.basis
+                rows = [span.coordinates(term.signs & outer) for term in operation.terms]
         lanes = [geometry.lane_bits(term.signs) for term in operation.terms]
         shape = PauliStep(
             partners=tuple(self.numbers[position ^ flip] for position in self.positions),
@@ -191,9 +203,8 @@ class _Registers:
             guard=guard,
         )
         selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if parities else ()
-        return PlacedStep(
-            shape, operation, selectors, rows=1 << len(parities), words=tuple(zip(rows, lanes, strict=True))
-        )
+        words = tuple(zip(rows, lanes, strict=True))
+        return PlacedStep(shape, operation, selectors, rows=1 << len(parities), words=words, by_tile=by_tile)
 
     def _index_offsets(
         self, wires: tuple[int, ...], outer: list[int]

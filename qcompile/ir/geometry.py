@@ -11,7 +11,8 @@ class Geometry:
     """The lane wires index the amplitudes within a vector; the *outer* wires index the vectors."""
 
     def __init__(self, module: Module) -> None:
-        ascending = (module.layout or tuple(range(len(module.dims))))[::-1]
+        self.layout = module.layout or tuple(range(len(module.dims)))
+        ascending = self.layout[::-1]
         self.dims = module.dims
         self.lane_wires = ascending[: module.lanes]
         self.outer_wires = ascending[module.lanes :]

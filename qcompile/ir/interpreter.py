@@ -59,6 +59,12 @@ def matrix_of(gates: Iterable[Gate], wires: Sequence[int], dims: Sequence[int]) 
     return _run([map_wires(gate, names) for gate in gates], columns, {}, {}, False).reshape(size, size)
 
 
+def word_matrix(flips: int, signs: int, qubits: int) -> State:
+    size = 1 << qubits
+    columns = np.eye(size, dtype=np.complex128).reshape(*[2] * qubits, size)
+    return _apply_word(columns, flips, signs).reshape(size, size)
+
+
 def _run(
     body: Iterable[Node], state: State, values: Mapping[str, Any], counters: dict[int, int], undo: bool
 ) -> State:

@@ -4,7 +4,7 @@ A mask also names a direction in the index space: an operation that flips those 
 i XOR mask. Tiles and register blocks are spans of such directions.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def mask_of(wires: Iterable[int]) -> int:
@@ -28,6 +28,12 @@ def first_wire(mask: int) -> int:
 
 def parity(mask: int) -> int:
     return mask.bit_count() & 1
+
+
+def parity_patterns(masks: Iterable[int], directions: Sequence[int]) -> list[int]:
+    """For each mask, a number whose bit k says whether a step along direction k changes the mask's parity."""
+    columns = [(direction, 1 << bit) for bit, direction in enumerate(directions)]
+    return [sum([bit for direction, bit in columns if (mask & direction).bit_count() & 1]) for mask in masks]
 
 
 def union(masks: Iterable[int]) -> int:

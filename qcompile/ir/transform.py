@@ -83,10 +83,17 @@ def map_sweeps(body: Iterable[Node], rewrite: Callable[[Sweep], Sweep]) -> tuple
     )
 
 
-def map_bodies(module: Module, rewrite: Callable[[tuple[Node, ...]], tuple[Node, ...]]) -> Module:
-    """Rewrite the module's body and the body of each readout."""
-    readouts = tuple(replace(readout, body=rewrite(readout.body)) for readout in module.readouts)
-    return replace(module, body=rewrite(module.body), readouts=readouts)
+def sections(module: Module) -> Iterator[tuple[tuple[Node, ...], bool]]:
+    """The module's body and each readout's, with whether its kernels work on a pair of states."""
+    yield module.body, module.adjoint
+    for readout in module.readouts:
+        yield readout.body, module.adjoint or readout.kind == "variance"
+
+
+def map_sections(module: Module, rewrite: Callable[[tuple[Node, ...], bool], tuple[Node, ...]]) -> Module:
+    body, *others = (rewrite(*section) for section in sections(module))
+    readouts = tuple(replace(readout, body=new) for readout, new in zip(module.readouts, others, strict=True))
+    return replace(module, body=body, readouts=readouts)
 
 
 def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
@@ -94,7 +101,9 @@ def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
         return replace(node, terms=tuple(Term(rewrite(t.weight), t.signs, t.output) for t in node.terms))
     if isinstance(node, Block):
         return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
-    if isinstance(node, Loop | Sweep | Kernel):
+    if isinstance(node, Kernel):
+        return replace(node, body=tuple(map_weights(operation, rewrite) for operation in node.body))
+    if isinstance(node, Loop | Sweep):
         return replace(node, body=tuple(map_weights(inner, rewrite) for inner in node.body))
     return node
 
@@ -158,4 +167,4 @@ def without_schedule(module: Module) -> Module:
             )
         return tuple(nodes)
 
-    return map_bodies(module, flatten)
+    return map_sections(module, lambda body, _: flatten(body))

@@ -4,6 +4,9 @@ from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.dense import fuse_dense
 from qcompile.passes.growth import skip_zero_tiles
 from qcompile.passes.kernels import schedule_kernels
+from qcompile.passes.light_cone import prune_light_cone
+from qcompile.passes.loops import unroll_loops
+from qcompile.passes.recognize import recognize_rotations
 from qcompile.passes.swaps import relabel_swaps
 from qcompile.passes.sweeps import schedule_sweeps
 from qcompile.passes.tables import merge_diagonals
@@ -12,8 +15,11 @@ __all__ = [
     "cancel_and_merge",
     "fuse_dense",
     "merge_diagonals",
+    "prune_light_cone",
+    "recognize_rotations",
     "relabel_swaps",
     "schedule_kernels",
     "schedule_sweeps",
     "skip_zero_tiles",
+    "unroll_loops",
 ]

@@ -27,8 +27,16 @@ def sum_terms(terms: Iterable[Term]) -> tuple[Term, ...]:
     """A rotation's terms with each word once, and without those whose constant angle does nothing."""
     angles: dict[int, Scalar] = {}
     for term in terms:
-        angles[term.signs] = add(angles.get(term.signs, 0.0), term.weight)
+        earlier = angles.get(term.signs)
+        angles[term.signs] = term.weight if earlier is None else add(_wrapped(earlier), _wrapped(term.weight))
     return tuple(Term(angle, signs) for signs, angle in angles.items() if not _is_whole_period(angle))
+
+
+def _wrapped(angle: Scalar) -> Scalar:
+    """A huge constant would swallow the digits of what is added to it."""
+    if isinstance(angle, float) and abs(angle) > 128:
+        return 2 * math.atan2(math.sin(angle / 2), math.cos(angle / 2))
+    return angle
 
 
 def _is_whole_period(angle: Scalar) -> bool:

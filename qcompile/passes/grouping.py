@@ -17,10 +17,11 @@ class Room:
         self.length = length
         self.span = Span(start)
         self.taken: list[Operation] = []
+        self.load = 0
 
     @property
     def full(self) -> bool:
-        return len(self.taken) >= self.length
+        return self.load >= self.length
 
     def admit(self, operation: Operation) -> bool:
         outer = ~self.geometry.lane_mask
@@ -29,7 +30,12 @@ class Room:
             return False
         self.span = span
         self.taken.append(operation)
+        self.load += self.weight(operation)
         return True
+
+    def weight(self, operation: Operation) -> int:
+        """What the operation counts for towards the room's length."""
+        return 1
 
     def allows(self, operation: Operation, span: Span) -> bool:
         """Whether the operation may join others, given the span that they would have together."""
@@ -43,14 +49,15 @@ class Room:
             self.span = self.span.extended([direction])
 
 
-def fill(room: Room, pending: deque[Operation], lookahead: int) -> None:
+def fill(room: Room, pending: deque[Operation], lookahead: int, patience: int = 0) -> None:
     """Move into the room each pending operation that fits and that no skipped one blocks.
 
-    It gives up after skipping `lookahead` operations, which keeps compile time linear.
+    It gives up after skipping `lookahead` operations and `patience` more for each one taken, which keeps
+    compile time linear.
     """
     skipped: list[Operation] = []
     moved = read = 0
-    while pending and not room.full and len(skipped) < lookahead:
+    while pending and not room.full and len(skipped) < lookahead + patience * len(room.taken):
         operation = pending.popleft()
         if operation.moves & read or operation.reads & moved or not room.admit(operation):
             skipped.append(operation)

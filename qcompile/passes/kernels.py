@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
@@ -10,8 +10,11 @@ from qcompile.ir.limits import DEFAULT_LIMITS, UNROLLED_LEVELS, Limits
 from qcompile.ir.masks import Span, first_wire, mask_of, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
 from qcompile.ir.operations import Block, Dense, Observe, Operation, Permutation, Rotation
-from qcompile.ir.transform import map_bodies, map_sweeps, operations
+from qcompile.ir.transform import map_sections, map_sweeps, operations, sections
 from qcompile.passes.grouping import Room, fill
+
+ShapeOf = Callable[[Kernel, Sweep, bool], Hashable]
+"""A back end's shape for a kernel in its sweep, on one state or a pair. Kernels of one shape share code."""
 
 _LOOKAHEAD = 48
 
@@ -102,57 +105,56 @@ def _cost(nodes: list[Node]) -> float:
     return sum(4 + len(kernel.body) for kernel in kernels)
 
 
-def _register_vectors(module: Module, limits: Limits) -> int:
-    return limits.backward_registers if module.adjoint else limits.registers
+def _map_sweeps(module: Module, limits: Limits, rewrite: Callable[[Sweep, int], Iterable[Node]]) -> Module:
+    """Give each sweep a new body. `rewrite` also learns how many vectors of each state fit in registers."""
+
+    def rewrite_section(body: tuple[Node, ...], paired: bool) -> tuple[Node, ...]:
+        vectors = limits.backward_registers if paired else limits.registers
+        return map_sweeps(body, lambda sweep: replace(sweep, body=tuple(rewrite(sweep, vectors))))
+
+    return map_sections(module, rewrite_section)
 
 
 def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: bool = True) -> Module:
     """Reorder each sweep into few kernels. Without `fuse`, each operation is a kernel."""
-    geometry, vectors = Geometry(module), _register_vectors(module, limits)
+    geometry = Geometry(module)
     length = limits.kernel_operations if fuse else 1
 
-    def schedule(sweep: Sweep) -> Sweep:
-        may_fold = fuse and any(_is_linear(operation, geometry) for operation in operations(sweep.body))
-        options = [
-            _group(sweep.body, sweep.tile, geometry, vectors, length, fold)
-            for fold in sorted({False, may_fold})
-        ]
-        return replace(sweep, body=tuple(min(options, key=_cost)))
+    def schedule(sweep: Sweep, vectors: int) -> list[Node]:
+        plain = _group(sweep.body, sweep.tile, geometry, vectors, length)
+        if fuse and any(_is_linear(operation, geometry) for operation in operations(sweep.body)):
+            return min(plain, _group(sweep.body, sweep.tile, geometry, vectors, length, fold=True), key=_cost)
+        return plain
 
-    return map_bodies(module, lambda body: map_sweeps(body, schedule))
+    return _map_sweeps(module, limits, schedule)
 
 
-def limit_kernels(module: Module, limits: Limits, shape_of: Callable[[Kernel], Hashable]) -> Module:
-    """Bound compile time: keep the kernel shapes that save most, and split the others into their operations.
-
-    `shape_of` is the back end's: kernels of equal shape share their code.
-    """
-    geometry, vectors = Geometry(module), _register_vectors(module, limits)
+def limit_kernels(module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
+    """Bound compile time: keep the kernel shapes that save most, and split the others into their operations."""
+    geometry = Geometry(module)
     savings: Counter[Hashable] = Counter()
     shapes: dict[int, Hashable] = {}
 
-    def tally(body: Iterable[Node], weight: int) -> None:
+    def tally(body: Iterable[Node], paired: bool, repeats: int) -> None:
         for node in body:
             if isinstance(node, Loop):
-                tally(node.body, weight * node.count)
+                tally(node.body, paired, repeats * node.count)
             elif isinstance(node, Sweep):
-                skipped = math.prod(module.dims[wire] for wire in wires_of(node.zero))
-                tally(node.body, weight * (geometry.vectors // skipped))
-            elif isinstance(node, Kernel) and len(node.body) > 1:
-                shapes[id(node)] = shape = shape_of(node)
-                savings[shape] += weight * (len(node.body) - 1)
+                vectors = geometry.vectors // math.prod(module.dims[wire] for wire in wires_of(node.zero))
+                for kernel in node.body:
+                    if isinstance(kernel, Kernel) and len(kernel.body) > 1:
+                        shapes[id(kernel)] = shape = shape_of(kernel, node, paired)
+                        savings[shape] += repeats * vectors * (len(kernel.body) - 1)
 
-    for body in (module.body, *(readout.body for readout in module.readouts)):
-        tally(body, 1)
+    for body, paired in sections(module):
+        tally(body, paired, 1)
     if len(savings) <= limits.kernel_count:
         return module
     kept = {shape for shape, _ in savings.most_common(limits.kernel_count)}
 
-    def split(sweep: Sweep) -> Sweep:
-        kernels: list[Node] = []
+    def split(sweep: Sweep, vectors: int) -> Iterator[Node]:
         for kernel in sweep.body:
             stays = id(kernel) not in shapes or shapes[id(kernel)] in kept
-            kernels += [kernel] if stays else _group([kernel], sweep.tile, geometry, vectors, 1)
-        return replace(sweep, body=tuple(kernels))
+            yield from [kernel] if stays else _group([kernel], sweep.tile, geometry, vectors, 1)
 
-    return map_bodies(module, lambda body: map_sweeps(body, split))
+    return _map_sweeps(module, limits, split)

@@ -1,21 +1,27 @@
 """The order of the passes."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection
 
 from qcompile.ir.limits import Limits
-from qcompile.ir.module import Kernel, Module
+from qcompile.ir.module import Loop, Module
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.dense import fuse_dense
 from qcompile.passes.growth import skip_zero_tiles
-from qcompile.passes.kernels import limit_kernels, schedule_kernels
+from qcompile.passes.kernels import ShapeOf, limit_kernels, schedule_kernels
 from qcompile.passes.layout import choose_layout
+from qcompile.passes.light_cone import prune_light_cone
+from qcompile.passes.loops import unroll_loops
+from qcompile.passes.recognize import recognize_rotations
 from qcompile.passes.swaps import relabel_swaps
 from qcompile.passes.sweeps import schedule_sweeps
 from qcompile.passes.tables import merge_diagonals, split_observables
 
 OPTIONAL_PASSES = (
+    "recognize_rotations",
     "relabel_swaps",
     "cancel_and_merge",
+    "prune_light_cone",
+    "unroll_loops",
     "fuse_dense",
     "schedule_sweeps",
     "merge_diagonals",
@@ -24,16 +30,22 @@ OPTIONAL_PASSES = (
 )
 """The names that `disable` takes."""
 
-FUSING_PASSES = frozenset(OPTIONAL_PASSES) - {"schedule_kernels"}
+FUSING_PASSES = frozenset(OPTIONAL_PASSES) - {"prune_light_cone", "schedule_kernels"}
 """What `fusion=False` leaves out. A sweep of one gate is one kernel anyway."""
 
 
+def simplify(module: Module, disabled: Collection[str]) -> Module:
+    """The passes that know nothing of the machine. They settle which wires the state needs."""
+    for rewrite in (recognize_rotations, relabel_swaps, cancel_and_merge, prune_light_cone):
+        if rewrite.__name__ not in disabled:
+            module = rewrite(module)
+    return module
+
+
 def optimize(module: Module, limits: Limits, disabled: Collection[str], *, gradient: bool) -> Module:
-    """From lowered IR to sweeps of operations: all that the forward and backward programs share."""
-    if "relabel_swaps" not in disabled:
-        module = relabel_swaps(module)
-    if "cancel_and_merge" not in disabled:
-        module = cancel_and_merge(module)
+    """From simplified IR to sweeps of operations: all that the forward and backward programs share."""
+    if "unroll_loops" not in disabled and any(isinstance(node, Loop) for node in module.body):
+        module = simplify(unroll_loops(module, limits), disabled)
     grow = "skip_zero_tiles" not in disabled
     module = choose_layout(module, limits, grow=grow)
     if "fuse_dense" not in disabled:
@@ -47,9 +59,7 @@ def optimize(module: Module, limits: Limits, disabled: Collection[str], *, gradi
     return module
 
 
-def schedule(
-    module: Module, limits: Limits, disabled: Collection[str], shape_of: Callable[[Kernel], Hashable]
-) -> Module:
+def schedule(module: Module, limits: Limits, disabled: Collection[str], shape_of: ShapeOf) -> Module:
     """From sweeps of operations, forward or adjoint, to sweeps of kernels."""
     module = schedule_kernels(module, limits, fuse="schedule_kernels" not in disabled)
     return limit_kernels(module, limits, shape_of)

@@ -8,15 +8,21 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of, union
 from qcompile.ir.module import Module, Node, Sweep
-from qcompile.ir.operations import Operation
+from qcompile.ir.operations import Observe, Operation
 from qcompile.ir.transform import map_runs, operations, segments
 from qcompile.passes.grouping import Room, fill
 from qcompile.passes.growth import growth_stages
 
-_LOOKAHEAD = 1024
+_LOOKAHEAD, _PATIENCE = 128, 8
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
 # tile, starting another sweep is free, and short ones keep the coefficients in the cache.
 _LENGTH, _ONE_TILE_LENGTH = 1024, 256
+
+
+class _Tile(Room):
+    def weight(self, operation: Operation) -> int:
+        """An observable's table grows with its terms, up to the size of a tile."""
+        return len(operation.terms) if isinstance(operation, Observe) else 1
 
 
 def schedule_sweeps(
@@ -57,9 +63,9 @@ def _sweeps(
     sweeps = []
     pending = deque(run)
     while pending:
-        room = Room(geometry, tile, length)
+        room = _Tile(geometry, tile, length)
         room.pad(ascending, limits.run)
-        fill(room, pending, _LOOKAHEAD)
+        fill(room, pending, _LOOKAHEAD, _PATIENCE)
         room.pad(ascending, tile)
         sweeps.append(Sweep(room.span.reduced(), tuple(room.taken)))
     return sweeps

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -28,20 +29,29 @@ def merge_diagonals(module: Module) -> Module:
 
 
 def split_observables(module: Module) -> Module:
-    """Split each group of observable terms until its table of coefficients is small."""
+    """Split each group of observable terms into small tables, unless it would take many of them.
+
+    A group that stays whole gets a table as large as a tile, which a Walsh-Hadamard transform fills for each
+    tile. That costs as much as a few small tables for each wire, however many terms there are.
+    """
     geometry = Geometry(module)
+    most_tables = 2 * min(geometry.vectors.bit_length(), 12)
 
-    def split(run: list[Operation]) -> list[Operation]:
-        parts: list[Operation] = []
-        for part in run:
-            assert isinstance(part, Observe)
-            tables: list[_Table] = []
-            for term in sorted(part.terms, key=lambda term: not term.signs & geometry.lane_mask):
-                _place(_Entry((term,), part), tables, geometry, may_open=True)
-            parts.extend(Observe(part.flips, table.terms()) for table in tables)
-        return parts
+    def split(part: Operation) -> list[Operation]:
+        assert isinstance(part, Observe)
+        if len(part.terms) == 1:
+            return [part]
+        tables: list[_Table] = []
+        for term in sorted(part.terms, key=lambda term: not term.signs & geometry.lane_mask):
+            _place(_Entry((term,), part), tables, geometry, may_open=True)
+            if len(tables) > most_tables:
+                return [part]
+        return [Observe(part.flips, table.terms()) for table in tables]
 
-    readouts = tuple(replace(readout, body=map_runs(readout.body, split)) for readout in module.readouts)
+    readouts = tuple(
+        replace(readout, body=map_runs(readout.body, lambda run: chain.from_iterable(map(split, run))))
+        for readout in module.readouts
+    )
     return replace(module, readouts=readouts)
 
 

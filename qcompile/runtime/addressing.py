@@ -44,10 +44,10 @@ class Tiling:
             span.reduced(), key=lambda direction: geometry.strides[first_wire(direction)]
         )
         pivots = [first_wire(direction) for direction in self._directions]
-        self._axes = [1 << wire for wire in geometry.outer_wires if not (span.pivots | zero) >> wire & 1]
+        self.axes = [1 << wire for wire in geometry.outer_wires if not (span.pivots | zero) >> wire & 1]
         self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
-        self.extents = tuple(map(geometry.extent, self._axes))
-        self.count = geometry.size(self._axes)
+        self.extents = tuple(map(geometry.extent, self.axes))
+        self.count = geometry.size(self.axes)
         self.vectors = geometry.size(tile)
         self.is_contiguous = self._directions == [1 << wire for wire in geometry.outer_wires[: len(tile)]]
         self.in_state, self.in_buffer = (
@@ -136,7 +136,7 @@ class Tiling:
             else [xor for xor, _ in changes]
         )
         columns = zip(
-            *(self._along(selector, [self._one, *self._axes]) for selector in selectors), strict=True
+            *(self._along(selector, [self._one, *self.axes]) for selector in selectors), strict=True
         )
         return KernelAddressing(
             addressing=pools.append([*header, *fields]),

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-import numpy as np
-
 from qcompile.codegen.cpu.calling import StepData
 from qcompile.codegen.placement import PlacedStep
 from qcompile.codegen.shapes import MatrixStep, PauliStep
 from qcompile.ir.expression import Expression, Scalar, postorder
-from qcompile.ir.interpreter import matrix_of
-from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Rotation, Term
+from qcompile.ir.interpreter import word_matrix
+from qcompile.ir.masks import parity_patterns
+from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Rotation
 from qcompile.ir.transform import map_wires
+from qcompile.runtime.addressing import Tiling
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import Binding, MatrixRecord, NodeRecord, TermRecord
 from qcompile.runtime.pools import Pools
@@ -21,11 +21,15 @@ _OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATOR
 
 
 class SweepBindings:
-    def __init__(self, pools: Pools, width: int, parameter_numbers: Mapping[str, int]) -> None:
+    def __init__(
+        self, pools: Pools, width: int, parameter_numbers: Mapping[str, int], tiling: Tiling
+    ) -> None:
         self.nodes: list[NodeRecord] = []
         self.bindings: list[Binding] = []
         self.coefficient_count = 0
         self.sum_count = 0
+        self.depends_on_tile = False
+        self._tiling = tiling
         self._pools, self._width, self._parameter_numbers = pools, width, parameter_numbers
         self._node_numbers: dict[Scalar, int] = {}
         self._last_rescale: int | None = None
@@ -80,17 +84,18 @@ class SweepBindings:
             detail = pools.append(self._matrix_record(step, (0,)))
             return Binding(records.DIAGONAL, first, second, -1, step.rows, width, detail)
         assert isinstance(operation, Rotation | Observe)
-        terms = [
+        # The qubits come first among the axes, so they are the low bits of a tile's number.
+        tile_bits = parity_patterns(
+            (term.signs for term in operation.terms), self._tiling.axes if step.by_tile else ()
+        )
+        self.depends_on_tile |= step.by_tile
+        terms = []
+        for term, (row, lanes), tiles in zip(operation.terms, step.words, tile_bits, strict=True):
             # Each pair of Ys contributes (-i)² to its word; a last one is in the kernel.
-            TermRecord(
-                self._node(term.weight),
-                1 - ((term.signs & operation.flips).bit_count() & 2),
-                row,
-                pools.lane_signs(lanes),
-                term.output,
+            sign = 1 - ((term.signs & operation.flips).bit_count() & 2)
+            terms.append(
+                TermRecord(self._node(term.weight), sign, row, pools.lane_signs(lanes), tiles, term.output)
             )
-            for term, (row, lanes) in zip(operation.terms, step.words, strict=True)
-        ]
         sums = self._reserve_sums(shape, step.rows)
         return Binding(
             kind, first, second, sums, step.rows, width, pools.records(terms), len(terms), 1 + shape.halved
@@ -165,5 +170,4 @@ class SweepBindings:
 
 @lru_cache(maxsize=32)
 def _generator(flips: int, signs: int, wires: int) -> Constant:
-    """-i times a Pauli word, which is the word's rotation by half a turn."""
-    return Constant(np.rint(matrix_of([Rotation(flips, (Term(np.pi, signs),))], range(wires), (2,) * wires)))
+    return Constant(-1j * word_matrix(flips, signs, wires))

@@ -1,19 +1,17 @@
 """Run a plan on checked inputs: divide the work, lend the arrays, and gather the results."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.errors import InvalidValueError
 from qcompile.ir.module import Module, Readout
-from qcompile.runtime.inputs import Inputs
 from qcompile.runtime.memory import require
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.plan import Plan, result_array
-from qcompile.runtime.workspace import Workspace, aligned, workspace_bytes
+from qcompile.runtime.workspace import Division, Workspace, aligned, workspace_bytes
 
 Array = NDArray[Any]
 
@@ -22,68 +20,88 @@ _THREADED_WORK = 1.5e5
 _ROW_PER_THREAD_BYTES = 16 << 20
 """Larger states are shared by all threads, a row at a time."""
 _KEPT_WORKSPACE_BYTES = 24 << 20
+_SUMMED = ("expval", "variance", "fidelity")
+"""The readouts to which each member of a team contributes its own part."""
+_ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
+
+
+class Inputs(NamedTuple):
+    """What a call computes from. Native code trusts the sizes, so they are checked before this is made."""
+
+    values: Array
+    """Every parameter's entries, in one float64 array."""
+    positions: Array
+    """For each parameter, where it starts in `values` and how far apart its rows are."""
+    rows: int
+    initial_state: Array | None
+    """In the plan's precision, with one row for all or one for each."""
 
 
 class Gradients(NamedTuple):
     values: Array
-    """Laid out like `Inputs.values`."""
     initial_state: Array | None
+    """Each is laid out like its input."""
 
 
-class NotFiniteError(InvalidValueError):
-    """An angle or a coefficient evaluated to infinity or NaN."""
-
-
-def result_size(readout: Readout, dims: tuple[int, ...]) -> int:
+def result_format(readout: Readout, dims: tuple[int, ...], real_bytes: int) -> tuple[int, np.dtype[Any]]:
+    """The length and type of a readout's row. For variance it is the mean and then the variance."""
+    levels = math.prod(dims[wire] for wire in readout.wires)
     match readout.kind:
         case "state":
-            return math.prod(dims)
-        case "probabilities":
-            return math.prod(dims[wire] for wire in readout.wires)
-        case "expval" | "samples":
-            return readout.size
+            return math.prod(dims), np.dtype(f"c{2 * real_bytes}")
+        case "density":
+            return levels * levels, np.dtype(np.complex128)
+        case "samples":
+            return readout.size, np.dtype(np.int64)
+    sizes = {"probabilities": levels, "expval": readout.size, "variance": 2, "fidelity": 1}
+    return sizes[readout.kind], np.dtype(np.float64)
 
 
 def result_bytes(module: Module, real_bytes: int) -> int:
-    """For one row. A shot takes a random number, an index and its digits."""
-    return sum(
-        result_size(readout, module.dims)
-        * {"state": 2 * real_bytes, "samples": 8 * (3 + len(readout.wires))}.get(readout.kind, 8)
-        for readout in module.readouts
-    )
+    """For one row. A shot also takes a random number, a temporary and its digits."""
+    total = 0
+    for readout in module.readouts:
+        size, dtype = result_format(readout, module.dims, real_bytes)
+        total += size * dtype.itemsize * (3 + len(readout.wires) if readout.kind == "samples" else 1)
+    return total
 
 
 class Executor:
-    """Runs one plan, from any number of threads at once. Each result is an array with a row for each row."""
+    """Runs one plan, from any number of threads at once. Results and cotangents have an axis for the rows."""
 
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self.plan, self.threads = plan, threads
-        self._complex = np.complex64 if plan.real_bytes == 4 else np.complex128
+    def __init__(self, plan: Plan, threads: int, constants: Mapping[int, Array]) -> None:
+        """`constants` has the complex128 target of each fidelity, by readout number."""
+        self.plan, self.threads, self._constants = plan, threads, constants
         self._readouts = plan.module.readouts
-        self._sizes = [result_size(readout, plan.module.dims) for readout in self._readouts]
+        self._formats = [
+            result_format(readout, plan.module.dims, plan.real_bytes) for readout in self._readouts
+        ]
         self._result_bytes = result_bytes(plan.module, plan.real_bytes)
-        self._idle: dict[tuple[int, int], Workspace] = {}
+        self._complex = np.dtype(f"c{2 * plan.real_bytes}")
+        self._idle: dict[Division, Workspace] = {}
 
-    def peak_bytes(self, rows: int = 1) -> int:
-        return workspace_bytes(self.plan, *self._division(rows)) + rows * self._result_bytes
+    def peak_bytes(self) -> int:
+        return workspace_bytes(self.plan, self._divide(1, self.plan.returns_state)) + self._result_bytes
 
-    def _division(self, rows: int) -> tuple[int, int]:
-        """How many threads to use, and how many of them share a row."""
+    def _divide(self, rows: int, lends_state: bool) -> Division:
         plan = self.plan
-        if rows * plan.work < _THREADED_WORK:
-            return 1, 1
+        if rows * plan.work < _THREADED_WORK or not rows:
+            return Division(1, 1, lends_state)
         team = min(self.threads, plan.tiles)
-        if rows >= 2 * team - 1 and rows > 1 and plan.state_bytes <= _ROW_PER_THREAD_BYTES:
-            return min(self.threads, rows), 1
-        return team, team
+        if rows >= max(team, 2) and plan.state_bytes <= _ROW_PER_THREAD_BYTES:
+            return Division(min(self.threads, rows), 1, lends_state)
+        return Division(team, team, lends_state)
 
-    def _acquire(self, inputs: Inputs, extra_bytes: int = 0) -> Workspace:
-        division = self._division(inputs.rows)
+    def _acquire(self, inputs: Inputs, lends_state: bool, other_bytes: int) -> Workspace:
+        division = self._divide(inputs.rows, lends_state)
         workspace = self._idle.pop(division, None)
-        size = inputs.rows * self._result_bytes + extra_bytes
-        size += 0 if workspace else workspace_bytes(self.plan, *division)
-        require(size, "this call", "use complex64, fewer wires, or fewer rows or shots at a time")
-        workspace = workspace or Workspace(self.plan, *division)
+        require(
+            other_bytes + (0 if workspace else workspace_bytes(self.plan, division)), "this call", _ADVICE
+        )
+        if workspace is None:
+            workspace = Workspace(self.plan, division)
+            for number, constant in self._constants.items():
+                workspace.attach(result_array(number) + 2, constant)
         workspace.attach(ARRAY.values, inputs.values)
         workspace.attach(ARRAY.parameters, inputs.positions)
         if inputs.initial_state is not None:
@@ -91,52 +109,89 @@ class Executor:
         return workspace
 
     def _run(self, workspace: Workspace, rows: int, *entries: int) -> None:
-        if not workspace.run(rows, *entries):
-            raise NotFiniteError("an angle or a coefficient is not finite at these values")
+        workspace.run(rows, *entries)
         workspace.release()
         if workspace.size <= _KEPT_WORKSPACE_BYTES:
-            self._idle = {(workspace.threads, workspace.team): workspace}
+            self._idle = {workspace.division: workspace}
 
     def _attach_result(self, workspace: Workspace, number: int, rows: int) -> Array:
-        kind, size, array = self._readouts[number].kind, self._sizes[number], result_array(number)
-        if kind == "expval":  # each member of a team sums its own tiles
-            parts = np.zeros((workspace.team, rows, size))
-            workspace.attach(array, parts, 8 * size, parts.strides[0] if workspace.team > 1 else 0)
+        (size, dtype), array = self._formats[number], result_array(number)
+        if self._readouts[number].kind in _SUMMED and workspace.team > 1:
+            parts = np.zeros((rows, workspace.team, size))
+            workspace.attach(array, parts, 8 * size * workspace.team, 8 * size)
             return parts
-        if kind == "state":
-            result = aligned(rows * size, self._complex).reshape(rows, size)
-        else:
-            result = np.zeros((rows, size), np.int64 if kind == "samples" else np.float64)
-        _attach_rows(workspace, array if self.plan.states else ARRAY.state, result)
+        result = np.zeros((rows, size), dtype)
+        _attach_rows(workspace, array, result)
         return result
 
-    def forward(self, inputs: Inputs, random: np.random.Generator | None = None) -> list[Array]:
+    def new_states(self, rows: int) -> Array:
+        """Room for the final states, for `forward` to fill and `backward` to use up."""
+        require(rows * self.plan.state_bytes, "this call", _ADVICE)
+        amplitudes = self.plan.geometry.amplitudes
+        return aligned(rows * amplitudes, self._complex).reshape(rows, amplitudes)
+
+    def forward(
+        self, inputs: Inputs, random: np.random.Generator | None, states: Array | None = None
+    ) -> list[Array]:
         """The readouts. For samples these are ascending positions in the state."""
-        workspace, rows = self._acquire(inputs), inputs.rows
-        results = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
+        plan, rows = self.plan, inputs.rows
+        workspace = self._acquire(inputs, plan.returns_state or states is not None, rows * self._result_bytes)
+        if plan.returns_state:
+            results = [states := self.new_states(rows)]
+        else:
+            results = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
+        if states is not None:
+            _attach_rows(workspace, ARRAY.state, states)
         for number, readout in enumerate(self._readouts):
             if readout.kind == "samples":
                 assert random is not None
                 uniforms = random.random((rows, readout.size))
                 uniforms.sort()
                 _attach_rows(workspace, result_array(number) + 1, uniforms)
-        self._run(workspace, rows, self.plan.forward)
-        return [_summed(result) if result.ndim == 3 else result for result in results]
+        self._run(workspace, rows, plan.evolve, plan.read)
+        return [_joined(result) for result in results]
 
-    def backward(self, inputs: Inputs, cotangents: Sequence[Array]) -> tuple[list[Array], Gradients]:
-        """Run forward and back. The expectation values come as a by-product; other results are empty."""
-        workspace, rows = self._acquire(inputs), inputs.rows
+    def backward(
+        self,
+        inputs: Inputs,
+        cotangents: Sequence[Array | None],
+        states: Array | None = None,
+        *,
+        to_start: bool = False,
+    ) -> tuple[list[Array], Gradients]:
+        """Run the backward pass from `states`, or else after a forward one.
+
+        Expectation values, variances and fidelities come as a by-product. A cotangent has its result's format,
+        with one row for all or one for each; a variance takes only its own, and samples take none.
+        """
+        plan, rows, start = self.plan, inputs.rows, inputs.initial_state
+        other_bytes = self.threads * inputs.values.nbytes + (
+            start.nbytes if to_start and start is not None else 0
+        )
+        workspace = self._acquire(inputs, states is not None, other_bytes)
         results = []
         for number, cotangent in enumerate(cotangents):
-            _attach_rows(workspace, result_array(number) + 1, cotangent)
-            is_expval = self._readouts[number].kind == "expval"
-            results.append(
-                self._attach_result(workspace, number, rows) if is_expval else np.zeros((1, rows, 0))
-            )
+            if cotangent is not None:
+                _attach_rows(workspace, result_array(number) + 1, cotangent)
+            if self._readouts[number].kind in _SUMMED:
+                results.append(self._attach_result(workspace, number, rows))
         gradient = np.zeros((workspace.threads, len(inputs.values)))
-        workspace.attach(ARRAY.gradient, gradient, 0, 8 * len(inputs.values))
-        self._run(workspace, rows, self.plan.evolve, self.plan.backward)
-        return [_summed(result) for result in results], Gradients(_summed(gradient), None)
+        workspace.attach(ARRAY.gradient, gradient, 0, inputs.values.nbytes)
+        start_gradient = None
+        if to_start:
+            assert start is not None
+            # Threads that run different rows from one shared start must not add to the same array.
+            copies = workspace.threads // workspace.team if len(start) == 1 else 1
+            start_gradient = np.zeros((copies, *start.shape), start.dtype)
+            strides = plan.state_bytes * (len(start) > 1), plan.state_bytes * (copies > 1)
+            workspace.attach(ARRAY.initial_gradient, start_gradient, *strides)
+        if states is None:
+            self._run(workspace, rows, plan.evolve, plan.backward)
+        else:
+            _attach_rows(workspace, ARRAY.state, states)
+            self._run(workspace, rows, plan.backward)
+        gradients = Gradients(_summed(gradient), None if start_gradient is None else _summed(start_gradient))
+        return [_joined(result) for result in results], gradients
 
 
 def _attach_rows(workspace: Workspace, array: int, data: Array) -> None:
@@ -147,3 +202,8 @@ def _attach_rows(workspace: Workspace, array: int, data: Array) -> None:
 def _summed(parts: Array) -> Array:
     result: Array = parts[0] if len(parts) == 1 else parts.sum(axis=0)
     return result
+
+
+def _joined(result: Array) -> Array:
+    joined: Array = result.sum(axis=1) if result.ndim == 3 else result
+    return joined

@@ -3,11 +3,13 @@
 import ctypes
 import sys
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from qcompile.errors import InvalidValueError
+from qcompile.ir.expression import BINARY_OPERATORS
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, Context
 from qcompile.runtime.plan import Plan, result_array
@@ -20,7 +22,9 @@ _LONG_WORK = 3e7
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    if array.flags.writeable and array.size:  # twice as quick, which shows in a call on two qubits
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 def aligned(count: int, dtype: DTypeLike, *, page_offset: int = 0) -> NDArray[Any]:
@@ -45,17 +49,34 @@ def _rounded(size: int) -> int:
     return -(-size // _LINE_PAIR) * _LINE_PAIR
 
 
-def workspace_bytes(plan: Plan, threads: int, team: int) -> int:
-    scratch = sum(_rounded(size) for size in plan.scratch.values())
-    return threads * scratch + threads // team * len(plan.states) * plan.state_bytes
+class Division(NamedTuple):
+    """How a call's work and memory are arranged."""
+
+    threads: int
+    team: int
+    """How many threads share each row, and so each state."""
+    lends_state: bool
+    """Whether the caller supplies the state's array, to keep it afterwards."""
+
+
+def _sizes(plan: Plan, division: Division) -> dict[int, tuple[int, int]]:
+    """The number of copies of each array, and the bytes of one."""
+    states = plan.states[division.lends_state :]
+    sizes = dict.fromkeys(states, (division.threads // division.team, _rounded(plan.state_bytes)))
+    return sizes | {array: (division.threads, _rounded(size)) for array, size in plan.scratch.items()}
+
+
+def workspace_bytes(plan: Plan, division: Division) -> int:
+    return sum(copies * size for copies, size in _sizes(plan, division).values())
 
 
 class Workspace:
-    """Scratch and states for `threads` threads, of which `team` share each state. One call uses it at a time."""
+    """Scratch and states for the threads of one call at a time."""
 
-    def __init__(self, plan: Plan, threads: int, team: int) -> None:
-        self.plan, self.threads, self.team = plan, threads, team
-        self.size = workspace_bytes(plan, threads, team)
+    def __init__(self, plan: Plan, division: Division) -> None:
+        self.plan, self.division = plan, division
+        self.threads, self.team = threads, team = division[:2]
+        self.size = workspace_bytes(plan, division)
         arrays = result_array(len(plan.module.readouts))
         header = Context(
             code=address_of(plan.code),
@@ -77,31 +98,33 @@ class Workspace:
         self._signals = aligned(records.SIGNALS_SIZE, np.int64)
         self._signals.fill(0)
         self.attach(ARRAY.signals, self._signals)
-        sizes = dict.fromkeys(plan.states, plan.state_bytes) | dict(plan.scratch)
-        for array, size in sizes.items():
-            copies = threads // team if array in plan.states else threads
+        for array, (copies, size) in _sizes(plan, division).items():
             # Half a page apart, a store to the state is never mistaken for one to the cotangent.
             offset = _PAGE // 2 if array in (ARRAY.cotangent, ARRAY.cotangent_tile) else 0
-            block = aligned(copies * _rounded(size), np.uint8, page_offset=offset)
+            block = aligned(copies * size, np.uint8, page_offset=offset)
             if array == ARRAY.partial_sums:
                 block.fill(0)
-            self.attach(array, block, thread_stride=_rounded(size) if copies > 1 else 0)
+            self.attach(array, block, thread_stride=size if copies > 1 else 0)
             if plan.real_bytes == 8 and array in (ARRAY.staging, ARRAY.sums):
                 twin = ARRAY.coefficients if array == ARRAY.staging else ARRAY.partial_sums
-                self.attach(twin, block, thread_stride=_rounded(size))
+                self.attach(twin, block, thread_stride=size)
         self._own = self._attached.copy()
 
     def attach(self, array: int, data: NDArray[Any], row_stride: int = 0, thread_stride: int = 0) -> None:
         """Lend an array to native code until `release`. Strides are in bytes."""
         self._attached[array] = data
-        position = CONTEXT_SIZE + ARRAY_FIELDS * array
-        self._context[position : position + ARRAY_FIELDS] = [address_of(data), row_stride, thread_stride]
+        context, position = self._context, CONTEXT_SIZE + ARRAY_FIELDS * array
+        context[position], context[position + 1], context[position + 2] = (
+            address_of(data),
+            row_stride,
+            thread_stride,
+        )
 
     def release(self) -> None:
         self._attached = self._own.copy()
 
-    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> bool:
-        """Run instruction lists on each row, and tell whether every angle was finite.
+    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> None:
+        """Run instruction lists on each row.
 
         After a failure or an interruption the workspace must not be used again.
         """
@@ -113,7 +136,16 @@ class Workspace:
             self._driver(context, None, 0)
         else:
             run_together(self._work, self.threads, self._stop, long=long)
-        return bool(self._signals[records.STATUS] == records.RUNNING)
+        if self._signals[records.STATUS] != records.RUNNING:
+            raise InvalidValueError(self._describe_fault(rows))
+
+    def _describe_fault(self, rows: int) -> str:
+        row, number, first, second = self._signals.view(np.float64)[records.FAULT :][:4].tolist()
+        operator = records.OPERATORS[int(number)]
+        symbol = BINARY_OPERATORS.get(operator)
+        formula = f"({first}) {symbol} ({second})" if symbol else f"{operator}({first})"
+        where = f"in row {row:.0f} of these values" if rows > 1 else "at these values"
+        return f"an angle or a coefficient is not finite {where}: its expression computes {formula}"
 
     def _work(self, thread: int) -> None:
         self._driver(self._context, None, thread)

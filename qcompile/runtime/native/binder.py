@@ -11,6 +11,7 @@ from qcompile.runtime.native.primitives import (
     Pointer,
     advance,
     call,
+    count_ones,
     double_array,
     doubles,
     inlined,
@@ -46,8 +47,13 @@ def _walsh_transform(table: Pointer, rows: int, width: int) -> None:
         half *= 2
 
 
+@inlined
+def _sign(term: Pointer, tile: int) -> int:
+    return int(term[TERM.sign] * (1 - 2 * (count_ones(term[TERM.tiles] & tile) & 1)))
+
+
 @native
-def bind(frame: Pointer, sweep: Pointer) -> None:
+def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
     nodes, staging = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.staging, 0)
     smallest_cosine = SMALLEST_SINGLE_COSINE if frame[FRAME.real_bytes] == 4 else SMALLEST_DOUBLE_COSINE
     half = -0.5 if sweep[SWEEP.undo] else 0.5
@@ -79,11 +85,14 @@ def bind(frame: Pointer, sweep: Pointer) -> None:
             for index in range(rows * width):
                 table[index] = 0.0
             for _ in range(binding[BINDING.length]):
-                value = term[TERM.sign] * nodes[term[TERM.node]]
+                value = _sign(term, tile) * nodes[term[TERM.node]]
                 if kind == records.ROTATIONS:
                     value = wrapped(half * value)
-                else:  # d⟨ψ|H|ψ⟩ = Re⟨2Hψ|dψ⟩
-                    value *= 2 * double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
+                elif sweep[SWEEP.share]:  # 2 for an expectation value, since d⟨ψ|H|ψ⟩ = Re⟨2Hψ|dψ⟩
+                    value *= (
+                        sweep[SWEEP.share]
+                        * double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
+                    )
                 signs = doubles(frame[FRAME.reals], term[TERM.lanes])
                 for lane in range(width):
                     table[term[TERM.row] * width + lane] += value * signs[lane]
@@ -150,7 +159,7 @@ def _sum_words(frame: Pointer, binding: Pointer, sums: Pointer) -> None:
 
 
 @native
-def collect(frame: Pointer, sweep: Pointer) -> None:
+def collect(frame: Pointer, sweep: Pointer, tile: int) -> None:
     nodes, cotangents = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.node_cotangents, 0)
     for number in range(sweep[SWEEP.node_count]):
         cotangents[number] = 0.0
@@ -169,12 +178,13 @@ def collect(frame: Pointer, sweep: Pointer) -> None:
         for index in range(binding[BINDING.length]):
             term = advance(detail, index * TERM_SIZE)
             signs = doubles(frame[FRAME.reals], term[TERM.lanes])
-            value = term[TERM.sign] * _dot(advance(sums, term[TERM.row] * width), signs, width)
+            value = _sign(term, tile) * _dot(advance(sums, term[TERM.row] * width), signs, width)
             node = term[TERM.node]
             if binding[BINDING.kind] != records.WEIGHTS:
                 cotangents[node] += 0.5 * scale * scale * value
                 continue
             value *= binding[BINDING.option]
             double_array(frame, sweep[SWEEP.result], term[TERM.output])[0] += nodes[node] * value
-            if sweep[SWEEP.seeds]:
-                cotangents[node] += double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0] * value
+            if sweep[SWEEP.share]:
+                cotangent = double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
+                cotangents[node] += 0.5 * sweep[SWEEP.share] * cotangent * value

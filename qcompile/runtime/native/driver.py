@@ -118,25 +118,25 @@ def _sweep(frame: Pointer, sweep: Pointer) -> None:
         return
     signals = integer_array(frame, ARRAY.signals, 0)
     if not evaluate(frame, sweep):
-        signals[records.STATUS] = records.NOT_FINITE
         return
-    bind(frame, sweep)
-    sums = double_array(frame, ARRAY.sums, 0)
-    for index in range(sweep[SWEEP.sum_count]):
-        sums[index] = 0.0
+    sums, each_tile = double_array(frame, ARRAY.sums, 0), sweep[SWEEP.binds_each_tile]
     for tile in range(first, stop):
+        if tile == first or each_tile:
+            bind(frame, sweep, tile)
+            for index in range(sweep[SWEEP.sum_count]):
+                sums[index] = 0.0
         _run_tile(frame, sweep, tile)
         if frame[FRAME.real_bytes] == 4:  # in double precision, `partial_sums` is `sums`
             partial = single_array(frame, ARRAY.partial_sums, 0)
             for index in range(sweep[SWEEP.sum_count]):
                 sums[index] += partial[index]
                 partial[index] = 0.0
+        if sweep[SWEEP.sum_count] and (tile == stop - 1 or each_tile):
+            collect(frame, sweep, tile)
+            if sweep[SWEEP.undo] or sweep[SWEEP.share]:
+                backpropagate(frame, sweep)
         if atomic_load(signals) != records.RUNNING:
             return
-    if sweep[SWEEP.sum_count]:
-        collect(frame, sweep)
-        if sweep[SWEEP.undo] or sweep[SWEEP.seeds]:
-            backpropagate(frame, sweep)
 
 
 @native

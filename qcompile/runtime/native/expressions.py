@@ -6,6 +6,7 @@ from qcompile.runtime.native import records
 from qcompile.runtime.native.primitives import (
     Pointer,
     advance,
+    atomic_add,
     double_array,
     doubles,
     inlined,
@@ -26,10 +27,9 @@ def _position(frame: Pointer, node: Pointer, results: Pointer) -> int:
 
 @native
 def evaluate(frame: Pointer, sweep: Pointer) -> bool:
-    """Fill `nodes`, and tell whether every value is finite."""
+    """Fill `nodes`, or signal the first value that is not finite and return False."""
     results = double_array(frame, ARRAY.nodes, 0)
     node = integers(frame[FRAME.code], sweep[SWEEP.nodes])
-    finite = True
     for number in range(sweep[SWEEP.node_count]):
         operator, first = node[NODE.operator], node[NODE.first]
         if operator == records.ENTRY:
@@ -47,9 +47,16 @@ def evaluate(frame: Pointer, sweep: Pointer) -> bool:
         else:
             value = _function(operator, results[first], results[node[NODE.second]], -1)
         results[number] = value
-        finite &= math.isfinite(value)
+        if not math.isfinite(value):  # values and constants are finite, so this node has operands
+            # Threads that fail together must not mix their reports.
+            if not atomic_add(integer_array(frame, ARRAY.signals, records.FAULT_CLAIMS), 1):
+                fault = double_array(frame, ARRAY.signals, records.FAULT)
+                fault[0], fault[1] = frame[FRAME.row], operator
+                fault[2], fault[3] = results[first], results[node[NODE.second]]
+            integer_array(frame, ARRAY.signals, records.STATUS)[0] = records.NOT_FINITE
+            return False
         node = advance(node, NODE_SIZE)
-    return finite
+    return True
 
 
 @native

@@ -81,6 +81,13 @@ def _call(typing_context: Any, address: Any, operands: Any) -> Any:
     return types.void(types.int64, operands), generate
 
 
+def _count_ones(typing_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
 def _atomic_add(typing_context: Any, pointer: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.atomic_rmw("add", arguments[0], arguments[1], "seq_cst")
@@ -99,6 +106,7 @@ advance: Any = intrinsic(_advance)
 """The pointer `count` elements further on."""
 call: Any = intrinsic(_call)
 """Call the C function at an address with a tuple of operands, and ignore its result."""
+count_ones: Any = intrinsic(_count_ones)
 atomic_add: Any = intrinsic(_atomic_add)
 """Add, and return the value from before."""
 atomic_load: Any = intrinsic(_atomic_load)

@@ -48,7 +48,7 @@ class Frame(NamedTuple):
 
 
 class Arrays(NamedTuple):
-    """The arrays of every plan. Each readout adds two more: its result and its input."""
+    """The arrays of every plan. Each readout adds three more: its result, its input and its constant."""
 
     frame: int
     signals: int
@@ -79,6 +79,8 @@ class Arrays(NamedTuple):
 
 STATUS, ARRIVALS, GENERATION, SIGNALS_SIZE = 0, 16, 32, 48
 """Positions in `signals`, on separate cache lines."""
+FAULT_CLAIMS, FAULT = 1, 2
+"""With NOT_FINITE, four doubles start at FAULT: the row, the operator and its two operands."""
 RUNNING, INTERRUPTED, NOT_FINITE = range(3)
 
 
@@ -108,8 +110,11 @@ class SweepRecord(NamedTuple):
     """The extent of each axis that numbers the tiles."""
     coefficient_count: int
     sum_count: int
+    binds_each_tile: int
     undo: int
     seeds: int
+    share: int
+    """A seeding sweep adds this multiple of the result's cotangent times Hψ; with 0, it adds Hψ itself."""
     result: int
     """A readout's result array. Its input array, the next one, holds the cotangent of the result."""
 
@@ -157,6 +162,8 @@ class TermRecord(NamedTuple):
     row: int
     lanes: int
     """The position in `reals` of the word's sign in each lane."""
+    tiles: int
+    """The bits of a tile's number whose parity changes the sign."""
     output: int
 
 
@@ -187,8 +194,8 @@ class CallRecord(NamedTuple):
     """Each selector's value at the first tile, and then how it changes along each tile axis."""
     selectors: int
     state_source: int
-    state_target: int
     cotangent_source: int
+    state_target: int
     cotangent_target: int
 
 
@@ -209,12 +216,33 @@ class ViewRecord(NamedTuple):
     chunks_per_key: int
 
 
-LOAD, STORE, ACCUMULATE = range(3)
-"""What a transfer through a view does to the state."""
+LOAD, STORE, ADD_IN, ADD_OUT = range(4)
+"""What a transfer does: copy into the state or out of it, or add in either direction."""
+
+CENTRE, SUM_WITH_STATE, DIFFERENCE_FROM_STATE = range(3)
+"""The steps of a variance."""
+
+
+class OffsetsRecord(NamedTuple):
+    """A table in two halves: entry i is high[i // low_size] + low[i % low_size]."""
+
+    size: int
+    high: int
+    low: int
+    low_size: int
+
+
+class SubsystemRecord(NamedTuple):
+    result: int
+    rows: int
+    columns: int
+    """Two `OffsetsRecord`s: of the wires that are kept, and of the rest."""
+
+
+COLUMNS_AT_ONCE = 16
 
 
 class SampleRecord(NamedTuple):
-    state: int
     result: int
     shots: int
 
@@ -223,6 +251,7 @@ CONTEXT, FRAME, ARRAY = _positions(Context), _positions(Frame), _positions(Array
 INSTRUCTION, SWEEP, CALL_RECORD = _positions(Instruction), _positions(SweepRecord), _positions(CallRecord)
 NODE, BINDING, TERM = _positions(NodeRecord), _positions(Binding), _positions(TermRecord)
 MATRIX_RECORD, VIEW, SAMPLE = _positions(MatrixRecord), _positions(ViewRecord), _positions(SampleRecord)
+OFFSETS, SUBSYSTEM = _positions(OffsetsRecord), _positions(SubsystemRecord)
 CONTEXT_SIZE, FRAME_SIZE, INSTRUCTION_SIZE, CALL_SIZE = map(len, (CONTEXT, FRAME, INSTRUCTION, CALL_RECORD))
 NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))
 ARRAY_FIELDS = 3

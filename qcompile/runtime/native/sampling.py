@@ -11,7 +11,7 @@ from qcompile.runtime.native.primitives import (
     single_array,
     summing,
 )
-from qcompile.runtime.native.records import FRAME, SAMPLE
+from qcompile.runtime.native.records import ARRAY, FRAME, SAMPLE
 from qcompile.runtime.native.views import real_position
 
 _VECTORS_PER_STRETCH = 16
@@ -56,6 +56,6 @@ def sample(frame: Pointer, record: Pointer, _: int) -> None:
     """For each of the input's ascending uniform numbers, find where the running probability passes it."""
     if frame[FRAME.member] == 0:
         if frame[FRAME.real_bytes] == 4:
-            _sample(frame, record, single_array(frame, record[SAMPLE.state], 0))
+            _sample(frame, record, single_array(frame, ARRAY.state, 0))
         else:
-            _sample(frame, record, double_array(frame, record[SAMPLE.state], 0))
+            _sample(frame, record, double_array(frame, ARRAY.state, 0))

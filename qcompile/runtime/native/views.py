@@ -3,7 +3,7 @@
 import numpy as np
 
 from qcompile.runtime.native.primitives import Pointer, double_array, inlined, integers, native, single_array
-from qcompile.runtime.native.records import ARRAY, FRAME, LOAD, STORE, VIEW
+from qcompile.runtime.native.records import ADD_IN, ARRAY, FRAME, LOAD, STORE, VIEW
 
 
 @inlined
@@ -25,13 +25,16 @@ def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outsi
                 outside[outer], outside[outer + 1] = state[inner], state[inner + width]
             elif request == LOAD:
                 state[inner], state[inner + width] = outside[outer], outside[outer + 1]
-            else:
+            elif request == ADD_IN:
                 state[inner] += outside[outer]
                 state[inner + width] += outside[outer + 1]
+            else:
+                outside[outer] += state[inner]
+                outside[outer + 1] += state[inner + width]
 
 
 def transfer(frame: Pointer, view: Pointer, request: int) -> None:
-    """Copy a state out, copy it in, or add to it. The outside array has the state's precision."""
+    """Copy or add between a state and an outside array of the same precision."""
     state, array = view[VIEW.state], view[VIEW.array]
     if frame[FRAME.real_bytes] == 4:
         _transfer(frame, view, request, single_array(frame, state, 0), single_array(frame, array, 0))

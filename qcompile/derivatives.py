@@ -1,0 +1,119 @@
+"""Jacobians, the metric tensor and kernel matrices, as batches of forward and backward runs.
+
+Each function takes one row of arguments, apart from `kernel_matrix`.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qcompile.engine import Engine, check_gradient
+from qcompile.ir.expression import is_trained
+from qcompile.ir.module import Loop, Node
+from qcompile.ir.transform import operations, weights
+from qcompile.results import Random, state_result
+from qcompile.runtime.memory import require
+from qcompile.shift import CHUNK_NUMBERS, shifter
+from qcompile.values import INITIAL_STATE, Arguments, Array, split
+
+_BLOCK_BYTES = 256 << 20
+"""The states of one side of a kernel matrix that are held at once."""
+
+
+def _entries(row: Arguments, names: Sequence[str]) -> list[tuple[str, int]]:
+    return [(name, offset) for name in names for offset in range(row.arrays[name].size)]
+
+
+def _require_jacobian(outputs: int, row: Arguments, names: Sequence[str]) -> None:
+    size = 32 * outputs * sum(row.arrays[name].size for name in names)
+    require(size, "this Jacobian", "ask for a smaller output, name fewer parameters in wrt, or use vjp")
+
+
+def shifted_jacobian(
+    engine: Engine, number: int, row: Arguments, names: Sequence[str], random: Random = None
+) -> dict[str, Array]:
+    """The Jacobian of one of the outputs, with a few forward runs for each trained angle."""
+    _require_jacobian(math.prod(engine.results[number].shape), row, names)
+    group = {key: position for position, key in enumerate(_entries(row, names))}
+    (rows,) = shifter(engine, number).derivatives(row, [group], random)
+    parts = split(np.moveaxis(rows, 0, -1), {name: row.arrays[name].shape for name in names})
+    return {name: check_gradient(name, part.copy()) for name, part in parts.items()}
+
+
+def _trained_angles(body: tuple[Node, ...]) -> int:
+    return sum(
+        node.count * _trained_angles(node.body)
+        if isinstance(node, Loop)
+        else sum(map(is_trained, weights(*operations([node]))))
+        for node in body
+    )
+
+
+def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) -> dict[str, Array]:
+    """By a backward pass for each output entry, or by shifts where there are far more entries than angles."""
+    result = engine.results[number]
+    size, parts = math.prod(result.shape), 1 + result.is_complex
+    angles = _trained_angles(engine.module.body + result.readouts[0].body)
+    if INITIAL_STATE not in names and size * parts > max(angles, 16):
+        return shifted_jacobian(engine, number, row, names)
+    _require_jacobian(size, row, names)
+    chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
+    cotangents = [np.zeros((1, *other.shape)) for other in engine.results]
+    blocks: list[dict[str, Array]] = []
+    for first in range(0, size, chunk):
+        count = min(chunk, size - first)
+        unit, rows = np.eye(count, size, first).reshape(count, *result.shape), row.repeated(names, count)
+        cotangents[number] = unit
+        blocks.append(engine.backward(rows, cotangents, names)[1])
+        if result.is_complex:
+            cotangents[number] = 1j * unit
+            imaginary = engine.backward(rows, cotangents, names)[1]
+            blocks[-1] = {name: blocks[-1][name] + 1j * imaginary[name] for name in names}
+    return {
+        name: np.concatenate([block[name] for block in blocks]).reshape(result.shape + row.arrays[name].shape)
+        for name in names
+    }
+
+
+def _state_engine(engine: Engine) -> Engine:
+    result = state_result(engine.module.dims, engine.options.dtype)
+    return engine.derived("state", lambda: Engine(engine.module, (result,), engine.options))
+
+
+def metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:
+    """Re⟨∂ᵢψ|(1 - |ψ⟩⟨ψ|)|∂ⱼψ⟩. Column j is the pullback of ∂ⱼψ less its part along ψ, so few states are held."""
+    engine, entries = _state_engine(engine), _entries(row, names)
+    require(16 * len(entries) ** 2, "this metric tensor", "name fewer parameters in wrt")
+    state = engine.forward(row)[0][0]
+    chunk = max(CHUNK_NUMBERS // max(len(state), len(entries)), 1)
+    starts = range(0, len(entries), chunk)
+    groups = [
+        {key: position for position, key in enumerate(entries[start : start + chunk])} for start in starts
+    ]
+    metric = np.empty((len(entries), len(entries)))
+    for start, tangents in zip(starts, shifter(engine, 0).derivatives(row, groups), strict=True):
+        tangents -= np.outer(np.einsum("ij,j->i", tangents, state.conj()), state)
+        _, gradient = engine.backward(row.repeated(names, len(tangents)), [tangents], names)
+        metric[start : start + chunk] = np.hstack(
+            [gradient[name].reshape(len(tangents), -1) for name in names]
+        )
+    symmetric: Array = (metric + metric.T) / 2
+    return symmetric
+
+
+def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> Array:
+    """|⟨ψ(left[i])|ψ(right[j])⟩|², block by block. Without `right`, half of the blocks mirror the others."""
+    engine, other = _state_engine(engine), right or left
+    require(8 * left.rows * other.rows, "this kernel matrix", "use fewer rows at a time")
+    block = max(_BLOCK_BYTES // (2 * engine.options.real_bytes * engine.amplitudes), 1)
+    block = min(block, math.isqrt(CHUNK_NUMBERS))
+    matrix = np.empty((left.rows, other.rows))
+    for top in range(0, left.rows, block):
+        rows = slice(top, top + block)
+        (bras,) = engine.forward(left.sliced(rows))
+        for side in range(0 if right else top, other.rows, block):
+            columns = slice(side, side + block)
+            kets = bras if right is None and side == top else engine.forward(other.sliced(columns))[0]
+            matrix[rows, columns] = np.abs(bras.conj() @ kets.T) ** 2
+    return matrix if right else np.triu(matrix) + np.triu(matrix, 1).T

@@ -1,0 +1,50 @@
+"""The vector arithmetic around the observable sweeps of a variance.
+
+With χ = (H - ⟨H⟩)ψ the variance is |χ|², which loses no digits to cancellation. Its cotangent c adds
+2cHχ - 2c⟨H⟩Hψ to λ, and 2c·Re⟨ψ|P|χ⟩ to the coefficient of a word P. The kernels only know ⟨v|P|v⟩, so both
+come from seeding twice: with ψ + χ, and negatively with ψ - χ.
+"""
+
+import numpy as np
+
+from qcompile.runtime.native.primitives import Pointer, double_array, native, single_array, summing
+from qcompile.runtime.native.records import ARRAY, CENTRE, FRAME, SUM_WITH_STATE
+
+
+@summing
+def _combine(target: Pointer, own: float, source: Pointer, other: float, start: int, stop: int) -> float:
+    """target = own·target + other·source, and its squared norm."""
+    total = 0.0
+    for index in range(start, stop):
+        value = own * np.float64(target[index]) + other * np.float64(source[index])
+        target[index] = value
+        total += value * value
+    return float(total)
+
+
+@native
+def _update(frame: Pointer, target: int, own: float, source: int, other: float) -> float:
+    size, member, team = 2 * frame[FRAME.amplitudes], frame[FRAME.member], frame[FRAME.team]
+    start, stop = size * member // team, size * (member + 1) // team
+    if frame[FRAME.real_bytes] == 4:
+        return _combine(
+            single_array(frame, target, 0), own, single_array(frame, source, 0), other, start, stop
+        )
+    return _combine(double_array(frame, target, 0), own, double_array(frame, source, 0), other, start, stop)
+
+
+def variance(frame: Pointer, record: Pointer, request: int) -> None:
+    """Take `spare` from Hψ to χ, from there to ψ + χ, or from there to ψ - χ. The record names the result."""
+    result = double_array(frame, record[0], 0)  # this member's share of the mean and of the variance
+    mean = 0.0
+    for member in range(frame[FRAME.team]):
+        mean += result[2 * (member - frame[FRAME.member])]
+    if request == CENTRE:
+        result[1] = _update(frame, ARRAY.spare, 1.0, ARRAY.state, -mean)
+    elif request == SUM_WITH_STATE:
+        factor = -2 * mean * double_array(frame, record[0] + 1, 0)[0]
+        _update(frame, ARRAY.cotangent, 1.0, ARRAY.spare, factor)
+        _update(frame, ARRAY.cotangent, 1.0, ARRAY.state, factor * mean)
+        _update(frame, ARRAY.spare, 1.0, ARRAY.state, 1.0)
+    else:
+        _update(frame, ARRAY.spare, -1.0, ARRAY.state, 2.0)
