@@ -1,20 +1,32 @@
-"""The suites: which workloads each runs, and how its results are reduced to numbers that can be compared."""
+"""The suites that time qcompile beside its peers, and the tasks that they are made of."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import SEED, Array, Workload
+from benchmarks.description import SEED, Array, Workload
+from benchmarks.simulators import PRECISIONS
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    fingerprint: Callable[[Any], Array]  # reduces a result to numbers that can be compared
+    accepts: Callable[[Workload], bool]
 
 
 @dataclass(frozen=True)
 class Suite:
-    title: str
-    workloads: tuple[str, ...]
-    fingerprint: Callable[[Any], Array]
-    accepts: Callable[[Workload], bool] = lambda workload: True
+    workloads: Mapping[str, tuple[str, ...]]  # by task
+    precisions: tuple[str, ...] = PRECISIONS
+    simulators: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by task, if not the usual ones
+    first_results: bool = True  # whether to time qcompile from the start of a process
+    seconds: float = 0.5  # calls are repeated until they have taken this long in all
+
+    def includes(self, task: str, simulator: str) -> bool:
+        return simulator in self.simulators[task] if task in self.simulators else simulator != "serial"
 
 
 def project_state(state: Any, count: int = 4) -> Array:
@@ -33,16 +45,48 @@ def project_state(state: Any, count: int = 4) -> Array:
     return np.concatenate([overlaps.real, overlaps.imag])
 
 
+def _has_energy(workload: Workload) -> bool:
+    return bool(workload.observable and workload.parameter_count) and workload.data is None
+
+
+TASKS = {
+    "forward": Task("Forward", project_state, lambda workload: workload.data is None),
+    "gradient": Task("Value and gradient", lambda result: np.append(*result), _has_energy),
+    "batch": Task(
+        "Batch of values, and gradient", lambda result: np.append(*result), lambda w: w.data is not None
+    ),
+    "call": Task("One expectation value", np.atleast_1d, _has_energy),
+}
+
+_ANSATZE = ("uccsd:14:6", "heisenberg:20:6", "entangling:20:6")
+_CIRCUITS = ("adder:10:1", "multiplier:5", "grover:20:6")
+# All those of 18 qubits and more but `square_root_n18`, which has resets.
+_FILES = (
+    *("bigadder_n18", "qft_n18", "bv_n19", "qram_n20", "cat_state_n22"),
+    *("ghz_state_n23", "knn_n25", "swap_test_n25", "ising_n26"),
+)
+
 SUITES = {
     "forward": Suite(
-        "Forward",
-        ("tfim:22:8", "hea:22:8", "qaoa:22:4", "qft:22", "volume:22:10", "grid:4:6:12"),
-        fingerprint=project_state,
+        {"forward": ("tfim:22:8", "hea:22:8", "qaoa:22:4", "qft:22", "volume:22:10", "grid:4:6:12")}
     ),
     "gradient": Suite(
-        "Value and gradient",
-        ("local:10:16", "hea:12:8", "tfim:16:16", "tfim:20:8", "hea:20:8", "qaoa:20:4"),
-        fingerprint=lambda result: np.append(*result),
-        accepts=lambda workload: bool(workload.observable and workload.parameter_count),
+        {"gradient": ("local:10:16", "hea:12:8", "tfim:16:16", "tfim:20:8", "hea:20:8", "qaoa:20:4")}
+    ),
+    "families": Suite(
+        {"forward": (*_ANSATZE, *_CIRCUITS, *(f"qasm:{stem}" for stem in _FILES)), "gradient": _ANSATZE},
+        seconds=0.3,
+    ),
+    "batch": Suite({"batch": ("batch:10:4:256",)}, ("complex64",), first_results=False, seconds=1),
+    "call": Suite({"call": ("classifier:2:1",)}, ("complex128",), first_results=False),
+    "scaling": Suite(
+        dict.fromkeys(("forward", "gradient"), tuple(f"tfim:{width}:8" for width in range(4, 29, 2))),
+        ("complex64",),
+        {
+            "forward": ("qcompile", "serial", "unfused", "qsim"),
+            "gradient": ("qcompile", "serial", "lightning"),
+        },
+        first_results=False,
+        seconds=0.2,
     ),
 }

@@ -1,55 +1,65 @@
-"""The child process: one simulator on one workload in one precision.
+"""The child process of one simulator: it reads requests from stdin and answers each with a line of JSON.
 
-It appends a line of JSON to a file as each form finishes, so a time limit keeps the forms that ended in time.
+Importing a peer can take longer than timing it. So the worker imports it once and forks for each request,
+which still gives every measurement a process of its own that can be stopped in the middle of a call.
 """
 
+import gc
 import importlib
 import json
+import multiprocessing
 import os
+import signal
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-from benchmarks.simulators import SIMULATORS, Prepared, Setup
-from benchmarks.suites import SUITES
+from benchmarks.simulators import SIMULATORS, Setup
+from benchmarks.suites import TASKS
 from benchmarks.workloads import build
 
 MOST_REPEATS = 200
-WARM_UP = "hea:4:1"
+WARM_UP = "hea:2:1"
+_GRACE = 0.3  # seconds past a cutoff, for the lazy imports and page faults of a first call
 
 
 @dataclass(frozen=True)
 class Job:
     suite: str
+    task: str
     workload: str
     precision: str
     simulator: str
     threads: int
-    seconds: float  # calls are repeated until they have taken this long in all
-    first_result_only: bool = False
+    seconds: float  # calls are repeated until they have taken this long in all; 0 for the first result only
 
 
 @dataclass
 class Measurement:
     form: str
-    first_result_seconds: float  # since the process was started
+    first_result_time: float  # by the wall clock
+    first_call_seconds: float
     fingerprint: list[float]
     peak_bytes: int | None  # resident, above the baseline; qcompile on Linux only
     stats: dict[str, float]
     seconds: list[float] = field(default_factory=list)
 
 
-def measure(job: Job, prepare: Callable[[Setup], Prepared], setup: Setup, started: float) -> Measurement:
-    simulator = SIMULATORS[job.simulator]
+def measure(adapter: ModuleType, job: Job, form: str, cutoff: float | None) -> Measurement | None:
+    """None if the form does not apply. The process ends by SIGALRM if the first call outlasts `cutoff`."""
+    simulator, setup = SIMULATORS[job.simulator], Setup(build(job.workload), job.precision, job.threads, form)
     baseline = None
-    if not simulator.is_peer and not job.first_result_only:
+    if not simulator.is_peer and job.seconds and setup.workload.data is None:
         # A small circuit loads the compiler and leaves behind no buffer that the real one could hide in.
         small = build(WARM_UP)
-        prepare(replace(setup, workload=small)).call(small.angles())
+        getattr(adapter, job.task)(replace(setup, workload=small)).call(small.angles())
         baseline = _memory("VmRSS")
-    prepared = prepare(setup)
+    prepared = getattr(adapter, job.task)(setup)
+    if prepared is None:
+        return None
 
     def timed_call(draw: int) -> tuple[float, object]:
         values = setup.workload.angles(draw)
@@ -57,15 +67,22 @@ def measure(job: Job, prepare: Callable[[Setup], Prepared], setup: Setup, starte
         result = prepared.call(values)
         return time.perf_counter() - start, result
 
+    signal.setitimer(signal.ITIMER_REAL, cutoff + _GRACE if cutoff else 0)
     first, result = timed_call(0)
-    first_result_seconds, peak = time.time() - started, _memory("VmHWM")
-    fingerprint = SUITES[job.suite].fingerprint(prepared.read(result)).tolist()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    finished, peak = time.time(), _memory("VmHWM")
+    fingerprint = TASKS[job.task].fingerprint(prepared.read(result)).tolist()
     del result
     peak_bytes = peak - baseline if peak and baseline else None
     seconds = [] if simulator.compiles else [first]
-    while not job.first_result_only and sum(seconds) < job.seconds and len(seconds) < MOST_REPEATS:
+    while sum(seconds) < job.seconds and len(seconds) < MOST_REPEATS:
         seconds.append(timed_call(len(seconds) + 1)[0])
-    return Measurement(setup.form, first_result_seconds, fingerprint, peak_bytes, prepared.stats(), seconds)
+    return Measurement(form, finished, first, fingerprint, peak_bytes, prepared.stats(), seconds)
+
+
+def pin(threads: int) -> None:
+    if hasattr(os, "sched_setaffinity"):  # XLA sizes its thread pool by this, and by no variable
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
 def _memory(key: str) -> int | None:
@@ -75,17 +92,37 @@ def _memory(key: str) -> int | None:
     return next((int(line.split()[1]) * 1024 for line in lines if line.startswith(key)), None)
 
 
-def main(job: Job, output: Path, started: float) -> None:
-    if hasattr(os, "sched_setaffinity"):  # XLA sizes its thread pool by this, and by no variable
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
-    simulator = SIMULATORS[job.simulator]
-    prepare = getattr(importlib.import_module(f"benchmarks.simulators.{simulator.module}"), job.suite)
-    workload = build(job.workload)
-    for form in simulator.forms[job.suite]:
-        measurement = measure(job, prepare, Setup(workload, job.precision, job.threads, form), started)
-        with output.open("a") as file:
-            print(json.dumps(asdict(measurement)), file=file)
+def _answer(adapter: ModuleType, job: Job, form: str, cutoff: float | None, limit: float) -> dict[str, Any]:
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(measure(adapter, job, form, cutoff)))
+    child.start()
+    sender.close()
+    try:
+        if not receiver.poll(limit):
+            return {"outcome": "timeout"}
+        found = receiver.recv()
+        return {"outcome": "measured", "measurement": asdict(found)} if found else {"outcome": "no such form"}
+    except EOFError:
+        child.join()
+        return {
+            "outcome": "cut off" if child.exitcode == -signal.SIGALRM else f"exit status {child.exitcode}"
+        }
+    finally:
+        child.kill()
+        child.join()
+
+
+def serve(module: str, threads: int) -> None:
+    pin(threads)
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a simulator prints must not pass for an answer
+    adapter = importlib.import_module(f"benchmarks.simulators.{module}")
+    gc.freeze()  # or a collection in the fork would copy every page of the imports
+    for line in sys.stdin:
+        job, *request = json.loads(line)
+        print(json.dumps(_answer(adapter, Job(**job), *request)), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    main(Job(**json.loads(sys.argv[1])), Path(sys.argv[2]), float(sys.argv[3]))
+    serve(sys.argv[1], int(sys.argv[2]))

@@ -1,82 +1,23 @@
-"""Circuit families, described without reference to any simulator.
+"""The families of circuits.
 
-Conventions are qcompile's: wire 0 is the most significant digit, and a rotation is exp(-iθP/2).
-To add a family, write a function from its sizes to a `Workload` and list it in `FAMILIES`.
+To add one, write a function from its sizes to a `Workload` and list it in `FAMILIES`.
 """
 
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import combinations, product
 from math import pi
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-SEED = 2024
+from benchmarks import fermions
+from benchmarks.description import SEED, Array, Gate, Term, Workload
 
-
-@dataclass(frozen=True, eq=False)
-class Gate:
-    """One of h, cx, cz, swap; rx, ry, rz, rzz, cp (with `angle` or `parameter`); unitary (with `matrix`)."""
-
-    name: str
-    wires: tuple[int, ...]
-    parameter: int | None = None
-    angle: float | None = None
-    matrix: Array | None = None
-
-    def arguments(self, values: Any) -> tuple[Any, ...]:
-        """What precedes the wires in a call: an angle, a matrix or nothing. `values` may be symbolic."""
-        if self.parameter is not None:
-            return (values[self.parameter],)
-        return tuple(constant for constant in (self.angle, self.matrix) if constant is not None)
-
-
-@dataclass(frozen=True)
-class Term:
-    coefficient: float
-    paulis: str
-    wires: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Workload:
-    """`prefix`, which has no parameters, then `layer` repeated `depth` times.
-
-    The parameters are one flat vector of `depth` rows, and a gate of `layer` indexes its own row.
-    """
-
-    width: int
-    prefix: tuple[Gate, ...] = ()
-    layer: tuple[Gate, ...] = ()
-    depth: int = 0
-    row_size: int = 0
-    observable: tuple[Term, ...] = ()
-
-    @property
-    def parameter_count(self) -> int:
-        return self.depth * self.row_size
-
-    def gates(self) -> Iterator[Gate]:
-        """The unrolled circuit, with indices into the whole vector."""
-        yield from self.prefix
-        for row in range(self.depth):
-            for gate in self.layer:
-                if gate.parameter is None:
-                    yield gate
-                else:
-                    yield replace(gate, parameter=row * self.row_size + gate.parameter)
-
-    def angles(self, draw: int = 0) -> Array:
-        """Standard normal values, the same in every process. Results are compared on draw 0."""
-        return np.random.default_rng([SEED, draw]).normal(size=self.parameter_count)
-
-    def gather_gradient(self, by_gate: Any) -> Array:
-        """The gradient by parameter, from one derivative for each gate that has a parameter."""
-        indices = [gate.parameter for gate in self.gates() if gate.parameter is not None]
-        return np.bincount(indices, np.ravel(by_gate), self.parameter_count)
+QASMBENCH = Path(__file__).resolve().parents[2] / "shared" / "corpus" / "qasmbench"
 
 
 def tfim(width: int, depth: int) -> Workload:
@@ -106,7 +47,7 @@ def qaoa(width: int, depth: int) -> Workload:
 
 
 def qft(width: int) -> Workload:
-    gates = [Gate("ry", (q,), angle=pi * (q + 1) / (width + 1)) for q in range(width)]
+    gates = list(_tilts(width))
     for q in range(width):
         gates.append(Gate("h", (q,)))
         gates += [Gate("cp", (other, q), angle=pi / 2 ** (other - q)) for other in range(q + 1, width)]
@@ -140,8 +81,103 @@ def grid(rows: int, columns: int, depth: int) -> Workload:
     return Workload(width, tuple(gates))
 
 
+def classifier(width: int, depth: int) -> Workload:
+    return replace(hea(width, depth), observable=(Term(1.0, "Z", (width - 1,)),))
+
+
+def batch(width: int, depth: int, rows: int) -> Workload:
+    return replace(classifier(width, depth), data=np.random.default_rng(SEED).normal(size=(rows, width)))
+
+
+def uccsd(width: int, electrons: int) -> Workload:
+    """Every single and double excitation that keeps spin, from Hartree-Fock. Even wires are spin up."""
+    if width % 2 or electrons >= width:
+        raise ValueError("the wires must be even in number, and more than the electrons")
+    excitations = [
+        (*occupied, *virtual)
+        for rank in (2, 1)
+        for occupied in combinations(range(electrons), rank)
+        for virtual in combinations(range(electrons, width), rank)
+        if sum(q % 2 for q in occupied) == sum(q % 2 for q in virtual)
+    ]
+    layer = tuple(Gate("excitation", wires, index) for index, wires in enumerate(excitations))
+    reference = tuple(Gate("x", (q,)) for q in range(electrons))
+    hamiltonian = fermions.hamiltonian(*fermions.random_integrals(width // 2))
+    return Workload(width, reference, layer, 1, len(layer), hamiltonian)
+
+
+def heisenberg(width: int, steps: int) -> Workload:
+    """Trotter steps from the Néel state: even bonds, then odd ones, with an angle for each bond."""
+    bonds = [*range(0, width - 1, 2), *range(1, width - 1, 2)]
+    layer = tuple(Gate(name, (q, q + 1), q) for q in bonds for name in ("rxx", "ryy", "rzz"))
+    energy = tuple(Term(1.0, 2 * pauli, (q, q + 1)) for q in bonds for pauli in "XYZ")
+    return Workload(
+        width, tuple(Gate("x", (q,)) for q in range(1, width, 2)), layer, steps, width - 1, energy
+    )
+
+
+def entangling(width: int, depth: int) -> Workload:
+    """Strongly entangling layers. The reach of the CX ring grows, so no layer repeats another."""
+    if width < 2:
+        raise ValueError("a ring needs at least 2 wires")
+    gates = []
+    for level in range(depth):
+        rotations = enumerate(product(range(width), ("rz", "ry", "rz")), 3 * width * level)
+        gates += [Gate(name, (q,), index) for index, (q, name) in rotations]
+        gates += [Gate("cx", (q, (q + 1 + level % (width - 1)) % width)) for q in range(width)]
+    return Workload(width, (), tuple(gates), 1, 3 * width * depth, _ising(width))
+
+
+def adder(bits: int, rounds: int) -> Workload:
+    """b += a, then a += b, on a superposition. The wires are a, b (low bits first), overflow and a spare."""
+    a, b, overflow, spare = range(bits), range(bits, 2 * bits), 2 * bits, 2 * bits + 1
+    layer = (*_add(a, b, overflow, spare), *_add(b, a, overflow, spare))
+    return Workload(2 * bits + 2, _tilts(2 * bits), layer, rounds)
+
+
+def multiplier(bits: int) -> Workload:
+    """Shift and add, on a superposition. The wires are a, b, their product (low bits first) and a spare."""
+    gates = list(_tilts(2 * bits))
+    for shift in range(bits):
+        total = range(2 * bits + shift, 3 * bits + shift)
+        gates += _add(range(bits, 2 * bits), total, total.stop, 4 * bits, control=shift)
+    return Workload(4 * bits + 1, tuple(gates))
+
+
+def grover(width: int, rounds: int) -> Workload:
+    """The search for 0101..."""
+
+    def mark(zeros: range) -> tuple[Gate, ...]:
+        flips = [Gate("x", (q,)) for q in zeros]
+        return (*flips, Gate("mcz", tuple(range(width))), *flips)
+
+    hadamards = _hadamards(width)
+    layer = (*mark(range(0, width, 2)), *hadamards, *mark(range(width)), *hadamards)
+    return Workload(width, hadamards, layer, rounds)
+
+
+def mixed(width: int, count: int) -> Workload:
+    """Random gates on random wires, with no structure to find. Each rotation has its own parameter."""
+    if width < 2:
+        raise ValueError("a two-qubit gate needs at least 2 wires")
+    random = np.random.default_rng(SEED)
+    names = random.choice(["h", "rx", "ry", "rz", "rzz", "cx", "cz"], count).tolist()
+    pairs = random.random((count, width)).argsort()[:, :2].tolist()
+    gates, parameters = [], 0
+    for name, pair in zip(names, pairs, strict=True):
+        wires = pair if name in ("rzz", "cx", "cz") else pair[:1]
+        gates.append(Gate(name, tuple(wires), parameters if name.startswith("r") else None))
+        parameters += name.startswith("r")
+    return Workload(width, (), tuple(gates), 1, parameters, _ising(width))
+
+
 FAMILIES: dict[str, Callable[..., Workload]] = {
-    family.__name__: family for family in (tfim, local, hea, qaoa, qft, volume, grid)
+    family.__name__: family
+    for group in (
+        (tfim, local, hea, qaoa, qft, volume, grid, classifier, batch),
+        (uccsd, heisenberg, entangling, adder, multiplier, grover, mixed),
+    )
+    for family in group
 }
 
 
@@ -149,9 +185,20 @@ def usage(family: str) -> str:
     return ":".join([family, *inspect.signature(FAMILIES[family]).parameters])
 
 
+def qasmbench_file(stem: str) -> Path:
+    for file in QASMBENCH.glob(f"*/{stem}.qasm"):
+        return file
+    raise FileNotFoundError(f"{stem}.qasm is not under ../shared/corpus/qasmbench")
+
+
+@cache
 def build(name: str) -> Workload:
-    """The workload that a name such as "tfim:18:4" stands for."""
+    """The workload that a name such as "tfim:18:4" or "qasm:qft_n18" stands for."""
     family, *sizes = name.split(":")
+    if family == "qasm":
+        file = qasmbench_file(":".join(sizes))
+        registers = re.findall(rb"^\s*qreg\s+\w+\s*\[(\d+)\]", file.read_bytes(), re.MULTILINE)
+        return Workload(sum(map(int, registers)), file=file)
     if family not in FAMILIES:
         raise ValueError(f"workload {name!r}: the families are {', '.join(map(usage, FAMILIES))}")
     if len(sizes) != usage(family).count(":") or not all(s.isdecimal() and int(s) > 0 for s in sizes):
@@ -164,6 +211,27 @@ def build(name: str) -> Workload:
 
 def _hadamards(width: int) -> tuple[Gate, ...]:
     return tuple(Gate("h", (q,)) for q in range(width))
+
+
+def _tilts(width: int) -> tuple[Gate, ...]:
+    """A different RY on each wire: unlike Hadamards, they make a state that a permutation changes."""
+    return tuple(Gate("ry", (q,), angle=pi * (q + 1) / (width + 1)) for q in range(width))
+
+
+def _add(
+    source: Sequence[int], target: Sequence[int], overflow: int, spare: int, control: int | None = None
+) -> Iterator[Gate]:
+    """target += source, by rippling the carry through `source` and back."""
+
+    def write(origin: int, wire: int) -> Gate:
+        return Gate("cx", (origin, wire)) if control is None else Gate("ccx", (control, origin, wire))
+
+    stages = list(zip([spare, *source], target, source, strict=False))
+    for carry, b, a in stages:
+        yield from (Gate("cx", (a, b)), Gate("cx", (a, carry)), Gate("ccx", (carry, b, a)))
+    yield write(source[-1], overflow)
+    for carry, b, a in reversed(stages):
+        yield from (Gate("ccx", (carry, b, a)), write(carry, b), Gate("cx", (a, carry)), Gate("cx", (a, b)))
 
 
 def _ising(width: int) -> tuple[Term, ...]:

@@ -1,12 +1,17 @@
 """The benchmark's circuits are the stated ones, and its agreement check can fail."""
 
 from collections import Counter
+from functools import reduce
+from itertools import product
 
 import numpy as np
 import pytest
 
+from benchmarks import fermions
+from benchmarks.description import Gate
+from benchmarks.processes import Processes
 from benchmarks.runner import Run, check_agreement
-from benchmarks.suites import SUITES, project_state
+from benchmarks.suites import SUITES, TASKS, project_state
 from benchmarks.worker import Job, Measurement
 from benchmarks.workloads import build
 
@@ -19,6 +24,11 @@ def rotation(pauli):
 
 MATRICES = {
     "h": lambda: np.array([[1, 1], [1, -1]]) / np.sqrt(2),
+    "x": lambda: PAULIS["X"],
+    "cx": lambda: np.eye(4)[[0, 1, 3, 2]],
+    "cz": lambda: np.diag([1, 1, 1, -1]),
+    "ccx": lambda: np.eye(8)[[0, 1, 2, 3, 4, 5, 7, 6]],
+    "unitary": lambda matrix: matrix,
     "swap": lambda: np.eye(4)[[0, 2, 1, 3]],
     "cp": lambda angle: np.diag([1, 1, 1, np.exp(1j * angle)]),
     "rx": rotation(PAULIS["X"]),
@@ -34,11 +44,37 @@ def apply(state, matrix, wires):
     )
 
 
-def simulate(width, gates, values=None):
-    state = np.eye(1, 2**width).reshape((2,) * width)
+def word_matrix(word):
+    return reduce(np.kron, [PAULIS.get(letter, np.eye(2)) for letter in word])
+
+
+def gate_matrix(gate, values):
+    if gate.name == "mcz":
+        return np.diag([1] * (2 ** len(gate.wires) - 1) + [-1])
+    return (rotation(word_matrix(gate.word)) if gate.word else MATRICES[gate.name])(*gate.arguments(values))
+
+
+def simulate(width, gates, values=None, start=None):
+    state = (np.eye(1, 2**width) if start is None else start).reshape((2,) * width)
     for gate in gates:
-        state = apply(state, MATRICES[gate.name](*gate.arguments(values)), gate.wires)
+        state = apply(state, gate_matrix(gate, values), gate.wires)
     return state
+
+
+def annihilators(width):
+    lowering = np.array([[0, 1], [0, 0]])
+    return [
+        reduce(np.kron, [PAULIS["Z"]] * q + [lowering, np.eye(2 ** (width - 1 - q))]) for q in range(width)
+    ]
+
+
+def run_on_registers(workload, sizes, numbers):
+    """The numbers in registers (low bits first) after a circuit's classical gates."""
+    bits = [number >> k & 1 for size, number in zip(sizes, numbers, strict=True) for k in range(size)]
+    for gate in workload.gates():
+        if gate.name != "ry":
+            bits[gate.wires[-1]] ^= all(bits[wire] for wire in gate.wires[:-1])
+    return [int(part @ 2 ** np.arange(len(part))) for part in np.split(np.array(bits), np.cumsum(sizes)[:-1])]
 
 
 def test_local_gives_the_known_value():
@@ -68,6 +104,9 @@ def test_qft_is_the_discrete_fourier_transform_of_distinct_rotations():
         ("hea:5:3", {"ry": 15, "rz": 15, "cx": 12}, 30, {(1, "ZZ"): 4, (0.7, "X"): 5}),
         ("qaoa:8:3", {"h": 8, "rzz": 36, "rx": 24}, 6, {(0.5, "ZZ"): 12}),
         ("qft:5", {"ry": 5, "h": 5, "cp": 10, "swap": 2}, 0, {}),
+        ("heisenberg:5:2", {"x": 2, "rxx": 8, "ryy": 8, "rzz": 8}, 8, {(1, 2 * p): 4 for p in "XYZ"}),
+        ("entangling:4:5", {"rz": 40, "ry": 20, "cx": 20}, 60, {(1, "ZZ"): 3, (0.7, "X"): 4}),
+        ("batch:4:2:7", {"ry": 8, "rz": 8, "cx": 6}, 16, {(1, "Z"): 1}),
         ("volume:7:4", {"unitary": 12}, 0, {}),
     ],
 )
@@ -108,8 +147,85 @@ def test_four_grid_cycles_use_each_edge_once():
     assert set(single) == {("rx", np.pi / 2), ("ry", np.pi / 2), ("rz", np.pi / 4)}
 
 
+def test_the_adder_adds_both_ways():
+    for a, b in product(range(8), repeat=2):
+        carry, total = divmod(a + b, 8)
+        second_carry, second_total = divmod(a + total, 8)
+        found = run_on_registers(build("adder:3:1"), [3, 3, 1, 1], [a, b, 0, 0])
+        assert found == [second_total, total, carry ^ second_carry, 0]
+
+
+def test_the_multiplier_multiplies():
+    for a, b in product(range(8), repeat=2):
+        assert run_on_registers(build("multiplier:3"), [3, 3, 6, 1], [a, b, 0, 0]) == [a, b, a * b, 0]
+
+
+def test_grover_amplifies_the_marked_state_by_the_textbook_angle():
+    state = simulate(5, build("grover:5:3").gates())
+    assert abs(abs(state[0, 1, 0, 1, 0]) - np.sin(7 * np.arcsin(2**-2.5))) < 1e-10
+
+
+def test_the_molecular_hamiltonian_is_the_second_quantized_one():
+    one, two = fermions.random_integrals(3)
+    modes = annihilators(6)
+    hops = np.array(
+        [[sum(modes[2 * p + s].T @ modes[2 * q + s] for s in (0, 1)) for q in range(3)] for p in range(3)]
+    )
+    expected = np.einsum("pq,pqij->ij", one - np.einsum("prrq->pq", two) / 2, hops)
+    expected += np.einsum("pqrs,pqij,rsjk->ik", two, hops, hops, optimize=True) / 2
+    expected -= np.trace(expected) / 64 * np.eye(64)
+    found = sum(term.coefficient * word_matrix(term.label(6)) for term in build("uccsd:6:2").observable)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("spell", [lambda gates, _: fermions.as_pauli_rotations(gates), fermions.as_matrices])
+def test_each_spelling_of_excitations_is_their_exponential(spell):
+    excitations = [(0, 2, 3, 6), (0, 2, 4, 6), (1, 5), (0, 3, 4, 5), (2, 6)]
+    random, modes = np.random.default_rng(0), annihilators(7)
+    values, start = random.normal(size=5), random.normal(size=128)
+    expected = start
+    for wires, angle in zip(excitations, values, strict=True):
+        occupied, virtual = np.split(np.array(wires), 2)
+        transfer = reduce(np.matmul, [modes[q].T for q in virtual] + [modes[q] for q in occupied[::-1]])
+        energies, vectors = np.linalg.eigh(1j * (transfer - transfer.T))
+        expected = vectors @ (np.exp(-0.5j * angle * energies) * (vectors.conj().T @ expected))
+    gates = [Gate("excitation", wires, index) for index, wires in enumerate(excitations)]
+    found = simulate(7, spell(gates, values), values, start)
+    np.testing.assert_allclose(found.ravel(), expected, rtol=0, atol=1e-10)
+
+
+def test_uccsd_has_the_size_of_a_molecule():
+    workload = build("uccsd:14:6")
+    assert Counter(len(gate.wires) for gate in workload.layer) == {2: 2 * 3 * 4, 4: 2 * 3 * 6 + 12 * 12}
+    assert len(workload.observable) > 1000
+
+
+def test_the_qasmbench_files_are_read_whole(corpus):
+    pytest.importorskip("qiskit")
+    names = [name for name in SUITES["families"].workloads["forward"] if name.startswith("qasm:")]
+    wide = {f"qasm:{file.stem}" for n in range(18, 40) for file in corpus.glob(f"qasmbench/*/*_n{n}.qasm")}
+    assert wide - set(names) == {"qasm:square_root_n18"}
+    for name in names:
+        used = {wire for gate in build(name).gates() for wire in gate.wires}
+        assert max(used) + 1 == build(name).width == int(name.rpartition("_n")[2])
+    with pytest.raises(ValueError, match="reset"):
+        list(build("qasm:square_root_n18").gates())
+
+
 def test_each_suite_accepts_its_own_workloads():
-    assert all(suite.accepts(build(name)) for suite in SUITES.values() for name in suite.workloads)
+    for suite in SUITES.values():
+        for task, names in suite.workloads.items():
+            assert all(TASKS[task].accepts(build(name)) for name in names if not name.startswith("qasm:"))
+
+
+def test_a_worker_outlives_a_failed_job():
+    with Processes(1) as processes, processes.worker("qcompile", 1) as worker:
+        for name in ("ghz:4", "tfim:4"):
+            answer = worker.ask(
+                Job("forward", "forward", name, "complex64", "qcompile", 1, 0), "fused", None, 60
+            )
+            assert answer["outcome"] == "exit status 1"
+            assert answer["log"].count("ValueError: workload") == 1 and name in answer["log"]
 
 
 @pytest.mark.parametrize("name", ["ghz:4", "tfim:4", "tfim:4:x", "tfim:0:1", "qaoa:5:1", "local:2:1"])
@@ -130,8 +246,8 @@ def test_a_bad_name_is_quoted_in_the_error(name):
 )
 def test_agreement_check(change, precision, agrees):
     def run(simulator, precision, state):
-        measurement = Measurement("form", 1.0, project_state(state.ravel()).tolist(), None, {}, [1.0])
-        return Run(Job("forward", "tfim:9:2", precision, simulator, 1, 1.0), 1.0, [measurement])
+        measurement = Measurement("form", 1.0, 1.0, project_state(state.ravel()).tolist(), None, {}, [1.0])
+        return Run(Job("forward", "forward", "tfim:9:2", precision, simulator, 1, 1.0), 1.0, [measurement])
 
     workload = build("tfim:9:2")
     state = simulate(9, workload.gates(), workload.angles())

@@ -1,7 +1,7 @@
 """The simulators under test, described here so that the runner need not import them.
 
-An adapter module has one function for each suite it takes part in, named after the suite, from a `Setup`
-to a `Prepared`. Work done in that function is outside the steady time.
+An adapter module has one function for each task it takes part in, named after the task, from a `Setup`
+to a `Prepared`, or to None if that form does not apply. Work done there is outside the steady time.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from benchmarks.workloads import Array, Workload
+from benchmarks.description import Array, Workload
 
 PRECISIONS = ("complex64", "complex128")
+TOLERANCES = {"complex64": {"atol": 5e-5, "rtol": 2e-4}, "complex128": {"atol": 1e-10, "rtol": 0.0}}
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ class Simulator:
     title: str
     module: str
     distributions: tuple[str, ...]
-    forms: Mapping[str, tuple[str, ...]]  # for each suite, the ways to run it; the fastest counts
+    forms: Mapping[str, tuple[str, ...]]  # for each task, the ways to run it; the fastest counts
     precisions: tuple[str, ...] = PRECISIONS
     compiles: bool = False  # in its first call, which therefore says nothing of steady time
-    time_limit: float = 120  # seconds for one process
+    time_limit: float = 120  # seconds for one form
+    threads: int | None = None  # in place of the number chosen for the run
 
     @property
     def is_peer(self) -> bool:
@@ -53,13 +55,22 @@ class Simulator:
             return None
 
 
+# Peers run in this order. The sooner the best one comes, the sooner the others are cut off.
 SIMULATORS = {
     "qcompile": Simulator(
         "qcompile",
         "qcompile",
         ("numba", "llvmlite"),
+        dict.fromkeys(("forward", "gradient", "batch", "call"), ("fused",)),
+        compiles=True,
+    ),
+    "serial": Simulator(
+        "1 thread",
+        "qcompile",
+        ("numba", "llvmlite"),
         {"forward": ("fused",), "gradient": ("fused",)},
         compiles=True,
+        threads=1,
     ),
     "unfused": Simulator(
         "fusion off",
@@ -75,6 +86,14 @@ SIMULATORS = {
         {"forward": ("fusion 4", "fusion 3", "fusion 2")},
         precisions=("complex64",),
     ),
+    "lightning": Simulator(
+        "Lightning",
+        "lightning",
+        ("pennylane", "pennylane-lightning"),
+        {"forward": ("tape", "Pauli rotations"), "gradient": ("adjoint", "sparse"), "call": ("QNode",)},
+    ),
+    # Width 5 is Aer's default. Narrower fusion is level with it or slower, bar complex64 on `grid`.
+    "aer": Simulator("Aer", "aer", ("qiskit", "qiskit-aer"), {"forward": ("fusion 5",)}),
     "qulacs": Simulator(
         "Qulacs",
         "qulacs",
@@ -83,20 +102,11 @@ SIMULATORS = {
         {"forward": ("blocks 2", "plain"), "gradient": ("backprop",)},
         precisions=("complex128",),
     ),
-    "lightning": Simulator(
-        "Lightning",
-        "lightning",
-        ("pennylane", "pennylane-lightning"),
-        {"forward": ("tape",), "gradient": ("adjoint",)},
-    ),
-    # Width 5 is Aer's default. Narrower fusion is level with it or slower, bar complex64 on `grid`.
-    "aer": Simulator("Aer", "aer", ("qiskit", "qiskit-aer"), {"forward": ("fusion 5",)}),
     "tensorcircuit": Simulator(
         "TensorCircuit",
         "tensorcircuit",
         ("tensorcircuit-ng", "jax", "jaxlib"),
-        # This contractor compiles sooner than the default one, and runs up to twice as fast.
-        {"forward": ("plain-experimental",), "gradient": ("plain-experimental",)},
+        {"forward": ("scan",), "gradient": ("scan",), "batch": ("scan", "unrolled")},
         time_limit=40,  # enough to compile and run 20-qubit gradients, where it can be the best peer
     ),
 }

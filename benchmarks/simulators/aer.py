@@ -1,18 +1,23 @@
 """Qiskit Aer's state-vector method with gate fusion, on a circuit of its native gates."""
 
+from math import pi
+
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
+from benchmarks.fermions import as_matrices
 from benchmarks.simulators import Prepared, Setup
 
 
 def forward(setup: Setup) -> Prepared:
     width, values = setup.workload.width, setup.workload.angles()
     circuit = QuantumCircuit(width)
-    for gate in setup.workload.gates():
+    for gate in as_matrices(setup.workload.gates(), values):
         qubits = [width - 1 - wire for wire in gate.wires]  # qubit 0 is the least significant
         if gate.name == "unitary":
             circuit.unitary(gate.matrix, qubits[::-1])
+        elif gate.name == "mcz":
+            circuit.mcp(pi, qubits[:-1], qubits[-1])
         else:
             getattr(circuit, gate.name)(*gate.arguments(values), *qubits)
     circuit.save_statevector()

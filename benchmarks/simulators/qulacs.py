@@ -5,23 +5,28 @@ from typing import Any
 import qulacs
 from qulacs.circuit import QuantumCircuitOptimizer
 
+from benchmarks.description import Array, Gate, Workload
+from benchmarks.fermions import as_pauli_rotations
 from benchmarks.simulators import Prepared, Setup
-from benchmarks.workloads import Array, Gate, Workload
 
-FIXED: dict[str, Any] = {
+GATES: dict[str, Any] = {
     "h": qulacs.gate.H,
+    "x": qulacs.gate.X,
+    "p": qulacs.gate.U1,
+    "ccx": qulacs.gate.TOFFOLI,
+    "cswap": qulacs.gate.FREDKIN,
     "cx": qulacs.gate.CNOT,
     "cz": qulacs.gate.CZ,
     "swap": qulacs.gate.SWAP,
 }
-PAULI_CODES = {"rx": [1], "ry": [2], "rz": [3], "rzz": [3, 3]}
+WORDS = {"rx": "X", "ry": "Y", "rz": "Z", "rxx": "XX", "ryy": "YY", "rzz": "ZZ"}
 
 
-def forward(setup: Setup) -> Prepared:
+def forward(setup: Setup) -> Prepared | None:
+    if setup.form != "plain" and any(gate.name == "excitation" for gate in setup.workload.layer):
+        return None  # long Pauli rotations do not fit in a block, and the optimizer is slow to find that out
     circuit = _circuit(setup.workload, trainable=False)
-    if setup.form == "light":
-        QuantumCircuitOptimizer().optimize_light(circuit)
-    elif setup.form != "plain":
+    if setup.form != "plain":
         QuantumCircuitOptimizer().optimize(circuit, int(setup.form.removeprefix("blocks ")))
     state = qulacs.QuantumState(setup.workload.width)
 
@@ -47,7 +52,8 @@ def gradient(setup: Setup) -> Prepared:
         circuit.update_quantum_state(state)
         return observable.get_expectation_value(state), circuit.backprop(observable)
 
-    return Prepared(call, read=lambda result: (result[0], -workload.gather_gradient(result[1])))
+    gates = list(as_pauli_rotations(workload.gates()))
+    return Prepared(call, read=lambda result: (result[0], -workload.gather_gradient(gates, result[1])))
 
 
 def _qubits(workload: Workload, wires: tuple[int, ...]) -> list[int]:
@@ -57,20 +63,22 @@ def _qubits(workload: Workload, wires: tuple[int, ...]) -> list[int]:
 def _circuit(workload: Workload, trainable: bool) -> Any:
     circuit: Any = (qulacs.ParametricQuantumCircuit if trainable else qulacs.QuantumCircuit)(workload.width)
     values = workload.angles()
-    for gate in workload.gates():
+    for gate in as_pauli_rotations(workload.gates()):
         qubits, arguments = _qubits(workload, gate.wires), gate.arguments(values)
         if trainable and gate.parameter is not None:
             circuit.add_parametric_gate(_rotation("Parametric", gate, qubits, *arguments))
-        elif gate.name in PAULI_CODES:
+        elif gate.word or gate.name in WORDS:
             circuit.add_gate(_rotation("", gate, qubits, *arguments))
-        elif gate.name == "cp":
-            phase = qulacs.gate.to_matrix_gate(qulacs.gate.U1(qubits[1], *arguments))
-            phase.add_control_qubit(qubits[0], 1)
+        elif gate.name in ("cp", "mcz"):
+            target = qulacs.gate.U1(qubits[-1], *arguments) if arguments else qulacs.gate.Z(qubits[-1])
+            phase = qulacs.gate.to_matrix_gate(target)
+            for control in qubits[:-1]:
+                phase.add_control_qubit(control, 1)
             circuit.add_gate(phase)
         elif gate.name == "unitary":
             circuit.add_gate(qulacs.gate.DenseMatrix(qubits[::-1], *arguments))
         else:
-            circuit.add_gate(FIXED[gate.name](*qubits))
+            circuit.add_gate(GATES[gate.name](*qubits, *arguments))
     return circuit
 
 
@@ -78,4 +86,5 @@ def _rotation(kind: str, gate: Gate, qubits: list[int], angle: float) -> Any:
     """Qulacs rotates by exp(+iθP/2), so angles and derivatives change sign."""
     if len(qubits) == 1:
         return getattr(qulacs.gate, kind + gate.name.upper())(*qubits, -angle)
-    return getattr(qulacs.gate, kind + "PauliRotation")(qubits, PAULI_CODES[gate.name], -angle)
+    codes = ["IXYZ".index(letter) for letter in gate.word or WORDS[gate.name]]
+    return getattr(qulacs.gate, kind + "PauliRotation")(qubits, codes, -angle)

@@ -7,16 +7,20 @@ import jax
 import numpy as np
 import tensorcircuit as tc
 
+from benchmarks.description import Gate, Workload
 from benchmarks.simulators import Prepared, Setup
-from benchmarks.workloads import Gate, Workload
 
 
-def forward(setup: Setup) -> Prepared:
+def forward(setup: Setup) -> Prepared | None:
+    if not _supports(setup.workload):
+        return None
     _configure(setup)
     return _jit(setup, lambda values, start: _state(setup.workload, values, start))
 
 
-def gradient(setup: Setup) -> Prepared:
+def gradient(setup: Setup) -> Prepared | None:
+    if not _supports(setup.workload):
+        return None
     _configure(setup)
     workload = setup.workload
     codes = np.zeros((len(workload.observable), workload.width), int)
@@ -32,10 +36,36 @@ def gradient(setup: Setup) -> Prepared:
     return _jit(setup, jax.value_and_grad(energy))
 
 
+def batch(setup: Setup) -> Prepared:
+    _configure(setup)
+    workload = setup.workload
+    (term,) = workload.observable
+
+    def output(values: Any, row: Any) -> Any:
+        circuit = tc.Circuit(workload.width)
+        for wire in range(workload.width):
+            circuit.ry(wire, theta=row[wire])
+        if setup.form == "scan":
+            circuit = tc.Circuit(workload.width, inputs=_state(workload, values, circuit.state()))
+        else:
+            _append(circuit, workload.gates(), values)
+        return circuit.expectation_ps(z=term.wires).real
+
+    data = jax.numpy.asarray(workload.data)
+    function = tc.backend.vvag(output, argnums=0, vectorized_argnums=1)
+    compiled = jax.jit(function).lower(workload.angles(), data).compile()
+    return Prepared(lambda values: jax.block_until_ready(compiled(values, data)))
+
+
+def _supports(workload: Workload) -> bool:
+    return not any(gate.name in ("mcz", "excitation") for gate in workload.layer)
+
+
 def _configure(setup: Setup) -> None:
     tc.set_backend("jax")
     tc.set_dtype(setup.precision)
-    tc.set_contractor(setup.form)
+    # This contractor compiles sooner than the default one, and runs up to twice as fast.
+    tc.set_contractor("plain-experimental")
 
 
 def _jit(setup: Setup, function: Callable[[Any, Any], Any]) -> Prepared:
@@ -46,17 +76,20 @@ def _jit(setup: Setup, function: Callable[[Any, Any], Any]) -> Prepared:
 
 
 def _state(workload: Workload, values: Any, start: Any) -> Any:
+    if workload.depth < 2:
+        return _apply(workload.width, workload.gates(), values, start)
     state = _apply(workload.width, workload.prefix, None, start)
-    if not workload.depth:
-        return state
     rows = values.reshape(workload.depth, workload.row_size)
     return tc.backend.scan(lambda state, row: _apply(workload.width, workload.layer, row, state), rows, state)
 
 
 def _apply(width: int, gates: Iterable[Gate], values: Any, state: Any) -> Any:
-    circuit = tc.Circuit(width, inputs=state)
+    return _append(tc.Circuit(width, inputs=state), gates, values).state()
+
+
+def _append(circuit: Any, gates: Iterable[Gate], values: Any) -> Any:
     for gate in gates:
         keyword = "unitary" if gate.name == "unitary" else "theta"
-        method = getattr(circuit, "cphase" if gate.name == "cp" else gate.name)
+        method = getattr(circuit, {"p": "phase", "cp": "cphase"}.get(gate.name, gate.name))
         method(*gate.wires, **dict(zip([keyword], gate.arguments(values), strict=False)))
-    return circuit.state()
+    return circuit

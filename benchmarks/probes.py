@@ -1,0 +1,110 @@
+"""The measurements of qcompile alone that `studies` asks for, each in a new process. Times are in seconds."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import qcompile as qx
+from benchmarks.description import SEED, Array
+from benchmarks.simulators import PRECISIONS, TOLERANCES, Setup
+from benchmarks.simulators import qcompile as adapter
+from benchmarks.worker import WARM_UP, pin
+from benchmarks.workloads import build, qasmbench_file
+
+
+def warm_up(threads: int) -> None:
+    """Loads the compiler and its drivers, and compiles the drivers if the cache lacks them."""
+    small = build(WARM_UP)
+    for precision in PRECISIONS:
+        for task in (adapter.forward, adapter.gradient):
+            task(Setup(small, precision, threads, "fused")).call(small.angles())
+
+
+def compile_time(threads: int, name: str, scan: bool, gradient: bool) -> dict[str, float]:
+    """Building and compiling, down to loaded machine code. Nothing is run."""
+    warm_up(threads)
+    if name.startswith("qasm:"):  # some of these files measure registers that they never declare
+        text = re.sub(r"(?m)^measure .*", "", qasmbench_file(name.removeprefix("qasm:")).read_text())
+        (building, circuit), output = _timed(qx.loads, text), qx.state()
+    else:
+        workload = build(name)
+        building, circuit = _timed(adapter.build_circuit, workload, scan)
+        output = adapter.energy(workload) if gradient else qx.state()
+    program = qx.compile(circuit, output, threads=threads)
+    if gradient:
+        program.ir("optimized", adjoint=True)  # from here on, `stats` compiles and describes the gradient
+    stats = program.stats
+    return {
+        "building": building,
+        "compiling": stats.compile_seconds,
+        "gates": stats.gates,
+        "kernels": stats.kernels,
+    }
+
+
+def loop_steps(threads: int, name: str, precision: str, seconds: float) -> dict[str, float]:
+    """The best gradient step with and without `scan`. The two take turns, to share the machine's drift."""
+    workload = build(name)
+    steps = [adapter.gradient(Setup(workload, precision, threads, form)).call for form in ("scan", "fused")]
+    np.testing.assert_allclose(
+        *(np.append(*step(workload.angles())) for step in steps), **TOLERANCES[precision]
+    )
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < 3 or time.perf_counter() < deadline:
+        rounds.append([_timed(step, workload.angles(len(rounds) + 1))[0] for step in steps])
+    return dict(zip(("scan", "unrolled"), np.min(rounds, axis=0).tolist(), strict=True))
+
+
+def many_terms(threads: int, width: int, count: int, masks: int) -> dict[str, float]:
+    """The expectation value of distinct random Pauli words, after one layer of `hea`."""
+    warm_up(threads)
+    random, size, workload = np.random.default_rng(SEED), 2**width, build(f"hea:{width}:1")
+    each = min(count // masks, size)  # a mask has no more words than that
+    flips = random.choice(np.arange(1, size), masks, replace=False)
+    signs = np.array([random.choice(size, each, replace=False) for _ in flips])
+    weights = random.normal(size=signs.shape) / np.sqrt(signs.size)
+    shifts = np.arange(width)[::-1]
+    codes = (flips[:, None, None] >> shifts & 1) + 2 * (signs[:, :, None] >> shifts & 1)
+    labels = np.array(list("IXZY"))[codes].view(f"U{width}").ravel().tolist()
+    terms = list(zip(labels, weights.ravel().tolist(), strict=True))
+
+    building, observable = _timed(lambda: qx.PauliSum.from_labels(terms, label_order="wire0_first"))
+    circuit = adapter.build_circuit(workload)
+    first, (program, value) = _timed(_first_call, circuit, qx.expval(observable), threads, workload.angles())
+    steady = min(_timed(program, workload.angles(draw))[0] for draw in range(1, 6))
+    state = qx.compile(circuit)(workload.angles())
+    expected = sum(_expectation(state, *group) for group in zip(flips, signs, weights, strict=True))
+    np.testing.assert_allclose(value, expected, **TOLERANCES["complex128"])
+    return {"terms": len(terms), "building": building, "first": first, "steady": steady}
+
+
+def _first_call(circuit: Any, output: Any, threads: int, values: Array) -> tuple[Any, float]:
+    program = qx.compile(circuit, output, threads=threads)
+    return program, program(values)
+
+
+def _expectation(state: Array, flips: int, signs: Array, weights: Array) -> float:
+    """For words of one flip mask, by a Walsh-Hadamard transform."""
+    sums = state[np.arange(state.size) ^ flips].conj() * state
+    for _ in range(state.size.bit_length() - 1):
+        sums = np.concatenate([sums[::2] + sums[1::2], sums[::2] - sums[1::2]])
+    return float(np.sum(weights * 1j ** np.bitwise_count(flips & signs) * sums[signs]).real)
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+if __name__ == "__main__":
+    probe, threads, *arguments = json.loads(sys.argv[1])
+    pin(threads)
+    probes = {function.__name__: function for function in (warm_up, compile_time, loop_steps, many_terms)}
+    print(json.dumps(probes[probe](threads, *arguments)))
