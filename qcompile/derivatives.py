@@ -59,7 +59,7 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
         return shifted_jacobian(engine, number, row, names)
     _require_jacobian(size, row, names)
     chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
-    cotangents = [np.zeros((1, *other.shape)) for other in engine.results]
+    cotangents: list[Array] = [np.zeros((1, *other.shape)) for other in engine.results]
     blocks: list[dict[str, Array]] = []
     for first in range(0, size, chunk):
         count = min(chunk, size - first)
@@ -82,7 +82,7 @@ def _state_engine(engine: Engine) -> Engine:
 
 
 def metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:
-    """Re⟨∂ᵢψ|(1 - |ψ⟩⟨ψ|)|∂ⱼψ⟩. Column j is the pullback of ∂ⱼψ less its part along ψ, so few states are held."""
+    """Re⟨∂ᵢψ|(1 - |ψ⟩⟨ψ|)|∂ⱼψ⟩. To hold few states, column j is the pullback of the projected ∂ⱼψ."""
     engine, entries = _state_engine(engine), _entries(row, names)
     require(16 * len(entries) ** 2, "this metric tensor", "name fewer parameters in wrt")
     state = engine.forward(row)[0][0]

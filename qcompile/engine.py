@@ -1,4 +1,4 @@
-"""A module with its results and its compiled variants: what a program runs, once the arguments are checked."""
+"""A module with its results and its compiled variants: what a program runs, on checked arguments."""
 
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -27,7 +27,7 @@ Pullback = Callable[[Sequence[Array]], dict[str, Array]]
 
 
 class Engine:
-    """Results and cotangents here are lists with one item for each output, and always have an axis of rows."""
+    """Results and cotangents here are lists with an item for each output, and have an axis of rows."""
 
     def __init__(self, module: Module, results: tuple[Result, ...], options: Options) -> None:
         self.module = replace(
@@ -157,7 +157,7 @@ def _revive(module: Module, results: tuple[tuple[Result, int], ...], options: Op
 def check_gradient(name: str, gradient: Array) -> Array:
     if np.count_nonzero(np.isfinite(gradient)) < gradient.size:
         raise InvalidValueError(
-            f"the gradient by {name!r} is not finite at these values: an expression such as sqrt(0) or arcsin(1) "
-            "has an infinite slope there, or a coefficient overflows this dtype"
+            f"the gradient by {name!r} is not finite at these values: an expression such as sqrt(0) or "
+            "arcsin(1) has an infinite slope there, or a coefficient overflows this dtype"
         )
     return gradient

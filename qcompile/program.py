@@ -98,13 +98,13 @@ class Program:
     def value_and_grad(
         self, values: Any = None, *, wrt: Names = None, initial_state: Any = None
     ) -> tuple[Any, Any]:
-        """The value of a scalar output and its gradient; for a batch, each row's value and their sum's gradient."""
+        """The value of a scalar output and its gradient; for a batch, the gradient of the rows' sum."""
         result = self._engine.results[0]
         if self._is_tuple or result.shape or not result.exact:
             self._require_exact("value_and_grad", self._engine.results)
+            found = "a tuple" if self._is_tuple else f"the array from {result.name}"
             raise InvalidValueError(
-                f"value_and_grad needs a scalar output such as expval, not {'a tuple' if self._is_tuple else f'the array from {result.name}'}; "
-                "use vjp or jacobian"
+                f"value_and_grad needs a scalar output such as expval, not {found}; use vjp or jacobian"
             )
         names = self._names(wrt)
         arguments = self._arguments(values, initial_state, names)
@@ -151,7 +151,7 @@ class Program:
     def parameter_shift(
         self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, seed: Any = None
     ) -> Any:
-        """What `value_and_grad` or `jacobian` gives, from forward runs alone. It also works for expval with shots."""
+        """A scalar's gradient or an array's Jacobian from forward runs alone, also for expval with shots."""
         from qcompile.derivatives import shifted_jacobian
 
         engine, names, random = self._engine, self._names(wrt, initial_state=False), self._random(seed)
@@ -170,7 +170,7 @@ class Program:
         )
 
     def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
-        """The Fubini-Study metric of the circuit's state, a quarter of its Fisher information, in `flatten` order."""
+        """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
         from qcompile.derivatives import metric_tensor
 
         wanted = self._names(wrt, initial_state=False)
@@ -267,7 +267,7 @@ class Program:
             shape = (arguments.rows, *result.shape)
             if array.shape != (expected := shape if arguments.batched else result.shape):
                 raise InvalidValueError(
-                    f"{user}: the cotangent of {result.name} must have its shape, {expected}, got {array.shape}"
+                    f"{user}: the cotangent of {result.name} must have shape {expected}, got {array.shape}"
                 )
             checked.append((array if result.is_complex else array.real).reshape(shape))
         return checked
@@ -280,7 +280,7 @@ class Program:
         of_row: Callable[[int, Arguments], dict[str, Array]],
         summed: Sequence[str] = (),
     ) -> Any:
-        """Each output's derivatives, stacked over the rows of a batch or, for the names in `summed`, added."""
+        """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
         jacobians = []
         for number, result in enumerate(self._engine.results):
             rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]

@@ -24,7 +24,7 @@ Random = np.random.Generator | None
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """An exact array from one readout. Raw rows, results and cotangents all have a first axis for the rows."""
+    """An exact array from one readout. Raw rows, results and cotangents have a first axis for the rows."""
 
     name: str
     readouts: tuple[Readout, ...]
@@ -123,7 +123,7 @@ class Estimates(_Drawn):
 
         def by_observable(terms: Array) -> Array:
             sums = np.zeros((len(terms), math.prod(self.shape)))
-            np.add.at(sums, (slice(None), np.array(self.owners, np.int64)), terms)
+            np.add.at(sums.T, np.array(self.owners, np.int64), terms.T)
             return sums.reshape(len(terms), *self.shape)
 
         estimates = by_observable(weights * means)

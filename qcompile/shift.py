@@ -41,7 +41,7 @@ def _rule(operation: Rotation | Observe, result: Result) -> Rule:
 
 
 class Shifter:
-    """One output of a circuit whose every trained angle, in every iteration, has been made a value of its own."""
+    """One output of a circuit in which each trained angle, in each iteration, is a value of its own."""
 
     def __init__(self, engine: Engine, result: Result) -> None:
         self._expressions: list[Expression] = []

@@ -89,7 +89,7 @@ class Arguments:
         return Arguments(arrays, self.batched, len(range(self.rows)[rows]))
 
     def repeated(self, names: Iterable[str], rows: int) -> "Arguments":
-        """One row, so many times over, with a copy of some arrays in each so that each has its own gradient."""
+        """One row many times over, with a copy of some arrays in each, so that each has its own gradient."""
         copies = {name: np.repeat(self.arrays[name][None], rows, axis=0) for name in names}
         return replace(self, arrays=self.arrays | copies, batched=frozenset(copies), rows=rows)
 

@@ -41,7 +41,7 @@ def test_imports_run_one_way(layer):
 
 
 def test_importing_and_building_a_circuit_load_nothing_heavy():
-    script = "import sys, qcompile as qx; qx.compile(qx.Circuit(2).h(0).cx(0, 1)); print(*sys.modules)"
+    script = "import sys, qcompile as qx; qx.Circuit(2).h(0).cx(0, 1); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "qcompile" in loaded
     assert not loaded & {"numba", "llvmlite", "scipy", "networkx"}

@@ -52,6 +52,23 @@ def test_optimizing_swallows_no_parameter():
     check(circuit.ry(t[0], 0).rz(t[1], 0), qx.X(0), [a, b], np.sin(a) * np.cos(b), gradient)
 
 
+def test_a_huge_constant_angle_does_not_swallow_a_small_one():
+    circuit = qx.Circuit(1).rx(1e17, 0).rx(0.3, 0).rx(-1e17, 0)
+    assert_close(qx.compile(circuit, qx.expval(qx.Z(0)))(), np.cos(0.3))
+
+
+def test_an_infinite_slope_is_an_error_and_not_a_nan():
+    circuit, t = with_parameter(1)
+    with pytest.raises(qx.QCompileError, match="gradient by 't' is not finite"):
+        qx.compile(circuit.ry(np.sqrt(t), 0), qx.expval(qx.X(0))).value_and_grad(0.0)
+
+
+def test_probabilities_have_a_gradient():
+    circuit, t = with_parameter(1)
+    jacobian = qx.compile(circuit.ry(t, 0), qx.probabilities()).jacobian(0.4)
+    assert_close(jacobian, np.array([-np.sin(0.4), np.sin(0.4)]) / 2)
+
+
 def test_merging_angles_has_no_singular_point():
     circuit = qx.Circuit(1).h(0).rz(0.7, 0).ry(np.pi / 2, 0).ry(-np.pi / 2, 0)
     assert_close(qx.compile(circuit, qx.expval(qx.X(0)))(), np.cos(0.7))

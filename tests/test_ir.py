@@ -401,7 +401,7 @@ def test_walking_and_rebuilding():
     assert emptied == (first, second, Loop(0, 2, (second, third, Sweep((1,), ()))), third)
     module = Module((2,), body=body, readouts=(Readout("expval", body=(first, second)),))
     shortened = Module((2,), body=(first,), readouts=(Readout("expval", body=(first,)),))
-    assert transform.map_bodies(module, lambda nodes: nodes[:1]) == shortened
+    assert transform.map_sections(module, lambda nodes, _: nodes[:1]) == shortened
 
 
 # The text form

@@ -343,7 +343,7 @@ def test_many_terms_cost_one_operation_for_each_flip_mask(machine, tile, dtype):
         (lambda: classifier(qx.counts(5)).vjp({"x": 1, "w": 1}, 1), "no gradient"),
         (lambda: classifier(qx.samples(5)).parameter_shift({"x": 1, "w": 1}), "no gradient"),
         (lambda: classifier(qx.expval(qx.Z(0), shots=5)).jacobian({"x": 1, "w": 1}), "use parameter_shift"),
-        (lambda: classifier(qx.state()).vjp({"x": [1, 2], "w": 1}, [1, 0]), r"shape, \(2, 2\), got \(2,\)"),
+        (lambda: classifier(qx.state()).vjp({"x": [1, 2], "w": 1}, [1, 0]), r"shape \(2, 2\), got \(2,\)"),
         (lambda: classifier((qx.state(), qx.state())).vjp({"x": 1, "w": 1}, [[1, 0]]), "a tuple of 2"),
         (lambda: classifier(qx.fidelity([1, 1])), "target must have norm 1"),
         (lambda: classifier(qx.fidelity([1, 0, 0, 0])), r"target must have shape \(2,\)"),

@@ -1,6 +1,7 @@
 """Each pass as IR before and after, and the shape of whole schedules at a width that no state would fit."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -51,6 +52,93 @@ def assert_equivalent(result, module):
 )
 def test_cancel_and_merge(before, after):
     check(passes.cancel_and_merge, "wires 2", before, after)
+
+
+HADAMARD = "dense q0 [[0.7071067811865476, 0.7071067811865476], [0.7071067811865476, -0.7071067811865476]]"
+LADDER, REDDAL = f"{CX} permute q2 [1 0] if q1=1", f"permute q2 [1 0] if q1=1 {CX}"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param(f"{CX} rotate Z1 ($a) {CX}", "rotate Z0 Z1 ($a)", id="cx rz cx"),
+        pytest.param(
+            f"{HADAMARD} rotate X2 (pi/2) {LADDER} rotate Z2 ($a) {REDDAL} {HADAMARD} rotate X2 (-pi/2)",
+            "rotate X0 Z1 Y2 ($a)",
+            id="basis changes around a ladder",
+        ),
+        pytest.param(
+            "rotate X0 (pi/2) rotate Z0 ($a) rotate X0 (7*pi/2)", "rotate Y0 ($a)", id="angles modulo 4 pi"
+        ),
+        pytest.param(
+            "rotate X0 (pi/2) rotate Z0 ($a) rotate X0 (3*pi/2)",
+            "rotate Y0 ($a) rotate I (2*pi)",
+            id="a whole turn leaves its sign",
+        ),
+        pytest.param(f"{CX} rotate Z1 ($a) rotate X1 ($b) {CX}", None, id="not around two rotations"),
+        pytest.param("rotate X0 (0.3) rotate Z0 ($a) rotate X0 (-0.3)", None, id="not unless Clifford"),
+        pytest.param("rotate X0 ($b) rotate Z0 ($a) rotate X0 (-$b)", None, id="not if trained"),
+    ],
+)
+def test_recognize_rotations(before, after):
+    check(passes.recognize_rotations, "wires 3", before, after)
+
+
+def test_the_h4_ansatz_is_160_pauli_rotations_and_four_flips(corpus):
+    lowered = ir.parse(qx.compile(qx.load(corpus / "tangelo" / "H4_UCCSD.qasm")).ir("lowered"))
+    kinds = Counter(type(operation).__name__ for operation in passes.recognize_rotations(lowered).body)
+    assert kinds == {"Rotation": 160, "Permutation": 4}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param("rotate X0 ($a) rotate X1 ($b)", "layout 0 rotate X0 ($a)", id="another wire"),
+        pytest.param(f"rotate X0 ($a) {CX} rotate Z0 ($b)", "layout 0 rotate X0 ($a)", id="what commutes"),
+        pytest.param(
+            "rotate X2 ($a) rotate X1 ($a) rotate X0 Z1 ($b)",
+            "layout 0 1 rotate X1 ($a) rotate X0 Z1 ($b)",
+            id="the cone widens",
+        ),
+        pytest.param(
+            "loop i0 2 { rotate X2 ($a) rotate X0 Z1 ($b) rotate X1 ($a) }",
+            "layout 0 1 loop i0 2 { rotate X0 Z1 ($b) rotate X1 ($a) }",
+            id="through iterations",
+        ),
+    ],
+)
+def test_prune_light_cone(before, after):
+    header, readout = f"wires 3 {PARAMETERS} start zero", "read probabilities q0"
+    module, expected = (ir.parse(f"{header} {body} {readout}") for body in (before, after))
+    assert ir.to_text(passes.prune_light_cone(module)) == ir.to_text(expected)
+    states = (ir.interpret(each, {"a": 0.7, "b": -1.9}).reshape(2, 4) for each in (module, expected))
+    np.testing.assert_allclose(*((abs(state) ** 2).sum(axis=1) for state in states), atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize("fusion", [True, False])
+def test_a_shallow_circuit_on_a_hundred_wires_runs(fusion):
+    circuit = qx.Circuit(100)
+    angles, coupling = circuit.parameter("angles", 100), circuit.parameter("coupling")
+    for wire in range(100):
+        circuit.ry(angles[wire], wire)
+    for wire in range(99):
+        circuit.rzz(coupling, wire, wire + 1)
+    values = {"angles": np.random.default_rng(0).normal(size=100), "coupling": 0.8}
+    value, gradient = qx.compile(circuit, qx.expval(qx.X(50)), fusion=fusion).value_and_grad(values)
+    left, own, right = values["angles"][49:52]
+    neighbours = np.cos(0.8) ** 2 - np.sin(0.8) ** 2 * np.cos(left) * np.cos(right)
+    assert value == pytest.approx(np.sin(own) * neighbours, abs=1e-10)
+    assert gradient["angles"][50] == pytest.approx(np.cos(own) * neighbours, abs=1e-10)
+    assert np.flatnonzero(gradient["angles"]).tolist() == [49, 50, 51]
+
+
+def test_unroll_loops_peels_the_odd_iterations_and_keeps_a_loop():
+    layer = " ".join(f"rotate X{wire} ($a * i0) rotate Z{wire} Z3 ($b)" for wire in range(3))
+    module = ir.parse(f"wires 4 {PARAMETERS} loop i0 35 {{ {layer} }}")
+    result = passes.unroll_loops(module, Limits(lanes=0, shared_tile=2))
+    *peeled, loop = result.body
+    assert (len(peeled), loop.count, len(loop.body)) == (3 * 6, 2, 16 * 6)
+    assert_equivalent(result, module)
 
 
 @pytest.mark.parametrize(

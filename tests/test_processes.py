@@ -78,6 +78,19 @@ def test_a_pool_after_a_threaded_run(run, method):
     """)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_while_another_thread_compiles(run):
+    run("""
+        program = build()
+        compiling = threading.Thread(target=check, args=(program, 0.1))
+        compiling.start()
+        for _ in range(3):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert pool.apply_async(check_inherited, (0.2,)).get(120) == 0.2
+        compiling.join()
+    """)
+
+
 def test_many_threads_share_a_program_from_its_first_call(run):
     run("""
         program, angles = build(), np.linspace(0, 3, 48).tolist()

@@ -209,7 +209,7 @@ class _Registers:
     def _index_offsets(
         self, wires: tuple[int, ...], outer: list[int]
     ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Split an index over `wires` into a part for each joint level of `outer` and a part for each lane."""
+        """Split an index over `wires` into a part for each joint level of `outer` and one for each lane."""
         geometry = self.geometry
         weights = dict(zip(wires[::-1], geometry.place_values(wires[::-1]), strict=True))
 

@@ -187,7 +187,7 @@ def add(left: Scalar, right: Scalar) -> Scalar:
     return Expression("add", (left, right))
 
 
-def postorder(roots: Iterable[Scalar], known: Container[Expression] = ()) -> Iterator[Expression]:
+def postorder(roots: Iterable[Scalar], known: Container[Any] = ()) -> Iterator[Expression]:
     """Each node under the roots once, operands first. It does not enter `known` nodes."""
     seen: set[Expression] = set()
     for root in roots:

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.module import Loop, Module, Node, Sweep
 from qcompile.ir.transform import operations
 
 
 def adjoint(module: Module, *, to_start: bool = False) -> Module:
-    """The same sweeps, reversed. It stops at the first trained gate unless the start's gradient is wanted."""
+    """Reverse a module that has no kernels yet. Without `to_start`, stop at the first trained gate."""
     body = _reversed(module.body)
     return replace(module, body=body if to_start else _without_untrained_tail(body), adjoint=True)
 
 
 def _reversed(body: tuple[Node, ...]) -> tuple[Node, ...]:
     return tuple(
-        replace(node, body=_reversed(node.body)) if isinstance(node, Loop | Sweep | Kernel) else node
+        replace(node, body=_reversed(node.body)) if isinstance(node, Loop | Sweep) else node
         for node in reversed(body)
     )
 

@@ -41,7 +41,7 @@ def _control_wires(body: Iterable[Operation]) -> int:
 
 
 def _is_linear(operation: Operation, geometry: Geometry) -> bool:
-    """Whether it is an X, a CX or a swap of outer qubits, which maps indices linearly and so can be folded."""
+    """Whether it is an X, a CX or a swap of outer qubits, which is linear in the index."""
     if not isinstance(operation, Permutation):
         return False
     wires = operation.moves | operation.reads
@@ -130,7 +130,7 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
 
 
 def limit_kernels(module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
-    """Bound compile time: keep the kernel shapes that save most, and split the others into their operations."""
+    """Bound compile time: keep the kernel shapes that save most, and split the others up."""
     geometry = Geometry(module)
     savings: Counter[Hashable] = Counter()
     shapes: dict[int, Hashable] = {}

@@ -129,7 +129,10 @@ def _conjugation(opener: Gate, closer: Gate, width: int) -> _Conjugation | None:
     both, matrix = product([opener, closer], wires, dims), product([closer], wires, dims)
     if np.abs(both - both[0, 0] * np.eye(len(both))).max() > _TOLERANCE:
         return None
-    words = {word: word_matrix(*word, width) for word in pairs(range(1 << width), repeat=2)}
+    words = {
+        (flips, signs): word_matrix(flips, signs, width)
+        for flips, signs in pairs(range(1 << width), repeat=2)
+    }
     images = {}
     for word, before in words.items():
         after = matrix @ before @ matrix.conj().T

@@ -36,6 +36,7 @@ class SweepBindings:
 
     def add(self, step: PlacedStep) -> StepData:
         shape = step.shape
+        binding: Binding | None
         if isinstance(shape, PauliStep):
             binding = self._table(step, shape)
         elif isinstance(shape, MatrixStep):

@@ -161,8 +161,8 @@ class Executor:
     ) -> tuple[list[Array], Gradients]:
         """Run the backward pass from `states`, or else after a forward one.
 
-        Expectation values, variances and fidelities come as a by-product. A cotangent has its result's format,
-        with one row for all or one for each; a variance takes only its own, and samples take none.
+        Expectation values, variances and fidelities come as a by-product. A cotangent has its result's
+        format, with one row for all or one for each. That of a variance leaves out the mean.
         """
         plan, rows, start = self.plan, inputs.rows, inputs.initial_state
         other_bytes = self.threads * inputs.values.nbytes + (

@@ -53,6 +53,5 @@ def describe_bytes(size: int) -> str:
 
 def require(size: int, purpose: str, advice: str) -> None:
     if size > _ALWAYS_FITS and size > (limit := available_bytes()):
-        raise MemoryLimitError(
-            f"{purpose} needs {describe_bytes(size)} of memory, and {describe_bytes(limit)} is available; {advice}"
-        )
+        need, room = describe_bytes(size), describe_bytes(limit)
+        raise MemoryLimitError(f"{purpose} needs {need} of memory, and {room} is available; {advice}")

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.codegen.placement import Placer
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.module import Loop, Module, Node, Readout, Sweep
 from qcompile.runtime import views
 from qcompile.runtime.native import records
-from qcompile.runtime.native.records import ARRAY, Instruction, SampleRecord, SubsystemRecord
+from qcompile.runtime.native.records import ARRAY, Instruction, SampleRecord, Setting, SubsystemRecord
 from qcompile.runtime.pools import Pools
 from qcompile.runtime.routines import routine
 from qcompile.runtime.sweeps import Role, SweepEncoder
+from qcompile.runtime.threads import relax_address
 
 
 def result_array(readout: int) -> int:
@@ -29,8 +28,7 @@ class Plan:
     """The forward module."""
     geometry: Geometry
     real_bytes: int
-    code: NDArray[np.int64]
-    reals: NDArray[np.float64]
+    setting: Setting
     evolve: int
     read: int
     backward: int
@@ -45,8 +43,9 @@ class Plan:
     work: float
     """A rough count of vector operations for one row."""
     tiles: int
-    driver: NativeFunction
-    functions: frozenset[NativeFunction]
+    driver: int
+    memory: object
+    """Keeps alive the pools and the machine code that the addresses here point to."""
 
     @property
     def state_bytes(self) -> int:
@@ -88,12 +87,24 @@ def encode(module: Module, adjoint: Module | None, placer: Placer, *, to_start: 
                 encoder.transfer(ARRAY.cotangent, ARRAY.initial_gradient, records.ADD_OUT, module.sources)
             )
         backward = encoder.finish(undo)
+    pools = encoder.pools
+    setting = Setting(
+        code=pools.code.buffer_info()[0],
+        reals=pools.reals.buffer_info()[0],
+        width=placer.geometry.width,
+        real_bytes=placer.real_bytes,
+        amplitudes=placer.geometry.amplitudes,
+        evaluate=pools.address(routine("expressions", "evaluate")),
+        bind=pools.address(routine("binder", "bind")),
+        collect=pools.address(routine("binder", "collect")) if encoder.sweeps.accumulates else 0,
+        backpropagate=pools.address(routine("expressions", "backpropagate")) if adjoint else 0,
+        relax=relax_address(),
+    )
     return Plan(
         module,
         placer.geometry,
         placer.real_bytes,
-        np.frombuffer(encoder.pools.code, np.int64),
-        np.frombuffer(encoder.pools.reals, np.float64),
+        setting,
         evolve,
         read,
         backward,
@@ -102,8 +113,8 @@ def encode(module: Module, adjoint: Module | None, placer: Placer, *, to_start: 
         states=state_arrays(module, gradient=adjoint is not None),
         work=encoder.work,
         tiles=encoder.sweeps.tiles,
-        driver=routine("driver", "run"),
-        functions=frozenset(encoder.pools.functions),
+        driver=pools.address(routine("driver", "run")),
+        memory=(pools.code, pools.reals, pools.functions),
     )
 
 
@@ -141,7 +152,7 @@ class _Encoder:
         return instructions
 
     def readouts(self, readouts: Iterable[Readout], *, backward: bool) -> list[Instruction]:
-        """Instructions that take the readouts or, for the backward pass, add their shares to the cotangent."""
+        """Take the readouts or, for the backward pass, add their shares to the cotangent."""
         instructions = []
         for number, readout in enumerate(readouts):
             result = result_array(number)

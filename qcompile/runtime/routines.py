@@ -6,8 +6,9 @@ in every process, and raises when its files are damaged or it has nowhere to wri
 
 import ctypes
 import importlib
+import os
 from functools import cache
-from importlib.util import find_spec
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,33 @@ Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int6
 """Every routine takes a frame, a record and a request. ctypes releases the GIL around the call."""
 
 
+_NUMBA_SETTINGS = (
+    "OPT",
+    "CPU_NAME",
+    "CPU_FEATURES",
+    "LOOP_VECTORIZE",
+    "SLP_VECTORIZE",
+    "ENABLE_AVX",
+    "DEBUGINFO",
+)
+
+
+@cache
+def _toolchain() -> str:
+    """All that a routine's code depends on, found without importing numba."""
+    package = Path(__file__).parents[1]
+    return repr(
+        (
+            [source_digest(package / folder) for folder in ("runtime", "codegen")],
+            metadata.version("numba"),
+            [os.environ.get(f"NUMBA_{name}") for name in _NUMBA_SETTINGS],
+        )
+    )
+
+
 @cache
 def routine(module: str, name: str) -> NativeFunction:
-    package = Path(__file__).parents[1]
-    numba = find_spec("numba")
-    installation = numba.origin and Path(numba.origin).with_name("_version.py").read_text() if numba else ""
-    identity = f"{module}.{name} {source_digest(package / 'runtime')} {source_digest(package / 'codegen')} {installation}"
-    return NativeFunction(name, identity, lambda: _compile(module, name))
+    return NativeFunction(name, f"{module}.{name} {_toolchain()}", lambda: _compile(module, name))
 
 
 def _compile(module_name: str, name: str) -> Any:

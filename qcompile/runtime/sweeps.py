@@ -31,6 +31,7 @@ class SweepEncoder:
         """The bytes that each thread needs of each scratch array."""
         self.tiles = 1
         """The most in any sweep."""
+        self.accumulates = False
         self._placer, self._pools = placer, pools
         self._vector_bytes = 2 * placer.geometry.width * placer.real_bytes
         self._parameter_numbers = {name: number for number, (name, _) in enumerate(module.parameters)}
@@ -77,6 +78,7 @@ class SweepEncoder:
             steps += placed.steps[0].rows if shape.looped else len(placed.steps)
         bindings.finish()
         self._reserve(bindings)
+        self.accumulates |= bindings.sum_count > 0
         for array in places[True][: buffered * (1 + role.paired)]:
             self.need(array, tiling.vectors * self._vector_bytes)
         self.tiles = max(self.tiles, tiling.count)

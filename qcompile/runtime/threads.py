@@ -1,6 +1,8 @@
 """Persistent worker threads. Each call borrows its own, so concurrent calls never wait for one another."""
 
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -10,6 +12,15 @@ _Inbox: TypeAlias = SimpleQueue[tuple[Callable[[int], None], int, SimpleQueue[No
 _idle: list[_Inbox] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)  # a child inherits no threads
+
+
+def relax_address() -> int:
+    """The operating system's function that yields the core, for native code that waits at a barrier."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def _serve(inbox: _Inbox) -> None:

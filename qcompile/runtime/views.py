@@ -1,4 +1,4 @@
-"""Index tables that relate the state's layout to arrays indexed by wires. Each is far smaller than a state."""
+"""Index tables that relate the state's layout to arrays indexed by wires. They stay small beside it."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence

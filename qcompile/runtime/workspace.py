@@ -1,8 +1,6 @@
 """The buffers of one call, and the entry into native code."""
 
 import ctypes
-import sys
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +21,7 @@ _LONG_WORK = 3e7
 
 def address_of(array: NDArray[Any]) -> int:
     if array.flags.writeable and array.size:  # twice as quick, which shows in a call on two qubits
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
 
 
@@ -34,15 +32,6 @@ def aligned(count: int, dtype: DTypeLike, *, page_offset: int = 0) -> NDArray[An
     block = np.empty(size + alignment, np.uint8)
     start = (page_offset - address_of(block)) % alignment
     return block[start : start + size].view(dtype)
-
-
-@cache
-def _relax_address() -> int:
-    if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def _rounded(size: int) -> int:
@@ -78,22 +67,9 @@ class Workspace:
         self.threads, self.team = threads, team = division[:2]
         self.size = workspace_bytes(plan, division)
         arrays = result_array(len(plan.module.readouts))
-        header = Context(
-            code=address_of(plan.code),
-            reals=address_of(plan.reals),
-            width=plan.geometry.width,
-            real_bytes=plan.real_bytes,
-            amplitudes=plan.geometry.amplitudes,
-            relax=_relax_address(),
-            arrays=arrays,
-            rows=0,
-            threads=threads,
-            team=team,
-            first_entry=-1,
-            second_entry=-1,
-        )
-        self._context = (ctypes.c_int64 * (CONTEXT_SIZE + ARRAY_FIELDS * arrays))(*header)
-        self._driver = Routine(plan.driver.address)
+        header = Context(arrays, rows=0, threads=threads, team=team, first_entry=-1, second_entry=-1)
+        self._context = (ctypes.c_int64 * (CONTEXT_SIZE + ARRAY_FIELDS * arrays))(*plan.setting, *header)
+        self._driver = Routine(plan.driver)
         self._attached: dict[int, NDArray[Any]] = {}
         self._signals = aligned(records.SIGNALS_SIZE, np.int64)
         self._signals.fill(0)

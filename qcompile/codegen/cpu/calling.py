@@ -1,6 +1,6 @@
 """How a CPU kernel is called: the layout of its run-time data, as 64-bit integers.
 
-    kernel(call, addressing, levels, starts, ψ source, ψ target, λ source, λ target, coefficients, accumulators)
+    kernel(call, addressing, levels, starts, ψ in, ψ out, λ in, λ out, coefficients, accumulators)
 
 A kernel loops over the *axes* of a tile that are not among its slots. All that varies along the way
 (addresses, table rows, control digits) are *selectors*: integers linear in the index. `starts` has their

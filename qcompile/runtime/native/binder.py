@@ -24,8 +24,8 @@ from qcompile.runtime.native.records import (
     ARRAY,
     BINDING,
     BINDING_SIZE,
-    FRAME,
     MATRIX_RECORD,
+    SETTING,
     SWEEP,
     TERM,
     TERM_SIZE,
@@ -52,23 +52,22 @@ def _sign(term: Pointer, tile: int) -> int:
     return int(term[TERM.sign] * (1 - 2 * (count_ones(term[TERM.tiles] & tile) & 1)))
 
 
-@native
 def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
     nodes, staging = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.staging, 0)
-    smallest_cosine = SMALLEST_SINGLE_COSINE if frame[FRAME.real_bytes] == 4 else SMALLEST_DOUBLE_COSINE
+    smallest_cosine = SMALLEST_SINGLE_COSINE if frame[SETTING.real_bytes] == 4 else SMALLEST_DOUBLE_COSINE
     half = -0.5 if sweep[SWEEP.undo] else 0.5
     scale = 1.0  # the true amplitudes are this much times those in the registers
-    binding = integers(frame[FRAME.code], sweep[SWEEP.bindings])
+    binding = integers(frame[SETTING.code], sweep[SWEEP.bindings])
     for number in range(sweep[SWEEP.binding_count]):
         double_array(frame, ARRAY.scales, number)[0] = scale
         kind, rows, width = binding[BINDING.kind], binding[BINDING.rows], binding[BINDING.width]
         table = advance(staging, binding[BINDING.first_table])
-        term = integers(frame[FRAME.code], binding[BINDING.detail])
+        term = integers(frame[SETTING.code], binding[BINDING.detail])
         if kind == records.TANGENTS:
             sine, cosine = sine_and_cosine(wrapped(half * term[TERM.sign] * nodes[term[TERM.node]]))
             cosine = math.copysign(max(abs(cosine), smallest_cosine), cosine)
             scale *= cosine
-            tangent, signs = sine / cosine, doubles(frame[FRAME.reals], term[TERM.lanes])
+            tangent, signs = sine / cosine, doubles(frame[SETTING.reals], term[TERM.lanes])
             for row in range(rows):
                 for lane in range(width):
                     table[row * width + lane] = tangent * signs[lane]
@@ -78,7 +77,7 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
             if binding[BINDING.option] or abs(scale) < SMALLEST_SCALE:
                 table[0], scale = scale, 1.0
         elif kind == records.FACTOR:
-            scale *= doubles(frame[FRAME.reals], binding[BINDING.detail])[0]
+            scale *= doubles(frame[SETTING.reals], binding[BINDING.detail])[0]
         elif kind == records.MATRIX or kind == records.DIAGONAL:
             _gather(frame, binding, sweep[SWEEP.undo])
         elif kind == records.ROTATIONS or sweep[SWEEP.seeds]:
@@ -93,7 +92,7 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
                         sweep[SWEEP.share]
                         * double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
                     )
-                signs = doubles(frame[FRAME.reals], term[TERM.lanes])
+                signs = doubles(frame[SETTING.reals], term[TERM.lanes])
                 for lane in range(width):
                     table[term[TERM.row] * width + lane] += value * signs[lane]
                 term = advance(term, TERM_SIZE)
@@ -103,7 +102,7 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
                 for index in range(rows * width):
                     sines[index], table[index] = sine_and_cosine(table[index])
         binding = advance(binding, BINDING_SIZE)
-    if frame[FRAME.real_bytes] == 4:  # in double precision, `coefficients` is `staging`
+    if frame[SETTING.real_bytes] == 4:  # in double precision, `coefficients` is `staging`
         coefficients = single_array(frame, ARRAY.coefficients, 0)
         for index in range(sweep[SWEEP.coefficient_count]):
             coefficients[index] = staging[index]
@@ -112,14 +111,14 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
 @native
 def _gather(frame: Pointer, binding: Pointer, undo: int) -> None:
     """Lay out a matrix or a diagonal by register and lane."""
-    record = integers(frame[FRAME.code], binding[BINDING.detail])
-    entries = doubles(frame[FRAME.reals], record[MATRIX_RECORD.matrix])
+    record = integers(frame[SETTING.code], binding[BINDING.detail])
+    entries = doubles(frame[SETTING.reals], record[MATRIX_RECORD.matrix])
     if record[MATRIX_RECORD.routine]:
         call(record[MATRIX_RECORD.routine], (frame, binding, undo))
         entries = double_array(frame, ARRAY.matrices, 0)
-    offsets = integers(frame[FRAME.code], record[MATRIX_RECORD.row_offsets])
-    lanes = integers(frame[FRAME.code], record[MATRIX_RECORD.lane_offsets])
-    shifts = integers(frame[FRAME.code], record[MATRIX_RECORD.shifts])
+    offsets = integers(frame[SETTING.code], record[MATRIX_RECORD.row_offsets])
+    lanes = integers(frame[SETTING.code], record[MATRIX_RECORD.lane_offsets])
+    shifts = integers(frame[SETTING.code], record[MATRIX_RECORD.shifts])
     rows, width, size = binding[BINDING.rows], binding[BINDING.width], record[MATRIX_RECORD.size]
     table = double_array(frame, ARRAY.staging, binding[BINDING.first_table])
     sines = double_array(frame, ARRAY.staging, binding[BINDING.second_table])
@@ -150,26 +149,25 @@ def _dot(left: Pointer, right: Pointer, length: int) -> float:
 @inlined
 def _sum_words(frame: Pointer, binding: Pointer, sums: Pointer) -> None:
     """Leave in each row of the sums what the word of that row number adds up to, lane by lane."""
-    rows, width = binding[BINDING.rows], frame[FRAME.width]
+    rows, width = binding[BINDING.rows], frame[SETTING.width]
     if binding[BINDING.width] < width:
-        ones = doubles(frame[FRAME.reals], 0)
+        ones = doubles(frame[SETTING.reals], 0)
         for row in range(rows):
             sums[row] = _dot(advance(sums, row * width), ones, width)
     _walsh_transform(sums, rows, binding[BINDING.width])
 
 
-@native
 def collect(frame: Pointer, sweep: Pointer, tile: int) -> None:
     nodes, cotangents = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.node_cotangents, 0)
     for number in range(sweep[SWEEP.node_count]):
         cotangents[number] = 0.0
     for number in range(sweep[SWEEP.binding_count]):
-        binding = integers(frame[FRAME.code], sweep[SWEEP.bindings] + number * BINDING_SIZE)
+        binding = integers(frame[SETTING.code], sweep[SWEEP.bindings] + number * BINDING_SIZE)
         if binding[BINDING.sums] < 0:
             continue
         sums = double_array(frame, ARRAY.sums, binding[BINDING.sums])
         scale = double_array(frame, ARRAY.scales, number)[0]
-        width, detail = binding[BINDING.width], integers(frame[FRAME.code], binding[BINDING.detail])
+        width, detail = binding[BINDING.width], integers(frame[SETTING.code], binding[BINDING.detail])
         if binding[BINDING.kind] == records.MATRIX:
             double_array(frame, ARRAY.matrices, 0)[0] = scale * scale
             call(detail[MATRIX_RECORD.routine], (frame, binding, records.DIFFERENTIATE))
@@ -177,7 +175,7 @@ def collect(frame: Pointer, sweep: Pointer, tile: int) -> None:
         _sum_words(frame, binding, sums)
         for index in range(binding[BINDING.length]):
             term = advance(detail, index * TERM_SIZE)
-            signs = doubles(frame[FRAME.reals], term[TERM.lanes])
+            signs = doubles(frame[SETTING.reals], term[TERM.lanes])
             value = _sign(term, tile) * _dot(advance(sums, term[TERM.row] * width), signs, width)
             node = term[TERM.node]
             if binding[BINDING.kind] != records.WEIGHTS:

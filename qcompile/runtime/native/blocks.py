@@ -10,13 +10,13 @@ from qcompile.runtime.native.primitives import (
     integers,
     native,
 )
-from qcompile.runtime.native.records import ARRAY, BINDING, FRAME, MATRIX_RECORD
+from qcompile.runtime.native.records import ARRAY, BINDING, MATRIX_RECORD, SETTING
 from qcompile.runtime.native.trigonometry import sine_and_cosine, wrapped
 
 
 @native
 def _constant(frame: Pointer, member: Pointer) -> Pointer:
-    return complexes(frame[FRAME.reals] + 8 * member[0], 0)
+    return complexes(frame[SETTING.reals] + 8 * member[0], 0)
 
 
 @native
@@ -52,9 +52,9 @@ def _copy(source: Pointer, size: int, result: Pointer, adjoint: int) -> None:
 
 def block(frame: Pointer, binding: Pointer, request: int) -> None:
     """Leave the block's matrix, or its inverse, at the start of `matrices`; or differentiate it."""
-    record = integers(frame[FRAME.code], binding[BINDING.detail])
+    record = integers(frame[SETTING.code], binding[BINDING.detail])
     size, count = record[MATRIX_RECORD.size], record[MATRIX_RECORD.member_count]
-    members = integers(frame[FRAME.code], record[MATRIX_RECORD.members])
+    members = integers(frame[SETTING.code], record[MATRIX_RECORD.members])
     total = complex_array(frame, ARRAY.matrices, 0)
     factor, partial, inverse = (
         advance(total, size * size),
@@ -90,11 +90,11 @@ def block(frame: Pointer, binding: Pointer, request: int) -> None:
 @native
 def _outer_product(frame: Pointer, binding: Pointer, result: Pointer) -> None:
     """Sum the kernel's accumulators, which are laid out like its coefficients, into one matrix."""
-    record = integers(frame[FRAME.code], binding[BINDING.detail])
-    size, width = record[MATRIX_RECORD.size], frame[FRAME.width]
-    offsets = integers(frame[FRAME.code], record[MATRIX_RECORD.row_offsets])
-    lanes = integers(frame[FRAME.code], record[MATRIX_RECORD.lane_offsets])
-    shifts = integers(frame[FRAME.code], record[MATRIX_RECORD.shifts])
+    record = integers(frame[SETTING.code], binding[BINDING.detail])
+    size, width = record[MATRIX_RECORD.size], frame[SETTING.width]
+    offsets = integers(frame[SETTING.code], record[MATRIX_RECORD.row_offsets])
+    lanes = integers(frame[SETTING.code], record[MATRIX_RECORD.lane_offsets])
+    shifts = integers(frame[SETTING.code], record[MATRIX_RECORD.shifts])
     sums = double_array(frame, ARRAY.sums, binding[BINDING.sums])
     in_use = binding[BINDING.width] - 1  # with no wire in the lanes there is one lane offset
     for index in range(size * size):

@@ -1,8 +1,10 @@
-"""The loops over rows, instructions, tiles and kernels. Each thread of a call enters `run` once."""
+"""The loops over rows, instructions, tiles and kernels. Each thread of a call enters `run` once.
+
+It calls the other routines through their addresses. numba would compile a direct callee again in each caller,
+which doubles the wait on first use.
+"""
 
 from qcompile.runtime.native import records
-from qcompile.runtime.native.binder import bind, collect
-from qcompile.runtime.native.expressions import backpropagate, evaluate
 from qcompile.runtime.native.primitives import (
     Pointer,
     advance,
@@ -26,6 +28,7 @@ from qcompile.runtime.native.records import (
     FRAME_SIZE,
     INSTRUCTION,
     INSTRUCTION_SIZE,
+    SETTING,
     SWEEP,
 )
 
@@ -35,7 +38,7 @@ _SPINS_BEFORE_YIELDING = 4096
 def run(context: Pointer, _: Pointer, thread: int) -> None:
     arrays = advance(context, CONTEXT_SIZE)
     frame = integers(arrays[0] + thread * arrays[2], 0)
-    for field in range(FRAME.member):  # both records start alike
+    for field in range(records.SETTING_SIZE):
         frame[field] = context[field]
     team, rows = context[CONTEXT.team], context[CONTEXT.rows]
     frame[FRAME.team], frame[FRAME.member] = team, thread % team
@@ -47,16 +50,16 @@ def run(context: Pointer, _: Pointer, thread: int) -> None:
             array = advance(arrays, ARRAY_FIELDS * number)
             frame[FRAME_SIZE + number] = array[0] + row * array[1] + thread * array[2]
         for field in range(CONTEXT.first_entry, CONTEXT.second_entry + 1):
-            if context[field] >= 0 and not _execute(frame, context[field], context[CONTEXT.relax]):
+            if context[field] >= 0 and not _execute(frame, context[field]):
                 return
 
 
 @native
-def _execute(frame: Pointer, position: int, relax: int) -> bool:
+def _execute(frame: Pointer, position: int) -> bool:
     """Run a list of instructions, and tell whether it reached its end."""
     signals = integer_array(frame, ARRAY.signals, 0)
     while atomic_load(signals) == records.RUNNING:
-        instruction = integers(frame[FRAME.code], position)
+        instruction = integers(frame[SETTING.code], position)
         position += INSTRUCTION_SIZE
         opcode = instruction[INSTRUCTION.opcode]
         subject, value = instruction[INSTRUCTION.subject], instruction[INSTRUCTION.value]
@@ -71,13 +74,13 @@ def _execute(frame: Pointer, position: int, relax: int) -> bool:
                 position += instruction[INSTRUCTION.jump]
         else:
             if opcode == records.RUN_SWEEP:
-                _sweep(frame, integers(frame[FRAME.code], subject))
+                _sweep(frame, integers(frame[SETTING.code], subject))
             elif opcode == records.CLEAR:
                 _clear(frame, subject, value)
             else:
-                call(subject, (frame, integers(frame[FRAME.code], value), instruction[INSTRUCTION.step]))
+                call(subject, (frame, integers(frame[SETTING.code], value), instruction[INSTRUCTION.step]))
             if frame[FRAME.team] > 1:
-                _barrier(signals, frame[FRAME.team], relax)
+                _barrier(signals, frame[FRAME.team], frame[SETTING.relax])
     return False
 
 
@@ -97,14 +100,14 @@ def _barrier(signals: Pointer, team: int, relax: int) -> None:
 
 @native
 def _clear(frame: Pointer, array: int, first_amplitude: int) -> None:
-    size = frame[FRAME.amplitudes] * frame[FRAME.real_bytes] // 4
+    size = frame[SETTING.amplitudes] * frame[SETTING.real_bytes] // 4
     member, team = frame[FRAME.member], frame[FRAME.team]
     words = integer_array(frame, array, 0)
     start = size * member // team
     for index in range(start, size * (member + 1) // team):
         words[index] = 0
     if member == 0:
-        if frame[FRAME.real_bytes] == 4:
+        if frame[SETTING.real_bytes] == 4:
             single_array(frame, array, 0)[0] = first_amplitude
         else:
             double_array(frame, array, 0)[0] = first_amplitude
@@ -117,31 +120,32 @@ def _sweep(frame: Pointer, sweep: Pointer) -> None:
     if first == stop:
         return
     signals = integer_array(frame, ARRAY.signals, 0)
-    if not evaluate(frame, sweep):
+    call(frame[SETTING.evaluate], (frame, sweep, 0))
+    if atomic_load(signals) != records.RUNNING:
         return
     sums, each_tile = double_array(frame, ARRAY.sums, 0), sweep[SWEEP.binds_each_tile]
     for tile in range(first, stop):
         if tile == first or each_tile:
-            bind(frame, sweep, tile)
+            call(frame[SETTING.bind], (frame, sweep, tile))
             for index in range(sweep[SWEEP.sum_count]):
                 sums[index] = 0.0
         _run_tile(frame, sweep, tile)
-        if frame[FRAME.real_bytes] == 4:  # in double precision, `partial_sums` is `sums`
+        if frame[SETTING.real_bytes] == 4:  # in double precision, `partial_sums` is `sums`
             partial = single_array(frame, ARRAY.partial_sums, 0)
             for index in range(sweep[SWEEP.sum_count]):
                 sums[index] += partial[index]
                 partial[index] = 0.0
         if sweep[SWEEP.sum_count] and (tile == stop - 1 or each_tile):
-            collect(frame, sweep, tile)
+            call(frame[SETTING.collect], (frame, sweep, tile))
             if sweep[SWEEP.undo] or sweep[SWEEP.share]:
-                backpropagate(frame, sweep)
+                call(frame[SETTING.backpropagate], (frame, sweep, 0))
         if atomic_load(signals) != records.RUNNING:
             return
 
 
 @native
 def _run_tile(frame: Pointer, sweep: Pointer, tile: int) -> None:
-    code, addresses = frame[FRAME.code], advance(frame, FRAME_SIZE)
+    code, addresses = frame[SETTING.code], advance(frame, FRAME_SIZE)
     starts, extents = integer_array(frame, ARRAY.starts, 0), integers(code, sweep[SWEEP.extents])
     for number in range(sweep[SWEEP.call_count]):
         record = integers(code, sweep[SWEEP.calls] + number * CALL_SIZE)

@@ -14,7 +14,7 @@ from qcompile.runtime.native.primitives import (
     integers,
     native,
 )
-from qcompile.runtime.native.records import ARRAY, FRAME, NODE, NODE_SIZE, SWEEP
+from qcompile.runtime.native.records import ARRAY, FRAME, NODE, NODE_SIZE, SETTING, SWEEP
 
 
 @inlined
@@ -25,21 +25,20 @@ def _position(frame: Pointer, node: Pointer, results: Pointer) -> int:
     return int(parameter[0] + frame[FRAME.row] * parameter[1] + node[NODE.third] + shift)
 
 
-@native
-def evaluate(frame: Pointer, sweep: Pointer) -> bool:
-    """Fill `nodes`, or signal the first value that is not finite and return False."""
+def evaluate(frame: Pointer, sweep: Pointer, _: int) -> None:
+    """Fill `nodes`, or signal the first value that is not finite."""
     results = double_array(frame, ARRAY.nodes, 0)
-    node = integers(frame[FRAME.code], sweep[SWEEP.nodes])
+    node = integers(frame[SETTING.code], sweep[SWEEP.nodes])
     for number in range(sweep[SWEEP.node_count]):
         operator, first = node[NODE.operator], node[NODE.first]
         if operator == records.ENTRY:
             value = double_array(frame, ARRAY.values, _position(frame, node, results))[0]
         elif operator == records.CONSTANT:
-            value = doubles(frame[FRAME.reals], first)[0]
+            value = doubles(frame[SETTING.reals], first)[0]
         elif operator == records.COUNTER:
             value = float(integer_array(frame, ARRAY.counters, first)[0])
         elif operator == records.LOOKUP:
-            value = doubles(frame[FRAME.reals], node[NODE.second])[int(results[first])]
+            value = doubles(frame[SETTING.reals], node[NODE.second])[int(results[first])]
         elif operator == records.ADD:
             value = results[first] + results[node[NODE.second]]
         elif operator == records.MULTIPLY:
@@ -54,9 +53,8 @@ def evaluate(frame: Pointer, sweep: Pointer) -> bool:
                 fault[0], fault[1] = frame[FRAME.row], operator
                 fault[2], fault[3] = results[first], results[node[NODE.second]]
             integer_array(frame, ARRAY.signals, records.STATUS)[0] = records.NOT_FINITE
-            return False
+            return
         node = advance(node, NODE_SIZE)
-    return True
 
 
 @native
@@ -90,13 +88,12 @@ def _function(operator: int, x: float, y: float, derivative: int) -> float:
     return math.sqrt(x) if value else 0.5 / math.sqrt(x)
 
 
-@native
-def backpropagate(frame: Pointer, sweep: Pointer) -> None:
+def backpropagate(frame: Pointer, sweep: Pointer, _: int) -> None:
     """Add the effect of `node_cotangents` to `gradient`."""
     results = double_array(frame, ARRAY.nodes, 0)
     cotangents = double_array(frame, ARRAY.node_cotangents, 0)
     for number in range(sweep[SWEEP.node_count] - 1, -1, -1):
-        node = integers(frame[FRAME.code], sweep[SWEEP.nodes] + number * NODE_SIZE)
+        node = integers(frame[SETTING.code], sweep[SWEEP.nodes] + number * NODE_SIZE)
         if not node[NODE.trained]:
             continue
         operator, first, second = node[NODE.operator], node[NODE.first], node[NODE.second]

@@ -25,7 +25,7 @@ def inlined(function: _Function) -> _Function:
 
 
 def summing(function: _Function) -> _Function:
-    """For a function whose sums may be regrouped into vector lanes. The grouping is the same on every call."""
+    """For a function whose sums may be regrouped into vector lanes. Every call groups them alike."""
     return native(function, fastmath={"contract", "reassoc", "nsz"})
 
 

@@ -10,20 +10,30 @@ from typing import Any, NamedTuple, TypeVar
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
-def _positions(record: type[_Record]) -> _Record:
-    return record(*range(len(record.__annotations__)))
+def _positions(record: type[_Record], start: int = 0) -> _Record:
+    return record(*range(start, start + len(record.__annotations__)))
 
 
-class Context(NamedTuple):
-    """One call. `ARRAY_FIELDS` integers follow for each array: its address, row stride and thread stride."""
+class Setting(NamedTuple):
+    """What is the same in every call of a plan. Both a context and a frame start with it."""
 
     code: int
     reals: int
     width: int
     real_bytes: int
     amplitudes: int
+    evaluate: int
+    bind: int
+    collect: int
+    backpropagate: int
+    """The addresses of the routines around a sweep's kernels."""
     relax: int
     """The operating system's function that yields the core."""
+
+
+class Context(NamedTuple):
+    """One call. `ARRAY_FIELDS` integers follow for each array: its address, row stride and thread stride."""
+
     arrays: int
     rows: int
     threads: int
@@ -37,11 +47,6 @@ class Context(NamedTuple):
 class Frame(NamedTuple):
     """A thread's own view of the call. The address of each array, for this thread and row, follows."""
 
-    code: int
-    reals: int
-    width: int
-    real_bytes: int
-    amplitudes: int
     member: int
     team: int
     row: int
@@ -247,12 +252,15 @@ class SampleRecord(NamedTuple):
     shots: int
 
 
-CONTEXT, FRAME, ARRAY = _positions(Context), _positions(Frame), _positions(Arrays)
+SETTING, ARRAY = _positions(Setting), _positions(Arrays)
+SETTING_SIZE = len(SETTING)
+CONTEXT, FRAME = _positions(Context, SETTING_SIZE), _positions(Frame, SETTING_SIZE)
 INSTRUCTION, SWEEP, CALL_RECORD = _positions(Instruction), _positions(SweepRecord), _positions(CallRecord)
 NODE, BINDING, TERM = _positions(NodeRecord), _positions(Binding), _positions(TermRecord)
 MATRIX_RECORD, VIEW, SAMPLE = _positions(MatrixRecord), _positions(ViewRecord), _positions(SampleRecord)
 OFFSETS, SUBSYSTEM = _positions(OffsetsRecord), _positions(SubsystemRecord)
-CONTEXT_SIZE, FRAME_SIZE, INSTRUCTION_SIZE, CALL_SIZE = map(len, (CONTEXT, FRAME, INSTRUCTION, CALL_RECORD))
+CONTEXT_SIZE, FRAME_SIZE = CONTEXT[-1] + 1, FRAME[-1] + 1
+INSTRUCTION_SIZE, CALL_SIZE = len(INSTRUCTION), len(CALL_RECORD)
 NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))
 ARRAY_FIELDS = 3
 LARGEST_BLOCK = 4

@@ -11,7 +11,7 @@ from qcompile.runtime.native.primitives import (
     single_array,
     summing,
 )
-from qcompile.runtime.native.records import ARRAY, FRAME, SAMPLE
+from qcompile.runtime.native.records import ARRAY, FRAME, SAMPLE, SETTING
 from qcompile.runtime.native.views import real_position
 
 _VECTORS_PER_STRETCH = 16
@@ -28,7 +28,7 @@ def _squared_norm(reals: Pointer, length: int) -> float:
 
 @native
 def _sample(frame: Pointer, record: Pointer, state: Pointer) -> None:
-    amplitudes, width, shots = frame[FRAME.amplitudes], frame[FRAME.width], record[SAMPLE.shots]
+    amplitudes, width, shots = frame[SETTING.amplitudes], frame[SETTING.width], record[SAMPLE.shots]
     drawn = integer_array(frame, record[SAMPLE.result], 0)
     uniforms = double_array(frame, record[SAMPLE.result] + 1, 0)
     norm = _squared_norm(state, 2 * amplitudes)  # rounding leaves it a little off one
@@ -55,7 +55,7 @@ def _sample(frame: Pointer, record: Pointer, state: Pointer) -> None:
 def sample(frame: Pointer, record: Pointer, _: int) -> None:
     """For each of the input's ascending uniform numbers, find where the running probability passes it."""
     if frame[FRAME.member] == 0:
-        if frame[FRAME.real_bytes] == 4:
+        if frame[SETTING.real_bytes] == 4:
             _sample(frame, record, single_array(frame, ARRAY.state, 0))
         else:
             _sample(frame, record, double_array(frame, ARRAY.state, 0))

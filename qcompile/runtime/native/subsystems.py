@@ -1,4 +1,4 @@
-"""Readouts that see the state as a matrix, with a row for each level of some wires and a column for the rest."""
+"""Readouts that see the state as a matrix, whose rows are the levels of the kept wires."""
 
 import numpy as np
 
@@ -13,21 +13,21 @@ from qcompile.runtime.native.primitives import (
     single_array,
     summing,
 )
-from qcompile.runtime.native.records import ARRAY, COLUMNS_AT_ONCE, FRAME, OFFSETS, SUBSYSTEM
+from qcompile.runtime.native.records import ARRAY, COLUMNS_AT_ONCE, FRAME, OFFSETS, SETTING, SUBSYSTEM
 from qcompile.runtime.native.views import real_position
 
 
 @inlined
 def _offset(frame: Pointer, table: Pointer, index: int) -> int:
     high, low = divmod(index, table[OFFSETS.low_size])
-    code = frame[FRAME.code]
+    code = frame[SETTING.code]
     return int(integers(code, table[OFFSETS.high])[high] + integers(code, table[OFFSETS.low])[low])
 
 
 @inlined
 def _read(frame: Pointer, amplitude: int) -> complex:
-    width = frame[FRAME.width]
-    if frame[FRAME.real_bytes] == 4:
+    width = frame[SETTING.width]
+    if frame[SETTING.real_bytes] == 4:
         single = single_array(frame, ARRAY.state, real_position(amplitude, width))
         return complex(np.float64(single[0]), np.float64(single[width]))
     double = double_array(frame, ARRAY.state, real_position(amplitude, width))
@@ -36,8 +36,8 @@ def _read(frame: Pointer, amplitude: int) -> complex:
 
 @inlined
 def _add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
-    width = frame[FRAME.width]
-    if frame[FRAME.real_bytes] == 4:
+    width = frame[SETTING.width]
+    if frame[SETTING.real_bytes] == 4:
         single = single_array(frame, ARRAY.cotangent, real_position(amplitude, width))
         single[0] += value.real
         single[width] += value.imag
@@ -49,8 +49,8 @@ def _add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
 
 def fidelity(frame: Pointer, record: Pointer, backward: int) -> None:
     """Sum the squared overlaps of the target with each column."""
-    rows = integers(frame[FRAME.code], record[SUBSYSTEM.rows])
-    columns = integers(frame[FRAME.code], record[SUBSYSTEM.columns])
+    rows = integers(frame[SETTING.code], record[SUBSYSTEM.rows])
+    columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
     result, count = record[SUBSYSTEM.result], columns[OFFSETS.size]
     member, team = frame[FRAME.member], frame[FRAME.team]
     target = complex_array(frame, result + 2, 0)
@@ -91,8 +91,8 @@ def _row_product(left: Pointer, right: Pointer) -> complex:
 
 def density(frame: Pointer, record: Pointer, backward: int) -> None:
     """Multiply the matrix by its adjoint. Backward, the input is the cotangent plus its own adjoint."""
-    rows = integers(frame[FRAME.code], record[SUBSYSTEM.rows])
-    columns = integers(frame[FRAME.code], record[SUBSYSTEM.columns])
+    rows = integers(frame[SETTING.code], record[SUBSYSTEM.rows])
+    columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
     size, member, team = rows[OFFSETS.size], frame[FRAME.member], frame[FRAME.team]
     matrix = complex_array(frame, record[SUBSYSTEM.result] + backward, 0)
     panel, stride = double_array(frame, ARRAY.sums, 0), 2 * COLUMNS_AT_ONCE

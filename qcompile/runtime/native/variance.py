@@ -8,7 +8,7 @@ come from seeding twice: with ψ + χ, and negatively with ψ - χ.
 import numpy as np
 
 from qcompile.runtime.native.primitives import Pointer, double_array, native, single_array, summing
-from qcompile.runtime.native.records import ARRAY, CENTRE, FRAME, SUM_WITH_STATE
+from qcompile.runtime.native.records import ARRAY, CENTRE, FRAME, SETTING, SUM_WITH_STATE
 
 
 @summing
@@ -24,9 +24,9 @@ def _combine(target: Pointer, own: float, source: Pointer, other: float, start: 
 
 @native
 def _update(frame: Pointer, target: int, own: float, source: int, other: float) -> float:
-    size, member, team = 2 * frame[FRAME.amplitudes], frame[FRAME.member], frame[FRAME.team]
+    size, member, team = 2 * frame[SETTING.amplitudes], frame[FRAME.member], frame[FRAME.team]
     start, stop = size * member // team, size * (member + 1) // team
-    if frame[FRAME.real_bytes] == 4:
+    if frame[SETTING.real_bytes] == 4:
         return _combine(
             single_array(frame, target, 0), own, single_array(frame, source, 0), other, start, stop
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qcompile.runtime.native.primitives import Pointer, double_array, inlined, integers, native, single_array
-from qcompile.runtime.native.records import ADD_IN, ARRAY, FRAME, LOAD, STORE, VIEW
+from qcompile.runtime.native.records import ADD_IN, ARRAY, FRAME, LOAD, SETTING, STORE, VIEW
 
 
 @inlined
@@ -14,7 +14,7 @@ def real_position(amplitude: int, width: int) -> int:
 
 @native
 def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outside: Pointer) -> None:
-    code, width, size = frame[FRAME.code], frame[FRAME.width], view[VIEW.chunk_size]
+    code, width, size = frame[SETTING.code], frame[SETTING.width], view[VIEW.chunk_size]
     offsets, keys = integers(code, view[VIEW.offsets]), integers(code, view[VIEW.keys])
     member, team, count = frame[FRAME.member], frame[FRAME.team], view[VIEW.key_count]
     for group in range(count * member // team, count * (member + 1) // team):
@@ -36,7 +36,7 @@ def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outsi
 def transfer(frame: Pointer, view: Pointer, request: int) -> None:
     """Copy or add between a state and an outside array of the same precision."""
     state, array = view[VIEW.state], view[VIEW.array]
-    if frame[FRAME.real_bytes] == 4:
+    if frame[SETTING.real_bytes] == 4:
         _transfer(frame, view, request, single_array(frame, state, 0), single_array(frame, array, 0))
     else:
         _transfer(frame, view, request, double_array(frame, state, 0), double_array(frame, array, 0))
@@ -44,7 +44,7 @@ def transfer(frame: Pointer, view: Pointer, request: int) -> None:
 
 @native
 def _marginal(frame: Pointer, view: Pointer, backward: int, state: Pointer, cotangent: Pointer) -> None:
-    code, width, size = frame[FRAME.code], frame[FRAME.width], view[VIEW.chunk_size]
+    code, width, size = frame[SETTING.code], frame[SETTING.width], view[VIEW.chunk_size]
     offsets, keys = integers(code, view[VIEW.offsets]), integers(code, view[VIEW.keys])
     member, team, count = frame[FRAME.member], frame[FRAME.team], view[VIEW.key_count]
     outside, chunk = double_array(frame, view[VIEW.array], 0), double_array(frame, ARRAY.sums, 0)
@@ -71,7 +71,7 @@ def _marginal(frame: Pointer, view: Pointer, backward: int, state: Pointer, cota
 def marginal(frame: Pointer, view: Pointer, backward: int) -> None:
     """Sum the probabilities into the outside array; or, given their cotangent there, add to the state's."""
     state = view[VIEW.state]
-    if frame[FRAME.real_bytes] == 4:
+    if frame[SETTING.real_bytes] == 4:
         _marginal(
             frame, view, backward, single_array(frame, state, 0), single_array(frame, ARRAY.cotangent, 0)
         )
