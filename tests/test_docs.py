@@ -1,0 +1,20 @@
+"""The Python examples of the manual, run in order as a reader would type them."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/programs.md"])
+def test_the_examples_run(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = list(re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
+    assert 0 < len(blocks) == text.count("```python")
+    namespace = {}
+    for block in blocks:
+        # Blank lines in front give a traceback the page's own line numbers.
+        padding = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(padding + block[1], str(ROOT / page), "exec"), namespace)
