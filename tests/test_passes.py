@@ -72,7 +72,7 @@ LADDER, REDDAL = f"{CX} permute q2 [1 0] if q1=1", f"permute q2 [1 0] if q1=1 {C
         ),
         pytest.param(
             "rotate X0 (pi/2) rotate Z0 ($a) rotate X0 (3*pi/2)",
-            "rotate Y0 ($a) rotate I (2*pi)",
+            "rotate Y0 ($a) rotate I (-2*pi)",
             id="a whole turn leaves its sign",
         ),
         pytest.param(f"{CX} rotate Z1 ($a) rotate X1 ($b) {CX}", None, id="not around two rotations"),
