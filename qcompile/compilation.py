@@ -53,7 +53,7 @@ class Variant:
     ) -> None:
         self.options, self.purpose = options, purpose
         self.seconds = 0.0
-        self._lowered, self._constants = lowered, constants
+        self._lowered, self.constants = lowered, constants
 
     @_Stage
     def simplified(self) -> Module:
@@ -95,15 +95,15 @@ class Variant:
     def executor(self) -> Executor:
         module, gradient = self.simplified, self.purpose.gradient
         subject = f"{'the gradient of ' * gradient}a circuit on {len(module.layout or module.dims)} wires"
-        advice = "use fewer wires" + ", or dtype='complex64' for half of that" * (
-            self.options.real_bytes == 8
-        )
+        advice = "one qubit less halves that"
+        if self.options.real_bytes == 8:
+            advice += ", as does dtype='complex64'"
         require(self.state_bytes(), subject, advice)
         require(result_bytes(module, self.options.real_bytes), "the result", "ask for fewer wires or shots")
         plan = encode(
             self.forward, self.backward if gradient else None, self.placer, to_start=self.purpose.to_start
         )
-        return Executor(plan, self.options.threads or host().cores, self._constants)
+        return Executor(plan, self.options.threads or host().cores, self.constants)
 
     def state_bytes(self) -> int:
         """The memory of the states that a call holds."""

@@ -63,7 +63,7 @@ class Engine:
             self.variants.setdefault(purpose, Variant(module, self.options, purpose, constants))
         return self.variants[purpose]
 
-    def _inputs(self, arguments: Arguments) -> Inputs:
+    def inputs(self, arguments: Arguments) -> Inputs:
         arrays, start = [], None
         for name, array in arguments.arrays.items():
             if name == INITIAL_STATE:
@@ -93,7 +93,7 @@ class Engine:
 
     def raw(self, arguments: Arguments, random: Random) -> tuple[list[Array], Geometry]:
         executor = self.variant(Purpose(INITIAL_STATE in arguments.arrays)).executor
-        return executor.forward(self._inputs(arguments), random), executor.plan.geometry
+        return executor.forward(self.inputs(arguments), random), executor.plan.geometry
 
     def forward(self, arguments: Arguments, random: Random = None) -> list[Any]:
         return self.finish(*self.raw(arguments, random), random)
@@ -109,7 +109,7 @@ class Engine:
         states: Array | None = None,
     ) -> tuple[list[Array], dict[str, Array]]:
         """The raw rows of the scalar outputs, and the gradient by each of the names."""
-        executor, inputs = self._gradient_variant(arguments, names).executor, self._inputs(arguments)
+        executor, inputs = self._gradient_variant(arguments, names).executor, self.inputs(arguments)
         seeds = [
             seed
             for result, cotangent in zip(self.results, cotangents, strict=True)
@@ -136,7 +136,7 @@ class Engine:
         executor = self._gradient_variant(arguments, names).executor
         fits = arguments.rows <= 1 or arguments.rows * executor.plan.state_bytes <= _KEPT_BATCH_BYTES
         kept = {"states": executor.new_states(arguments.rows)} if fits else {}
-        raws = executor.forward(self._inputs(arguments), random, kept.get("states"))
+        raws = executor.forward(self.inputs(arguments), random, kept.get("states"))
 
         def pullback(cotangents: Sequence[Array]) -> dict[str, Array]:
             return self.backward(arguments, cotangents, names, kept.pop("states", None))[1]  # it uses them up

@@ -64,8 +64,10 @@ def _supports(workload: Workload) -> bool:
 def _configure(setup: Setup) -> None:
     tc.set_backend("jax")
     tc.set_dtype(setup.precision)
-    # This contractor compiles sooner than the default one, and runs up to twice as fast.
-    tc.set_contractor("plain-experimental")
+    # On a chain, the experimental contractor compiles sooner than the default one and runs up to twice as
+    # fast. With gates between distant wires it asks for hundreds of gigabytes.
+    is_chain = all(max(gate.wires) - min(gate.wires) < 2 for gate in setup.workload.layer)
+    tc.set_contractor("plain-experimental" if is_chain else "plain")
 
 
 def _jit(setup: Setup, function: Callable[[Any, Any], Any]) -> Prepared:

@@ -1,4 +1,4 @@
-"""Time a circuit with fusion on and off, and compare the two results."""
+"""Time a circuit with fusion on and off, compare the two results, and show where the time goes."""
 
 import argparse
 from time import perf_counter
@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> str:
     loaded = job.Job.load(arguments)
     modes = {"fused": True, "unfused": False} if arguments.fusion else {"unfused": False}
-    runs = [_measure(loaded.compile(fusion=fusion)) for fusion in modes.values()]
+    programs = [loaded.compile(fusion=fusion) for fusion in modes.values()]
+    runs = [_measure(program) for program in programs]
     counts = ("gates", "operations", "sweeps", "kernels")
     text = table(
         [
@@ -42,7 +43,31 @@ def execute(arguments: argparse.Namespace) -> str:
         fused, unfused = runs
         text += f"\n\nspeed-up from fusion: {unfused.seconds / fused.seconds:.2f}x"
         text += f"\nlargest difference: {np.max(np.abs(fused.result - unfused.result)):.1e}"
-    return text
+    return f"{text}\n\n{_sweep_table(programs[0])}"
+
+
+def _sweep_table(program: qx.Program) -> str:
+    from qcompile.profile import profile
+
+    found = profile(program._engine, program._arguments(None, None))
+    rows: list[tuple[object, ...]] = [
+        ("sweep", "operations", "kernels", "MiB", "time (ms)", "GFLOP/s", "of ceiling", "GB/s", "of ceiling")
+    ]
+    for number, sweep in enumerate(found.sweeps, 1):
+        flops, bandwidth = sweep.flops / sweep.seconds, sweep.bytes / sweep.seconds
+        rows.append(
+            (
+                *(number, sweep.operations, sweep.kernels, f"{sweep.bytes / 2**20:.4g}"),
+                f"{sweep.seconds * 1e3:.3f}",
+                *(f"{flops / 1e9:.1f}", f"{flops / found.flops_ceiling:.0%}"),
+                *(f"{bandwidth / 1e9:.1f}", f"{bandwidth / found.bandwidth_ceiling:.0%}"),
+            )
+        )
+    return (
+        f"{table(rows)}\n\noutside the sweeps: {found.other_seconds * 1e3:.3f} ms\n"
+        f"ceilings on {found.threads} thread{'s' * (found.threads > 1)}: "
+        f"{found.flops_ceiling / 1e9:.1f} GFLOP/s, {found.bandwidth_ceiling / 1e9:.1f} GB/s"
+    )
 
 
 def _measure(program: qx.Program) -> _Measurement:

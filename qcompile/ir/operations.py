@@ -35,7 +35,11 @@ class Constant:
         self.array: NDArray[np.complex128] = np.frombuffer(self._bytes, np.complex128).reshape(values.shape)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Constant) and self._bytes == other._bytes
+        return (
+            isinstance(other, Constant)
+            and self._bytes == other._bytes
+            and self.array.shape == other.array.shape
+        )
 
     def __hash__(self) -> int:
         return hash(self._bytes)

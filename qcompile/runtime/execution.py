@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.ir.module import Module, Readout
+from qcompile.runtime.allocation import aligned
 from qcompile.runtime.memory import require
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.plan import Plan, result_array
-from qcompile.runtime.workspace import Division, Workspace, aligned, workspace_bytes
+from qcompile.runtime.workspace import Division, Workspace, workspace_bytes
 
 Array = NDArray[Any]
 
@@ -82,6 +83,9 @@ class Executor:
 
     def peak_bytes(self) -> int:
         return workspace_bytes(self.plan, self._divide(1, self.plan.returns_state)) + self._result_bytes
+
+    def threads_for_one_row(self) -> int:
+        return self._divide(1, False).threads
 
     def _divide(self, rows: int, lends_state: bool) -> Division:
         plan = self.plan

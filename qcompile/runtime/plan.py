@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,14 +53,27 @@ class Plan:
         return 2 * self.real_bytes * self.geometry.amplitudes
 
 
+class Clock(NamedTuple):
+    """Asks for a plan that calls back with `STARTING` before each sweep, and with its number after it."""
+
+    callback: int
+    sweeps: list[Sweep]
+    """The encoder lists the sweeps here, by number."""
+
+
+STARTING = -1
+
+
 def state_arrays(module: Module, *, gradient: bool) -> tuple[int, ...]:
     has_variance = any(readout.kind == "variance" for readout in module.readouts)
     return (ARRAY.state, *[ARRAY.cotangent] * gradient, *[ARRAY.spare] * has_variance)
 
 
-def encode(module: Module, adjoint: Module | None, placer: Placer, *, to_start: bool) -> Plan:
+def encode(
+    module: Module, adjoint: Module | None, placer: Placer, *, to_start: bool, clock: Clock | None = None
+) -> Plan:
     """With `to_start`, the backward pass ends by adding the cotangent to `initial_gradient`."""
-    encoder = _Encoder(module, placer)
+    encoder = _Encoder(module, placer, clock)
     returns_state = (
         adjoint is None
         and [readout.kind for readout in module.readouts] == ["state"]
@@ -119,8 +133,8 @@ def encode(module: Module, adjoint: Module | None, placer: Placer, *, to_start: 
 
 
 class _Encoder:
-    def __init__(self, module: Module, placer: Placer) -> None:
-        self.geometry = placer.geometry
+    def __init__(self, module: Module, placer: Placer, clock: Clock | None) -> None:
+        self.geometry, self._clock = placer.geometry, clock
         self.pools = Pools(self.geometry.width)
         self.sweeps = SweepEncoder(module, placer, self.pools)
         self.sweeps.need(ARRAY.frame, 8 * (records.FRAME_SIZE + result_array(len(module.readouts))))
@@ -136,7 +150,7 @@ class _Encoder:
             if isinstance(node, Sweep):
                 record, work = self.sweeps.encode(node, role)
                 self.work += repeats * work
-                instructions.append(Instruction(records.RUN_SWEEP, record))
+                instructions += self._timed(node, Instruction(records.RUN_SWEEP, record))
                 continue
             assert isinstance(node, Loop)
             if node.count:
@@ -150,6 +164,16 @@ class _Encoder:
                     Instruction(records.REPEAT_LOOP, node.counter, last, step, jump),
                 ]
         return instructions
+
+    def _timed(self, sweep: Sweep, run: Instruction) -> list[Instruction]:
+        if self._clock is None:
+            return [run]
+        callback, sweeps = self._clock
+        sweeps.append(sweep)
+        stamp = Instruction(
+            records.CALL, self.pools.address(routine("clock", "stamp")), self.pools.shared((callback,))
+        )
+        return [stamp._replace(step=STARTING), run, stamp._replace(step=len(sweeps) - 1)]
 
     def readouts(self, readouts: Iterable[Readout], *, backward: bool) -> list[Instruction]:
         """Take the readouts or, for the backward pass, add their shares to the cotangent."""

@@ -4,38 +4,23 @@ import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import BINARY_OPERATORS
+from qcompile.runtime.allocation import LINE_PAIR, PAGE, address_of, aligned
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, Context
 from qcompile.runtime.plan import Plan, result_array
 from qcompile.runtime.routines import Routine
 from qcompile.runtime.threads import run_together
 
-_PAGE, _LINE_PAIR = 4096, 128
 _LONG_WORK = 3e7
 """Roughly a twentieth of a second."""
 
 
-def address_of(array: NDArray[Any]) -> int:
-    if array.flags.writeable and array.size:  # twice as quick, which shows in a call on two qubits
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    return array.ctypes.data
-
-
-def aligned(count: int, dtype: DTypeLike, *, page_offset: int = 0) -> NDArray[Any]:
-    """An uninitialised array that starts at a given offset within a page."""
-    size = count * np.dtype(dtype).itemsize
-    alignment = _PAGE if size > _PAGE else _LINE_PAIR
-    block = np.empty(size + alignment, np.uint8)
-    start = (page_offset - address_of(block)) % alignment
-    return block[start : start + size].view(dtype)
-
-
 def _rounded(size: int) -> int:
-    return -(-size // _LINE_PAIR) * _LINE_PAIR
+    return -(-size // LINE_PAIR) * LINE_PAIR
 
 
 class Division(NamedTuple):
@@ -76,7 +61,7 @@ class Workspace:
         self.attach(ARRAY.signals, self._signals)
         for array, (copies, size) in _sizes(plan, division).items():
             # Half a page apart, a store to the state is never mistaken for one to the cotangent.
-            offset = _PAGE // 2 if array in (ARRAY.cotangent, ARRAY.cotangent_tile) else 0
+            offset = PAGE // 2 if array in (ARRAY.cotangent, ARRAY.cotangent_tile) else 0
             block = aligned(copies * size, np.uint8, page_offset=offset)
             if array == ARRAY.partial_sums:
                 block.fill(0)

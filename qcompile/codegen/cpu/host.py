@@ -69,6 +69,6 @@ def limits_for(machine: Host, amplitudes: int, real_bytes: int, *, gradient: boo
         tile=tile_bytes // vector_bytes,
         workers=machine.cores,
         shared_tile=_SMALLEST_SHARED_TILE_BYTES // vector_bytes,
-        run=1024 // vector_bytes,
+        run=512 // vector_bytes,
         kernel_count=32 if amplitudes < 1 << 16 else 96,
     )

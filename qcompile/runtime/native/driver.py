@@ -1,11 +1,13 @@
 """The loops over rows, instructions, tiles and kernels. Each thread of a call enters `run` once.
 
 It calls the other routines through their addresses. numba would compile a direct callee again in each caller,
-which doubles the wait on first use.
+which lengthens the wait on first use.
 """
 
 from qcompile.runtime.native import records
 from qcompile.runtime.native.primitives import (
+    LINE_WORDS,
+    WITHOUT_DENORMALS,
     Pointer,
     advance,
     atomic_add,
@@ -16,6 +18,8 @@ from qcompile.runtime.native.primitives import (
     integers,
     native,
     single_array,
+    stream_zeros,
+    swap_float_mode,
 )
 from qcompile.runtime.native.records import (
     ARRAY,
@@ -33,6 +37,8 @@ from qcompile.runtime.native.records import (
 )
 
 _SPINS_BEFORE_YIELDING = 4096
+_STREAMED_WORDS = (32 << 20) // 8
+"""A state larger than this would not stay in the cache, so it is cleared without being read."""
 
 
 def run(context: Pointer, _: Pointer, thread: int) -> None:
@@ -103,9 +109,15 @@ def _clear(frame: Pointer, array: int, first_amplitude: int) -> None:
     size = frame[SETTING.amplitudes] * frame[SETTING.real_bytes] // 4
     member, team = frame[FRAME.member], frame[FRAME.team]
     words = integer_array(frame, array, 0)
-    start = size * member // team
-    for index in range(start, size * (member + 1) // team):
-        words[index] = 0
+    streamed = 0
+    if size > _STREAMED_WORDS and not frame[FRAME_SIZE + array] % (8 * LINE_WORDS):
+        lines = size // LINE_WORDS
+        streamed = lines * LINE_WORDS
+        for line in range(lines * member // team, lines * (member + 1) // team):
+            stream_zeros(advance(words, line * LINE_WORDS))
+    rest = size - streamed
+    for index in range(rest * member // team, rest * (member + 1) // team):
+        words[streamed + index] = 0
     if member == 0:
         if frame[SETTING.real_bytes] == 4:
             single_array(frame, array, 0)[0] = first_amplitude
@@ -129,7 +141,10 @@ def _sweep(frame: Pointer, sweep: Pointer) -> None:
             call(frame[SETTING.bind], (frame, sweep, tile))
             for index in range(sweep[SWEEP.sum_count]):
                 sums[index] = 0.0
+        # Products of small sines soon give denormal amplitudes, which can take a hundred times as long.
+        mode = swap_float_mode(WITHOUT_DENORMALS)
         _run_tile(frame, sweep, tile)
+        swap_float_mode(mode)
         if frame[SETTING.real_bytes] == 4:  # in double precision, `partial_sums` is `sums`
             partial = single_array(frame, ARRAY.partial_sums, 0)
             for index in range(sweep[SWEEP.sum_count]):

@@ -1,10 +1,12 @@
-"""What numba lacks for this style of code: pointer casts, indirect calls and atomics."""
+"""What numba lacks for this code: pointer casts, indirect calls, atomics and floating-point modes."""
 
+import platform
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from qcompile.runtime.native.records import FRAME_SIZE
@@ -102,6 +104,40 @@ def _atomic_load(typing_context: Any, pointer: Any) -> Any:
     return types.int64(pointer), generate
 
 
+def _stream_zeros(typing_context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = ir.VectorType(ir.IntType(64), LINE_WORDS)
+        target = builder.bitcast(arguments[0], line.as_pointer())
+        store = builder.store(ir.Constant(line, None), target, align=8 * LINE_WORDS)
+        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+        return context.get_dummy_value()
+
+    return types.void(pointer), generate
+
+
+def _swap_float_mode(typing_context: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):  # the others are not slowed by denormals
+            return arguments[0]
+        word = ir.IntType(32)
+        slot = cgutils.alloca_once(builder, word)
+        kind = ir.FunctionType(ir.VoidType(), [slot.type])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.stmxcsr"), [slot])
+        before = builder.load(slot)
+        builder.store(builder.trunc(arguments[0], word), slot)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.ldmxcsr"), [slot])
+        return builder.zext(before, arguments[0].type)
+
+    return types.int64(types.int64), generate
+
+
+LINE_WORDS = 8
+stream_zeros: Any = intrinsic(_stream_zeros)
+"""Clear an aligned cache line without reading it into the cache first."""
+swap_float_mode: Any = intrinsic(_swap_float_mode)
+"""Set this thread's floating-point mode, and return the one from before."""
+WITHOUT_DENORMALS = 0x9FC0
+"""The mode that rounds to nearest, traps nothing, and reads and writes denormal numbers as zero."""
 advance: Any = intrinsic(_advance)
 """The pointer `count` elements further on."""
 call: Any = intrinsic(_call)
