@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ _Derived = TypeVar("_Derived")
 _KEPT_BATCH_BYTES = 256 << 20
 """`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
 _NOTHING = np.empty(0)
+_FORWARD = Purpose(given_start=False), Purpose(given_start=True)
 
 Pullback = Callable[[Sequence[Array]], dict[str, Array]]
 
@@ -34,6 +35,11 @@ class Engine:
             module, readouts=tuple(readout for result in results for readout in result.readouts)
         )
         self.results, self.options = results, options
+        ends = accumulate(len(result.readouts) for result in results)
+        self._parts = [
+            (result, slice(end - len(result.readouts), end))
+            for result, end in zip(results, ends, strict=True)
+        ]
         self.amplitudes = math.prod(module.dims)
         self.draws = not all(result.exact for result in results)
         self.variants: dict[Purpose, Variant] = {}
@@ -82,17 +88,14 @@ class Engine:
             positions = np.array(table, np.int64)
             self._positions = {key: positions}
         # A copy, so that no other thread can change a value between its check and its use.
-        return Inputs(np.concatenate(arrays) if arrays else _NOTHING, positions, arguments.rows, start)
+        values = arrays[0].copy() if len(arrays) == 1 else np.concatenate([_NOTHING, *arrays])
+        return Inputs(values, positions, arguments.rows, start)
 
     def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> list[Any]:
-        remaining = iter(raws)
-        return [
-            result.finish(list(islice(remaining, len(result.readouts))), geometry, random)
-            for result in self.results
-        ]
+        return [result.finish(raws[part], geometry, random) for result, part in self._parts]
 
     def raw(self, arguments: Arguments, random: Random) -> tuple[list[Array], Geometry]:
-        executor = self.variant(Purpose(INITIAL_STATE in arguments.arrays)).executor
+        executor = self.variant(_FORWARD[INITIAL_STATE in arguments.arrays]).executor
         return executor.forward(self.inputs(arguments), random), executor.plan.geometry
 
     def forward(self, arguments: Arguments, random: Random = None) -> list[Any]:

@@ -235,9 +235,12 @@ class Program:
             ) from None
 
     def _results(self, rows: list[Any], arguments: Arguments) -> Any:
-        if not arguments.batched:
-            rows = [result.row(each, 0) for result, each in zip(self._engine.results, rows, strict=True)]
-        return tuple(rows) if self._is_tuple else rows[0]
+        results = self._engine.results
+        if not self._is_tuple:
+            return rows[0] if arguments.batched else results[0].row(rows[0], 0)
+        if arguments.batched:
+            return tuple(rows)
+        return tuple(result.row(each, 0) for result, each in zip(results, rows, strict=True))
 
     def _require_exact(self, user: str, results: Iterable[Result]) -> None:
         for result in results:

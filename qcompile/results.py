@@ -39,14 +39,15 @@ class Result:
         return np.issubdtype(self.dtype, np.complexfloating)
 
     def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> Any:
-        return raws[0].reshape(len(raws[0]), *self.shape).astype(self.dtype, copy=False)
+        raw = raws[0]
+        return raw.reshape((len(raw), *self.shape)).astype(self.dtype, copy=False)
 
     def seeds(self, cotangent: Array) -> list[Array | None]:
         return [np.ascontiguousarray(cotangent.reshape(len(cotangent), math.prod(self.shape)), self.dtype)]
 
     def row(self, rows: Any, number: int) -> Any:
         """One row of what `finish` returned."""
-        return rows[number] if self.shape else float(rows[number])
+        return rows[number] if self.shape else rows.item(number)
 
 
 class DensityMatrix(Result):

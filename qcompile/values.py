@@ -15,6 +15,8 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 INITIAL_STATE = "initial_state"
+_DOUBLE = np.dtype(np.float64)
+_NO_NAMES: frozenset[str] = frozenset()
 _NORM_TOLERANCE = 1e-5
 """It admits a state that was normalised in single precision."""
 
@@ -35,9 +37,11 @@ def _numbers(role: str, value: Any, kinds: str) -> Array:
 
 def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
     """An array of finite numbers, float64 unless it is complex. It may share memory with the value."""
-    array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
-    if array.dtype.kind != "c":
-        array = array.astype(np.float64, copy=False)
+    array = value
+    if type(value) is not np.ndarray or value.dtype != _DOUBLE:
+        array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
+        if array.dtype.kind != "c":
+            array = array.astype(np.float64, copy=False)
     finite = np.isfinite(array)
     if np.count_nonzero(finite) < array.size:
         index = np.argwhere(~finite)[0].tolist()
@@ -149,13 +153,15 @@ class Signature:
             arrays[INITIAL_STATE] = initial_state
             if initial_state.ndim > 1:
                 sizes[INITIAL_STATE] = len(initial_state)
+        if not sizes:
+            return Arguments(arrays, _NO_NAMES, 1)
         if len(set(sizes.values())) > 1:
             listed = ", ".join(f"{name!r} has {size}" for name, size in sizes.items())
             raise InvalidValueError(
                 f"batch sizes disagree: {listed} rows; give them the same number, or drop the first axis of "
                 "a value that all rows share"
             )
-        return Arguments(arrays, frozenset(sizes), next(iter(sizes.values()), 1))
+        return Arguments(arrays, frozenset(sizes), next(iter(sizes.values())))
 
     def flatten(self, values: Any) -> Array:
         arrays = self.checked("flatten: values", values)

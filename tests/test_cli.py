@@ -135,6 +135,14 @@ def test_bench_compares_fusion_on_and_off(qcompile, options):
     assert float(table["largest"][-1]) < 1e-10
 
 
+def test_bench_sets_each_sweep_beside_the_ceilings(qcompile):
+    lines = rows(qcompile("bench tilt.qasm --no-fusion"))
+    sweeps = [line for line in lines if line and line[0].isdecimal()]
+    assert [line[:3] for line in sweeps] == [[str(number), "1", "1"] for number in (1, 2, 3)]
+    assert all(line[6].endswith("%") and line[8].endswith("%") for line in sweeps)
+    assert lines[-1][:4] == ["ceilings", "on", "1", "thread:"]
+
+
 def test_bench_without_fusion_has_one_column(qcompile):
     assert rows(qcompile("bench tilt.qasm --no-fusion"))[:2] == [["unfused"], ["gates", "3"]]
 

@@ -23,6 +23,7 @@ _ROW_PER_THREAD_BYTES = 16 << 20
 _KEPT_WORKSPACE_BYTES = 24 << 20
 _SUMMED = ("expval", "variance", "fidelity")
 """The readouts to which each member of a team contributes its own part."""
+_ALONE = Division(1, 1, False), Division(1, 1, True)
 _ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
 
 
@@ -77,6 +78,7 @@ class Executor:
         self._formats = [
             result_format(readout, plan.module.dims, plan.real_bytes) for readout in self._readouts
         ]
+        self._sampled = [number for number, readout in enumerate(self._readouts) if readout.kind == "samples"]
         self._result_bytes = result_bytes(plan.module, plan.real_bytes)
         self._complex = np.dtype(f"c{2 * plan.real_bytes}")
         self._idle: dict[Division, Workspace] = {}
@@ -90,7 +92,7 @@ class Executor:
     def _divide(self, rows: int, lends_state: bool) -> Division:
         plan = self.plan
         if rows * plan.work < _THREADED_WORK or not rows:
-            return Division(1, 1, lends_state)
+            return _ALONE[lends_state]
         team = min(self.threads, plan.tiles)
         if rows >= max(team, 2) and plan.state_bytes <= _ROW_PER_THREAD_BYTES:
             return Division(min(self.threads, rows), 1, lends_state)
@@ -125,7 +127,7 @@ class Executor:
             workspace.attach(array, parts, 8 * size * workspace.team, 8 * size)
             return parts
         result = np.zeros((rows, size), dtype)
-        _attach_rows(workspace, array, result)
+        workspace.attach(array, result, size * dtype.itemsize)
         return result
 
     def new_states(self, rows: int) -> Array:
@@ -146,14 +148,13 @@ class Executor:
             results = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
         if states is not None:
             _attach_rows(workspace, ARRAY.state, states)
-        for number, readout in enumerate(self._readouts):
-            if readout.kind == "samples":
-                assert random is not None
-                uniforms = random.random((rows, readout.size))
-                uniforms.sort()
-                _attach_rows(workspace, result_array(number) + 1, uniforms)
+        for number in self._sampled:
+            assert random is not None
+            uniforms = random.random((rows, self._readouts[number].size))
+            uniforms.sort()
+            _attach_rows(workspace, result_array(number) + 1, uniforms)
         self._run(workspace, rows, plan.evolve, plan.read)
-        return [_joined(result) for result in results]
+        return results if workspace.team == 1 else [_joined(result) for result in results]
 
     def backward(
         self,

@@ -1,6 +1,7 @@
 """The buffers of one call, and the entry into native code."""
 
 import ctypes
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from qcompile.runtime.plan import Plan, result_array
 from qcompile.runtime.routines import Routine
 from qcompile.runtime.threads import run_together
 
+_ARRAY_ENTRY = struct.Struct(f"{ARRAY_FIELDS}q")
 _LONG_WORK = 3e7
 """Roughly a twentieth of a second."""
 
@@ -69,20 +71,21 @@ class Workspace:
             if plan.real_bytes == 8 and array in (ARRAY.staging, ARRAY.sums):
                 twin = ARRAY.coefficients if array == ARRAY.staging else ARRAY.partial_sums
                 self.attach(twin, block, thread_stride=size)
-        self._own = self._attached.copy()
+        self._own, self._attached = self._attached, {}
 
     def attach(self, array: int, data: NDArray[Any], row_stride: int = 0, thread_stride: int = 0) -> None:
         """Lend an array to native code until `release`. Strides are in bytes."""
         self._attached[array] = data
-        context, position = self._context, CONTEXT_SIZE + ARRAY_FIELDS * array
-        context[position], context[position + 1], context[position + 2] = (
+        _ARRAY_ENTRY.pack_into(
+            self._context,
+            8 * (CONTEXT_SIZE + ARRAY_FIELDS * array),
             address_of(data),
             row_stride,
             thread_stride,
         )
 
     def release(self) -> None:
-        self._attached = self._own.copy()
+        self._attached.clear()
 
     def run(self, rows: int, first_entry: int, second_entry: int = -1) -> None:
         """Run instruction lists on each row.
@@ -97,7 +100,7 @@ class Workspace:
             self._driver(context, None, 0)
         else:
             run_together(self._work, self.threads, self._stop, long=long)
-        if self._signals[records.STATUS] != records.RUNNING:
+        if self._signals.item(records.STATUS) != records.RUNNING:
             raise InvalidValueError(self._describe_fault(rows))
 
     def _describe_fault(self, rows: int) -> str:
