@@ -37,7 +37,7 @@ def _numbers(role: str, value: Any, kinds: str) -> Array:
 
 def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
     """An array of finite numbers, float64 unless it is complex. It may share memory with the value."""
-    array = value
+    array: Array = value
     if type(value) is not np.ndarray or value.dtype != _DOUBLE:
         array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
         if array.dtype.kind != "c":

@@ -12,6 +12,7 @@ import pytest
 from oracle import apply, assert_close, derivative, gate_matrix, unitary_group, word_matrix
 
 import qcompile as qx
+from qcompile.runtime import allocation
 
 DTYPES = ["complex128", "complex64"]
 MEBIBYTE = 1 << 20
@@ -216,6 +217,7 @@ def check_peak(program, states, state_bytes, overhead, *, gradient):
     program.ir("scheduled", adjoint=gradient)
     promised = program.stats.peak_bytes  # this compiles, so only the call is traced
     values = np.full(program.parameters["t"], 0.3)
+    allocation._dropped.clear()  # a recycled block would go uncounted
     tracemalloc.start()
     try:
         (program.value_and_grad if gradient else program)(values)
