@@ -21,7 +21,7 @@ from benchmarks.simulators import SIMULATORS, Setup
 from benchmarks.suites import TASKS
 from benchmarks.workloads import build
 
-MOST_REPEATS = 200
+MOST_REPEATS = 5000
 WARM_UP = "hea:2:1"
 _GRACE = 0.3  # seconds past a cutoff, for the lazy imports and page faults of a first call
 
