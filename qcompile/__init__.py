@@ -3,14 +3,26 @@
 from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads
+from qcompile.noise import NoiseModel
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
-from qcompile.outputs import counts, density_matrix, expval, fidelity, probabilities, samples, state, variance
+from qcompile.outputs import (
+    counts,
+    density_matrix,
+    expval,
+    fidelity,
+    probabilities,
+    purity,
+    samples,
+    state,
+    variance,
+)
 from qcompile.program import Program, compile
 
 __all__ = [
     "Circuit",
     "Hermitian",
     "I",
+    "NoiseModel",
     "PauliSum",
     "Program",
     "QCompileError",
@@ -27,6 +39,7 @@ __all__ = [
     "load_observable",
     "loads",
     "probabilities",
+    "purity",
     "samples",
     "state",
     "variance",

@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any, NoReturn, Self, TypeAlias, overload
+from typing import Any, Self, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
 from qcompile import symbolic
+from qcompile.channels import check_kraus, check_strength
 from qcompile.drawing import draw
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates import Instruction, Wires
+from qcompile.gates import CHANNELS, Instruction, Wires
 from qcompile.ir.expression import Scalar, pack, scale, unpack
 from qcompile.ir.operations import Constant, Controls
+from qcompile.named_gates import ControlWires, Levels, NamedGates
+from qcompile.noise import NoiseModel
 from qcompile.observables import PauliSum, as_observable, hermitian_terms, letters_of
-from qcompile.recording import LoopBlock, Recording, check_count, check_operands
+from qcompile.recording import Bit, ConditionBlock, LoopBlock, Recording, check_count, check_operands
 from qcompile.sources import checked_apply
 from qcompile.steps import Repetition, Step, instructions, inverted, moved
 from qcompile.symbolic import Angle, Symbolic, scalar_of
@@ -34,29 +37,11 @@ from qcompile.validation import (
     unwrapped,
 )
 
-ControlWires: TypeAlias = Iterable[int] | Mapping[int, int] | None
-"""Qubits that must be 1, or the level that each wire must have."""
+_FOR_QUDITS = "shift, clock, fourier, csum, swap, unitary, diagonal, or rx, ry and rz with levels=(a, b)"
 _Rows: TypeAlias = Symbolic | ArrayLike | Sequence[Angle]
 
 
-class Bit:
-    """The outcome of a measurement. Pass it to an output's `bits`."""
-
-    __slots__ = ("_number", "_wire")
-
-    def __init__(self, number: int, wire: int) -> None:
-        self._number, self._wire = number, wire
-
-    def __bool__(self) -> NoReturn:
-        raise InvalidTypeError(
-            f"{self!r} has no value while the circuit is built; read it with qx.samples or qx.counts"
-        )
-
-    def __repr__(self) -> str:
-        return f"<bit {self._number} from wire {self._wire}>"
-
-
-class Circuit:
+class Circuit(NamedGates):
     """Gates on `num_wires` qubits, or on wires of the dimensions `dims`. Wire 0 is the most significant.
 
     A gate takes its angles, then its wires, and returns the circuit. `controls` is a list of qubits that
@@ -66,8 +51,8 @@ class Circuit:
     def __init__(self, num_wires: int | None = None, *, dims: Iterable[int] | None = None) -> None:
         self._dims = _check_dims(num_wires, dims)
         self._recording = Recording()
-        self._bits: list[Bit] = []
-        self._measured: set[int] = set()
+        self._confusion: Constant | None = None
+        """The readout error: the chance of reading level j as k, at [j, k]."""
 
     @property
     def dims(self) -> tuple[int, ...]:
@@ -100,123 +85,9 @@ class Circuit:
         self._recording.parameters[name] = lengths
         return array
 
-    def id(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """The identity."""
-        return self._gate("id", (), (wire,), controls)
-
-    def x(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """Pauli X."""
-        return self._gate("x", (), (wire,), controls)
-
-    def y(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """Pauli Y."""
-        return self._gate("y", (), (wire,), controls)
-
-    def z(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """Pauli Z."""
-        return self._gate("z", (), (wire,), controls)
-
-    def h(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """Hadamard: (X + Z)/√2."""
-        return self._gate("h", (), (wire,), controls)
-
-    def s(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """diag(1, i)."""
-        return self._gate("s", (), (wire,), controls)
-
-    def sdg(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """diag(1, -i)."""
-        return self._gate("sdg", (), (wire,), controls)
-
-    def t(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """diag(1, exp(iπ/4))."""
-        return self._gate("t", (), (wire,), controls)
-
-    def tdg(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """diag(1, exp(-iπ/4))."""
-        return self._gate("tdg", (), (wire,), controls)
-
-    def sx(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """√X: exp(iπ/4) rx(π/2)."""
-        return self._gate("sx", (), (wire,), controls)
-
-    def sxdg(self, wire: int, *, controls: ControlWires = None) -> Self:
-        """The inverse of sx."""
-        return self._gate("sxdg", (), (wire,), controls)
-
-    def p(self, theta: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """diag(1, exp(iθ))."""
-        return self._gate("p", (theta,), (wire,), controls)
-
-    def rx(self, theta: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθX/2)."""
-        return self._gate("rx", (theta,), (wire,), controls)
-
-    def ry(self, theta: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθY/2)."""
-        return self._gate("ry", (theta,), (wire,), controls)
-
-    def rz(self, theta: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθZ/2)."""
-        return self._gate("rz", (theta,), (wire,), controls)
-
-    def r(self, theta: Angle, phi: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθ(X cos φ + Y sin φ)/2)."""
-        return self._gate("r", (theta, phi), (wire,), controls)
-
-    def u(self, theta: Angle, phi: Angle, lam: Angle, wire: int, *, controls: ControlWires = None) -> Self:
-        """p(λ), then ry(θ), then p(φ)."""
-        return self._gate("u", (theta, phi, lam), (wire,), controls)
-
-    def cx(self, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled x."""
-        return self._gate("cx", (), (control, target), controls)
-
-    def cy(self, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled y."""
-        return self._gate("cy", (), (control, target), controls)
-
-    def cz(self, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled z."""
-        return self._gate("cz", (), (control, target), controls)
-
-    def ch(self, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled h."""
-        return self._gate("ch", (), (control, target), controls)
-
-    def cp(self, theta: Angle, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled p."""
-        return self._gate("cp", (theta,), (control, target), controls)
-
-    def crx(self, theta: Angle, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled rx."""
-        return self._gate("crx", (theta,), (control, target), controls)
-
-    def cry(self, theta: Angle, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled ry."""
-        return self._gate("cry", (theta,), (control, target), controls)
-
-    def crz(self, theta: Angle, control: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Controlled rz."""
-        return self._gate("crz", (theta,), (control, target), controls)
-
-    def cu(
-        self,
-        theta: Angle,
-        phi: Angle,
-        lam: Angle,
-        gamma: Angle,
-        control: int,
-        target: int,
-        *,
-        controls: ControlWires = None,
-    ) -> Self:
-        """Controlled exp(iγ) u(θ, φ, λ)."""
-        return self._gate("cu", (theta, phi, lam, gamma), (control, target), controls)
-
     def swap(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
         """Exchanges two wires of equal dimension."""
-        wires = self._free_wires("swap", (a, b))
+        wires = self._wires("swap", (a, b))
         first, second = self._dims[wires[0]], self._dims[wires[1]]
         if first != second:
             raise InvalidValueError(
@@ -224,59 +95,23 @@ class Circuit:
             )
         return self._record("swap", (), wires, controls)
 
-    def iswap(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(iπ(XX + YY)/4)."""
-        return self._gate("iswap", (), (a, b), controls)
+    def shift(self, wire: int, k: int = 1, *, controls: ControlWires = None) -> Self:
+        """Takes level j of a qudit to j + k, modulo its dimension."""
+        return self._record(
+            "shift", (), self._wires("shift", (wire,)), controls, check_integer("shift", "k", k)
+        )
 
-    def ecr(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """Echoed cross-resonance: (XI - YX)/√2."""
-        return self._gate("ecr", (), (a, b), controls)
+    def clock(self, wire: int, *, controls: ControlWires = None) -> Self:
+        """Gives level j of a qudit the phase ω^j, where ω = exp(2πi/d)."""
+        return self._record("clock", (), self._wires("clock", (wire,)), controls, 1)
 
-    def rxx(self, theta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθXX/2)."""
-        return self._gate("rxx", (theta,), (a, b), controls)
+    def fourier(self, wire: int, *, controls: ControlWires = None) -> Self:
+        """The Fourier transform of a qudit, with the entries ω^(jk)/√d."""
+        return self._record("fourier", (), self._wires("fourier", (wire,)), controls, 1)
 
-    def ryy(self, theta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθYY/2)."""
-        return self._gate("ryy", (theta,), (a, b), controls)
-
-    def rzz(self, theta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθZZ/2)."""
-        return self._gate("rzz", (theta,), (a, b), controls)
-
-    def rzx(self, theta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθZX/2), with Z on the first wire."""
-        return self._gate("rzx", (theta,), (a, b), controls)
-
-    def xx_plus_yy(self, theta: Angle, beta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθ(XX + YY)/4), after rz(-β) and before rz(β) on the second wire."""
-        return self._gate("xx_plus_yy", (theta, beta), (a, b), controls)
-
-    def ccx(self, control_a: int, control_b: int, target: int, *, controls: ControlWires = None) -> Self:
-        """Toffoli: x with two controls."""
-        return self._gate("ccx", (), (control_a, control_b, target), controls)
-
-    def cswap(self, control: int, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """Fredkin: controlled swap."""
-        return self._gate("cswap", (), (control, a, b), controls)
-
-    def gphase(self, theta: Angle, *, controls: ControlWires = None) -> Self:
-        """The global phase exp(iθ)."""
-        return self._gate("gphase", (theta,), (), controls)
-
-    def fsim(self, theta: Angle, phi: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """exp(-iθ(XX + YY)/2), then cp(-φ)."""
-        return self._gate("fsim", (theta, phi), (a, b), controls)
-
-    def single_excitation(self, theta: Angle, a: int, b: int, *, controls: ControlWires = None) -> Self:
-        """Turns 01 by θ/2 towards 10."""
-        return self._gate("single_excitation", (theta,), (a, b), controls)
-
-    def double_excitation(
-        self, theta: Angle, a: int, b: int, c: int, d: int, *, controls: ControlWires = None
-    ) -> Self:
-        """Turns 0011 by θ/2 towards 1100."""
-        return self._gate("double_excitation", (theta,), (a, b, c, d), controls)
+    def csum(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
+        """Adds the level of `a` to that of `b`, modulo the dimension of `b`."""
+        return self._record("csum", (), self._wires("csum", (a, b)), controls, 1)
 
     def unitary(self, matrix: ArrayLike, *wires: int, controls: ControlWires = None) -> Self:
         """A constant unitary matrix. The first wire is the most significant digit of its indices."""
@@ -303,7 +138,7 @@ class Circuit:
             raise InvalidValueError(f"{name}: the word must have one term, got {len(terms)}: {show(word)}")
         [(masks, coefficient)] = terms.items()
         letters = dict(letters_of(*masks))
-        wires = self._free_wires(name, letters)
+        wires = self._wires(name, letters)
         self._check_qubits(name, wires)
         weight = checked_apply("multiply", coefficient, self._angle(name, angle))
         return self._record(name, (weight,), wires, controls, "".join(letters.values()))
@@ -327,7 +162,7 @@ class Circuit:
             letters_of(*masks): checked_apply("multiply", 2.0, checked_apply("multiply", weight, duration))
             for masks, weight in hermitian_terms(name, hamiltonian).items()
         }
-        wires = self._free_wires(name, {wire for word in angles for wire, _ in word})
+        wires = self._wires(name, {wire for word in angles for wire, _ in word})
         self._check_qubits(name, wires)
         levels = () if controls is None else self._controls(name, controls, wires)
 
@@ -361,12 +196,59 @@ class Circuit:
         count = check_count("repeat", "the count", count, least=0)
         return LoopBlock(self._recording, "repeat", count, (), lambda _: None)
 
+    def depolarize(self, p: Angle, *wires: int) -> Self:
+        """ρ becomes (1 - p)ρ + p·I/d, jointly on the wires."""
+        return self._record(
+            "depolarize",
+            self._strength("depolarize", p),
+            self._matrix_wires("depolarize", wires, "strength")[0],
+        )
+
+    def bit_flip(self, p: Angle, wire: int) -> Self:
+        """X with probability p."""
+        return self._qubit_channel("bit_flip", p, wire)
+
+    def phase_flip(self, p: Angle, wire: int) -> Self:
+        """Z with probability p."""
+        return self._qubit_channel("phase_flip", p, wire)
+
+    def amplitude_damp(self, gamma: Angle, wire: int) -> Self:
+        """Level 1 decays to 0 with probability γ."""
+        return self._qubit_channel("amplitude_damp", gamma, wire)
+
+    def phase_damp(self, gamma: Angle, wire: int) -> Self:
+        """The coherence between the levels shrinks by the factor √(1 - γ)."""
+        return self._qubit_channel("phase_damp", gamma, wire)
+
+    def kraus(self, matrices: Iterable[ArrayLike], *wires: int) -> Self:
+        """ρ becomes Σ KρK†, for constant operators that preserve the trace."""
+        wires, size = self._matrix_wires("kraus", wires, "matrices")
+        return self._record("kraus", (), wires, None, Constant(check_kraus(matrices, size)))
+
+    def with_noise(self, model: NoiseModel) -> Circuit:
+        """A new circuit with the model's channels after each gate, and with its readout error."""
+        if not isinstance(model, NoiseModel):
+            raise InvalidTypeError(f"with_noise: expected a NoiseModel, got {show(model)}")
+        result = self._copy("with_noise")
+        result._confusion = model._confusion_for(self._dims, self._confusion)
+        steps = model._applied(self._recording.steps, self._emptied)
+        result._recording.steps, result._recording.size = [], 0
+        result._recording.extend("with_noise", steps)
+        return result
+
     def measure(self, wire: int) -> Bit:
-        """Measure a wire into a new bit. The wire cannot be used again."""
-        wires = self._free_wires("measure", (wire,))
-        self._check_measurable("measure")
-        self._record("measure", (), wires, None)
-        return self._new_bit(wires[0])
+        """Measure a wire into a new bit. In a loop, the bit holds the latest iteration's outcome."""
+        (wire,) = self._wires("measure", (wire,))
+        self._record("measure", (), (wire,), None, len(self._recording.bits))
+        return self._recording.new_bit(wire, self._dims[wire])
+
+    def reset(self, wire: int) -> Self:
+        """Take a wire to level 0."""
+        return self._record("reset", (), self._wires("reset", (wire,)))
+
+    def when(self, bit: Bit | Sequence[Bit], value: int | Sequence[int] = 1) -> ConditionBlock:
+        """A block that runs only if a bit, or a list, has this value: `with circuit.when(bit, 1):`."""
+        return ConditionBlock(self._recording, bit, value)
 
     def append(
         self,
@@ -383,29 +265,31 @@ class Circuit:
         if not isinstance(other, Circuit):
             raise InvalidTypeError(f"append: expected a Circuit, got {show(other)}")
         other._recording.check_complete("append")
-        if other._bits:
-            self._check_measurable("append")
+        if other._confusion not in (None, self._confusion):
+            raise InvalidValueError(
+                "append: the other circuit has a readout error, which belongs to a whole circuit; "
+                "append first, and call with_noise on the result"
+            )
         places = self._places(other, wires)
         names = _check_renaming(other, rename)
         parameters = self._joined_parameters(other, names, share)
-        added = moved(other._recording.steps, places, names, len(self._recording.open))
-        if self._measured:
-            for instruction, _ in instructions(added):
-                self._free_wires(
-                    f"append: {instruction.name}", (*instruction.wires, *dict(instruction.controls))
-                )
+        added = moved(
+            other._recording.steps, places, names, len(self._recording.open), len(self._recording.bits)
+        )
         self._recording.extend("append", added)
         self._recording.parameters |= parameters
-        for wire in [places[bit._wire] for bit in other._bits]:
-            self._new_bit(wire)
+        for bit in other._recording.bits.copy():
+            self._recording.new_bit(places[bit._wire], bit._levels)
         return self
 
     def inverse(self) -> Circuit:
         """A new circuit that undoes this one, with the same parameters."""
-        if self._bits:
-            raise InvalidValueError(
-                f"inverse: wire {self._bits[0]._wire} is measured, which cannot be undone"
-            )
+        for instruction, _ in instructions(self._recording.steps):
+            if instruction.name in ("measure", "reset", *CHANNELS):
+                fate = {"measure": "is measured", "reset": "is reset"}.get(instruction.name, "has noise")
+                raise InvalidValueError(
+                    f"inverse: wire {instruction.wires[0]} {fate}, which cannot be undone"
+                )
         result = self._copy("inverse")
         result._recording.steps = inverted(self._recording.steps)
         return result
@@ -419,17 +303,30 @@ class Circuit:
     def _copy(self, user: str) -> Circuit:
         result = Circuit(1)
         result._dims, result._recording = self._dims, self._recording.copy(user)
-        result._bits, result._measured = self._bits.copy(), self._measured.copy()
+        result._confusion = self._confusion
+        return result
+
+    def _emptied(self) -> Circuit:
+        """A circuit with the same wires and parameters, and no steps."""
+        result = Circuit(dims=self._dims)
+        result._recording.parameters = self._recording.parameters
         return result
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_recording": pack(self._recording.copy("pickle or deepcopy"))}
+        recording = self._recording.copy("pickle or deepcopy")
+        bits, recording.bits = (
+            recording.bits,
+            [],
+        )  # unpacked, they stay the same objects as the caller's copies
+        return vars(self) | {"_recording": (pack(recording), bits)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _recording=unpack(state["_recording"]))
+        packed, bits = state["_recording"]
+        vars(self).update(state, _recording=unpack(packed))
+        self._recording.bits = bits
 
     def __len__(self) -> int:
-        """The number of gates and measurements, in every iteration of their loops."""
+        """The number of gates, channels and measurements, in every iteration of their loops."""
         return self._recording.size
 
     def __str__(self) -> str:
@@ -440,33 +337,44 @@ class Circuit:
         return f"<Circuit: {self.num_wires} wires, {size} operations, {parameters} parameters>"
 
     def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self:
-        wires = self._free_wires(name, wires, "; angles come first, then wires" if angles else "")
+        wires = self._wires(name, wires, "; angles come first, then wires" if angles else "")
         self._check_qubits(name, wires)
         return self._record(name, tuple([self._angle(name, angle) for angle in angles]), wires, controls)
+
+    def _rotation(self, name: str, angle: Angle, wire: int, levels: Levels, controls: ControlWires) -> Self:
+        if levels is None:
+            return self._gate(name, (angle,), (wire,), controls)
+        wires = self._wires(name, (wire,), "; angles come first, then wires")
+        pair = [check_integer(name, "a level", level) for level in check_sequence(name, "levels", levels)]
+        if len(pair) != 2 or pair[0] == pair[1] or not all(0 <= level < self._dims[wire] for level in pair):
+            raise InvalidValueError(
+                f"{name}: levels must be two different ones of wire {wire}, from 0 to "
+                f"{self._dims[wire] - 1}, got {show(levels)}"
+            )
+        return self._record(name, (self._angle(name, angle),), wires, controls, (pair[0], pair[1]))
+
+    def _qubit_channel(self, name: str, strength: Angle, wire: int) -> Self:
+        wires = self._wires(name, (wire,), "; the strength comes first, then the wire")
+        self._check_qubits(name, wires, "depolarize or kraus")
+        return self._record(name, self._strength(name, strength), wires)
+
+    def _strength(self, name: str, strength: Angle) -> tuple[Scalar]:
+        value = self._angle(name, strength, "the strength")
+        if isinstance(value, float):
+            check_strength(name, value)
+        return (value,)
 
     def _record(
         self,
         name: str,
         angles: tuple[Scalar, ...],
         wires: Wires,
-        controls: ControlWires,
-        data: Constant | str | None = None,
+        controls: ControlWires = None,
+        data: Constant | str | int | tuple[int, int] | None = None,
     ) -> Self:
         levels = () if controls is None else self._controls(name, controls, wires)
         self._recording.add(Instruction(name, angles, wires, levels, data))
         return self
-
-    def _check_measurable(self, user: str) -> None:
-        if self._recording.open:
-            raise InvalidValueError(
-                f"{user}: a measurement must be terminal, so it cannot be inside a loop; "
-                "measure after the `with` block"
-            )
-
-    def _new_bit(self, wire: int) -> Bit:
-        self._measured.add(wire)
-        self._bits.append(Bit(len(self._bits), wire))
-        return self._bits[-1]
 
     def _angle(self, user: str, angle: object, role: str = "an angle") -> Scalar:
         if type(angle) is float and math.isfinite(2 * angle):
@@ -475,27 +383,21 @@ class Circuit:
         self._recording.check_origin(user, origin)
         return value
 
-    def _free_wires(self, user: str, wires: Iterable[object], hint: str = "") -> Wires:
-        result = check_wires(user, wires, len(self._dims), hint)
-        if not self._measured.isdisjoint(result):
-            raise InvalidValueError(
-                f"{user}: wire {min(self._measured.intersection(result))} has been measured and cannot be "
-                "used again; only terminal measurements are supported"
-            )
-        return result
+    def _wires(self, user: str, wires: Iterable[object], hint: str = "") -> Wires:
+        return check_wires(user, wires, len(self._dims), hint)
 
-    def _matrix_wires(self, user: str, given: Wires) -> tuple[Wires, int]:
-        wires = self._free_wires(user, given)
+    def _matrix_wires(self, user: str, given: Wires, first: str = "array") -> tuple[Wires, int]:
+        wires = self._wires(user, given)
         if not wires:
-            raise InvalidValueError(f"{user}: list the wires after the array, as in {user}(array, 0, 1)")
+            raise InvalidValueError(f"{user}: list the wires after the {first}, as in {user}({first}, 0, 1)")
         return wires, math.prod(self._dims[wire] for wire in wires)
 
-    def _check_qubits(self, user: str, wires: Wires) -> None:
+    def _check_qubits(self, user: str, wires: Wires, instead: str = _FOR_QUDITS) -> None:
         for wire in wires:
             if self._dims[wire] != 2:
                 raise InvalidValueError(
                     f"{user}: needs qubits, but wire {wire} has dimension {self._dims[wire]}; "
-                    "only unitary, diagonal, swap and controls act on such a wire"
+                    f"for a qudit, use {instead}"
                 )
 
     def _check_observable(self, user: str, observable: PauliSum) -> None:
@@ -507,7 +409,7 @@ class Circuit:
     def _controls(self, name: str, controls: object, targets: Wires) -> Controls:
         user = f"{name} controls"
         if isinstance(controls, Mapping):
-            wires = self._free_wires(user, controls)
+            wires = self._wires(user, controls)
             levels = [check_integer(user, "a level", level) for level in controls.values()]
         else:
             listed = (
@@ -515,7 +417,7 @@ class Circuit:
                 if isinstance(controls, set | frozenset)
                 else check_sequence(name, "controls", controls)
             )
-            wires = self._free_wires(user, listed)
+            wires = self._wires(user, listed)
             levels = [1] * len(wires)
         for wire, level in zip(wires, levels, strict=True):
             dimension = self._dims[wire]

@@ -1,19 +1,27 @@
-"""Take a lowered module through the passes and the back end, each stage when it is first needed."""
+"""Take a lowered module through the passes and the back end, each step when it is first needed."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from qcompile.codegen.cpu.host import host, limits_for
+from qcompile.codegen.cpu.linker import compiling
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.shapes import KernelShape
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Kernel, Module, Sweep
 from qcompile.ir.transform import sections, walk
+from qcompile.methods import Form, choose_form
 from qcompile.options import Options
 from qcompile.passes import pipeline
 from qcompile.passes.adjoint import adjoint
+from qcompile.passes.deferral import purify
+from qcompile.passes.doubling import double_wires
+from qcompile.passes.stages import Stage, split_stages
+from qcompile.runtime.checkpoints import FEWEST_COPIES
 from qcompile.runtime.execution import Array, Executor, result_bytes
 from qcompile.runtime.memory import require
 from qcompile.runtime.plan import encode, state_arrays
@@ -28,53 +36,99 @@ class Purpose(NamedTuple):
     """Whether the gradient by the initial state is wanted."""
 
 
-class _Stage(Generic[_Value]):
+class _Step(Generic[_Value]):
     """A property that is computed once, and timed.
 
-    `functools.cached_property` holds a lock on Python 3.11, which a forked child could inherit held. Two
-    threads may both compute a stage here; the first result stands.
+    `functools.cached_property` holds a lock on Python 3.11, which a forked child could inherit held. A fork
+    waits for the lock that is used here.
     """
 
-    def __init__(self, compute: Callable[["Variant"], _Value]) -> None:
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
         self._compute = compute
 
-    def __get__(self, variant: "Variant", owner: Any = None) -> _Value:
-        before, start = variant.seconds, time.perf_counter()
-        value: _Value = vars(variant).setdefault(self._compute.__name__, self._compute(variant))
-        variant.seconds = before + time.perf_counter() - start  # this includes any stage that it had to run
-        return value
+    def __get__(self, owner: "Variant | Compilation", kind: Any = None) -> _Value:
+        with compiling:
+            known: dict[str, _Value] = vars(owner)
+            if self._compute.__name__ not in known:  # another thread may have been first
+                before, start = owner.seconds, time.perf_counter()
+                known[self._compute.__name__] = self._compute(owner)
+                owner.seconds = before + time.perf_counter() - start  # with any step that it had to run
+            return known[self._compute.__name__]
 
 
 class Variant:
-    """A program compiled for one purpose."""
+    """A program for one purpose, up to the modules that work on a vector. Only histories have several."""
 
     def __init__(
         self, lowered: Module, options: Options, purpose: Purpose, constants: Mapping[int, Array]
     ) -> None:
         self.options, self.purpose = options, purpose
         self.seconds = 0.0
-        self._lowered, self.constants = lowered, constants
+        self._lowered, self._constants = lowered, constants
 
-    @_Stage
+    @_Step
     def simplified(self) -> Module:
         return pipeline.simplify(self._lowered, self.options.disabled)
 
-    @_Stage
+    @_Step
+    def form(self) -> Form:
+        return choose_form(self.simplified, self.options, gradient=self.purpose.gradient)
+
+    @_Step
+    def unrolled(self) -> Module:
+        limits = limits_for(host(), 1, self.options.real_bytes, gradient=self.purpose.gradient)
+        if self.form == "density":  # it outgrows a tile at half the wires
+            limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
+        return pipeline.unroll(self.simplified, limits, self.options.disabled)
+
+    @_Step
+    def stages(self) -> list[Stage]:
+        return split_stages(self.unrolled)
+
+    @_Step
+    def parts(self) -> list["Compilation"]:
+        match self.form:
+            case "histories":
+                modules = [stage.module for stage in self.stages]
+            case "density":
+                modules = [double_wires(self.unrolled)]
+            case "purified":
+                modules = [purify(self.unrolled)]
+            case "vector":
+                modules = [self.unrolled]
+        *earlier, last = modules
+        parts = [Compilation(module, self.options, self.purpose, {}) for module in earlier]
+        return [*parts, Compilation(last, self.options, self.purpose, self._constants)]
+
+    def total_seconds(self) -> float:
+        return self.seconds + sum(part.seconds for part in vars(self).get("parts", ()))
+
+
+class Compilation:
+    """From operations on a vector to an executor."""
+
+    def __init__(
+        self, module: Module, options: Options, purpose: Purpose, constants: Mapping[int, Array]
+    ) -> None:
+        self.module, self.options, self.purpose, self.constants = module, options, purpose, constants
+        self.seconds = 0.0
+
+    @_Step
     def limits(self) -> Limits:
-        amplitudes = Geometry(self.simplified).amplitudes
+        amplitudes = Geometry(self.module).amplitudes
         return limits_for(host(), amplitudes, self.options.real_bytes, gradient=self.purpose.gradient)
 
-    @_Stage
+    @_Step
     def optimized(self) -> Module:
         return pipeline.optimize(
-            self.simplified, self.limits, self.options.disabled, gradient=self.purpose.gradient
+            self.module, self.limits, self.options.disabled, gradient=self.purpose.gradient
         )
 
-    @_Stage
+    @_Step
     def adjoint(self) -> Module:
         return adjoint(self.optimized, to_start=self.purpose.to_start)
 
-    @_Stage
+    @_Step
     def placer(self) -> Placer:
         return Placer(Geometry(self.optimized), self.options.real_bytes)
 
@@ -83,32 +137,45 @@ class Variant:
             module, self.limits, self.options.disabled, lambda *kernel: self.placer.place(*kernel).shape
         )
 
-    @_Stage
+    @_Step
     def forward(self) -> Module:
         return self._schedule(self.optimized)
 
-    @_Stage
+    @_Step
     def backward(self) -> Module:
         return self._schedule(self.adjoint)
 
-    @_Stage
+    @_Step
     def executor(self) -> Executor:
-        module, gradient = self.simplified, self.purpose.gradient
-        subject = f"{'the gradient of ' * gradient}a circuit on {len(module.layout or module.dims)} wires"
-        advice = "one qubit less halves that"
-        if self.options.real_bytes == 8:
-            advice += ", as does dtype='complex64'"
-        require(self.state_bytes(), subject, advice)
+        module, gradient = self.module, self.purpose.gradient
+        require(self.state_bytes(), f"{'the gradient of ' * gradient}{self._subject()}", self._advice())
         require(result_bytes(module, self.options.real_bytes), "the result", "ask for fewer wires or shots")
         plan = encode(
             self.forward, self.backward if gradient else None, self.placer, to_start=self.purpose.to_start
         )
         return Executor(plan, self.options.threads or host().cores, self.constants)
 
+    def _subject(self) -> str:
+        module = self.module
+        wires = module.layout or range(len(module.dims))
+        if module.doubled:
+            return f"the density matrix of {sum(wire < module.doubled for wire in wires)} wires"
+        fresh = sum(module.fresh >> wire & 1 for wire in wires) * (module.start != "resumed")
+        return f"a circuit on {len(wires) - fresh} wires" + f" and {fresh} measurements or resets" * bool(
+            fresh
+        )
+
+    def _advice(self) -> str:
+        halving = "dtype='complex64' halves that, and " * (self.options.real_bytes == 8)
+        if self.module.doubled:
+            return f"{halving}method='trajectories' needs only a state vector"
+        return f"{halving}each qubit less halves the size"
+
     def state_bytes(self) -> int:
-        """The memory of the states that a call holds."""
-        states = len(state_arrays(self.simplified, gradient=self.purpose.gradient))
-        return states * 2 * self.options.real_bytes * Geometry(self.simplified).amplitudes
+        """The memory of the states that a call holds, at the least."""
+        states = len(state_arrays(self.module, gradient=self.purpose.gradient))
+        states += (FEWEST_COPIES - 1) * (self.purpose.gradient and bool(self.module.doubled))
+        return states * 2 * self.options.real_bytes * Geometry(self.module).amplitudes
 
     def shapes(self) -> list[KernelShape]:
         shapes = (

@@ -5,12 +5,14 @@ Each function takes one row of arguments, apart from `kernel_matrix`.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from qcompile.engine import Engine, check_gradient
 from qcompile.ir.expression import is_trained
 from qcompile.ir.module import Loop, Node
+from qcompile.ir.operations import Channel
 from qcompile.ir.transform import operations, weights
 from qcompile.results import Random, state_result
 from qcompile.runtime.memory import require
@@ -55,11 +57,17 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
     result = engine.results[number]
     size, parts = math.prod(result.shape), 1 + result.is_complex
     angles = _trained_angles(engine.module.body + result.readouts[0].body)
-    if INITIAL_STATE not in names and size * parts > max(angles, 16):
+    can_shift = not any(isinstance(each, Channel) and each.trained for each in operations(engine.module.body))
+    if (
+        can_shift
+        and engine.options.method != "trajectories"
+        and INITIAL_STATE not in names
+        and size * parts > max(angles, 16)
+    ):
         return shifted_jacobian(engine, number, row, names)
     _require_jacobian(size, row, names)
     chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
-    cotangents: list[Array] = [np.zeros((1, *other.shape)) for other in engine.results]
+    cotangents: list[Array] = [other.zero_cotangent() for other in engine.results]
     blocks: list[dict[str, Array]] = []
     for first in range(0, size, chunk):
         count = min(chunk, size - first)
@@ -77,8 +85,11 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
 
 
 def _state_engine(engine: Engine) -> Engine:
-    result = state_result(engine.module.dims, engine.options.dtype)
-    return engine.derived("state", lambda: Engine(engine.module, (result,), engine.options))
+    result = state_result(engine.amplitudes, engine.options.dtype)
+    return engine.derived(
+        "state",
+        lambda: Engine(engine.module, (result,), replace(engine.options, method=None, trajectories=None)),
+    )
 
 
 def metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:

@@ -71,7 +71,7 @@ class _Sketch:
         self.shapes = shapes
         self.drawn: list[dict[int, str]] = []
         self.phases: list[str] = []
-        self.instructions = self.bits = 0
+        self.instructions = 0
 
     def add(self, steps: Iterable[Step], loops: tuple[str, ...] = ()) -> None:
         for step in steps:
@@ -85,10 +85,7 @@ class _Sketch:
                     self.drawn.append(dict.fromkeys(wires, "]"))
                 continue
             self.instructions += 1
-            if step.name == "measure":
-                self.drawn.append({step.wires[0]: f"measure:{self.bits}"})
-                self.bits += 1
-            elif step.wires or step.controls:
+            if step.wires or step.controls:
                 self.drawn.append(_labels(step, self.shapes))
             else:
                 self.phases.append(" for ".join([_title(step, self.shapes), *loops]))
@@ -133,13 +130,20 @@ def _title(instruction: Instruction, shapes: Shapes) -> str:
     name = instruction.name
     if name in GATES:
         name = name[GATES[name].controls :]  # each control is a leading "c"
-    angles = ", ".join(expression_text(angle, shapes) for angle in instruction.angles)
-    return f"{name}({angles})" if angles else name
+    arguments, data = [expression_text(angle, shapes) for angle in instruction.angles], instruction.data
+    if name == "measure":
+        name += f":{data}"
+    elif isinstance(data, tuple):
+        name += f"[{data[0]},{data[1]}]"
+    elif isinstance(data, int) and data != 1:
+        name += f"^{data}"
+    condition = ",".join(f"b{bit}={value}" for bit, value in instruction.condition)
+    return name + f"({', '.join(arguments)})" * bool(arguments) + f" if {condition}" * bool(condition)
 
 
 def _labels(instruction: Instruction, shapes: Shapes) -> dict[int, str]:
     """What each wire of a gate shows."""
-    name, _, wires, controls, data = instruction
+    name, _, wires, controls, data, _ = instruction
     count = GATES[name].controls if name in GATES else 0
     labels = dict.fromkeys(wires[:count], "@") | {
         x: "@" if level == 1 else f"@{level}" for x, level in controls
@@ -151,7 +155,7 @@ def _labels(instruction: Instruction, shapes: Shapes) -> dict[int, str]:
         if isinstance(data, str):
             labels[wire] = data[position] if position else f"{data[0]} {title}"
         else:
-            labels[wire] = f"#{position + 1}" if position and title != "swap" else title
+            labels[wire] = f"#{position + 1}" if position and name not in ("swap", "cswap") else title
     return labels
 
 

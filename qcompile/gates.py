@@ -23,18 +23,27 @@ _Inverse: TypeAlias = Callable[[Angles], Angles]
 class Instruction(NamedTuple):
     """One step of a circuit, as the user wrote it. Its name is a key of GATES, or one of these:
 
-    | name                  | data                                  |
-    |-----------------------|---------------------------------------|
-    | `unitary`, `diagonal` | the matrix, or its diagonal           |
-    | `pauli_rotation`      | the word, as a letter for each wire   |
-    | `measure`             |                                       |
+    | name                        | data                                                    |
+    |-----------------------------|---------------------------------------------------------|
+    | `unitary`, `diagonal`       | the matrix, or its diagonal                             |
+    | `pauli_rotation`            | the word, as a letter for each wire                     |
+    | `rx`, `ry`, `rz` on a qudit | the two levels                                          |
+    | one of QUDIT_GATES          | the power                                               |
+    | one of CHANNELS             | the operators of `kraus`; another's angle is a strength |
+    | `measure`, `reset`          | a measurement's bit number                              |
     """
 
     name: str
     angles: Angles
     wires: Wires
     controls: Controls = ()
-    data: Constant | str | None = None
+    data: Constant | str | int | tuple[int, int] | None = None
+    condition: Controls = ()
+    """(bit number, value) pairs, which must all hold."""
+
+
+CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")
+QUDIT_GATES = ("shift", "clock", "fourier", "csum")
 
 
 def _negated(angles: Angles) -> Angles:
@@ -257,10 +266,12 @@ GATES: dict[str, GateDefinition] = {
 
 
 def inverse_of(instruction: Instruction) -> Instruction:
-    """The instruction that undoes any but a measurement."""
-    name, angles, wires, controls, data = instruction
+    """The instruction that undoes a gate."""
+    name, angles, data = instruction.name, instruction.angles, instruction.data
     if name in GATES:
-        gate = GATES[name]
-        return Instruction(gate.inverse or name, gate.inverse_angles(angles), wires, controls)
-    adjoint = Constant(data.array.conj().T) if isinstance(data, Constant) else data
-    return Instruction(name, _negated(angles), wires, controls, adjoint)
+        return instruction._replace(
+            name=GATES[name].inverse or name, angles=GATES[name].inverse_angles(angles)
+        )
+    if isinstance(data, Constant):
+        return instruction._replace(data=Constant(data.array.conj().T))
+    return instruction._replace(angles=_negated(angles), data=-data if isinstance(data, int) else data)

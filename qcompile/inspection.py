@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from qcompile.codegen.cpu.library import kernel_source
-from qcompile.compilation import Purpose
+from qcompile.codegen.shapes import KernelShape
+from qcompile.compilation import Compilation, Purpose
 from qcompile.engine import Engine
 from qcompile.errors import MemoryLimitError
 from qcompile.ir.printer import to_text
@@ -18,27 +19,37 @@ def ir_text(engine: Engine, stage: str, backward: bool) -> str:
     if stage == "lowered":
         module = replace(engine.module, start="zero")
         return to_text(adjoint(module, to_start=True) if backward else module)
-    variant = engine.variant(Purpose(gradient=bool(backward)))
+    parts = _parts(engine, backward)
     if stage == "optimized":
-        return to_text(without_schedule(variant.adjoint if backward else variant.optimized))
-    return to_text(variant.backward if backward else variant.forward)
+        return "\n".join(
+            to_text(without_schedule(part.adjoint if backward else part.optimized)) for part in parts
+        )
+    return "\n".join(to_text(part.backward if backward else part.forward) for part in parts)
+
+
+def _parts(engine: Engine, backward: bool) -> list[Compilation]:
+    return (engine.gradient_variant() if backward else engine.variant(Purpose())).parts
+
+
+def _shapes(parts: list[Compilation]) -> list[KernelShape]:
+    return list(dict.fromkeys(shape for part in parts for shape in part.shapes()))
 
 
 def source_text(engine: Engine, kind: str, backward: bool) -> str:
     check_choice("source", "kind", kind, ("llvm", "asm"))
-    shapes = engine.variant(Purpose(gradient=bool(backward))).shapes()
+    shapes = _shapes(_parts(engine, backward))
     return "\n".join(
         kernel_source(shape, f"{shape.mode}_{number}", kind) for number, shape in enumerate(shapes)
     )
 
 
 def stats(engine: Engine, gates: int, lowering_seconds: float) -> Stats:
-    variant = engine.variant(engine.latest)
+    parts = engine.variant(engine.latest).parts
     try:
-        peak_bytes = variant.executor.peak_bytes()
+        peak_bytes = max(part.executor.peak_bytes() for part in parts)
     except MemoryLimitError:  # the counts are still worth having, to size a job
-        peak_bytes = variant.state_bytes()
-    operations, sweeps = count_executed(variant.optimized.body)
-    kernels = len(variant.shapes())
-    seconds = lowering_seconds + sum(each.seconds for each in list(engine.variants.values()))
+        peak_bytes = max(part.state_bytes() for part in parts)
+    operations, sweeps = count_executed(node for part in parts for node in part.optimized.body)
+    kernels = len(_shapes(parts))
+    seconds = lowering_seconds + sum(each.total_seconds() for each in list(engine.variants.values()))
     return Stats(gates, operations, sweeps, kernels, seconds, peak_bytes)

@@ -1,106 +1,192 @@
-"""From circuits and observables to the IR. Past this point nothing knows a gate's name."""
+"""From circuits to the IR. Past this point nothing knows a gate's name."""
 
+import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from qcompile import gates
-from qcompile.circuit import Bit, Circuit
+from qcompile.channels import lower_channel, misreading
+from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.gates import GATES, Instruction
-from qcompile.ir.masks import first_wire, mask_of, parity
+from qcompile.gates import CHANNELS, GATES, QUDIT_GATES, Instruction
+from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node
-from qcompile.ir.operations import Constant, Dense, Diagonal, Gate, Observe, Term
-from qcompile.observables import as_observable, hermitian_terms
-from qcompile.steps import Repetition, Step
+from qcompile.ir.operations import (
+    Channel,
+    Constant,
+    Dense,
+    Diagonal,
+    Gate,
+    Measure,
+    Operation,
+    Reset,
+    Stochastic,
+)
+from qcompile.ir.transform import controlled, operations
+from qcompile.qudits import lower_level_rotation, lower_qudit_gate
+from qcompile.recording import Bit
+from qcompile.steps import Repetition, Step, instructions
 from qcompile.validation import check_integer, check_sequence, show
 
 
-def lower_circuit(circuit: Circuit) -> Module:
-    """The circuit's gates as IR. Measurements are terminal, so they leave nothing in the body."""
-    circuit._recording.check_complete("compile")
-    dims = circuit.dims
-    fixed: dict[Instruction, tuple[Gate, ...]] = {}  # a gate with no angles is lowered once for its wires
-    constants: dict[Constant, Constant] = {}
+class Lowered(NamedTuple):
+    module: Module
+    holders: tuple[int, ...]
+    """For each bit, the wire that has its value at the end: its own, or one that is measured last."""
+    misread: frozenset[int]
+    """The holders whose values have been through the readout error already."""
+    is_noisy: bool
+    mixed_by: str | None
+    """What makes the state mixed, if anything."""
 
-    def lower_steps(steps: Iterable[Step], depth: int) -> tuple[Node, ...]:
+
+def lower_circuit(circuit: Circuit) -> Lowered:
+    """Terminal measurements leave nothing in the body. The bits of other ones follow the circuit's wires."""
+    recording = circuit._recording
+    recording.check_complete("compile")
+    steps, terminal = (
+        _without_terminal_measurements(recording.steps) if recording.bits else (recording.steps, {})
+    )
+    lowering = _Lowering(circuit, steps)
+    body = lowering.steps(steps, 0)
+    holders = tuple(
+        terminal[number] if number in terminal else lowering.bit(number)
+        for number in range(len(recording.bits))
+    )
+    bits = mask_of(range(circuit.num_wires, len(lowering.dims)))
+    module = Module(tuple(lowering.dims), tuple(circuit.parameters.items()), body, fresh=bits, bits=bits)
+    kinds = {type(operation) for operation in operations(body) if isinstance(operation, Stochastic)}
+    causes = {Channel: "noise", Measure: "a measurement before the end", Reset: "a reset"}
+    mixed_by = next((cause for kind, cause in causes.items() if kind in kinds), None)
+    return Lowered(
+        module, holders, frozenset(map(lowering.bit, lowering.misread)), Channel in kinds, mixed_by
+    )
+
+
+def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, int]]:
+    """Take out the measurements whose wire and bit are never used again. Give their wires by bit."""
+    kept: list[Step] = []
+    terminal: dict[int, int] = {}
+    wires: set[int] = set()
+    bits: set[object] = set()
+    for step in reversed(steps):
+        if _is_plain_measurement(step) and step.wires[0] not in wires and step.data not in bits:
+            terminal[_bit_of(step)] = step.wires[0]
+        else:
+            kept.append(step)
+        for instruction, _ in instructions([step]):
+            wires.update(instruction.wires, dict(instruction.controls))
+            bits.update(dict(instruction.condition), [instruction.data] * (instruction.name == "measure"))
+    return kept[::-1], terminal
+
+
+def _is_plain_measurement(step: Step) -> TypeGuard[Instruction]:
+    return isinstance(step, Instruction) and step.name == "measure" and not step.condition
+
+
+def _bit_of(measurement: Instruction) -> int:
+    assert isinstance(measurement.data, int)
+    return measurement.data
+
+
+class _Lowering:
+    def __init__(self, circuit: Circuit, steps: Sequence[Step]) -> None:
+        self.dims = list(circuit.dims)
+        self._circuit = circuit
+        self._bit_wires: dict[int | None, int] = {}
+        self._fixed: dict[Instruction, Sequence[Operation]] = {}  # a gate with no angles is lowered once
+        self._constants: dict[Constant, Constant] = {}
+        self.misread: set[int] = set()
+        """The bits whose readout error matters before the end. That of the others is left to the outputs."""
+        if circuit._confusion is not None:
+            for instruction, _ in instructions(steps):
+                self.misread.update(dict(instruction.condition))
+                if instruction.name == "measure" and instruction.condition:
+                    self.misread.add(_bit_of(instruction))
+            levels = len(circuit._confusion.array)
+            self.misread = {bit for bit in self.misread if circuit._recording.bits[bit]._levels == levels}
+
+    def bit(self, number: int | None = None) -> int:
+        """The wire of a bit; with no number, of the one that channels may use."""
+        if number not in self._bit_wires:
+            self._bit_wires[number] = len(self.dims)
+            self.dims.append(2 if number is None else self._circuit._recording.bits[number]._levels)
+        return self._bit_wires[number]
+
+    def steps(self, steps: Iterable[Step], depth: int) -> tuple[Node, ...]:
         body: list[Node] = []
         for step in steps:
             if isinstance(step, Repetition):
-                if inner := lower_steps(step.body, depth + 1):
+                if inner := self.steps(step.body, depth + 1):
                     body.append(Loop(depth, step.times, inner))
             elif step.angles:
-                body += _lower(step, dims, constants)
+                body += self._instruction(step)
             else:
-                if step not in fixed:
-                    fixed[step] = _lower(step, dims, constants)
-                body += fixed[step]
+                if step not in self._fixed:
+                    self._fixed[step] = self._instruction(step)
+                body += self._fixed[step]
         return tuple(body)
 
-    return Module(dims, tuple(circuit.parameters.items()), lower_steps(circuit._recording.steps, 0))
+    def _instruction(self, instruction: Instruction) -> Sequence[Operation]:
+        name, confusion = instruction.name, self._circuit._confusion
+        if name in GATES and not instruction.condition:
+            return self._gate(instruction)
+        condition = tuple(sorted((self.bit(number), value) for number, value in instruction.condition))
+        if name in CHANNELS:
+            return lower_channel(instruction, self._circuit.dims, condition, self.bit)
+        if name == "reset":
+            return [Reset(instruction.wires[0], condition)]
+        if name != "measure":
+            return [controlled(gate, condition) for gate in self._gate(instruction)]
+        (wire,), number = instruction.wires, _bit_of(instruction)
+        if confusion is not None and number in self.misread:
+            return [misreading(wire, self.bit(number), confusion.array.real, condition)]
+        return [Measure(wire, self.bit(number), condition)]
 
-
-def _lower(
-    instruction: Instruction, dims: tuple[int, ...], constants: dict[Constant, Constant]
-) -> tuple[Gate, ...]:
-    name, angles, wires, controls, data = instruction
-    if name == "swap":
-        return (gates.swap(dims[wires[0]], wires, controls),)
-    if name in GATES:
-        return GATES[name].lower(angles, wires, controls)
-    if isinstance(data, str):
-        return (gates.pauli_rotation(angles[0], data, wires, controls),)
-    if data is None:
-        assert name == "measure"
-        return ()
-    if name == "unitary":
-        if np.count_nonzero(data.array) > np.count_nonzero(data.array.diagonal()):
-            return (Dense(wires, constants.setdefault(data, data), controls),)
-        data = Constant(data.array.diagonal())
-    return (Diagonal(wires, data, controls),)
+    def _gate(self, instruction: Instruction) -> Sequence[Gate]:
+        name, angles, wires, controls, data, _ = instruction
+        dims = self._circuit.dims
+        if name == "swap":
+            return (gates.swap(dims[wires[0]], wires, controls),)
+        if isinstance(data, tuple):
+            return lower_level_rotation(instruction, dims)
+        if name in GATES:
+            return GATES[name].lower(angles, wires, controls)
+        if name in QUDIT_GATES:
+            return lower_qudit_gate(instruction, dims)
+        if isinstance(data, str):
+            return (gates.pauli_rotation(angles[0], data, wires, controls),)
+        assert isinstance(data, Constant)
+        if name == "unitary":
+            if np.count_nonzero(data.array) > np.count_nonzero(data.array.diagonal()):
+                return (Dense(wires, self._constants.setdefault(data, data), controls),)
+            data = Constant(data.array.diagonal())
+        return (Diagonal(wires, data, controls),)
 
 
 def gate_count(circuit: Circuit) -> int:
-    """The gates as the user wrote them, in every iteration of their loops, without measurements."""
-    return circuit._recording.size - len(circuit._bits)
+    """The gates and channels as the user wrote them, in every iteration of their loops."""
+    recording = circuit._recording
+    found = instructions(recording.steps) if recording.bits else ()
+    return recording.size - sum(math.prod(counts) for each, counts in found if each.name == "measure")
 
 
-def measured_wires(circuit: Circuit) -> tuple[int, ...]:
-    """The wire of each bit, in order of creation."""
-    return tuple(bit._wire for bit in circuit._bits)
-
-
-def bit_wires(circuit: Circuit, bits: object) -> tuple[int, ...]:
-    """The wires that a list of distinct bits, or bit numbers, were measured from."""
-    own = circuit._bits
-    numbers = []
+def bit_numbers(circuit: Circuit, bits: object) -> list[int]:
+    """The numbers of a list of distinct bits, or bit numbers."""
+    recording, numbers = circuit._recording, []
     for bit in check_sequence("bits", "the value", bits):
         if isinstance(bit, Bit):
-            number = bit._number
-            if number >= len(own) or own[number] is not bit:
-                raise InvalidValueError(f"bits: {bit!r} was measured in another circuit")
+            number = recording.number_of("bits", bit)
         else:
             number = check_integer("bits", "a bit", bit, "; a result of circuit.measure serves too")
-            if not 0 <= number < len(own):
+            if not 0 <= number < len(recording.bits):
                 raise InvalidValueError(
-                    f"bits: bit {show(number)} is out of range; the circuit has {len(own)} measured bits"
+                    f"bits: bit {show(number)} is out of range; the circuit has {len(recording.bits)} "
+                    "measured bits"
                 )
         numbers.append(number)
     if len(set(numbers)) < len(numbers):
         raise InvalidValueError(f"bits: bits must be distinct, got {show(numbers)}")
-    return tuple(own[number]._wire for number in numbers)
-
-
-def lower_observables(observables: Sequence[object], circuit: Circuit) -> tuple[Observe, ...]:
-    """The terms of all the observables, grouped by the wires they flip and the parity of their Ys."""
-    qudits = mask_of(wire for wire, dimension in enumerate(circuit.dims) if dimension != 2)
-    groups: dict[tuple[int, int], list[Term]] = {}
-    for output, value in enumerate(observables):
-        user = "observable" if len(observables) == 1 else f"observable {output}"
-        observable = as_observable(user, value)
-        circuit._check_observable(user, observable)
-        for (flips, signs), weight in hermitian_terms(user, observable).items():
-            if clash := (flips | signs) & qudits:
-                circuit._check_qubits(user, (first_wire(clash),))
-            groups.setdefault((flips, parity(flips & signs)), []).append(Term(weight, signs, output))
-    return tuple(Observe(flips, tuple(terms)) for (flips, _), terms in groups.items())
+    return numbers

@@ -1,4 +1,4 @@
-"""Observables: sums of Pauli words.
+"""Observables: sums of Pauli words, and of matrices where there are qudits.
 
 A word is two masks, as in the IR: X on a wire that is only in `flips`, Z only in `signs`, and Y in both.
 A coefficient is kept as a polynomial in parameter expressions, one complex number for each product of
@@ -8,10 +8,11 @@ them. The imaginary parts of a product such as `h @ h` then cancel as numbers do
 from __future__ import annotations
 
 import cmath
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from functools import partial, reduce
-from itertools import islice
+from itertools import chain, islice, product
 from numbers import Complex
 from typing import Any, Literal, TypeAlias, cast
 
@@ -22,7 +23,10 @@ from qcompile import origins
 from qcompile.drawing import expression_text
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.ir.expression import Expression, Packed, Scalar, add, pack, unpack
+from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
+from qcompile.ir.operations import Constant, Dense
+from qcompile.matrix_terms import MatrixTerm
 from qcompile.origins import Origin
 from qcompile.sources import checked_apply
 from qcompile.symbolic import Symbolic, scalar_of
@@ -31,6 +35,7 @@ from qcompile.validation import (
     MAX_WIRES,
     check_array,
     check_integer,
+    check_sequence,
     check_wires,
     show,
     unwrapped,
@@ -44,6 +49,11 @@ _Factors: TypeAlias = tuple[Expression, ...]
 _Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
 Coefficient: TypeAlias = complex | np.number[Any] | Symbolic
 
+_LETTERS = {
+    "X": Constant(word_matrix(1, 0, 1)),
+    "Y": Constant(word_matrix(1, 1, 1)),
+    "Z": Constant(word_matrix(0, 1, 1)),
+}
 _POWERS_OF_I = (1, 1j, -1, -1j)
 _FLIP_BITS, _SIGN_BITS = str.maketrans("IXYZ", "0110"), str.maketrans("IXYZ", "0011")
 
@@ -54,12 +64,13 @@ class PauliSum:
     Build one from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
-    __slots__ = ("_content", "_origin", "_size", "_wires")
+    __slots__ = ("_content", "_matrices", "_origin", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
     def __init__(self) -> None:
         self._content: _Weights | tuple[PauliSum, PauliSum] = {}
         """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
+        self._matrices: tuple[MatrixTerm, ...] = ()
         self._size = 0
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
@@ -103,6 +114,7 @@ class PauliSum:
     @property
     def terms(self) -> dict[tuple[tuple[int, str], ...], float | complex | Symbolic]:
         """Each word's coefficient, in order of first appearance: `{((0, "X"), (2, "Z")): 0.5, (): 2.0}`."""
+        _require_qubits("terms", self)
         result: dict[tuple[tuple[int, str], ...], float | complex | Symbolic] = {}
         for masks, (real, imaginary) in self._coefficients().items():
             word = letters_of(*masks)
@@ -117,8 +129,20 @@ class PauliSum:
                 )
         return result
 
-    def matrix(self, num_wires: int | None = None) -> NDArray[np.complex128]:
-        """The dense matrix on wires 0 to `num_wires` - 1; by default, up to the highest wire named."""
+    def matrix(
+        self, num_wires: int | None = None, *, dims: Iterable[int] | None = None
+    ) -> NDArray[np.complex128]:
+        """The dense matrix on `num_wires` qubits, by default up to the highest named, or on `dims`."""
+        if dims is not None:
+            if num_wires is not None:
+                raise InvalidTypeError("matrix: give either num_wires or dims, not both")
+            return self._matrix_on(
+                [check_integer("matrix", "a dimension", x) for x in check_sequence("matrix", "dims", dims)]
+            )
+        if self._matrices:
+            raise InvalidValueError(
+                "matrix: the observable acts on qudits, so give every wire's dimension: dims=[...]"
+            )
         least = self._wires.bit_length()
         count = least if num_wires is None else check_integer("matrix", "num_wires", num_wires)
         if count < least:
@@ -140,6 +164,35 @@ class PauliSum:
                 np.bitwise_count(columns & signed) & 1, -number, number
             )
         return result
+
+    def _matrix_on(self, dims: list[int]) -> NDArray[np.complex128]:
+        if len(dims) < self._wires.bit_length() or min(dims, default=2) < 2:
+            raise InvalidValueError(
+                f"matrix: dims must list at least {self._wires.bit_length()} dimensions from 2 up, got "
+                f"{show(dims)}"
+            )
+        if (size := math.prod(dims)) > 1 << MAX_MATRIX_WIRES:
+            raise MemoryLimitError(
+                f"matrix: {show(size)} rows are over the limit of {1 << MAX_MATRIX_WIRES:,}"
+            )
+        result = np.zeros((size, size), np.complex128)
+        for term in self._as_matrices():
+            if term.factors:
+                raise InvalidValueError("matrix: a coefficient depends on a parameter")
+            result += term.matrix("matrix", range(len(dims)), dims)
+        return result
+
+    def _as_matrices(self) -> list[MatrixTerm]:
+        """Every term, with each Pauli letter as a matrix."""
+        words = (
+            MatrixTerm(
+                number,
+                factors,
+                tuple(Dense((wire,), _LETTERS[letter]) for wire, letter in letters_of(flips, signs)),
+            )
+            for (flips, signs, factors), number in self._weights().items()
+        )
+        return [*words, *self._matrices]
 
     def _weights(self) -> _Weights:
         content = self._content
@@ -165,8 +218,8 @@ class PauliSum:
             real: Scalar = number.real
             imaginary: Scalar = 0.0 if abs(number.imag) <= rounding else number.imag
             if factors:
-                product = reduce(partial(checked_apply, "multiply"), cast(tuple[Scalar, ...], factors))
-                real, imaginary = (checked_apply("multiply", part, product) for part in (real, imaginary))
+                symbolic = reduce(partial(checked_apply, "multiply"), cast(tuple[Scalar, ...], factors))
+                real, imaginary = (checked_apply("multiply", part, symbolic) for part in (real, imaginary))
             if earlier := result.get((flips, signs)):
                 real, imaginary = add(earlier[0], real), add(earlier[1], imaginary)
             result[flips, signs] = real, imaginary
@@ -178,6 +231,7 @@ class PauliSum:
         (self if self._size < other._size else other)._weights()
         result = PauliSum()
         result._content, result._size = (self, other), self._size + other._size
+        result._matrices = self._matrices + other._matrices
         result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
         return result
 
@@ -211,7 +265,10 @@ class PauliSum:
             return self * (1 / other)
         if not divisor:
             raise InvalidValueError("/: an observable is divided by zero")
-        return _make({key: x / divisor for key, x in self._weights().items()}, self._wires, self._origin)
+        matrices = tuple(term._replace(number=term.number / divisor) for term in self._matrices)
+        return _make(
+            {key: x / divisor for key, x in self._weights().items()}, self._wires, self._origin, matrices
+        )
 
     def __matmul__(self, other: PauliSum) -> PauliSum:
         if not isinstance(other, PauliSum):
@@ -223,18 +280,30 @@ class PauliSum:
     __rmatmul__ = __matmul__  # reached only with something else on the left, to give the same error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (pack((self._weights(), self._wires, self._origin)),)
+        return _restore, (pack((self._weights(), self._wires, self._origin, self._matrices)),)
 
     def __repr__(self) -> str:
         weights, shapes = self._weights(), origins.shapes_of(self._origin)
-        parts = []
-        for (flips, signs, factors), number in islice(weights.items(), 12):
-            product = [f"{number:.12g}".join("()") if number.imag else f"{number.real:.12g}"]
-            product += [expression_text(factor, shapes, enclosed=True) for factor in factors]
-            product += [_word_text(flips, signs)] if flips | signs else []
-            parts.append(re.sub(r"^(-?)1 \* ", r"\1", " * ".join(product)))
-        if len(weights) > len(parts):
-            parts.append(f"... ({len(weights) - len(parts)} more terms)")
+        words = (
+            (number, factors, (flips | signs) and _word_text(flips, signs))
+            for (flips, signs, factors), number in weights.items()
+        )
+        matrices = (
+            (
+                number,
+                factors,
+                " @ ".join(f"Hermitian(..., {', '.join(map(str, each.wires))})" for each in dense),
+            )
+            for number, factors, dense in self._matrices
+        )
+        parts, count = [], len(weights) + len(self._matrices)
+        for number, factors, text in islice(chain(words, matrices), 12):
+            pieces = [f"{number:.12g}".join("()") if number.imag else f"{number.real:.12g}"]
+            pieces += [expression_text(factor, shapes, enclosed=True) for factor in factors]
+            pieces += [str(text)] if text else []
+            parts.append(re.sub(r"^(-?)1 \* ", r"\1", " * ".join(pieces)))
+        if count > len(parts):
+            parts.append(f"... ({count - len(parts)} more terms)")
         return " + ".join(parts).replace(" + -", " - ") or "0"
 
 
@@ -259,11 +328,11 @@ def Z(wire: int) -> PauliSum:
 
 
 def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
-    """A Hermitian matrix on qubits, as its Pauli terms. The first wire is the most significant digit."""
+    """A Hermitian matrix on qubits or qudits. The first wire is the most significant digit."""
     wires = check_wires("Hermitian", wires, MAX_WIRES)
     if not wires:
         raise InvalidValueError("Hermitian: list the wires after the matrix, as in Hermitian(matrix, 0, 1)")
-    size = 1 << len(wires)
+    size = max(len(matrix) if isinstance(unwrapped(matrix), Sized) else 0, 1 << len(wires))  # type: ignore[arg-type]
     array = check_array("Hermitian", matrix, (size, size))
     largest, error = np.abs(array).max(), np.abs(array - array.conj().T).max()
     if error > MATRIX_TOLERANCE * largest:
@@ -271,6 +340,9 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
             f"Hermitian: the matrix is not Hermitian: it differs from its adjoint by {error:.3g}, "
             f"and the limit is {MATRIX_TOLERANCE:g} of its largest entry"
         )
+    if size > 1 << len(wires):
+        term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant((array + array.conj().T) / 2)),))
+        return _make({}, mask_of(wires), matrices=(term,))
     # Row f holds the entries that flip f. Its Walsh-Hadamard transform has the coefficient for each signs.
     index = np.arange(size)
     table = array[index[:, None] ^ index, index] / size
@@ -287,7 +359,8 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
 
 def commutator(a: PauliSum, b: PauliSum) -> PauliSum:
     """`a @ b - b @ a`. For Hermitian `a` and `b`, `1j` times it is Hermitian."""
-    return 2 * _product(as_observable("commutator", a), as_observable("commutator", b), anticommuting=True)
+    a, b = as_observable("commutator", a), as_observable("commutator", b)
+    return a @ b - b @ a if a._matrices or b._matrices else 2 * _product(a, b, anticommuting=True)
 
 
 def as_observable(user: str, value: object) -> PauliSum:
@@ -299,8 +372,25 @@ def as_observable(user: str, value: object) -> PauliSum:
     return _constant(user, value)
 
 
-def hermitian_terms(user: str, observable: PauliSum) -> dict[tuple[int, int], Scalar]:
+def without_constant(observable: PauliSum) -> PauliSum:
+    weights = {key: number for key, number in observable._weights().items() if key[0] | key[1]}
+    return _make(weights, observable._wires, observable._origin, observable._matrices)
+
+
+def _require_qubits(user: str, observable: PauliSum) -> None:
+    if observable._matrices:
+        wires = list(observable._matrices[0].wires)
+        raise InvalidValueError(
+            f"{user}: needs Pauli words, but the observable has a qudit's matrix on wires {wires}"
+        )
+
+
+def hermitian_terms(
+    user: str, observable: PauliSum, *, beside_matrices: bool = False
+) -> dict[tuple[int, int], Scalar]:
     """The real coefficient of each (flips, signs). An observable that is not Hermitian is refused."""
+    if not beside_matrices:
+        _require_qubits(user, observable)
     largest = 1.0
     for (flips, signs, _), number in observable._weights().items():
         if not cmath.isfinite(number):
@@ -328,16 +418,22 @@ def _word_text(flips: int, signs: int) -> str:
     return " @ ".join(f"{letter}({wire})" for wire, letter in letters_of(flips, signs)) or "the identity"
 
 
-def _make(weights: _Weights, wires: int, origin: Origin = origins.CONSTANT) -> PauliSum:
+def _make(
+    weights: _Weights, wires: int, origin: Origin = origins.CONSTANT, matrices: tuple[MatrixTerm, ...] = ()
+) -> PauliSum:
     result = PauliSum()
+    result._matrices = matrices
     result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
     result._size, result._wires, result._origin = len(weights), wires, origin
     return result
 
 
 def _restore(packed: Packed) -> PauliSum:
-    weights, wires, origin = unpack(packed)
-    return _make({(x, z, _ordered(rest)): number for (x, z, rest), number in weights.items()}, wires, origin)
+    weights, wires, origin, matrices = unpack(packed)
+    weights = {(x, z, _ordered(rest)): number for (x, z, rest), number in weights.items()}
+    return _make(
+        weights, wires, origin, tuple(term._replace(factors=_ordered(term.factors)) for term in matrices)
+    )
 
 
 def _ordered(factors: _Factors) -> _Factors:
@@ -397,4 +493,11 @@ def _product(left: PauliSum, right: PauliSum, anticommuting: bool = False) -> Pa
             )
             value = number * other_number * _POWERS_OF_I[(turns + 2 * crossings) % 4]
             total[x, z, both] = total.get((x, z, both), 0) + value
-    return _make(total, left._wires | right._wires, origins.merge(left._origin, right._origin))
+    matrices: tuple[MatrixTerm, ...] = ()
+    if left._matrices or right._matrices:
+        words, rights = left._as_matrices()[: len(left._weights())], right._as_matrices()
+        matrices = tuple(
+            MatrixTerm(a.number * b.number, _ordered(a.factors + b.factors), a.matrices + b.matrices)
+            for a, b in chain(product(words, right._matrices), product(left._matrices, rights))
+        )
+    return _make(total, left._wires | right._wires, origins.merge(left._origin, right._origin), matrices)

@@ -11,6 +11,8 @@ from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
 from qcompile.validation import check_integer, show
 
 _MOST_THREADS = 1024
+MOST_TRAJECTORIES = 999_999_999
+"""NumPy's limit for the draws that share shots among them."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Options:
     real_bytes: int
     disabled: frozenset[str]
     threads: int | None
+    method: str | None = None
+    trajectories: int | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -34,7 +38,13 @@ def check_choice(user: str, role: str, value: object, choices: Iterable[str]) ->
 
 
 def check_options(
-    dtype: Any, device: object, fusion: object, threads: object, disable: object, method: object
+    dtype: Any,
+    device: object,
+    fusion: object,
+    threads: object,
+    disable: object,
+    method: object,
+    trajectories: object,
 ) -> Options:
     try:
         precision = np.dtype(dtype).name
@@ -43,7 +53,14 @@ def check_options(
     check_choice("compile", "dtype", precision, ("complex64", "complex128"))
     check_choice("compile", "device", device, ("cpu",))
     if method is not None:
-        check_choice("compile", "method", method, ("statevector",))
+        check_choice("compile", "method", method, ("statevector", "density", "trajectories"))
+    runs = None if trajectories is None else check_integer("compile", "trajectories", trajectories)
+    if runs is not None and not 1 <= runs <= MOST_TRAJECTORIES:
+        raise InvalidValueError(
+            f"compile: trajectories must be from 1 to {MOST_TRAJECTORIES:,}, got {show(runs)}"
+        )
+    if runs is not None and method not in (None, "trajectories"):
+        raise InvalidValueError(f"compile: trajectories={runs} needs method='trajectories', not {method!r}")
     if not isinstance(fusion, bool | np.bool_):
         raise InvalidTypeError(f"compile: fusion must be True or False, got {show(fusion)}")
     count = None if threads is None else check_integer("compile", "threads", threads)
@@ -53,4 +70,5 @@ def check_options(
     for name in names:
         check_choice("compile", "a pass to disable", name, OPTIONAL_PASSES)
     disabled = frozenset(map(str, names)) | (frozenset() if fusion else FUSING_PASSES)
-    return Options(4 if precision == "complex64" else 8, disabled, count)
+    chosen = "trajectories" if runs else None if method is None else str(method)
+    return Options(4 if precision == "complex64" else 8, disabled, count, chosen, runs)

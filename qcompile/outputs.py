@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.circuit import Bit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.observables import as_observable
+from qcompile.recording import Bit
 from qcompile.validation import check_integer, check_sequence, show
 
 Wires = Iterable[int] | None
@@ -45,6 +45,11 @@ def density_matrix(wires: Wires = None) -> Output:
     return _on_wires("density_matrix", wires, None)
 
 
+def purity(wires: Wires = None) -> Output:
+    """Tr ρ², where ρ is the reduced state of some wires; by default, of all."""
+    return _on_wires("purity", wires, None)
+
+
 def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
     """⟨target|ρ|target⟩, where ρ is the reduced state of some wires; by default, of all."""
     try:
@@ -59,12 +64,13 @@ def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
 def expval(observable: Any, *, shots: int | None = None, error: bool = False) -> Output:
     """The expectation value of an observable, or an array of them for a list.
 
-    With `shots`, each Pauli term is measured that many times. `error` then gives (mean, standard error).
+    With `shots`, each term is measured that many times. With shots or trajectories, `error` gives
+    (mean, standard error).
     """
     count = 0 if shots is None else _check_shots("expval", shots)
     if not isinstance(error, bool | np.bool_):
         raise InvalidTypeError(f"expval: error must be True or False, got {show(error)}")
-    if error and count < 2:
+    if error and count == 1:
         raise InvalidValueError(
             f"expval: error=True needs at least 2 shots to estimate it from, got shots={shots}"
         )

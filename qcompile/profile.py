@@ -52,20 +52,22 @@ class _Stopwatch:
             self.laps[sweep].append(perf_counter() - self._start)
 
 
-def profile(engine: Engine, arguments: Arguments) -> Profile:
-    """The quickest of a few runs from a zero start, of a program whose outputs are exact."""
-    variant, stopwatch = engine.variant(Purpose()), _Stopwatch()
+def profile(engine: Engine, arguments: Arguments) -> Profile | None:
+    """The quickest of a few runs from a zero start, for exact outputs. None if the runs follow histories."""
+    if engine.variant(Purpose()).form == "histories":
+        return None
+    (part,), stopwatch = engine.variant(Purpose()).parts, _Stopwatch()
     callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(stopwatch.stamp)
     clock = Clock(ctypes.cast(callback, ctypes.c_void_p).value or 0, [])
-    plan = encode(variant.forward, None, variant.placer, to_start=False, clock=clock)
-    executor = Executor(plan, variant.executor.threads, variant.constants)
+    plan = encode(part.forward, None, part.placer, to_start=False, clock=clock)
+    executor = Executor(plan, part.executor.threads, part.constants)
     runs: list[tuple[float, dict[int, list[float]]]] = []
     while len(runs) < _MOST_RUNS and sum(seconds for seconds, _ in runs) < _ENOUGH_SECONDS:
         stopwatch.laps, start = defaultdict(list), perf_counter()
         executor.forward(engine.inputs(arguments), None)
         runs.append((perf_counter() - start, stopwatch.laps))
     seconds, laps = min(runs, key=lambda run: run[0])
-    sweeps = [_describe(sweep, laps[number], variant.placer) for number, sweep in enumerate(clock.sweeps)]
+    sweeps = [_describe(sweep, laps[number], part.placer) for number, sweep in enumerate(clock.sweeps)]
     threads = executor.threads_for_one_row()
     return Profile(
         sweeps,

@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from qcompile import outputs
 from qcompile.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.lowering import gate_count, lower_circuit
 from qcompile.options import check_options
+from qcompile.output_lowering import lower_output
 from qcompile.outputs import Output
-from qcompile.results import Random, Result, Samples, lower_output
+from qcompile.results import Random, Result, Samples
 from qcompile.validation import show
-from qcompile.values import INITIAL_STATE, Arguments, Array, Signature, finite_array, unit_vectors
+from qcompile.values import (
+    INITIAL_STATE,
+    Arguments,
+    Array,
+    Signature,
+    density_matrices,
+    finite_array,
+    unit_vectors,
+)
 
 if TYPE_CHECKING:
     from qcompile.engine import Engine
     from qcompile.stats import Stats
+    from qcompile.strengths import StrengthCheck
 
 _STATE = outputs.state()
 Names = Iterable[str] | None
@@ -36,41 +47,58 @@ def compile(
     threads: int | None = None,
     disable: Iterable[str] = (),
     method: str | None = None,
+    trajectories: int | None = None,
 ) -> Program:
     """Take a snapshot of a circuit and its output. Machine code is made when a call first needs it."""
     from qcompile.engine import Engine  # LLVM loads only when there is something to compile
+    from qcompile.strengths import StrengthCheck
 
     start = time.perf_counter()
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")
-    options = check_options(dtype, device, fusion, threads, disable, method)
+    options = check_options(dtype, device, fusion, threads, disable, method, trajectories)
     if isinstance(output, tuple) and not output:
         raise InvalidValueError("compile: the tuple of outputs is empty")
-    module = lower_circuit(circuit)
+    lowered = lower_circuit(circuit)
+    if lowered.is_noisy and options.method == "statevector":
+        raise InvalidValueError(
+            "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
+        )
     requests = output if isinstance(output, tuple) else (output,)
-    engine = Engine(
-        module, tuple(lower_output(request, circuit, options.dtype) for request in requests), options
+    results = tuple(lower_output(request, circuit, lowered, options) for request in requests)
+    check = StrengthCheck(circuit, options) if lowered.is_noisy else None
+    source = _Source(
+        isinstance(output, tuple), gate_count(circuit), lowered.mixed_by, check, time.perf_counter() - start
     )
-    return Program(engine, isinstance(output, tuple), {}, gate_count(circuit), time.perf_counter() - start)
+    return Program(Engine(lowered.module, results, options), source, {})
+
+
+class _Source(NamedTuple):
+    """What a program knows of the circuit and the output that it came from."""
+
+    is_tuple: bool
+    gates: int
+    mixed_by: str | None
+    strengths: StrengthCheck | None
+    seconds: float
 
 
 class Program:
     """A compiled circuit, made by `compile`. It can be pickled, and called from several threads at once.
 
-    `values` is `{name: array}`, or a bare array if there is one parameter. A value or an initial state with
-    one more leading axis is a batch, and results gain that axis. A gradient has the form of `values`; `wrt`
-    limits it to some names, among which may be "initial_state".
+    `values` is `{name: array}`, or a bare array if there is one parameter. A value, an initial state or an
+    initial density with one more leading axis is a batch, and results gain that axis. A gradient has the form
+    of `values`; `wrt` limits it to some names, among which may be "initial_state".
     """
 
-    def __init__(
-        self, engine: Engine, is_tuple: bool, bound: dict[str, Array], gates: int, seconds: float
-    ) -> None:
-        self._engine, self._is_tuple, self._gates, self._lowering_seconds = engine, is_tuple, gates, seconds
+    def __init__(self, engine: Engine, source: _Source, bound: dict[str, Array]) -> None:
+        self._engine, self._source, self._is_tuple = engine, source, source.is_tuple
         self._signature = Signature(engine.module.parameters, bound)
 
     def __repr__(self) -> str:
         names = ", ".join(result.name for result in self._engine.results)
-        return f"<Program: {names} of {self._gates} gates on {len(self._engine.module.dims)} wires>"
+        wires = len(self._engine.module.dims) - self._engine.module.bits.bit_count()
+        return f"<Program: {names} of {self._source.gates} gates on {wires} wires>"
 
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
@@ -81,7 +109,7 @@ class Program:
         """A program with some parameters fixed, which shares this one's compiled code."""
         given = self._signature.checked("bind: values", values, partial=True)
         bound = {**self._signature.bound, **{name: array.copy() for name, array in given.items()}}
-        return Program(self._engine, self._is_tuple, bound, self._gates, self._lowering_seconds)
+        return Program(self._engine, self._source, bound)
 
     def flatten(self, values: Any) -> Array:
         """The values as one vector, in declaration order."""
@@ -91,12 +119,14 @@ class Program:
         """The values by name, from a vector in `flatten` order."""
         return self._signature.unflatten(x)
 
-    def __call__(self, values: Any = None, *, initial_state: Any = None, seed: Any = None) -> Any:
-        arguments = self._arguments(values, initial_state)
-        return self._results(self._engine.forward(arguments, self._random(seed)), arguments)
+    def __call__(
+        self, values: Any = None, *, initial_state: Any = None, initial_density: Any = None, seed: Any = None
+    ) -> Any:
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        return self._results(engine.forward(arguments, self._random(seed)), arguments)
 
     def value_and_grad(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
     ) -> tuple[Any, Any]:
         """The value of a scalar output and its gradient; for a batch, the gradient of the rows' sum."""
         result = self._engine.results[0]
@@ -107,33 +137,49 @@ class Program:
                 f"value_and_grad needs a scalar output such as expval, not {found}; use vjp or jacobian"
             )
         names = self._names(wrt)
-        arguments = self._arguments(values, initial_state, names)
-        rows, gradient = self._engine.value_and_grad(arguments, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        rows, gradient = engine.value_and_grad(arguments, names)
         return rows if arguments.batched else float(rows[0]), _in_form_of(values, gradient)
 
-    def vjp(self, values: Any, cotangent: Any, *, wrt: Names = None, initial_state: Any = None) -> Any:
+    def vjp(
+        self,
+        values: Any,
+        cotangent: Any,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+    ) -> Any:
         """The gradient of Re Σ conj(cotangent)·output. In a tuple of cotangents, None stands for zero."""
         names = self._names(wrt)
-        arguments = self._arguments(values, initial_state, names)
-        _, gradient = self._engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        _, gradient = engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
         return _in_form_of(values, gradient)
 
     def linearize(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, seed: Any = None
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        seed: Any = None,
     ) -> tuple[Any, Callable[[Any], Any]]:
         """The result, and a function from a cotangent to what `vjp` gives, without running forward again."""
         if not any(result.exact for result in self._engine.results):
             self._require_exact("linearize", self._engine.results)
         names = self._names(wrt)
-        arguments = self._arguments(values, initial_state, names)
-        rows, pull = self._engine.linearize(arguments, names, self._random(seed))
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        rows, pull = engine.linearize(arguments, names, self._random(seed))
 
         def pullback(cotangent: Any) -> Any:
             return _in_form_of(values, pull(self._cotangents("pullback", cotangent, arguments)))
 
         return self._results(rows, arguments), pullback
 
-    def jacobian(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Any:
+    def jacobian(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+    ) -> Any:
         """Derivatives with the output's shape and then the parameter's; a batch gives one for each row."""
         from qcompile.derivatives import jacobian
 
@@ -143,25 +189,32 @@ class Program:
             raise InvalidValueError(
                 "jacobian: a complex output has none by the complex initial state; use vjp"
             )
-        arguments = self._arguments(values, initial_state, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
         return self._jacobians(
-            values, arguments, names, lambda number, row: jacobian(self._engine, number, row, names)
+            engine, values, arguments, names, lambda number, row: jacobian(engine, number, row, names)
         )
 
     def parameter_shift(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, seed: Any = None
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        seed: Any = None,
     ) -> Any:
         """A scalar's gradient or an array's Jacobian from forward runs alone, also for expval with shots."""
         from qcompile.derivatives import shifted_jacobian
 
-        engine, names, random = self._engine, self._names(wrt, initial_state=False), self._random(seed)
+        names, random = self._names(wrt, initial_state=False), self._random(seed)
         self._require_exact(
-            "parameter_shift", [result for result in engine.results if isinstance(result, Samples)]
+            "parameter_shift", [result for result in self._engine.results if isinstance(result, Samples)]
         )
-        arguments = self._arguments(values, initial_state)
+        engine, arguments = self._prepare(values, initial_state, initial_density)
         shared = [name for name in names if name not in arguments.batched]
         is_scalar = not (self._is_tuple or engine.results[0].shape)
         return self._jacobians(
+            engine,
             values,
             arguments,
             names,
@@ -175,18 +228,22 @@ class Program:
 
         wanted = self._names(wrt, initial_state=False)
         names = [name for name in self._signature.shapes if name in wanted]
-        arguments = self._arguments(values, initial_state)
+        self._require_pure("metric_tensor")
+        _, arguments = self._prepare(values, initial_state)
         size = sum(int(np.prod(self._signature.shapes[name])) for name in names)
-        rows = [metric_tensor(self._engine, arguments.row(row), names) for row in range(arguments.rows)]
+        with _naming_rows(self._engine, arguments):
+            rows = [metric_tensor(self._engine, arguments.row(row), names) for row in range(arguments.rows)]
         return np.reshape(rows, (arguments.rows, size, size)) if arguments.batched else rows[0]
 
     def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
         """The fidelities between the circuit's states at two batches of values; by default, within one."""
         from qcompile.derivatives import kernel_matrix
 
-        left = self._arguments(a, initial_state)
-        right = None if b is None else self._arguments(b, initial_state)
-        matrix = kernel_matrix(self._engine, left, right)
+        self._require_pure("kernel_matrix")
+        _, left = self._prepare(a, initial_state)
+        right = None if b is None else self._prepare(b, initial_state)[1]
+        with _naming_rows(self._engine, left, right):
+            matrix = kernel_matrix(self._engine, left, right)
         return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
 
     def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
@@ -206,7 +263,7 @@ class Program:
         """Figures for what was last run or shown, forward or gradient; at first, for a forward call."""
         from qcompile.inspection import stats
 
-        return stats(self._engine, self._gates, self._lowering_seconds)
+        return stats(self._engine, self._source.gates, self._source.seconds)
 
     def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
         if wrt is None:
@@ -215,16 +272,29 @@ class Program:
         self._signature.check_names("wrt", names, INITIAL_STATE if initial_state else None)
         return list(dict.fromkeys(names))
 
-    def _arguments(self, values: Any, initial_state: Any, names: Sequence[str] = ()) -> Arguments:
-        if initial_state is None:
-            if INITIAL_STATE in names:
-                raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
-            return self._signature.arguments(values, None)
-        engine = self._engine
-        start = unit_vectors(
-            INITIAL_STATE, initial_state, engine.amplitudes, engine.options.dtype, batch=True
-        )
-        return self._signature.arguments(values, start)
+    def _prepare(
+        self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
+    ) -> tuple[Engine, Arguments]:
+        engine, start = self._engine, None
+        if initial_state is not None:
+            if initial_density is not None:
+                raise InvalidValueError("give initial_state or initial_density, not both")
+            start = unit_vectors(
+                INITIAL_STATE, initial_state, engine.amplitudes, engine.options.dtype, batch=True
+            )
+        elif INITIAL_STATE in names:
+            raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
+        elif initial_density is not None:
+            engine = engine.on_densities()
+            start = density_matrices(initial_density, engine.amplitudes, engine.options.dtype)
+        arguments = self._signature.arguments(values, start)
+        if self._source.strengths:
+            self._source.strengths.run(arguments)
+        return engine, arguments
+
+    def _require_pure(self, user: str) -> None:
+        if cause := self._source.mixed_by:
+            raise InvalidValueError(f"{user}: it compares pure states, and with {cause} the state is mixed")
 
     def _random(self, seed: Any) -> Random:
         try:
@@ -263,7 +333,7 @@ class Program:
         checked = []
         for result, given in zip(results, cotangent if self._is_tuple else [cotangent], strict=True):
             if given is None and self._is_tuple:
-                checked.append(np.zeros((1, *result.shape) if result.exact else 1))
+                checked.append(result.zero_cotangent())
                 continue
             self._require_exact(user, [result])
             array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
@@ -277,6 +347,7 @@ class Program:
 
     def _jacobians(
         self,
+        engine: Engine,
         values: Any,
         arguments: Arguments,
         names: Sequence[str],
@@ -286,7 +357,8 @@ class Program:
         """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
         jacobians = []
         for number, result in enumerate(self._engine.results):
-            rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
+            with _naming_rows(engine, arguments):
+                rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
             named = {}
             for name in names:
                 shape = result.shape + arguments.arrays[name].shape[name in arguments.batched :]
@@ -296,6 +368,21 @@ class Program:
                 )
             jacobians.append(_in_form_of(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
+
+
+@contextmanager
+def _naming_rows(engine: Engine, *batches: Arguments | None) -> Iterator[None]:
+    """For work done in batches of its own, whose row numbers would mean nothing to the caller.
+
+    If it fails, a plain run of the caller's rows gets the chance to report the fault.
+    """
+    try:
+        yield
+    except InvalidValueError:
+        for arguments in filter(None, batches):
+            with suppress(MemoryLimitError):
+                engine.raw(arguments, np.random.default_rng(0))
+        raise
 
 
 def _in_form_of(values: Any, gradient: dict[str, Array]) -> Any:

@@ -1,4 +1,4 @@
-"""The steps and parameters of a circuit under construction, and the `with` blocks that open loops in it."""
+"""The steps, parameters and bits of a circuit under construction, and the `with` blocks that open in it."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from qcompile import origins
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.gates import Instruction
 from qcompile.ir.expression import Expression, counter
+from qcompile.ir.operations import Controls
 from qcompile.origins import Origin
-from qcompile.steps import Repetition, Step, instructions
+from qcompile.steps import Repetition, Step, instructions, mapped
 from qcompile.symbolic import Symbolic, lift, row_of
-from qcompile.validation import check_integer, show
+from qcompile.validation import check_integer, check_sequence, show
 
 MAX_DEPTH = 16
 MAX_ITERATIONS = 10**12
@@ -23,14 +24,37 @@ MAX_ITERATIONS = 10**12
 Rows = TypeVar("Rows")
 
 
-class _OpenLoop(NamedTuple):
-    """A loop whose body is being recorded, with how much the recording held before it."""
+class Bit:
+    """The outcome of a measurement. Pass it to `Circuit.when`, or to an output's `bits`."""
 
-    times: int
-    origin: Origin
+    __slots__ = ("_levels", "_number", "_wire")
+
+    def __init__(self, number: int, wire: int, levels: int) -> None:
+        self._number, self._wire, self._levels = number, wire, levels
+
+    def __bool__(self) -> NoReturn:
+        raise InvalidTypeError(
+            f"{self!r} has no value while the circuit is built; branch on it by `with circuit.when(bit, "
+            "value):`, or read it with qx.samples or qx.counts"
+        )
+
+    def __repr__(self) -> str:
+        return f"<bit {self._number} from wire {self._wire}>"
+
+
+class _Mark(NamedTuple):
+    """How much a recording held when a block opened."""
+
     steps: int
     size: int
     parameters: int
+    bits: int
+
+
+class _OpenLoop(NamedTuple):
+    times: int
+    origin: Origin
+    mark: _Mark
 
 
 class Recording:
@@ -40,6 +64,9 @@ class Recording:
         """The body of an open loop lies at the end, and is folded into one step when the loop closes."""
         self.size = 0
         """The instructions, counting every iteration."""
+        self.bits: list[Bit] = []
+        self.conditions: list[Controls] = []
+        """That of each open `when` block, joined with those around it."""
         self.open: list[_OpenLoop] = []
         self.unentered: tuple[str, Origin] | None = None
         self._iterations = 1
@@ -49,12 +76,15 @@ class Recording:
         self.check_complete(user)
         result = Recording()
         result.parameters, result.steps, result.size = self.parameters.copy(), self.steps.copy(), self.size
+        result.bits = self.bits.copy()
         return result
 
     def add(self, instruction: Instruction) -> None:
         if self.unentered:
             self.check_entered(instruction.name)
-        self.steps.append(instruction)
+        self.steps.append(
+            instruction._replace(condition=self.conditions[-1]) if self.conditions else instruction
+        )
         self.size += self._iterations
 
     def extend(self, user: str, steps: Sequence[Step]) -> None:
@@ -62,11 +92,32 @@ class Recording:
         nests = Counter(counts for _, counts in instructions(steps))
         for counts in nests:
             self.check_nesting(user, counts)
+        if self.conditions:
+            outer = self.conditions[-1]
+            steps = mapped(steps, lambda each: [each._replace(condition=outer + each.condition)])
         self.steps += steps
         self.size += self._iterations * sum(size * math.prod(counts) for counts, size in nests.items())
 
+    def new_bit(self, wire: int, levels: int) -> Bit:
+        self.bits.append(Bit(len(self.bits), wire, levels))
+        return self.bits[-1]
+
+    def number_of(self, user: str, bit: Bit) -> int:
+        if bit._number >= len(self.bits) or self.bits[bit._number] is not bit:
+            raise InvalidValueError(f"{user}: {bit!r} was measured in another circuit")
+        return bit._number
+
+    def mark(self) -> _Mark:
+        return _Mark(len(self.steps), self.size, len(self.parameters), len(self.bits))
+
+    def forget_since(self, mark: _Mark) -> None:
+        del self.steps[mark.steps :], self.bits[mark.bits :]
+        self.size, self.unentered = mark.size, None
+        while len(self.parameters) > mark.parameters:
+            self.parameters.popitem()
+
     def open_loop(self, count: int, origin: Origin) -> Expression:
-        self.open.append(_OpenLoop(count, origin, len(self.steps), self.size, len(self.parameters)))
+        self.open.append(_OpenLoop(count, origin, self.mark()))
         self._iterations *= count
         self._valid.add(origin)
         return counter(len(self.open) - 1)
@@ -74,14 +125,12 @@ class Recording:
     def close_loop(self, depth: int, *, keep: bool) -> None:
         """End the loop at a depth. Unless it is kept, all that was recorded since it opened is forgotten."""
         loop = self.open[depth]
-        body = tuple(self.steps[loop.steps :])
-        del self.open[depth:], self.steps[loop.steps :]
+        body = tuple(self.steps[loop.mark.steps :])
+        del self.open[depth:], self.steps[loop.mark.steps :]
         self._iterations = math.prod(outer.times for outer in self.open)
         self._valid = {outer.origin for outer in self.open}
         if not keep:
-            self.size, self.unentered = loop.size, None
-            while len(self.parameters) > loop.parameters:
-                self.parameters.popitem()
+            self.forget_since(loop.mark)
         elif body and loop.times:
             self.steps.append(Repetition(loop.times, body))
 
@@ -105,16 +154,18 @@ class Recording:
         """Report a loop that was made and not entered. It is then forgotten, so the circuit stays usable."""
         if self.unentered:
             (name, _), self.unentered = self.unentered, None
+            noun, effect = ("block", "guards") if name == "when" else ("loop", "repeats")
             raise InvalidValueError(
-                f"{user}: the loop from circuit.{name}(...) was never entered, so it repeats nothing; "
+                f"{user}: the {noun} from circuit.{name}(...) was never entered, so it {effect} nothing; "
                 f"write `with circuit.{name}(...):` and indent its gates"
             )
 
     def check_complete(self, user: str) -> None:
         self.check_entered(user)
-        if self.open:
+        if self.open or self.conditions:
+            noun = "loop" if self.open else "condition"
             raise InvalidValueError(
-                f"{user}: the circuit has a loop that is still open; do this after its `with` block ends"
+                f"{user}: the circuit has a {noun} that is still open; do this after its `with` block ends"
             )
 
 
@@ -181,6 +232,51 @@ class LoopBlock(Generic[Rows]):
         raise InvalidTypeError(
             f"{self._name}: this loop does not work with `for`; write `with circuit.{self._name}(...)`"
         )
+
+
+class ConditionBlock:
+    """What `Circuit.when` returns. Enter it with `with`."""
+
+    def __init__(self, recording: Recording, bits: object, values: object) -> None:
+        recording.check_entered("when")
+        if isinstance(bits, list | tuple):
+            listed, wanted = list(bits), check_sequence("when", "with a list of bits, the value", values)
+        else:
+            listed, wanted = [bits], [values]
+        if len(listed) != len(wanted):
+            raise InvalidValueError(
+                f"when: there are {len(listed)} bits and {len(wanted)} values; give one for each"
+            )
+        self._recording, self._marks = recording, list[_Mark]()
+        self._pairs = [self._check(bit, value) for bit, value in zip(listed, wanted, strict=True)]
+        recording.unentered = self._token = "when", origins.loop()
+
+    def _check(self, bit: object, value: object) -> tuple[Bit, int]:
+        if not isinstance(bit, Bit):
+            raise InvalidTypeError(f"when: expected a bit from circuit.measure, got {show(bit)}")
+        self._recording.number_of("when", bit)
+        level = int(value) if isinstance(value, bool) else check_integer("when", "a value", value)
+        if not 0 <= level < bit._levels:
+            raise InvalidValueError(f"when: {bit!r} has the values 0 to {bit._levels - 1}, got {show(level)}")
+        return bit, level
+
+    def __enter__(self) -> None:
+        recording = self._recording
+        if recording.unentered == self._token:
+            recording.unentered = None
+        recording.check_entered("when")
+        condition = dict(recording.conditions[-1] if recording.conditions else ())
+        for bit, level in self._pairs:
+            if (other := condition.setdefault(recording.number_of("when", bit), level)) != level:
+                raise InvalidValueError(f"when: {bit!r} cannot be both {other} and {level}")
+        recording.conditions.append(tuple(sorted(condition.items())))
+        self._marks.append(recording.mark())
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        self._recording.conditions.pop()
+        mark = self._marks.pop()
+        if error is not None:
+            self._recording.forget_since(mark)
 
 
 def check_count(user: str, role: str, value: object, least: int) -> int:

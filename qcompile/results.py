@@ -1,4 +1,4 @@
-"""Outputs, lowered to readouts. Each turns its readouts' raw rows into results, and cotangents into seeds."""
+"""What each output makes of its readouts: results from their raw rows, and seeds from cotangents."""
 
 import math
 from collections.abc import Sequence
@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.circuit import Circuit
-from qcompile.errors import InvalidTypeError
-from qcompile.ir.geometry import Geometry
+from qcompile.errors import InvalidValueError
 from qcompile.ir.module import Readout
-from qcompile.ir.operations import Observe, Term
-from qcompile.lowering import bit_wires, lower_observables, measured_wires
-from qcompile.outputs import Output
-from qcompile.validation import check_wires, show
-from qcompile.values import unit_vectors
+from qcompile.observables import PauliSum
+from qcompile.observations import lower_observables
+from qcompile.runtime.memory import require
 
 Array = NDArray[Any]
 Random = np.random.Generator | None
+Raws = Sequence[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,180 +28,250 @@ class Result:
     shape: tuple[int, ...]
     dtype: Any = np.float64
     target: Array | None = None
+    with_error: bool = False
+    """Whether a result is a pair: the values, and their standard errors."""
 
     exact = True
+    is_linear = True
+    """Whether the seeds can be had without the raw rows."""
 
     @property
     def is_complex(self) -> bool:
         return np.issubdtype(self.dtype, np.complexfloating)
 
-    def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> Any:
-        raw = raws[0]
-        return raw.reshape((len(raw), *self.shape)).astype(self.dtype, copy=False)
+    def exact_values(self, raws: Raws) -> Array:
+        raw: Array = raws[0]
+        if not self.shape:
+            return raw.ravel()
+        return raw.reshape(len(raw), *self.shape).astype(self.dtype, copy=False)
 
-    def seeds(self, cotangent: Array) -> list[Array | None]:
-        return [np.ascontiguousarray(cotangent.reshape(len(cotangent), math.prod(self.shape)), self.dtype)]
+    def finish(self, raws: Raws, random: Random) -> Any:
+        values = self.exact_values(raws)
+        return (values, np.zeros_like(values)) if self.with_error else values
+
+    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+        """A function that is linear in the density matrix, and has the result's slope at `centres`."""
+        return self.finish(raws, random)
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [_flat(cotangent, self.dtype)]
+
+    def zero_cotangent(self) -> Array:
+        shape = self.shape if self.exact else ()
+        require(
+            8 * math.prod(shape),
+            f"the cotangent of {self.name}",
+            "compile that output in a program of its own",
+        )
+        return np.zeros((1, *shape))
 
     def row(self, rows: Any, number: int) -> Any:
         """One row of what `finish` returned."""
+        if self.with_error:
+            return tuple(part[number] if self.shape else part.item(number) for part in rows)
         return rows[number] if self.shape else rows.item(number)
+
+    def of_mixture(self, dims: tuple[int, ...], cause: str) -> "Result":
+        """The same result, from readouts that a mixed state has."""
+        if self.name == "state":
+            raise InvalidValueError(
+                f"state: with {cause} the state is mixed, and has no amplitudes; ask for density_matrix, "
+                "probabilities or expval instead"
+            )
+        return self
+
+
+def _flat(rows: Array, dtype: Any) -> Array:
+    return np.ascontiguousarray(rows.reshape(len(rows), math.prod(rows.shape[1:])), dtype)
+
+
+def state_result(amplitudes: int, dtype: Any) -> Result:
+    return Result("state", (Readout("state"),), (amplitudes,), dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class _Measured(Result):
+    levels: tuple[int, ...] = ()
+    confusions: tuple[tuple[int, Array], ...] = ()
+    """The columns with a readout error, each with the chance of reading level j as k at [j, k]."""
+
+
+class Probabilities(_Measured):
+    def _confused(self, rows: Array, *, transposed: bool) -> Array:
+        for column, matrix in self.confusions:
+            tensor = rows.reshape(
+                len(rows), math.prod(self.levels[:column]), len(matrix), math.prod(self.levels[column + 1 :])
+            )
+            rows = np.einsum("rajb,jk->rakb", tensor, matrix.T if transposed else matrix)
+        return _flat(rows, np.float64)
+
+    def exact_values(self, raws: Raws) -> Array:
+        return self._confused(raws[0], transposed=False)
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [self._confused(cotangent, transposed=True)]
 
 
 class DensityMatrix(Result):
-    def seeds(self, cotangent: Array) -> list[Array | None]:
-        both = cotangent + cotangent.conj().swapaxes(1, 2)
-        return [np.ascontiguousarray(both.reshape(len(both), math.prod(self.shape)), np.complex128)]
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [_flat(cotangent + cotangent.conj().swapaxes(1, 2), np.complex128)]
 
 
+@dataclass(frozen=True, eq=False)
+class Purity(Result):
+    """From a reduced state: that of `wires` or, for a pure state, that of the rest if it is smaller."""
+
+    wires: tuple[int, ...] = ()
+
+    is_linear = False
+
+    def exact_values(self, raws: Raws) -> Array:
+        parts = raws[0].view(np.float64)
+        squares: Array = np.einsum("ri,ri->r", parts, parts)
+        return squares
+
+    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+        return 2 * np.einsum("ri,i->r", raws[0].view(np.float64), centres[0][0].view(np.float64))
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [4 * cotangent[:, None] * raws[0]]
+
+    def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
+        return replace(self, readouts=(Readout("density", self.wires),))
+
+
+@dataclass(frozen=True, eq=False)
 class Variances(Result):
     """One readout for each observable, whose raw row is the mean and the variance."""
 
-    def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> Array:
+    observables: tuple[PauliSum, ...] = ()
+
+    def exact_values(self, raws: Raws) -> Array:
         return np.stack([raw[:, 1] for raw in raws], axis=1).reshape(len(raws[0]), *self.shape)
 
-    def seeds(self, cotangent: Array) -> list[Array | None]:
+    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+        """The expectation value of (H - mean)², with the mean held fixed."""
+        shifts = np.stack(
+            [raw[:, 0] - centre[0, 0] for raw, centre in zip(raws, centres, strict=True)], axis=1
+        )
+        return self.exact_values(raws) + shifts.reshape(len(shifts), *self.shape) ** 2
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
         columns = cotangent.reshape(len(cotangent), len(self.readouts)).T
         return [np.ascontiguousarray(column[:, None], np.float64) for column in columns]
 
+    def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
+        both = [*self.observables, *(observable @ observable for observable in self.observables)]
+        return Moments(
+            self.name, (Readout("expval", size=len(both), body=lower_observables(both, dims)),), self.shape
+        )
 
-class _Drawn(Result):
+
+class Moments(Result):
+    """Variances, from a readout of each observable and then of each one's square."""
+
+    is_linear = False
+
+    def exact_values(self, raws: Raws) -> Array:
+        means, squares = np.split(raws[0], 2, axis=1)
+        variances: Array = np.maximum(squares - means**2, 0).reshape(len(means), *self.shape)
+        return variances
+
+    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+        means, squares = np.split(raws[0], 2, axis=1)
+        return (squares - 2 * centres[0][:, : means.shape[1]] * means).reshape(len(means), *self.shape)
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        means, _ = np.split(raws[0], 2, axis=1)
+        factors = np.broadcast_to(_flat(cotangent, np.float64), means.shape)
+        return [np.hstack([-2 * means * factors, factors])]
+
+
+class Samples(_Measured):
     exact = False
 
-    def seeds(self, cotangent: Array) -> list[Array | None]:
-        size = 0 if self.readouts[0].kind == "samples" else self.readouts[0].size
-        return [np.zeros((1, size))]
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [None]
 
-
-class Samples(_Drawn):
-    def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> Any:
+    def finish(self, raws: Raws, random: Random) -> Any:
         assert random is not None
-        return self._digits(random.permuted(raws[0], axis=1, out=raws[0]), geometry)
+        keys, digits = raws[0]
+        return self._misread(digits(random.permuted(keys, axis=1, out=keys)), random)
 
-    def _digits(self, positions: Array, geometry: Geometry) -> Array:
-        wires = self.readouts[0].wires
-        digits = np.empty((*positions.shape, len(wires)), np.int64)
-        for column, wire in enumerate(wires):
-            digits[..., column] = positions // geometry.strides[wire] % geometry.dims[wire]
+    def _misread(self, digits: Array, random: np.random.Generator) -> Array:
+        for column, matrix in self.confusions:
+            thresholds = np.cumsum(matrix, axis=1)[digits[..., column], :-1]
+            digits[..., column] = (random.random(digits.shape[:-1])[..., None] >= thresholds).sum(axis=-1)
         return digits
 
 
 class Counts(Samples):
-    def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> list[dict[str, int]]:
-        return [self._count(positions, geometry) for positions in raws[0]]
+    def finish(self, raws: Raws, random: Random) -> list[dict[str, int]]:
+        assert random is not None
+        keys, digits = raws[0]
+        distinct = (np.unique(row, return_counts=True) for row in keys)
+        return [self._count(digits(row), numbers, random) for row, numbers in distinct]
 
-    def _count(self, positions: Array, geometry: Geometry) -> dict[str, int]:
-        separator = "," if max(geometry.dims[wire] for wire in self.readouts[0].wires) > 10 else ""
-        distinct, numbers = np.unique(positions, return_counts=True)
+    def _count(self, digits: Array, numbers: Array, random: np.random.Generator) -> dict[str, int]:
+        for column, matrix in self.confusions:
+            split = random.multinomial(numbers, matrix[digits[:, column]])
+            rows, levels = np.nonzero(split)
+            digits, numbers = digits[rows], split[rows, levels]
+            digits[:, column] = levels
         totals: dict[tuple[int, ...], int] = {}
-        for digits, number in zip(
-            map(tuple, self._digits(distinct, geometry).tolist()), numbers.tolist(), strict=True
-        ):
-            totals[digits] = totals.get(digits, 0) + number
-        return {separator.join(map(str, digits)): totals[digits] for digits in sorted(totals)}
+        for outcome, number in zip(map(tuple, digits.tolist()), numbers.tolist(), strict=True):
+            totals[outcome] = totals.get(outcome, 0) + number
+        separator = "," if max(self.levels) > 10 else ""
+        return {separator.join(map(str, outcome)): totals[outcome] for outcome in sorted(totals)}
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates(_Drawn):
-    """Expectation values from shots. The readout gives each term's exact mean, and then each one's weight.
+class Estimates(Result):
+    """Expectation values from shots, with each term measured on its own.
 
-    A term's count of +1 outcomes is binomial, so drawing that count is the same as measuring it shot by shot.
+    The readout gives each Pauli word's exact mean, then the chance of each eigenvalue of each matrix, and
+    then each term's weight. Drawing the outcomes' counts from those is the same as measuring shot by shot.
     """
 
     shots: int = 0
-    with_error: bool = False
     owners: tuple[int, ...] = ()
-    """For each term, its observable."""
+    """For each term, words first, its observable."""
     constant: tuple[bool, ...] = ()
+    """For each word, whether it is the identity."""
+    eigenvalues: tuple[Array, ...] = ()
 
-    def finish(self, raws: Sequence[Array], geometry: Geometry, random: Random) -> Any:
+    exact = False
+
+    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        return [np.zeros((1, self.readouts[0].size))]
+
+    def _parts(self, raws: Raws) -> list[Array]:
+        return np.split(raws[0], np.cumsum([len(self.constant), *map(len, self.eigenvalues)]), axis=1)
+
+    def _by_observable(self, terms: Array) -> Array:
+        sums = np.zeros((len(terms), math.prod(self.shape)))
+        np.add.at(sums.T, np.array(self.owners, np.int64), terms.T)
+        return sums.reshape(len(terms), *self.shape)
+
+    def exact_values(self, raws: Raws) -> Array:
+        words, *spectra, weights = self._parts(raws)
+        means = [chances @ values for chances, values in zip(spectra, self.eigenvalues, strict=True)]
+        return self._by_observable(weights * np.column_stack([words, *means]))
+
+    def finish(self, raws: Raws, random: Random) -> Any:
         assert random is not None
-        exact, weights = np.split(raws[0], 2, axis=1)
-        chances = np.where(self.constant, 1, np.clip((1 + exact) / 2, 0, 1))
-        means = 2 * random.binomial(self.shots, chances) / self.shots - 1
-
-        def by_observable(terms: Array) -> Array:
-            sums = np.zeros((len(terms), math.prod(self.shape)))
-            np.add.at(sums.T, np.array(self.owners, np.int64), terms.T)
-            return sums.reshape(len(terms), *self.shape)
-
-        estimates = by_observable(weights * means)
+        words, *spectra, weights = self._parts(raws)
+        chances = np.where(self.constant, 1, np.clip((1 + words) / 2, 0, 1))
+        means = [2 * random.binomial(self.shots, chances) / self.shots - 1]
+        variances = [1 - means[0] ** 2]
+        for spectrum, values in zip(spectra, self.eigenvalues, strict=True):
+            chances = np.maximum(spectrum, 0)
+            shares = random.multinomial(self.shots, chances / chances.sum(axis=1, keepdims=True)) / self.shots
+            means.append(shares @ values)
+            variances.append((shares * (values - means[-1][:, None]) ** 2).sum(axis=1))
+        estimates = self._by_observable(weights * np.column_stack(means))
         if not self.with_error:
             return estimates
-        return estimates, np.sqrt(by_observable(weights**2 * (1 - means**2)) / (self.shots - 1))
-
-    def row(self, rows: Any, number: int) -> Any:
-        return (
-            tuple(Result.row(self, part, number) for part in rows)
-            if self.with_error
-            else super().row(rows, number)
+        return estimates, np.sqrt(
+            self._by_observable(weights**2 * np.column_stack(variances)) / (self.shots - 1)
         )
-
-
-def state_result(dims: tuple[int, ...], dtype: Any) -> Result:
-    return Result("state", (Readout("state"),), (math.prod(dims),), dtype)
-
-
-def lower_output(output: object, circuit: Circuit, dtype: Any) -> Result:
-    if not isinstance(output, Output):
-        raise InvalidTypeError(
-            "compile: the output must be made by a call such as qx.state() or qx.expval(observable), "
-            f"or be a tuple of those; got {show(output)}"
-        )
-    name = output._name
-    if name == "state":
-        return state_result(circuit.dims, dtype)
-    if output._observables:
-        return _lower_observed(output, circuit)
-    if output._bits is not None:
-        wires = bit_wires(circuit, output._bits)
-    elif output._wires is not None:
-        wires = check_wires(name, output._wires, circuit.num_wires)
-    else:
-        measured = () if name in ("density_matrix", "fidelity") else measured_wires(circuit)
-        wires = measured or tuple(range(circuit.num_wires))
-    levels = math.prod(circuit.dims[wire] for wire in wires)
-    if name == "probabilities":
-        return Result(name, (Readout("probabilities", wires),), (levels,))
-    if name == "density_matrix":
-        return DensityMatrix(name, (Readout("density", wires),), (levels, levels), dtype)
-    if name == "fidelity":
-        target = unit_vectors("fidelity: the target", output._target, levels, np.complex128, batch=False)
-        return Result(name, (Readout("fidelity", wires),), (), target=target)
-    kind = Counts if name == "counts" else Samples
-    return kind(name, (Readout("samples", wires, output._shots),), (output._shots, len(wires)), np.int64)
-
-
-def _lower_observed(output: Output, circuit: Circuit) -> Result:
-    observables = output._observables
-    shape = (len(observables),) if output._listed else ()
-    if output._name == "variance":
-        bodies = (_without_constant(lower_observables([observable], circuit)) for observable in observables)
-        return Variances("variance", tuple(Readout("variance", size=1, body=body) for body in bodies), shape)
-    parts = lower_observables(observables, circuit)
-    if not output._shots:
-        return Result("expval", (Readout("expval", size=len(observables), body=parts),), shape)
-    terms = [term for part in parts for term in part.terms]
-    numbers = iter(range(len(terms)))
-    body = [
-        replace(part, terms=tuple(Term(1.0, term.signs, next(numbers)) for term in part.terms))
-        for part in parts
-    ]
-    if terms:
-        body.append(
-            Observe(0, tuple(Term(term.weight, 0, number) for number, term in enumerate(terms, len(terms))))
-        )
-    return Estimates(
-        "expval with shots",
-        (Readout("expval", size=2 * len(terms), body=tuple(body)),),
-        shape,
-        shots=output._shots,
-        with_error=output._error,
-        owners=tuple(term.output for term in terms),
-        constant=tuple(not part.flips | term.signs for part in parts for term in part.terms),
-    )
-
-
-def _without_constant(parts: tuple[Observe, ...]) -> tuple[Observe, ...]:
-    """A constant does not change a variance, and a large one would only cost it digits."""
-    kept = ((part.flips, tuple(term for term in part.terms if part.flips | term.signs)) for part in parts)
-    return tuple(Observe(flips, terms) for flips, terms in kept if terms)

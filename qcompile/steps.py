@@ -31,8 +31,21 @@ def instructions(
             yield step, counts
 
 
-def moved(steps: Iterable[Step], places: Sequence[int], names: dict[str, str], depth: int) -> list[Step]:
-    """Steps with wire k on `places[k]` and their parameters renamed, for use inside `depth` loops."""
+def mapped(steps: Iterable[Step], rewrite: Callable[[Instruction], Iterable[Instruction]]) -> list[Step]:
+    result: list[Step] = []
+    for step in steps:
+        result += (
+            [step._replace(body=tuple(mapped(step.body, rewrite)))]
+            if isinstance(step, Repetition)
+            else rewrite(step)
+        )
+    return result
+
+
+def moved(
+    steps: Iterable[Step], places: Sequence[int], names: dict[str, str], depth: int, first_bit: int
+) -> list[Step]:
+    """Steps with wire k on `places[k]` and with parameters and bits renamed, to go in `depth` loops."""
 
     def deepened(node: Expression) -> Scalar:
         return counter(node.payload + depth) if node.operator == "counter" else node
@@ -46,16 +59,17 @@ def moved(steps: Iterable[Step], places: Sequence[int], names: dict[str, str], d
     # Two rewriters, because a renamed entry is final, and its shift holds counters.
     rewrites = [rewriter(replace) for replace, needed in ((deepened, depth), (renamed, names)) if needed]
 
-    def move(step: Step) -> Step:
-        if isinstance(step, Repetition):
-            return Repetition(step.times, tuple(map(move, step.body)))
-        name, angles, wires, controls, data = step
+    def move(instruction: Instruction) -> list[Instruction]:
+        name, angles, wires, controls, data, condition = instruction
         for rewrite in rewrites:
             angles = tuple(map(rewrite, angles))
         controls = tuple(sorted([(places[wire], level) for wire, level in controls]))
-        return Instruction(name, angles, tuple([places[wire] for wire in wires]), controls, data)
+        if name == "measure" and isinstance(data, int):
+            data += first_bit
+        condition = tuple([(first_bit + bit, value) for bit, value in condition])
+        return [Instruction(name, angles, tuple([places[wire] for wire in wires]), controls, data, condition)]
 
-    return list(map(move, steps))
+    return mapped(steps, move)
 
 
 def inverted(steps: Sequence[Step]) -> list[Step]:

@@ -1,5 +1,6 @@
 """Check the arguments of a call against a program's parameters, and find its batch axis."""
 
+import cmath
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -16,9 +17,13 @@ Shape = tuple[int, ...]
 
 INITIAL_STATE = "initial_state"
 _DOUBLE = np.dtype(np.float64)
+_FEW_ENTRIES = 32
+"""Python checks so many in less time than NumPy takes to start, which shows in a call on two qubits."""
 _NO_NAMES: frozenset[str] = frozenset()
 _NORM_TOLERANCE = 1e-5
 """It admits a state that was normalised in single precision."""
+_LARGEST_DIAGONALIZED = 256
+"""Beyond this, eigenvalues would take longer than the circuit, and only the diagonal is checked."""
 
 
 def _numbers(role: str, value: Any, kinds: str) -> Array:
@@ -29,10 +34,18 @@ def _numbers(role: str, value: Any, kinds: str) -> Array:
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InvalidTypeError(f"{role} must be an array of {wanted}, got {show(value)} ({error})") from None
-    if array.dtype.kind not in kinds or (array is not value and np.ma.is_masked(value)):
+    if array.dtype.kind not in kinds or (
+        isinstance(value, np.ndarray) and array is not value and np.ma.is_masked(value)
+    ):
         found = "complex numbers" if array.dtype.kind == "c" else show(value)
         raise InvalidTypeError(f"{role} must be an array of {wanted}, got {found}")
     return array
+
+
+def all_finite(array: Array) -> bool:
+    if array.size <= _FEW_ENTRIES:
+        return all(map(cmath.isfinite, array.ravel().tolist()))
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
 def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
@@ -42,9 +55,8 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
         array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
         if array.dtype.kind != "c":
             array = array.astype(np.float64, copy=False)
-    finite = np.isfinite(array)
-    if np.count_nonzero(finite) < array.size:
-        index = np.argwhere(~finite)[0].tolist()
+    if not all_finite(array):
+        index = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InvalidValueError(
             f"{role} must be finite, got {array[tuple(index)]}" + f" at {index}" * bool(index)
         )
@@ -71,6 +83,34 @@ def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -
             f"{role} must have norm 1, got {norms[row]:.8g}{f' in row {row}' * (array.ndim > 1)}; {advice}"
         )
     return array
+
+
+def density_matrices(value: Any, size: int, dtype: Any) -> Array:
+    """A density matrix of the given size, or a batch of them, each flattened."""
+    role = "initial_density"
+    array = finite_array(role, value, allow_complex=True)
+    if array.shape[-2:] != (size, size) or array.ndim > 3:
+        shape = f"{show(size)}, {show(size)}"
+        raise InvalidValueError(
+            f"{role} must have shape ({shape}), or (rows, {shape}) for a batch, got {array.shape}"
+        )
+    for row, matrix in enumerate(array.reshape(-1, size, size)):
+        if fault := _density_fault(matrix):
+            raise InvalidValueError(f"{role} must {fault}{f' in row {row}' * (array.ndim > 2)}")
+    return np.ascontiguousarray(array, dtype).reshape(*array.shape[:-2], size * size)
+
+
+def _density_fault(matrix: Array) -> str | None:
+    if not (error := np.abs(matrix - matrix.conj().T).max()) <= _NORM_TOLERANCE:
+        return f"be Hermitian, but it differs from its adjoint by {error:.3g}"
+    if not abs((trace := np.trace(matrix, dtype=np.complex128).real) - 1) <= _NORM_TOLERANCE:
+        return f"have trace 1, so divide it by its trace, which is {trace:.8g}"
+    values = np.linalg.eigvalsh(matrix) if len(matrix) <= _LARGEST_DIAGONALIZED else matrix.diagonal().real
+    return (
+        f"have no negative eigenvalue, but has one of {values.min():.3g} or less"
+        if values.min() < -_NORM_TOLERANCE
+        else None
+    )
 
 
 @dataclass(slots=True)

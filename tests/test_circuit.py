@@ -14,14 +14,14 @@ from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Constant, Diagonal
-from qcompile.lowering import bit_wires, gate_count, lower_circuit, measured_wires
+from qcompile.lowering import bit_numbers, gate_count, lower_circuit
 from qcompile.observables import I, X, Y, Z
 
 PAULI_X, PAULI_Y, PAULI_Z = np.eye(2)[::-1], np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
 
 
 def matrix_of(circuit, **values):
-    module = lower_circuit(circuit)
+    module = lower_circuit(circuit).module
     return np.array([interpret(module, values, column) for column in np.eye(math.prod(circuit.dims))]).T
 
 
@@ -36,7 +36,7 @@ def test_attributes():
     circuit.h(0).id(0).measure(1)
     circuit.parameters.clear()
     assert (circuit.dims, circuit.num_wires, len(circuit), gate_count(circuit)) == ((2, 3), 2, 3, 2)
-    module = lower_circuit(circuit)
+    module = lower_circuit(circuit).module
     assert module.parameters == tuple(circuit.parameters.items()) == (("z θ[0]", (2, 3)), ("a", ()))
     assert {type(x) for x in (*module.dims, *module.parameters[0][1])} == {int}
     with pytest.raises(AttributeError):
@@ -45,7 +45,7 @@ def test_attributes():
 
 def test_any_real_number_is_an_angle():
     for angle in (2, np.int8(2), np.float32(2), np.longdouble(2), np.array(2.0), Fraction(2)):
-        assert lower_circuit(Circuit(1).rx(angle, 0)) == lower_circuit(Circuit(1).rx(2.0, 0))
+        assert lower_circuit(Circuit(1).rx(angle, 0)).module == lower_circuit(Circuit(1).rx(2.0, 0)).module
 
 
 def test_matrices_on_mixed_dimensions():
@@ -66,7 +66,7 @@ def test_swap_of_qutrits_and_a_qutrit_control():
 
 
 def test_diagonal_matrix_lowers_to_a_diagonal():
-    assert lower_circuit(Circuit(1).unitary([[1, 0], [0, 1j]], 0)).body == (
+    assert lower_circuit(Circuit(1).unitary([[1, 0], [0, 1j]], 0)).module.body == (
         Diagonal((0,), Constant([1, 1j])),
     )
 
@@ -75,7 +75,7 @@ def test_matrices_are_copied_and_exact_ones_kept():
     matrix = unitary_group.rvs(4, random_state=1)
     original, circuit = matrix.copy(), Circuit(2).unitary(matrix, 0, 1)
     matrix[:] = 0
-    assert np.array_equal(lower_circuit(circuit).body[0].matrix.array, original)
+    assert np.array_equal(lower_circuit(circuit).module.body[0].matrix.array, original)
 
 
 def test_single_precision_matrices_become_the_nearest_unitary():
@@ -91,7 +91,7 @@ def test_pauli_rotation():
     t, w = circuit.parameter("t"), circuit.parameter("w")
     circuit.pauli_rotation(t, -0.5 * w * Z(3) @ X(1) @ Y(2) @ I(0), controls={0: 0})
     expected = block_diag(expm(0.25j * 0.7 * 1.3 * np.kron(PAULI_X, np.kron(PAULI_Y, PAULI_Z))), np.eye(8))
-    assert len(lower_circuit(circuit).body) == 1
+    assert len(lower_circuit(circuit).module.body) == 1
     assert_close(matrix_of(circuit, t=0.7, w=1.3), expected)
     assert_close(matrix_of(circuit.inverse(), t=0.7, w=1.3), expected.conj().T)
     assert_close(matrix_of(Circuit(1).pauli_rotation(0.6, 2 * I(0))), np.exp(-0.6j) * np.eye(2))
@@ -114,7 +114,7 @@ def test_append_places_wires_and_renames_or_shares_parameters():
     direct = Circuit(4)
     theta, phi = direct.parameter("theta", 2), direct.parameter("phi", 2)
     layer(layer(layer(direct, theta, 0, 1, 2), phi, 3, 0, 2), theta, 3, 2, 1)
-    assert lower_circuit(joined) == lower_circuit(direct)
+    assert lower_circuit(joined).module == lower_circuit(direct).module
 
 
 def test_append_exchanges_names_and_accepts_itself():
@@ -137,11 +137,15 @@ def test_copies_are_equal_and_independent(clone):
     circuit = block()
     extra = circuit.parameter("extra")
     circuit.measure(2)
-    before, other = lower_circuit(circuit), clone(circuit)
-    assert lower_circuit(other) == before
+    before, other = lower_circuit(circuit).module, clone(circuit)
+    assert lower_circuit(other).module == before
     own = other.parameter("own")
     other.rx(extra * own, 0).measure(0)
-    assert (lower_circuit(circuit), measured_wires(circuit), measured_wires(other)) == (before, (2,), (2, 0))
+    assert (lower_circuit(circuit).module, measured_wires(circuit), measured_wires(other)) == (
+        before,
+        (2,),
+        (2, 0),
+    )
     with pytest.raises(ValueError, match="another circuit"):
         circuit.rx(own, 0)
 
@@ -153,7 +157,15 @@ def test_pickle_stores_a_shared_expression_once():
         circuit.rx(angle, 0)
     data = pickle.dumps(circuit)
     assert len(data) < 300 * 200
-    assert lower_circuit(pickle.loads(data)) == lower_circuit(circuit)
+    assert lower_circuit(pickle.loads(data)).module == lower_circuit(circuit).module
+
+
+def measured_wires(circuit):
+    return lower_circuit(circuit).holders
+
+
+def bit_wires(circuit, bits):
+    return tuple(measured_wires(circuit)[number] for number in bit_numbers(circuit, bits))
 
 
 def test_bits_are_numbered_by_creation():
@@ -245,15 +257,11 @@ def rotated(name, shape):
         (lambda c, t: c.pauli_rotation(1, X(2)), ValueError, "needs qubits"),
         (lambda c, t: c.pauli_rotation(1, X(7)), ValueError, "out of range"),
         (lambda c, t: c.pauli_rotation(1e200 * t[0], 1e200 * X(0)), ValueError, "finite"),
-        (lambda c, t: c.x(3), ValueError, "x: wire 3 has been measured"),
-        (lambda c, t: c.x(0, controls=[3]), ValueError, "has been measured"),
-        (lambda c, t: c.measure(3), ValueError, "has been measured"),
         (lambda c, t: c.inverse(), ValueError, "wire 3 is measured"),
         (lambda c, t: c.append("h"), TypeError, "expected a Circuit"),
         (lambda c, t: c.append(Circuit(5)), ValueError, "has 5 wires"),
         (lambda c, t: c.append(Circuit(2), [0]), ValueError, "has 2 wires"),
         (lambda c, t: c.append(Circuit(3)), ValueError, "dimension 3"),
-        (lambda c, t: c.append(rotated("x", 1), [0, 3]), ValueError, "rx: wire 3 has been measured"),
         (lambda c, t: c.append(rotated("t", 2)), ValueError, "share=True"),
         (lambda c, t: c.append(rotated("t", 3), share=True), ValueError, r"shapes \(2,\) and \(3,\)"),
         (lambda c, t: c.append(rotated("x", 1), rename={"x": "fresh"}), ValueError, "declared twice"),
@@ -265,8 +273,8 @@ def test_refusal_is_clear_and_changes_nothing(action, kind, message):
     circuit = Circuit(dims=[2, 2, 3, 2])
     theta = circuit.parameter("t", 2)
     circuit.rx(theta[0], 0).measure(3)
-    before = lower_circuit(circuit), len(circuit), measured_wires(circuit)
+    before = lower_circuit(circuit).module, len(circuit), measured_wires(circuit)
     with pytest.raises(kind, match=message) as caught:
         action(circuit, theta)
     assert isinstance(caught.value, QCompileError)
-    assert (lower_circuit(circuit), len(circuit), measured_wires(circuit)) == before
+    assert (lower_circuit(circuit).module, len(circuit), measured_wires(circuit)) == before

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/programs.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/qudits.md", "docs/noise.md"])
 def test_the_examples_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))

@@ -14,6 +14,7 @@ from qcompile.gates import GATES
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Dense, Permutation, Rotation, Term
 from qcompile.lowering import lower_circuit
+from qcompile.symbolic import Angle
 
 WIDTH = 6
 
@@ -53,7 +54,7 @@ def applied(matrix, wires, controls, state):
 
 
 def body_of(name, *arguments, **options):
-    return lower_circuit(getattr(Circuit(WIDTH), name)(*arguments, **options)).body
+    return lower_circuit(getattr(Circuit(WIDTH), name)(*arguments, **options)).module.body
 
 
 @pytest.mark.parametrize("name", GATES)
@@ -73,17 +74,18 @@ def test_gate_and_its_inverse_match_the_reference(name):
         state = rng.normal(size=2**WIDTH) + 1j * rng.normal(size=2**WIDTH)
         matrix = reference(name, values.tolist())
         for built, expected in ((circuit, matrix), (circuit.inverse(), matrix.conj().T)):
-            result = interpret(lower_circuit(built), {"theta": values}, state)
+            result = interpret(lower_circuit(built).module, {"theta": values}, state)
             np.testing.assert_allclose(result, applied(expected, wires, controls, state), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", GATES)
 def test_method_agrees_with_its_table_entry(name):
     gate, method = GATES[name], getattr(Circuit, name)
-    *positional, controls = list(inspect.signature(method).parameters.values())[1:]
-    assert [x.annotation for x in positional] == ["Angle"] * gate.angles + ["int"] * gate.wires
+    *positional, controls = list(inspect.signature(method, eval_str=True).parameters.values())[1:]
+    annotations = [x.annotation for x in positional if x.name != "levels"]
+    assert annotations == [Angle] * gate.angles + [int] * gate.wires
     assert (controls.name, controls.kind) == ("controls", inspect.Parameter.KEYWORD_ONLY)
-    assert method.__doc__ == gate.help
+    assert method.__doc__.startswith(gate.help)
     angles, wires = (0.3, 0.5, 0.7, 0.9)[: gate.angles], (3, 0, 2, 1)[: gate.wires]
     assert gate.lower(angles, wires) == body_of(name, *angles, *wires)
 
@@ -119,7 +121,7 @@ def test_gates_lower_to_the_cheapest_operations():
 
 
 def test_equal_fixed_gates_share_their_matrix():
-    first, *others = lower_circuit(Circuit(3).h(0).h(1).ch(0, 2).inverse()).body
+    first, *others = lower_circuit(Circuit(3).h(0).h(1).ch(0, 2).inverse()).module.body
     assert len(others) == 2 and all(other.matrix is first.matrix for other in others)
 
 
@@ -127,7 +129,9 @@ def test_manual_lists_the_table():
     page = (Path(__file__).parents[1] / "docs" / "circuits.md").read_text(encoding="utf-8")
     rows = []
     for name, gate in GATES.items():
-        arguments = list(inspect.signature(getattr(Circuit, name)).parameters)[1:-1]
+        arguments = list(inspect.signature(getattr(Circuit, name)).parameters)[
+            1 : 1 + gate.angles + gate.wires
+        ]
         rows.append(f"| `{name}({', '.join(arguments)})` | {gate.help} |")
     table = re.search(r"\| Gate \| Meaning \|\n\|---\|---\|\n(.*?)\n\n", page, re.DOTALL)
     assert table[1].splitlines() == rows

@@ -37,6 +37,7 @@ from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Pe
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = (ROOT / "tests/data/ir_version_1.txt").read_text(encoding="utf-8")
+MIXED_SAMPLE = (ROOT / "tests/data/ir_version_1_mixed.txt").read_text(encoding="utf-8")
 
 A, B = entry("t", 0), entry("t", 1)
 PARAMETERS = (("t", (3,)),)
@@ -342,12 +343,6 @@ def test_loops_count_up_and_in_an_adjoint_down():
     )
 
 
-def test_sources_name_the_wire_that_each_wire_starts_as(rng):
-    parts = [random_state(rng, (2,)) for _ in range(3)]
-    actual = interpret(parse("wires 3 sources 1 2 0"), None, reduce(np.kron, parts))
-    assert_close(actual, reduce(np.kron, [parts[1], parts[2], parts[0]]))
-
-
 def test_expectations_agree_with_matrices(rng):
     state, expected, body = random_state(rng, DIMS), np.zeros(2), []
     for _ in range(4):
@@ -629,8 +624,6 @@ FLIP_0, SKIP_0 = "sweep tile [0] { rotate X0 (1) }", "sweep zero 0 { rotate Z0 (
     ("text", "reason"),
     [
         ("^dims 2 1", "dimension 1"),
-        ("wires 2 ^sources 0 0", "not a permutation"),
-        ("dims 2 3 ^sources 1 0", "its source 1 has 3"),
         ("wires 2 ^layout 0 2", "wire 2 in the layout is outside"),
         ("wires 2 ^layout 0 1 lanes 1", "wire 1 is repeated in the layout"),
         ("wires 2 ^layout 1", "wire 0 is left out"),
@@ -759,3 +752,27 @@ def test_a_fault_that_text_cannot_hold_is_quoted(node, message):
 def test_a_faulty_field_is_refused(fields, message):
     with pytest.raises(InvalidValueError, match=message):
         verify(Module((2,), **fields))
+
+
+def test_the_stored_sample_with_channels_and_qudits_reads_back():
+    assert to_text(parse(MIXED_SAMPLE)) == MIXED_SAMPLE
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("fresh 2 5", "fresh 5", "is a bit, so it must be fresh"),
+        ("doubled 3", "doubled 2", "as many of the same dimensions"),
+        ("[6 7]", "[6]", "too many levels for 1 qubits"),
+        ("[2 0]", "[3 0]", "not two levels of wire 1"),
+        ("linear q0", "linear q1", "does not fit wires of 3 levels"),
+        ("measure q1", "measure q1 -> q2", "too few levels for the outcomes"),
+        ("measure q1", "measure q1 -> q0", "is not a bit, so it takes no outcome"),
+        ("reset q1 if q2", "reset q1 if q0", "cannot control a channel"),
+        ("reset q1", "reset q2", "only an outcome can change"),
+        ("-1j, 0]]", "1j, 0]]", "Hermitian"),
+    ],
+)
+def test_the_rules_for_channels_and_qudits(old, new, reason):
+    with pytest.raises(ParseError, match=reason):
+        parse(MIXED_SAMPLE.replace(old, new))

@@ -125,13 +125,13 @@ MODELS = {
 
 
 def state_of(circuit, start=None, **values):
-    module = lower_circuit(circuit)
+    module = lower_circuit(circuit).module
     verify(module)
     return interpret(module, values, start)
 
 
 def loops_of(circuit):
-    return [(x.counter, x.count) for x in walk(lower_circuit(circuit).body) if isinstance(x, Loop)]
+    return [(x.counter, x.count) for x in walk(lower_circuit(circuit).module.body) if isinstance(x, Loop)]
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -142,8 +142,8 @@ def test_loops_and_their_inverses_mean_what_numpy_says(name):
     assert_close(state_of(circuit.inverse(), expected, w=VALUES), np.eye(8)[0])
     assert len(circuit) == len(circuit.inverse()) == gate_count(circuit) == len(unrolled)
     for clone in (circuit.copy(), copy.deepcopy(circuit), pickle.loads(pickle.dumps(circuit))):
-        assert (lower_circuit(clone), len(clone), str(clone)) == (
-            lower_circuit(circuit),
+        assert (lower_circuit(clone).module, len(clone), str(clone)) == (
+            lower_circuit(circuit).module,
             len(circuit),
             str(circuit),
         )
@@ -215,7 +215,7 @@ def test_a_pickled_array_is_still_scanned_in_its_own_order():
 @pytest.mark.parametrize("name", ["parameter", "view", "scaled", "normalised"])
 def test_the_module_does_not_grow_with_the_number_of_rows(name):
     def nodes(rows):
-        body = lower_circuit(Looped(MODELS[name], (rows, 3, 2)).circuit).body
+        body = lower_circuit(Looped(MODELS[name], (rows, 3, 2)).circuit).module.body
         return [node.operator for node in postorder(x for gate in operations(body) for x in weights(gate))]
 
     assert nodes(16) == nodes(1600)
@@ -227,7 +227,7 @@ def test_nested_rows_of_a_parameter_need_no_table():
     w = np.broadcast_to(circuit.parameter("w", 10**5), (10**6, 10**5))
     with circuit.scan(w) as row, circuit.scan(row[::-1]) as angle:
         circuit.rx(angle, 0)
-    verify(lower_circuit(circuit))
+    verify(lower_circuit(circuit).module)
     assert len(circuit) == 10**11
 
 
@@ -251,7 +251,7 @@ def test_loops_that_do_nothing_are_dropped():
         pass
     with circuit.repeat(3):
         circuit.id(0)
-    assert (lower_circuit(circuit).body, len(circuit)) == ((), 3)
+    assert (lower_circuit(circuit).module.body, len(circuit)) == ((), 3)
 
 
 def test_the_largest_count_and_the_deepest_nest_are_accepted():
@@ -281,12 +281,6 @@ def deep(depth):
         inner, circuit = circuit, qx.Circuit(1)
         with circuit.repeat(1):
             circuit.append(inner)
-    return circuit
-
-
-def measured():
-    circuit = qx.Circuit(1)
-    circuit.measure(0)
     return circuit
 
 
@@ -374,8 +368,6 @@ REFUSALS = [
     (inside(lambda c, x: c.inverse()), OPEN),
     (inside(lambda c, x: pickle.dumps(c)), OPEN),
     (inside(lambda c, x: qx.Circuit(2).append(c)), OPEN),
-    (inside(lambda c, x: c.measure(0)), "inside a loop"),
-    (inside(lambda c, x: c.append(measured())), "inside a loop"),
     (inside(lambda c, x: c.h(x)), "a wire.*loop variable"),
     (inside(lambda c, x: c.x(0, controls=[x])), "a wire.*loop variable"),
     (inside(lambda c, x: qx.Z(x)), "a wire.*loop variable"),
@@ -401,10 +393,10 @@ REFUSALS = [
 def test_a_refusal_says_why_and_leaves_the_circuit_as_it_was(action, message):
     circuit = qx.Circuit(2).h(0)
     w = circuit.parameter("w", (3, 2))
-    before = lower_circuit(circuit)
+    before = lower_circuit(circuit).module
     with pytest.raises(qx.QCompileError, match=message):
         action(circuit, w)
-    assert (lower_circuit(circuit), len(circuit)) == (before, 1)
+    assert (lower_circuit(circuit).module, len(circuit)) == (before, 1)
 
 
 def test_a_variable_that_passed_inside_its_loop_is_refused_after_it():
@@ -436,7 +428,7 @@ def test_modules_and_observables_pickle_in_linear_size():
         w = circuit.parameter("w", count)
         labels = [f"{number:010b}".translate(str.maketrans("01", "XZ")) for number in range(count)]
         observable = qx.PauliSum.from_labels(zip(labels, w / w.sum(), strict=True), label_order="wire0_first")
-        module = lower_circuit(circuit.evolve(observable, 1.0, steps=2))
+        module = lower_circuit(circuit.evolve(observable, 1.0, steps=2)).module
         data = pickle.dumps(module), pickle.dumps(observable)
         assert pickle.loads(data[0]) == module
         assert pickle.loads(data[1])._weights() == observable._weights()

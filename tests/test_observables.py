@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from qiskit.quantum_info import SparsePauliOp
 
+import qcompile as qx
 from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.ir.interpreter import expectations
 from qcompile.ir.operations import Observe, Term
-from qcompile.lowering import lower_observables
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
+from qcompile.observations import lower_observables
 
 PAULIS = {"I": np.eye(2), "X": np.eye(2)[::-1], "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
 
@@ -132,7 +133,7 @@ def test_lowered_observables_give_expectation_values():
         (h @ pickle.loads(pickle.dumps(h @ h)), p @ p @ p),
         (PauliSum.from_labels(zip(labels, weights, strict=True), label_order="wire0_first"), p),
     ]
-    body = lower_observables([observable for observable, _ in cases], circuit)
+    body = lower_observables([PauliSum() + observable for observable, _ in cases], circuit.dims)
     state = random_complex(rng, 8)
     state /= np.linalg.norm(state)
     results = expectations(body, len(cases), state.reshape(2, 2, 2), {"w": values})
@@ -143,7 +144,7 @@ def test_lowered_observables_give_expectation_values():
 
 def test_lowering_groups_by_flips_and_parity_of_y():
     first, second = X(0) @ X(1) + 2 + X(0) @ Y(1), np.float32(3) * Y(0) @ Y(1) + Z(1) + I(2)
-    body = lower_observables([first, second], Circuit(dims=[2, 2, 3]))
+    body = lower_observables([first, second], (2, 2, 3))
     assert body == (
         Observe(0b11, (Term(1.0, 0, 0), Term(3.0, 0b11, 1))),
         Observe(0, (Term(2.0, 0, 0), Term(1.0, 0b10, 1), Term(1.0, 0, 1))),
@@ -155,7 +156,7 @@ def test_lowering_groups_by_flips_and_parity_of_y():
 def use(*observables):
     circuit = Circuit(dims=[2, 2, 3])
     circuit.parameter("w", 2)
-    return lower_observables(observables, circuit)
+    return qx.compile(circuit, qx.expval(observables))
 
 
 def parameter(name="w", shape=2):
@@ -185,7 +186,7 @@ def from_labels(*pairs, label_order="wire0_first"):
         (lambda: (parameter()[0] * X(0)).matrix(), ValueError, "depends on a parameter"),
         (lambda: (parameter()[0] * X(0) * 1j).terms, ValueError, "complex and symbolic"),
         (lambda: Hermitian([[0, 1], [0, 0]], 0), ValueError, "not Hermitian"),
-        (lambda: Hermitian(np.eye(4), 0), ValueError, r"\(2, 2\), got \(4, 4\)"),
+        (lambda: Hermitian(np.eye(2), 0, 1), ValueError, r"\(4, 4\), got \(2, 2\)"),
         (lambda: Hermitian(np.eye(4), 1, 1), ValueError, "distinct"),
         (lambda: Hermitian(np.eye(2)), ValueError, "list the wires"),
         (lambda: from_labels(("X", 1), label_order="big"), ValueError, "label_order"),

@@ -348,10 +348,49 @@ def test_many_terms_cost_one_operation_for_each_flip_mask(machine, tile, dtype):
         (lambda: classifier(qx.fidelity([1, 1])), "target must have norm 1"),
         (lambda: classifier(qx.fidelity([1, 0, 0, 0])), r"target must have shape \(2,\)"),
         (lambda: classifier().unflatten([1, 2, 3]), r"must have shape \(2,\)"),
-        (lambda: qx.expval(qx.Z(0), error=True), "needs at least 2 shots"),
+        (lambda: qx.expval(qx.Z(0), shots=1, error=True), "needs at least 2 shots"),
     ],
 )
 def test_bad_input_says_what_to_change(call, message):
     with pytest.raises(ValueError, match=message) as caught:
         call()
     assert isinstance(caught.value, qx.QCompileError)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("complex64", 1e-8), ("complex64", 1e9), ("complex128", 1e-22)])
+def test_derivatives_of_a_variance_in_any_units(dtype, size):
+    circuit = qx.Circuit(1)
+    circuit.ry(circuit.parameter("t"), 0)
+    program = qx.compile(circuit, qx.variance(circuit.parameter("k") * qx.Z(0)), dtype=dtype)
+    values, expected = {"t": 0.7, "k": size}, [size**2 * np.sin(1.4), 2 * size * np.sin(0.7) ** 2]
+    for gradient in (program.value_and_grad(values)[1], program.parameter_shift(values)):
+        np.testing.assert_allclose(
+            program.flatten(gradient), expected, rtol=2e-4 if dtype == "complex64" else 1e-10
+        )
+    eigenstate = program.flatten(program.value_and_grad({"t": 0, "k": size})[1])
+    assert_close(eigenstate / [size**2, size], [0, 0], dtype)
+
+
+def test_a_loop_whose_body_cancels_is_dropped_and_shifts_keep_untrained_loops():
+    circuit = qx.Circuit(5)
+    circuit.ry(circuit.parameter("t"), 0)
+    with circuit.repeat(10**12):
+        circuit.h(1).h(1)
+    program = qx.compile(circuit)
+    assert "loop" not in program.ir()
+    assert program.jacobian(0.4)[0] == pytest.approx(-np.sin(0.2) / 2)
+
+
+@pytest.mark.parametrize("call", ["jacobian", "parameter_shift", "metric_tensor", "kernel_matrix"])
+def test_a_fault_names_the_callers_row(call):
+    circuit = qx.Circuit(1)
+    circuit.ry(np.log(circuit.parameter("x")), 0)
+    with pytest.raises(ValueError, match="in row 2 of these values"):
+        getattr(qx.compile(circuit, qx.expval([qx.Z(0), qx.X(0)])), call)([1, 1, -1])
+
+
+def test_a_zero_cotangent_that_cannot_fit_is_refused():
+    circuit = qx.Circuit(200)
+    circuit.ry(circuit.parameter("t"), 0)
+    with pytest.raises(qx.QCompileError, match="memory"):
+        qx.compile(circuit, (qx.expval(qx.Z(0)), qx.state())).vjp(1.0, (1.0, None))

@@ -145,12 +145,12 @@ def test_unroll_loops_peels_the_odd_iterations_and_keeps_a_loop():
     ("header", "before", "after"),
     [
         ("wires 3 start zero", f"rotate X0 ($a) {SWAP} rotate Y0 ($b)", "rotate X2 ($a) rotate Y0 ($b)"),
-        ("wires 3", f"rotate X0 ($a) {SWAP}", "sources 2 1 0 rotate X2 ($a)"),
-        ("wires 3", f"rotate X0 ($a) {SWAP} permute q1 q2 [0 2 1 3]", "sources 2 0 1 rotate X1 ($a)"),
-        ("wires 3", f"rotate X0 ($a) {SWAP} if q1=1", None),
-        ("wires 3", f"loop i0 3 {{ rotate X0 ($a) {SWAP} }}", None),
+        ("wires 3", f"rotate X0 ($a) {SWAP}", None),
+        ("wires 3 start zero", f"rotate X0 ($a) {SWAP} permute q1 q2 [0 2 1 3]", "rotate X1 ($a)"),
+        ("wires 3 start zero", f"rotate X0 ($a) {SWAP} if q1=1", None),
+        ("wires 3 start zero", f"loop i0 3 {{ rotate X0 ($a) {SWAP} }}", None),
     ],
-    ids=["zero start", "given start", "a cycle", "not if controlled", "not in a loop"],
+    ids=["zero start", "not from a given start", "a cycle", "not if controlled", "not in a loop"],
 )
 def test_relabel_swaps(header, before, after):
     check(passes.relabel_swaps, header, before, after)

@@ -13,6 +13,7 @@ import multiprocessing, os, signal, threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import numpy.testing  # NumPy would load it on first use, and a fork during any import leaves its lock held
 
 import qcompile as qx
 

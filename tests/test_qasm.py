@@ -29,7 +29,7 @@ def qiskit():
 
 
 def amplitudes(circuit, start=None, values=None):
-    return interpret(lower_circuit(circuit), values, start)
+    return interpret(lower_circuit(circuit).module, values, start)
 
 
 def assert_close(actual, expected):
@@ -351,11 +351,10 @@ STATEMENTS = [
     ("include »qelib1.inc;", "a file name in straight quotes"),
     ("»OPENQASM 2.0;", "must be the first statement"),
     # Not supported
-    ("»if (c == 1) x q[0];", "'if' is not supported"),
-    ("»reset q[0];", "'reset' is not supported"),
-    ("measure q[1] -> c[0]; »h q;", "q[1] after it was measured; mid-circuit measurement is not supported"),
-    ("measure q[1] -> c[0]; »measure q[1] -> c[1];", "mid-circuit measurement is not supported"),
-    ("measure q[0] -> c[1]; »measure q[1] -> c[1];", "c[1] already holds a result"),
+    ("reset »c[0];", "'c' is not declared as a qreg"),
+    ("if (»q == 1) x q[0];", "'q' is not declared as a creg"),
+    ("if (c == »-1) x q[0];", "the number that the register must hold"),
+    ("if (c == 1) »barrier q;", "'if' applies to a gate, 'measure' or 'reset'"),
     # Limits
     ("qreg r[»1000000000];", "the limit is 10,000"),
     ("qreg r[»9999];", "10,001 qubits in all"),

@@ -1,7 +1,10 @@
 """Real files: QASMBench against Qiskit, and Tangelo's molecules against their energies."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
+from mixed_oracle import assert_drawn_from
 
 import qcompile as qx
 from qcompile.errors import ParseError
@@ -17,17 +20,10 @@ WIDE = """
     bigadder_n18 bv_n19 cat_state_n22 ghz_state_n23 ising_n26 knn_n25 qec9xz_n17 qft_n18 qram_n20
     swap_test_n25
 """
+DYNAMIC = "bb84_n8 cc_n12 inverseqft_n4 ipea_n2 qec_sm_n5 seca_n11 shor_n5 square_root_n18"
 
 # Each file's first statement that cannot be read: its line, and the reason.
 REFUSED = {
-    "bb84_n8": (40, "mid-circuit measurement is not supported"),
-    "cc_n12": (31, "'if' is not supported"),
-    "inverseqft_n4": (13, "'if' is not supported"),
-    "ipea_n2": (29, "'reset' is not supported"),
-    "qec_sm_n5": (17, "'if' is not supported"),
-    "seca_n11": (50, "mid-circuit measurement is not supported"),
-    "shor_n5": (9, "'reset' is not supported"),
-    "square_root_n18": (25, "'reset' is not supported"),
     "vqe_uccsd_n4": (225, "'q' is not declared as a qreg"),
     "vqe_uccsd_n6": (2286, "'q' is not declared as a qreg"),
     "vqe_uccsd_n8": (10813, "'q' is not declared as a qreg"),
@@ -52,7 +48,7 @@ def qiskit_state(text):
 
 def test_every_file_is_listed(corpus):
     names = sorted(path.stem for path in corpus.glob("qasmbench/*/*.qasm"))
-    assert names == sorted([*NARROW.split(), *WIDE.split(), *REFUSED])
+    assert names == sorted([*NARROW.split(), *WIDE.split(), *DYNAMIC.split(), *REFUSED])
 
 
 @pytest.mark.parametrize(
@@ -73,8 +69,39 @@ def test_the_longest_file_without_its_faulty_measurements_gives_qiskits_state(co
     assert program.stats.gates == 10_808
 
 
+def aer_counts(text, shots):
+    """With our keys: bit 0 first, and only the bits that are measured into."""
+    qiskit, aer = pytest.importorskip("qiskit"), pytest.importorskip("qiskit_aer")
+    circuit = qiskit.qasm2.loads(text, custom_instructions=qiskit.qasm2.LEGACY_CUSTOM_INSTRUCTIONS)
+    measured = sorted(
+        {circuit.find_bit(step.clbits[0]).index for step in circuit.data if step.name == "measure"}
+    )
+    # Without shot branching, Aer repeats every gate for each shot.
+    simulator = aer.AerSimulator(method="statevector", shot_branching_enable=True, seed_simulator=1)
+    found = simulator.run(qiskit.transpile(circuit, simulator, optimization_level=0), shots=shots).result()
+    counts = Counter()
+    for key, count in found.get_counts().items():
+        counts["".join(key.replace(" ", "")[-1 - bit] for bit in measured)] += count
+    return counts
+
+
+@pytest.mark.parametrize("name", DYNAMIC.split())
+def test_dynamic_files_give_aers_distribution(corpus, name):
+    """Aer's counts and ours each pass Pearson's test against our exact probabilities, at the level 1e-4."""
+    path, shots = find(corpus, name), 4000
+    circuit = qx.load(path)
+    exact = qx.compile(circuit, qx.probabilities())()
+    for counts in (
+        aer_counts(path.read_text(encoding="utf-8"), shots),
+        qx.compile(circuit, qx.counts(shots))(seed=1),
+    ):
+        digits = np.repeat([list(map(int, key)) for key in counts], list(counts.values()), axis=0)
+        assert len(digits) == shots
+        assert_drawn_from(digits, (2,) * digits.shape[1], exact)
+
+
 @pytest.mark.parametrize("name", REFUSED)
-def test_dynamic_and_malformed_files_are_refused_at_the_right_line(corpus, name):
+def test_malformed_files_are_refused_at_the_right_line(corpus, name):
     line, reason = REFUSED[name]
     with pytest.raises(ParseError, match=rf"{name}\.qasm: line {line}, column \d+: .*{reason}"):
         qx.load(find(corpus, name))

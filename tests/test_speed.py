@@ -58,10 +58,11 @@ def test_the_profile_counts_every_iteration_of_a_sweep():
     with circuit.repeat(5):
         circuit.rx(0.3, 0).crx(0.2, 1, 0)
     program = qx.compile(circuit, fusion=False)
-    found = profile(program._engine, program._arguments(None, None))
-    assert [(sweep.operations, sweep.bytes) for sweep in found.sweeps] == [(5, 5 * 1024)] * 2
+    found = profile(*program._prepare(None))
+    # After a loop, one more sweep puts the state in NumPy's layout.
+    assert [(sweep.operations, sweep.bytes) for sweep in found.sweeps] == [(5, 5120), (5, 5120), (0, 1024)]
     # A tangent rotation is two multiply-adds; the other has two products more, on half of the state.
-    assert [sweep.flops for sweep in found.sweeps] == [5 * 64 * 4, 5 * 32 * 6]
+    assert [sweep.flops for sweep in found.sweeps] == [5 * 64 * 4, 5 * 32 * 6, 0]
 
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="only x86 has the mode")

@@ -24,7 +24,7 @@ def declared():
 def angles_of(circuit, array):
     for angle in array.ravel():
         circuit.rx(angle, 0)
-    return [gate.terms[0].weight for gate in lower_circuit(circuit).body]
+    return [gate.terms[0].weight for gate in lower_circuit(circuit).module.body]
 
 
 CASES = [
@@ -109,7 +109,7 @@ def test_long_sums_do_not_recurse(kind):
         total = sum(circuit.parameter("p", count if kind == "entries" else (count, 1)))
         values = {"p": np.arange(count)}
     angles_of(circuit, total)
-    [gate] = lower_circuit(pickle.loads(pickle.dumps(circuit))).body
+    [gate] = lower_circuit(pickle.loads(pickle.dumps(circuit))).module.body
     assert evaluate(gate.terms[0].weight, values, {}) == count * (count - 1) / 2
 
 

@@ -49,7 +49,9 @@ def execute(arguments: argparse.Namespace) -> str:
 def _sweep_table(program: qx.Program) -> str:
     from qcompile.profile import profile
 
-    found = profile(program._engine, program._arguments(None, None))
+    found = profile(*program._prepare(None))
+    if found is None:
+        return "The sweeps are not timed, since each history of outcomes runs its own."
     rows: list[tuple[object, ...]] = [
         ("sweep", "operations", "kernels", "MiB", "time (ms)", "GFLOP/s", "of ceiling", "GB/s", "of ceiling")
     ]
@@ -64,7 +66,8 @@ def _sweep_table(program: qx.Program) -> str:
             )
         )
     return (
-        f"{table(rows)}\n\noutside the sweeps: {found.other_seconds * 1e3:.3f} ms\n"
+        f"{table(rows) if found.sweeps else 'There are no sweeps.'}\n\n"
+        f"outside the sweeps: {found.other_seconds * 1e3:.3f} ms\n"
         f"ceilings on {found.threads} thread{'s' * (found.threads > 1)}: "
         f"{found.flops_ceiling / 1e9:.1f} GFLOP/s, {found.bandwidth_ceiling / 1e9:.1f} GB/s"
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import qcompile as qx
 from qcompile.errors import InvalidValueError
 from qcompile.formats import qasm2, source
+from qcompile.lowering import lower_circuit
 from qcompile.outputs import Output
 
 ANGLES = "angles"
@@ -66,9 +67,11 @@ class Job:
         return Job(arguments, circuit, observable, angles)
 
     def compile(self, output: Output | None = None, *, fusion: bool = True) -> qx.Program:
-        """By default, for the observable's expectation value, or for the state if there is no observable."""
-        if output is None:
-            output = qx.state() if self.observable is None else qx.expval(self.observable)
+        """By default, for the expectation value; else for the state, or a mixture's probabilities."""
+        if output is None and self.observable is not None:
+            output = qx.expval(self.observable)
+        elif output is None:
+            output = qx.probabilities() if lower_circuit(self.circuit).mixed_by else qx.state()
         return qx.compile(
             self.circuit,
             output,

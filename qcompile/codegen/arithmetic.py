@@ -7,7 +7,7 @@ is defined by dL = Re⟨λ|dψ⟩, so the angle of that rotation has the cotange
 """
 
 from collections.abc import Callable, Iterable
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from llvmlite import ir
@@ -50,14 +50,21 @@ class Arithmetic:
         """The registers of ψ, and of λ where the mode has one, after a step."""
         if isinstance(step, RescaleStep):
             return self._when(operands.needs_rescale(), states, lambda: self._rescale(states, operands))
-        if isinstance(step, PauliStep) and mode in ("measure", "seed"):
-            return self._observe(step, states, operands)
+        if mode in ("measure", "seed"):
+            if isinstance(step, PauliStep):
+                return self._observe(step, states, operands)
+            images = self._multiply(step, states[0], operands)
+            return self.observe_images(images, states, operands)
 
         def run() -> list[Registers]:
             if isinstance(step, PauliStep):
                 if step.accumulates:
                     self._accumulate_angle(step, states, operands)
                 results = [self._rotate(step, state, operands) for state in states]
+            elif step.summed:
+                if step.accumulates:
+                    self._accumulate_parts(step, states, operands)
+                results = [*states[:-1], self._multiply(step, states[-1], operands)]
             else:
                 if step.accumulates:
                     self._accumulate_matrix(step, states, operands)
@@ -142,7 +149,7 @@ class Arithmetic:
         for register, value in enumerate(state):
             if not step.guard.active[register]:
                 continue
-            if step.signs:
+            if step.tangent:
                 cosine, sine = None, operands.coefficient(0)
             else:
                 cosine, sine = (operands.coefficient(table, register=register) for table in (0, 1))
@@ -197,10 +204,31 @@ class Arithmetic:
             )
         return [state, cotangent]
 
+    def observe_images(
+        self, images: Registers, states: list[Registers], operands: Operands
+    ) -> list[Registers]:
+        """Given Mψ, accumulate ⟨ψ|M|ψ⟩ and, where there is a λ, add the weighted image to it."""
+        pairs = zip(states[0], images, strict=True)
+        operands.accumulate(
+            self.total(term for own, image in pairs for term in _inner(own, [(1, part) for part in image]))
+        )
+        if len(states) == 1:
+            return states
+        weight = operands.coefficient(1)
+        cotangent = [
+            Complex(
+                *(self.total([(1, None, own), (1, weight, part)]) for own, part in zip(*pair, strict=True))
+            )
+            for pair in zip(states[1], images, strict=True)
+        ]
+        return [states[0], cotangent]
+
     def _multiply(self, step: MatrixStep, state: Registers, operands: Operands) -> Registers:
+        places = _places(step)
+
         def factor(index: int, part: Part, sign: int, value: Value) -> list[Product]:
             if part == "loaded":
-                return [(sign, operands.coefficient(0, index), value)]
+                return [(sign, operands.coefficient(0, places[index]), value)]
             return [(sign * part, None, value)] if part else []
 
         result = state.copy()
@@ -239,6 +267,29 @@ class Arithmetic:
             ]
             operands.accumulate(self.total(real), 2 * entry)
             operands.accumulate(self.total(imag), 2 * entry + 1)
+
+    def _accumulate_parts(self, step: MatrixStep, states: list[Registers], operands: Operands) -> None:
+        """The derivative of Re⟨ψ|B|λ⟩ by each loaded part of B, the adjoint of a linear map."""
+        state, cotangent = states
+        size = range(len(step.groups[0]))
+        entries = list(product(size, size, step.shifts))
+        for index, place in _places(step).items():
+            (row, column, shift), products = entries[index // 2], []
+            for group in step.groups:
+                if step.guard.active[group[0]]:
+                    real, imag = self.exchange_lanes(cotangent[group[column]], shift)
+                    parts = [(-1, imag), (1, real)] if index % 2 else [(1, real), (1, imag)]
+                    products += _inner(state[group[row]], parts)
+            value = self.total(products)
+            if step.guard.by_lane:
+                value = self.builder.select(operands.lane_mask(), value, self.zero)
+            operands.accumulate(value, place)
+
+
+def _places(step: MatrixStep) -> dict[int, int]:
+    """Where each loaded part of a matrix lies among the coefficients."""
+    loaded = [index for index, part in enumerate(chain.from_iterable(step.pattern)) if part == "loaded"]
+    return {index: place if step.summed else index for place, index in enumerate(loaded)}
 
 
 def _inner(left: Complex, right: list[tuple[int, Value]]) -> list[Product]:

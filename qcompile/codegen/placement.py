@@ -1,15 +1,13 @@
 """Translate a kernel from wires to registers and lanes, splitting its shape from its run-time data."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import product
 from typing import TypeAlias
 
-import numpy as np
-
-from qcompile.codegen.shapes import Guard, KernelShape, MatrixStep, Mode, Part, PauliStep, RescaleStep, Step
+from qcompile.codegen.matrices import Table, effective_matrix, pattern_of, sum_tables
+from qcompile.codegen.shapes import Guard, KernelShape, MatrixStep, Mode, PauliStep, RescaleStep, Step
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.limits import UNROLLED_LEVELS
+from qcompile.ir.limits import is_looped
 from qcompile.ir.masks import Span, parity_patterns, wires_of
 from qcompile.ir.module import Kernel, Sweep
 from qcompile.ir.operations import (
@@ -18,10 +16,16 @@ from qcompile.ir.operations import (
     Controls,
     Dense,
     Diagonal,
+    LevelRotation,
+    Linear,
+    Observation,
     Observe,
+    ObserveMatrix,
     Operation,
     Permutation,
     Rotation,
+    Stochastic,
+    Term,
 )
 
 Selector: TypeAlias = tuple[tuple[int, int], ...]
@@ -53,10 +57,12 @@ class PlacedStep:
     constant: Constant | None = None
     """The matrix or diagonal to apply: inverted for the backward pass, and divided by `scale`."""
     scale: float = 1.0
+    tables: tuple[Table, ...] = ()
+    """For each matrix of a sum, its loaded parts."""
 
     @property
     def is_tangent(self) -> bool:
-        return isinstance(self.operation, Rotation) and getattr(self.shape, "signs", None) is not None
+        return isinstance(self.shape, PauliStep) and self.shape.tangent
 
 
 @dataclass(slots=True)
@@ -83,7 +89,7 @@ class Placer:
     def _place(self, kernel: Kernel, sweep: Sweep, paired: bool) -> PlacedKernel:
         mode: Mode = "undo" if paired else "apply"
         period = _STEPS_BETWEEN_RESCALES[self.real_bytes, mode]
-        if isinstance(kernel.body[0], Observe):
+        if kernel.body and isinstance(kernel.body[0], Observation):
             mode = "seed" if paired else "measure"
         if kernel.slots not in self._registers:
             self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
@@ -140,9 +146,12 @@ class _Registers:
         )
 
     def place(self, operation: Operation, mode: Mode, tile: tuple[int, ...]) -> PlacedStep:
+        assert not isinstance(operation, Stochastic)
         guard, lane_mask, selectors, control_value = self._guard(operation.controls)
         if isinstance(operation, Rotation | Observe):
             step = self._pauli(operation, guard, mode, tile)
+        elif isinstance(operation, LevelRotation):
+            step = self._level_rotation(operation, guard, mode)
         elif isinstance(operation, Diagonal):
             step = self._diagonal(operation, guard, mode)
         else:
@@ -201,10 +210,32 @@ class _Registers:
             by_lane=signs is not None or any(lanes),
             accumulates=mode in ("measure", "seed") or (mode == "undo" and operation.trained),
             guard=guard,
+            tangent=signs is not None and isinstance(operation, Rotation),
         )
         selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if parities else ()
         words = tuple(zip(rows, lanes, strict=True))
         return PlacedStep(shape, operation, selectors, rows=1 << len(parities), words=words, by_tile=by_tile)
+
+    def _level_rotation(self, gate: LevelRotation, guard: Guard, mode: Mode) -> PlacedStep:
+        (first, second), stride = gate.levels, self.geometry.strides[gate.wire]
+        levels = [self._level(position, gate.wire) for position in self.positions]
+        moves = {first: (second - first) * stride, second: (first - second) * stride}
+        active = tuple(met and level in moves for met, level in zip(guard.active, levels, strict=True))
+        shape = PauliStep(
+            partners=tuple(
+                self.numbers[at + moves.get(level, 0)]
+                for at, level in zip(self.positions, levels, strict=True)
+            ),
+            lane_flips=0,
+            imaginary=gate.imaginary,
+            signs=tuple(gate.imaginary and level == second for level in levels),
+            selects=False,
+            by_lane=False,
+            accumulates=mode == "undo" and gate.trained,
+            guard=guard._replace(active=active),
+        )
+        # The shape holds all that is particular to the levels, and what is left to bind is a bare angle.
+        return PlacedStep(shape, Rotation(0, (Term(gate.angle, 0),), gate.controls), words=((0, 0),))
 
     def _index_offsets(
         self, wires: tuple[int, ...], outer: list[int]
@@ -237,21 +268,36 @@ class _Registers:
             shape, gate, selectors, rows=len(rows), row_offsets=rows, lane_offsets=lanes, constant=entries
         )
 
-    def _matrix(self, gate: Dense | Permutation | Block, guard: Guard, mode: Mode) -> PlacedStep:
+    def _matrix(
+        self, gate: Dense | Permutation | Block | Linear | ObserveMatrix, guard: Guard, mode: Mode
+    ) -> PlacedStep:
         geometry = self.geometry
         outer = [wire for wire in gate.wires if not geometry.lane_mask >> wire & 1]
         rows, lanes = self._index_offsets(gate.wires, outer)
         lane_bits = geometry.lane_bits(gate.moves)
         shifts = tuple(shift for shift in range(geometry.width) if shift & lane_bits == shift)
         step = PlacedStep(RescaleStep(), gate, rows=len(rows), row_offsets=rows, lane_offsets=lanes)
-        looped = len(rows) * len(shifts) > UNROLLED_LEVELS
-        if not isinstance(gate, Block):
-            matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
-            step.constant, step.scale = _effective_matrix(
-                matrix, mode == "undo", not (gate.controls or looped)
+        looped, summed = is_looped(gate, geometry.dims), isinstance(gate, Linear | ObserveMatrix)
+        if isinstance(gate, Linear | ObserveMatrix):
+            # An observable's weight has a table of its own.
+            weights = [
+                1.0 if isinstance(gate, ObserveMatrix) else summand.weight for summand in gate.summands
+            ]
+            matrices = tuple(
+                (matrix, weight if isinstance(weight, float) else None)
+                for weight, (_, matrix) in zip(weights, gate.summands, strict=True)
             )
+            pattern, step.tables = sum_tables(matrices, rows, lanes, shifts, mode == "undo", looped)
+        else:
+            if not isinstance(gate, Block):
+                matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
+                step.constant, step.scale = effective_matrix(
+                    matrix, mode == "undo", not (gate.controls or looped)
+                )
+            pattern = () if looped else pattern_of(step.constant, rows, lanes, shifts)
+        accumulates = mode in ("measure", "seed") or (mode == "undo" and gate.trained)
         if looped:
-            step.shape = MatrixStep((), shifts, (), False, guard._replace(active=()))
+            step.shape = MatrixStep((), shifts, (), accumulates, guard._replace(active=()), summed)
             return step
         members = [
             sum(level * geometry.strides[wire] for level, wire in zip(levels, outer[::-1], strict=True))
@@ -262,42 +308,5 @@ class _Registers:
             for position in self.positions
             if not any(self._level(position, wire) for wire in outer)
         )
-        pattern = _pattern(step.constant, rows, lanes, shifts)
-        step.shape = MatrixStep(groups, shifts, pattern, mode == "undo" and gate.trained, guard)
+        step.shape = MatrixStep(groups, shifts, pattern, accumulates, guard, summed)
         return step
-
-
-@lru_cache(maxsize=64)
-def _effective_matrix(
-    source: Constant | tuple[int, ...], inverted: bool, may_scale: bool
-) -> tuple[Constant, float]:
-    """The matrix to apply, and a factor taken out of it if that leaves only additions, as it does for H."""
-    matrix = source.array if isinstance(source, Constant) else np.eye(len(source), dtype=complex)[:, source]
-    if inverted:
-        matrix = np.ascontiguousarray(matrix.conj().T)
-    parts = np.abs(np.stack([matrix.real, matrix.imag]))
-    largest = float(parts.max())
-    if may_scale and largest - parts[parts > 0].min() < 1e-15:
-        return Constant(np.rint(matrix / largest)), largest
-    return Constant(matrix), 1.0
-
-
-@lru_cache(maxsize=1024)
-def _pattern(
-    matrix: Constant | None, rows: tuple[int, ...], lanes: tuple[int, ...], shifts: tuple[int, ...]
-) -> tuple[tuple[Part, Part], ...]:
-    """Which coefficients are 0 or ±1 in every lane, and so need no multiplication."""
-    if matrix is None:
-        return (("loaded", "loaded"),) * (len(rows) ** 2 * len(shifts))
-    entries = matrix.array.tolist()
-
-    def classify(values: set[float]) -> Part:
-        return 0 if values == {0} else 1 if values == {1} else -1 if values == {-1} else "loaded"
-
-    pattern = []
-    for row, column, shift in product(rows, rows, shifts):
-        values = {entries[row + lanes[lane]][column + lanes[lane ^ shift]] for lane in range(len(lanes))}
-        pattern.append(
-            (classify({value.real for value in values}), classify({value.imag for value in values}))
-        )
-    return tuple(pattern)

@@ -43,6 +43,8 @@ class PauliStep(NamedTuple):
     """Whether a row holds a coefficient for each lane, or one for all."""
     accumulates: bool
     guard: Guard
+    tangent: bool = False
+    """Whether it leaves out its cosine, as `RescaleStep` explains."""
 
     @property
     def halved(self) -> bool:
@@ -66,6 +68,9 @@ class MatrixStep(NamedTuple):
     pattern: tuple[tuple[Part, Part], ...]
     accumulates: bool
     guard: Guard
+    summed: bool = False
+    """Whether the matrix is an observable or a linear map. Only its loaded parts then have coefficients and
+    accumulators, and the backward pass applies it to λ alone."""
 
     @property
     def by_lane(self) -> bool:
@@ -106,7 +111,7 @@ class KernelShape(NamedTuple):
 
     @property
     def looped(self) -> bool:
-        return isinstance(self.steps[0], MatrixStep) and not self.steps[0].groups
+        return any(isinstance(step, MatrixStep) and not step.groups for step in self.steps[:1])
 
 
 def selector_count(step: Step) -> int:

@@ -1,11 +1,9 @@
 """Count the arithmetic that `arithmetic` emits."""
 
-import math
-
 from qcompile.codegen.placement import PlacedStep
 from qcompile.codegen.shapes import MatrixStep, RescaleStep
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.operations import Observe
+from qcompile.ir.operations import Observation
 
 
 def flops(step: PlacedStep, geometry: Geometry) -> float:
@@ -16,11 +14,12 @@ def flops(step: PlacedStep, geometry: Geometry) -> float:
     if isinstance(shape, MatrixStep):
         parts = [part for entry in shape.pattern for part in entry]
         unrolled = sum(4 if part == "loaded" else 2 * abs(part) for part in parts) / step.rows - 2
-        count = unrolled if shape.groups else 8 * step.rows * len(shape.shifts)
-    elif isinstance(operation, Observe):
+        count = max(unrolled, 0) if shape.groups else 8 * step.rows * len(shape.shifts)
+        count += 4 * isinstance(operation, Observation)
+    elif isinstance(operation, Observation):
         count = 2 if shape.halved else 4
     else:
-        count = 4 if shape.signs else 6
+        count = 4 if shape.tangent else 6
     # A control in the lanes only masks the result, so it saves nothing.
-    skipping = (wire for wire, _ in operation.controls if not geometry.lane_mask >> wire & 1)
-    return count / math.prod(geometry.dims[wire] for wire in skipping)
+    active, tested = shape.guard.active or (True,), step.selectors[-1] if shape.guard.by_iteration else ()
+    return count * sum(active) / len(active) / geometry.size(mask for mask, _ in tested)

@@ -20,9 +20,18 @@ class Geometry:
         self.lane_mask = mask_of(self.lane_wires)
         self.width = 1 << module.lanes
         self.strides = dict(zip(ascending, self.place_values(ascending), strict=True))
-        """In amplitudes."""
+        """In amplitudes. A packed qudit has that of its lowest qubit."""
+        self.packed = dict(module.packed)
+        self.strides |= {wire: self.strides[qubits[-1]] for wire, qubits in module.packed}
+        owners = {qubit: wire for wire, qubits in module.packed for qubit in qubits}
+        self.stored = tuple(dict.fromkeys(owners.get(wire, wire) for wire in self.layout))
+        """The layout, with each packed qudit in place of its qubits."""
         self.vectors = self.size(1 << wire for wire in self.outer_wires)
         self.amplitudes = self.vectors * self.width
+
+    def span(self, wire: int) -> int:
+        """How many levels a wire has room for, which is more than it has if it is packed."""
+        return 1 << len(self.packed[wire]) if wire in self.packed else self.dims[wire]
 
     def extent(self, direction: int) -> int:
         """How many indices lie along a direction."""

@@ -11,10 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import evaluate
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
-from qcompile.ir.operations import Block, Dense, Diagonal, Gate, Observe, Permutation, Rotation
+from qcompile.ir.operations import (
+    Block,
+    Dense,
+    Diagonal,
+    Gate,
+    LevelRotation,
+    Linear,
+    Observation,
+    Observe,
+    ObserveMatrix,
+    Permutation,
+    Rotation,
+    Stochastic,
+)
 from qcompile.ir.transform import inverse, map_wires, operations
 
 State = NDArray[np.complex128]
@@ -29,12 +43,34 @@ _PAULIS = {
 def interpret(
     module: Module, values: Mapping[str, Any] | None = None, initial_state: ArrayLike | None = None
 ) -> State:
-    """The amplitudes after the module's body, with wire 0 the most significant digit."""
+    """The amplitudes after the module's body, with wire 0 the most significant digit.
+
+    Like a given state, they leave out the fresh wires that only store others: the qubits of packed qudits,
+    and the columns of bits.
+    """
+    dims, packed = list(module.dims), dict(module.packed)
+    state = np.zeros(dims, np.complex128)
     if initial_state is None:
-        initial_state = np.eye(1, math.prod(module.dims))
-    state = np.array(initial_state, dtype=np.complex128).reshape(module.dims)
-    state = state.transpose(module.sources or range(state.ndim))
-    return _run(module.body, state, values or {}, {}, module.adjoint).ravel()
+        state.flat[0] = 1
+    else:
+        given = state[tuple(0 if module.fresh >> wire & 1 else slice(None) for wire in range(len(dims)))]
+        given[...] = np.reshape(initial_state, given.shape)
+    for wire, qubits in packed.items():
+        state = _exchange(state, wire, qubits)
+    state = _run(module.body, state, values or {}, {}, module.adjoint)
+    for wire, qubits in packed.items():
+        state = _exchange(state, wire, qubits)
+    hidden = {qubit for qubits in packed.values() for qubit in qubits}
+    hidden.update(wires_of(module.bits << module.doubled) if module.doubled else ())
+    return state[tuple(0 if wire in hidden else slice(None) for wire in range(len(dims)))].ravel()
+
+
+def _exchange(state: State, wire: int, qubits: tuple[int, ...]) -> State:
+    """Swap a qudit's level with the number that its qubits hold. One of the two is zero."""
+    front = np.moveaxis(state, (wire, *qubits), range(1 + len(qubits)))
+    pairs = front.reshape(len(front), 1 << len(qubits), -1).copy()
+    pairs[:, : len(front)] = pairs[:, : len(front)].swapaxes(0, 1).copy()
+    return np.moveaxis(pairs.reshape(front.shape), range(1 + len(qubits)), (wire, *qubits))
 
 
 def expectations(
@@ -43,6 +79,10 @@ def expectations(
     """The expectation value of each observable in a readout's body, for a state tensor."""
     results = np.zeros(size)
     for part in operations(body):
+        if isinstance(part, ObserveMatrix):
+            image = _apply_matrix(state, _sum(part, values or {}, {}), part.wires)
+            results[part.output] += np.vdot(state, image).real
+            continue
         assert isinstance(part, Observe)
         for term in part.terms:
             overlap = np.vdot(state, _apply_word(state, part.flips, term.signs))
@@ -75,12 +115,25 @@ def _run(
         elif isinstance(node, Sweep | Kernel):
             state = _run(node.body, state, values, counters, undo)
         else:
-            assert not isinstance(node, Observe)
-            state = _apply(inverse(node) if undo else node, state, values, counters)
+            assert not isinstance(node, Observation)
+            if isinstance(node, Stochastic) or (undo and isinstance(node, Linear)):
+                raise InvalidValueError(
+                    "interpret: a channel, a measurement or a reset has no amplitudes, and cannot be undone; "
+                    "interpret the forward program on doubled wires"
+                )
+            gate = inverse(node) if undo and not isinstance(node, Linear) else node
+            state = _apply(gate, state, values, counters)
     return state
 
 
-def _apply(gate: Gate, state: State, values: Mapping[str, Any], counters: dict[int, int]) -> State:
+def _sum(operation: Linear | ObserveMatrix, values: Mapping[str, Any], counters: dict[int, int]) -> State:
+    total: State = np.sum(
+        [evaluate(weight, values, counters) * each.array for weight, each in operation.summands], 0
+    )
+    return total
+
+
+def _apply(gate: Gate | Linear, state: State, values: Mapping[str, Any], counters: dict[int, int]) -> State:
     if gate.controls:
         where = [slice(None)] * state.ndim
         for wire, level in gate.controls:
@@ -96,6 +149,16 @@ def _apply(gate: Gate, state: State, values: Mapping[str, Any], counters: dict[i
                     state, gate.flips, term.signs
                 )
             return state
+        case LevelRotation():
+            half = evaluate(gate.angle, values, counters) / 2
+            matrix = np.eye(state.shape[gate.wire], dtype=complex)
+            pauli = _PAULIS[1, int(gate.imaginary)]
+            matrix[np.ix_(gate.levels, gate.levels)] = (
+                math.cos(half) * np.eye(2) - 1j * math.sin(half) * pauli
+            )
+            return _apply_matrix(state, matrix, (gate.wire,))
+        case Linear():
+            return _apply_matrix(state, _sum(gate, values, counters), gate.wires)
         case Diagonal():
             axes = range(len(gate.wires))
             front = np.moveaxis(state, gate.wires, axes)

@@ -1,6 +1,12 @@
 """What a back end tells the scheduler about itself."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from qcompile.ir.operations import Block, Constant, Dense, Linear, ObserveMatrix, Operation, Permutation
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,4 +36,26 @@ DEFAULT_LIMITS = Limits()
 """For passes that are run by hand."""
 
 UNROLLED_LEVELS = 6
-"""A matrix with more rows than this does not fit in registers, and gets a looped kernel of its own."""
+"""A matrix with more rows than this does not fit in registers."""
+_SPARSE_LEVELS, _SPARSE_PARTS = 64, 64
+
+
+def is_looped(operation: Operation, dims: tuple[int, ...]) -> bool:
+    """Whether the operation gets a looped kernel of its own, in place of straight-line code."""
+    if not isinstance(operation, Dense | Permutation | Block | Linear | ObserveMatrix):
+        return False
+    levels = math.prod(dims[wire] for wire in operation.wires)
+    if levels <= UNROLLED_LEVELS or (isinstance(operation, Linear) and operation.trained):
+        return False  # a looped kernel accumulates no cotangents
+    if levels > _SPARSE_LEVELS or isinstance(operation, Block):
+        return True
+    if isinstance(operation, Permutation):
+        return False
+    if isinstance(operation, Dense):
+        return _nonzero_parts((operation.matrix,)) > _SPARSE_PARTS
+    return _nonzero_parts(tuple(summand.matrix for summand in operation.summands)) > _SPARSE_PARTS
+
+
+@lru_cache(maxsize=256)
+def _nonzero_parts(matrices: tuple[Constant, ...]) -> int:
+    return int(np.any([matrix.array.view(np.float64) for matrix in matrices], axis=0).sum())

@@ -6,6 +6,7 @@ serves every batch size.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias
 
@@ -60,7 +61,7 @@ class Readout:
     """One result taken from the final state.
 
     `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
-    "samples" or the observables of "expval"; "variance" has one. Their `body` holds `Observe` operations.
+    "samples" or the observables of "expval"; "variance" has one. Their `body` holds observations.
     The target of "fidelity" is run-time data.
     """
 
@@ -77,10 +78,18 @@ class Module:
     """Names and shapes, in declaration order."""
     body: tuple[Node, ...] = ()
     readouts: tuple[Readout, ...] = ()
-    start: Literal["zero", "given"] = "given"
-    """Only a zero start lets a pass assume anything about the state."""
-    sources: tuple[int, ...] = ()
-    """Wire w starts as wire `sources[w]` of the given state. Empty means in order."""
+    start: Literal["zero", "given", "resumed"] = "given"
+    """Only a zero start lets a pass assume anything about the state. A resumed one is already in memory,
+    as another module of the same layout left it."""
+    fresh: int = 0
+    """Wires that start at level 0 whatever the start. A given state leaves them out."""
+    bits: int = 0
+    """The wires that hold classical outcomes. They are fresh, and only controls and readouts read them."""
+    doubled: int = 0
+    """For a density matrix, the number of row wires: wire w + `doubled` is the column of wire w. A bit has
+    no column, and readouts name the rows."""
+    packed: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """Qudits that are stored as qubits, most significant first. Only a readout's `wires` names the qudit."""
     layout: tuple[int, ...] = ()
     """The wires as they lie in memory, most significant first. Empty until a layout is chosen."""
     lanes: int = 0
@@ -88,6 +97,16 @@ class Module:
     adjoint: bool = False
     """In an adjoint module the readouts come first and seed the cotangent. The body then undoes each
     operation, in the order listed, on the state and the cotangent; its loops count down."""
+
+    @property
+    def asleep(self) -> int:
+        """The wires that are known to start at level 0."""
+        return (1 << len(self.dims)) - 1 if self.start == "zero" else self.fresh
+
+    @property
+    def amplitudes(self) -> int:
+        """The length of a given or a returned state."""
+        return math.prod(levels for wire, levels in enumerate(self.dims) if not self.fresh >> wire & 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack_module, (pack({field.name: getattr(self, field.name) for field in fields(self)}),)

@@ -163,5 +163,107 @@ class Block(_Footprint):
         self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
 
 
-Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block
-Operation: TypeAlias = Gate | Observe
+@dataclass(frozen=True, slots=True)
+class LevelRotation(_Footprint):
+    """RX, or RY if `imaginary`, on two levels of a wire, the first of which stands for 0."""
+
+    wire: int
+    levels: tuple[int, int]
+    imaginary: bool
+    angle: Scalar
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        self._declare((1 << self.wire,), 1 << self.wire, self.controls, is_trained(self.angle))
+
+
+class Summand(NamedTuple):
+    weight: Scalar
+    matrix: Constant
+
+
+@dataclass(frozen=True, slots=True)
+class _MatrixSum(_Footprint):
+    wires: tuple[int, ...]
+    summands: tuple[Summand, ...]
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        trained = any(is_trained(summand.weight) for summand in self.summands)
+        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+
+
+@dataclass(frozen=True, slots=True)
+class Linear(_MatrixSum):
+    """Σ weight·matrix, which need not be unitary: what a channel becomes for a vector to hold it.
+
+    The backward pass never undoes it, but restores the state from before it.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class ObserveMatrix(_MatrixSum):
+    """One weighted Hermitian matrix, as a part of the observables of a readout. It has no controls."""
+
+    output: int = 0
+
+
+class Branch(NamedTuple):
+    """One way through a channel: ρ becomes weight·AρA†, where A is the sum."""
+
+    weight: Scalar
+    summands: tuple[Summand, ...]
+    outcome: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Channel(_Footprint):
+    """The sum of its branches, which preserves the trace. It writes the branch's outcome to `bit`, if any.
+
+    Keeping the weights apart from the matrices avoids their square roots, whose slope at 0 is infinite.
+    The controls of a channel, a measurement or a reset are bits.
+    """
+
+    wires: tuple[int, ...]
+    branches: tuple[Branch, ...]
+    bit: int | None = None
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        trained = any(
+            is_trained(branch.weight) or any(is_trained(summand.weight) for summand in branch.summands)
+            for branch in self.branches
+        )
+        wires = self.wires if self.bit is None else (*self.wires, self.bit)
+        self._declare(tuple(1 << wire for wire in wires), mask_of(wires), self.controls, trained)
+
+
+@dataclass(frozen=True, slots=True)
+class Measure(_Footprint):
+    """Collapses a wire, and writes its level to `bit`, if any."""
+
+    wire: int
+    bit: int | None = None
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        bit = 0 if self.bit is None else 1 << self.bit
+        self._declare((bit,) if bit else (), bit | 1 << self.wire, self.controls, False)
+
+
+@dataclass(frozen=True, slots=True)
+class Reset(_Footprint):
+    """Takes a wire to level 0."""
+
+    wire: int
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        self._declare((1 << self.wire,), 1 << self.wire, self.controls, False)
+
+
+Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block | LevelRotation
+Stochastic: TypeAlias = Channel | Measure | Reset
+"""What turns a pure state into a mixture. Passes rewrite these before a back end sees the module."""
+Observation: TypeAlias = Observe | ObserveMatrix
+Operation: TypeAlias = Gate | Linear | Stochastic | Observation

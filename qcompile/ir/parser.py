@@ -15,13 +15,21 @@ from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
 from qcompile.ir.operations import (
     Block,
+    Branch,
+    Channel,
     Constant,
     Controls,
     Dense,
     Diagonal,
+    LevelRotation,
+    Linear,
+    Measure,
     Observe,
+    ObserveMatrix,
     Permutation,
+    Reset,
     Rotation,
+    Summand,
     Term,
 )
 from qcompile.ir.printer import VERSION, parameter_text
@@ -39,7 +47,22 @@ _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(rf'#.*|qcompile-ir|{_NUMBER}j?|\$"(?:[^"\\\n]|\\.)*"?|[$%]?\w+|->|\*\*|\S')
 _REAL = re.compile(_NUMBER)
 _INDEXED = re.compile(r"([XYZqi]?)([0-9]+)")
-_HEADER_KEYWORDS = ("wires", "dims", "parameter", "start", "sources", "layout", "adjoint")
+_HEADER_KEYWORDS = (
+    "wires",
+    "dims",
+    "parameter",
+    "start",
+    "fresh",
+    "bits",
+    "doubled",
+    "packed",
+    "layout",
+    "adjoint",
+)
+_STATEMENTS = (
+    *("rotate", "diagonal", "permute", "dense", "block", "turn", "linear", "channel", "measure", "reset"),
+    *("observe", "loop", "sweep", "kernel"),
+)
 
 
 def parse(text: str) -> Module:
@@ -318,9 +341,15 @@ class _Parser(_ExpressionParser):
                 case "parameter":
                     self.parameter()
                 case "start":
-                    fields["start"] = self.choice(("zero", "given"))
-                case "sources":
-                    fields["sources"] = self.integers()
+                    fields["start"] = self.choice(("zero", "given", "resumed"))
+                case "fresh" | "bits":
+                    fields[keyword] = self.mask()
+                case "doubled":
+                    fields["doubled"] = self.integer()
+                case "packed":
+                    fields["packed"] = ()
+                    while self.at_integer(("q",)):
+                        fields["packed"] += ((self.wire("q"), self.images()),)
                 case "layout":
                     others, lanes = self.integers(), self.integers() if self.accept("lanes") else ()
                     fields["layout"], fields["lanes"] = others + lanes, len(lanes)
@@ -368,10 +397,22 @@ class _Parser(_ExpressionParser):
     def node(self) -> Node:
         if self.token in _HEADER_KEYWORDS:
             self.fail(f"{self.token!r} belongs in the header, before the first statement", self.place)
-        keywords = ("rotate", "diagonal", "permute", "dense", "block", "observe", "loop", "sweep", "kernel")
-        match self.choice(keywords):
+        match self.choice(_STATEMENTS):
             case "rotate":
                 return Rotation(*self.pauli_sum(), self.controls())
+            case "observe" if self.at_integer(("q",)) or self.token == "(":
+                wires, summands, output = self.wires("q"), self.summands(), self.outcome()
+                return ObserveMatrix(wires, summands, self.controls(), output)
+            case "turn":
+                return self.level_rotation()
+            case "linear":
+                return Linear(self.wires("q"), self.summands(), self.controls())
+            case "channel":
+                return self.channel()
+            case "measure":
+                return Measure(self.wire("q"), self.bit(), self.controls())
+            case "reset":
+                return Reset(self.wire("q"), self.controls())
             case "observe":
                 return Observe(*self.pauli_sum(), self.controls())
             case "diagonal":
@@ -396,6 +437,39 @@ class _Parser(_ExpressionParser):
             if not isinstance(member, Rotation | Dense):
                 self.fail("a block holds only rotations and dense matrices", self.places[id(member)])
         return Block(wires, members, controls)
+
+    def level_rotation(self) -> LevelRotation:
+        letter = (
+            self.token[0] if self.at_integer(("X", "Y")) else self.expected("an axis and wire such as X0")
+        )
+        wire, levels = self.wire(letter), self.images()
+        if len(levels) != 2:
+            self.reject(f"a turn has two levels, not {len(levels)}")
+        return LevelRotation(wire, (levels[0], levels[1]), letter == "Y", self.weight(), self.controls())
+
+    def channel(self) -> Channel:
+        wires, bit, branches = self.wires("q"), self.bit(), []
+        while self.accept("branch"):
+            branches.append(Branch(self.weight(), self.summands(), self.outcome()))
+        return Channel(wires, tuple(branches), bit, self.controls())
+
+    def summands(self) -> tuple[Summand, ...]:
+        summands: list[Summand] = []
+        while not summands or self.accept("+"):
+            summands.append(Summand(self.weight(), self.matrix()))
+        return tuple(summands)
+
+    def weight(self) -> Scalar:
+        self.expect("(")
+        weight = self.expression()
+        self.expect(")")
+        return weight
+
+    def bit(self) -> int | None:
+        return self.wire("q") if self.accept("->") else None
+
+    def outcome(self) -> int:
+        return self.integer() if self.accept("->") else 0
 
     def wire(self, prefix: str) -> int:
         wire = self.integer(prefix, f"a wire such as {prefix}0")
@@ -452,10 +526,7 @@ class _Parser(_ExpressionParser):
                     self.reject(f"wire {wire} is repeated")
                 flips |= (letter != "Z") << wire
                 signs |= (letter != "X") << wire
-        self.expect("(")
-        weight = self.expression()
-        self.expect(")")
-        return flips, Term(weight, signs, self.integer() if self.accept("->") else 0)
+        return flips, Term(self.weight(), signs, self.outcome())
 
     def images(self) -> tuple[int, ...]:
         self.expect("[")

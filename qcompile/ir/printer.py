@@ -16,7 +16,23 @@ from qcompile.errors import InvalidTypeError
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postorder
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, Sweep
-from qcompile.ir.operations import Block, Dense, Diagonal, Observe, Operation, Permutation, Rotation, Term
+from qcompile.ir.operations import (
+    Block,
+    Channel,
+    Dense,
+    Diagonal,
+    LevelRotation,
+    Linear,
+    Measure,
+    Observe,
+    ObserveMatrix,
+    Operation,
+    Permutation,
+    Reset,
+    Rotation,
+    Summand,
+    Term,
+)
 
 VERSION = 1
 
@@ -78,8 +94,13 @@ def _header(module: Module) -> list[str]:
         )
     if module.start != "given":
         lines.append(f"start {module.start}")
-    if module.sources:
-        lines.append(_words("sources", *module.sources))
+    for keyword, mask in (("fresh", module.fresh), ("bits", module.bits)):
+        if mask:
+            lines.append(_words(keyword, *_wires(mask)))
+    if module.doubled:
+        lines.append(f"doubled {module.doubled}")
+    if module.packed:
+        lines.append(_words("packed", *(f"q{wire} [{_words(*qubits)}]" for wire, qubits in module.packed)))
     if module.layout:
         split = len(module.layout) - module.lanes
         lines.append(_words("layout", *module.layout[:split], *_clause("lanes", module.layout[split:])))
@@ -149,19 +170,43 @@ class _Printer:
                 return _words("dense", _targets(operation.wires), _array(operation.matrix.array))
             case Block():
                 return _words("block", _targets(operation.wires))
+            case LevelRotation(wire, levels, imaginary, angle):
+                return f"turn {'XY'[imaginary]}{wire} [{_words(*levels)}] {self.weight(angle)}"
+            case Linear():
+                return _words("linear", _targets(operation.wires), self.sum(operation.summands))
+            case ObserveMatrix(wires, summands, _, output):
+                return _words("observe", _targets(wires), self.sum(summands), "->", str(output))
+            case Measure():
+                return _words("measure", f"q{operation.wire}", _recorded(operation.bit))
+            case Reset():
+                return f"reset q{operation.wire}"
+            case Channel():
+                branches = (
+                    f"\nbranch {self.weight(weight)} {self.sum(summands)}" + f" -> {outcome}" * bool(outcome)
+                    for weight, summands, outcome in operation.branches
+                )
+                return _words("channel", _targets(operation.wires), _recorded(operation.bit)) + "".join(
+                    branches
+                )
+
+    def sum(self, summands: Iterable[Summand]) -> str:
+        return " +\n".join(f"{self.weight(weight)} {_array(matrix.array)}" for weight, matrix in summands)
+
+    def weight(self, value: Scalar) -> str:
+        for node in postorder([value], self.texts):
+            text, binding = self.expression(node)
+            self.texts[node] = (
+                (text, binding) if len(text) <= _INLINE_WIDTH else (self.let(text), _Binding.ATOM)
+            )
+        return f"({self.operand(value)})"
 
     def term(self, operation: Rotation | Observe, term: Term) -> str:
         flips, signs = operation.flips, term.signs
         word = " ".join(
             f"{'IXZY'[(flips >> wire & 1) + 2 * (signs >> wire & 1)]}{wire}" for wire in _wires(flips | signs)
         )
-        for node in postorder([term.weight], self.texts):
-            text, binding = self.expression(node)
-            self.texts[node] = (
-                (text, binding) if len(text) <= _INLINE_WIDTH else (self.let(text), _Binding.ATOM)
-            )
         output = f" -> {term.output}" if term.output or isinstance(operation, Observe) else ""
-        return f"{word or 'I'} ({self.operand(term.weight)}){output}"
+        return f"{word or 'I'} {self.weight(term.weight)}{output}"
 
     def let(self, text: str) -> str:
         name = f"%{self.names}"
@@ -228,6 +273,10 @@ def _wires(mask: int) -> tuple[int, ...]:
 
 def _targets(wires: Iterable[int]) -> str:
     return " ".join(f"q{wire}" for wire in wires)
+
+
+def _recorded(bit: int | None) -> str:
+    return "" if bit is None else f"-> q{bit}"
 
 
 def _directions(masks: Iterable[int]) -> list[str]:

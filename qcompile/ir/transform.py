@@ -11,20 +11,29 @@ from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
 from qcompile.ir.operations import (
     Block,
+    Branch,
+    Channel,
     Constant,
     Controls,
     Dense,
     Diagonal,
     Gate,
+    LevelRotation,
+    Linear,
+    Measure,
     Observe,
+    ObserveMatrix,
     Operation,
     Permutation,
+    Reset,
     Rotation,
+    Summand,
     Term,
 )
 
 AnyNode = TypeVar("AnyNode", bound=Node)
 AnyGate = TypeVar("AnyGate", bound=Gate)
+AnyOperation = TypeVar("AnyOperation", bound=Operation)
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
@@ -39,10 +48,25 @@ def operations(body: Iterable[Node]) -> Iterator[Operation]:
     return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel))
 
 
+def is_lossy(sweep: Sweep) -> bool:
+    """Whether the sweep's input cannot be had by undoing it."""
+    return any(isinstance(operation, Linear) for operation in operations(sweep.body))
+
+
 def weights(operation: Operation) -> list[Scalar]:
     """The angles or coefficients of an operation's terms, in order."""
     if isinstance(operation, Block):
         return [weight for member in operation.members for weight in weights(member)]
+    if isinstance(operation, LevelRotation):
+        return [operation.angle]
+    if isinstance(operation, Linear | ObserveMatrix):
+        return [summand.weight for summand in operation.summands]
+    if isinstance(operation, Channel):
+        return [
+            each
+            for weight, summands, _ in operation.branches
+            for each in (weight, *(x.weight for x in summands))
+        ]
     return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
 
 
@@ -60,15 +84,15 @@ def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | 
 
 
 def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
-    """Rewrite each unbroken run of operations, at any depth of loops and sweeps."""
+    """Rewrite each unbroken run of operations, at any depth. A loop that is left empty is dropped."""
     result: list[Node] = []
     for segment in segments(body):
         if isinstance(segment, list):
             result += rewrite(segment)
         elif isinstance(segment, Kernel):
             result.append(segment)
-        else:
-            result.append(replace(segment, body=map_runs(segment.body, rewrite)))
+        elif (inner := map_runs(segment.body, rewrite)) or not isinstance(segment, Loop):
+            result.append(replace(segment, body=inner))
     return tuple(result)
 
 
@@ -101,11 +125,29 @@ def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
         return replace(node, terms=tuple(Term(rewrite(t.weight), t.signs, t.output) for t in node.terms))
     if isinstance(node, Block):
         return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
+    if isinstance(node, LevelRotation):
+        return replace(node, angle=rewrite(node.angle))
+    if isinstance(node, Linear | ObserveMatrix):
+        return replace(node, summands=_map_summands(node.summands, rewrite))
+    if isinstance(node, Channel):
+        branches = (
+            Branch(rewrite(weight), _map_summands(summands, rewrite), outcome)
+            for weight, summands, outcome in node.branches
+        )
+        return replace(node, branches=tuple(branches))
     if isinstance(node, Kernel):
         return replace(node, body=tuple(map_weights(operation, rewrite) for operation in node.body))
     if isinstance(node, Loop | Sweep):
         return replace(node, body=tuple(map_weights(inner, rewrite) for inner in node.body))
     return node
+
+
+def _map_summands(summands: Iterable[Summand], rewrite: Callable[[Scalar], Scalar]) -> tuple[Summand, ...]:
+    return tuple(Summand(rewrite(weight), matrix) for weight, matrix in summands)
+
+
+def map_operations(body: Iterable[Node], rewrite: Callable[[Operation], Iterable[Node]]) -> tuple[Node, ...]:
+    return map_runs(body, lambda run: [new for operation in run for new in rewrite(operation)])
 
 
 def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNode:
@@ -114,6 +156,9 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
     def rename(mask: int) -> int:
         return mask_of(names[wire] for wire in wires_of(mask))
 
+    def renamed_bit(bit: int | None) -> int | None:
+        return None if bit is None else names[bit]
+
     if isinstance(node, Loop):
         return replace(node, body=tuple(map_wires(inner, names) for inner in node.body))
     assert not isinstance(node, Sweep | Kernel), "a schedule fixes the wires"
@@ -121,19 +166,25 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
     if isinstance(node, Rotation | Observe):
         terms = tuple(term._replace(signs=rename(term.signs)) for term in node.terms)
         return replace(node, flips=rename(node.flips), terms=terms, controls=controls)
+    if isinstance(node, Measure):
+        return replace(node, wire=names[node.wire], bit=renamed_bit(node.bit), controls=controls)
+    if isinstance(node, LevelRotation | Reset):
+        return replace(node, wire=names[node.wire], controls=controls)
     wires = tuple(names[wire] for wire in node.wires)
+    if isinstance(node, Channel):
+        return replace(node, wires=wires, bit=renamed_bit(node.bit), controls=controls)
     if isinstance(node, Block):
         members = tuple(map_wires(member, names) for member in node.members)
         return replace(node, wires=wires, members=members, controls=controls)
     return replace(node, wires=wires, controls=controls)
 
 
-def controlled(gate: AnyGate, controls: Controls) -> AnyGate:
+def controlled(gate: AnyOperation, controls: Controls) -> AnyOperation:
     return replace(gate, controls=tuple(sorted(gate.controls + controls))) if controls else gate
 
 
 def inverse(gate: AnyGate) -> AnyGate:
-    if isinstance(gate, Rotation):
+    if isinstance(gate, Rotation | LevelRotation):
         return map_weights(gate, lambda angle: scale(-1.0, angle))
     if isinstance(gate, Diagonal):
         return replace(gate, entries=Constant(gate.entries.array.conj()))
@@ -142,6 +193,17 @@ def inverse(gate: AnyGate) -> AnyGate:
     if isinstance(gate, Dense):
         return replace(gate, matrix=Constant(gate.matrix.array.conj().T))
     return replace(gate, members=tuple(inverse(member) for member in reversed(gate.members)))
+
+
+def conjugate(gate: AnyGate) -> AnyGate:
+    """The gate whose matrix is the complex conjugate of this one's."""
+    if isinstance(gate, Rotation | LevelRotation):
+        return gate if gate.imaginary else inverse(gate)
+    if isinstance(gate, Dense):
+        return replace(gate, matrix=Constant(gate.matrix.array.conj()))
+    if isinstance(gate, Block):
+        return replace(gate, members=tuple(conjugate(member) for member in gate.members))
+    return inverse(gate) if isinstance(gate, Diagonal) else gate
 
 
 def without_controls(rotation: Rotation) -> Rotation:

@@ -10,7 +10,25 @@ from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, postorder
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
-from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Operation, Permutation, Rotation
+from qcompile.ir.operations import (
+    Block,
+    Channel,
+    Constant,
+    Dense,
+    Diagonal,
+    LevelRotation,
+    Linear,
+    Measure,
+    Observation,
+    Observe,
+    ObserveMatrix,
+    Operation,
+    Permutation,
+    Reset,
+    Rotation,
+    Stochastic,
+    Summand,
+)
 from qcompile.ir.printer import parameter_text, quote
 from qcompile.ir.transform import operations
 
@@ -52,7 +70,8 @@ class _Verifier:
         self.qudits = mask_of(wire for wire, dimension in enumerate(module.dims) if dimension != 2)
         self.placed = (1 << len(module.dims)) - 1
         self.lanes = 0
-        self.moved = 0  # the wires that may have left level 0 by now
+        self.moved = ~module.asleep  # the wires that may have left level 0 by now
+        self.packed = 0
         self.readout: Readout | None = None
         self.unitaries: set[tuple[Constant, int]] = set()
         self.loops: list[tuple[Loop, list[Expression]]] = []  # each with the nodes whose ranges end with it
@@ -68,6 +87,7 @@ class _Verifier:
 
     def run(self) -> None:
         self.check_header()
+        self.check_storage()
         self.check_layout()
         self.check_body(self.module.body[:: -1 if self.module.adjoint else 1])
         for readout in self.module.readouts:
@@ -76,7 +96,7 @@ class _Verifier:
                 self.fail(f"{readout.kind!r} is not a kind of readout")
             if readout.size < 0:
                 self.fail(f"the size {readout.size} is negative")
-            self.check_placed(self.check_wires(readout.wires))
+            self.check_placed(self.check_wires(readout.wires) & ~self.packed)
             self.check_body(readout.body)
 
     # The header
@@ -95,16 +115,27 @@ class _Verifier:
                 self.fail(f"parameter {parameter_text(name)} has a negative length in its shape {shape}")
             declared.add(name)
         self.culprit = "start"
-        if module.start not in ("zero", "given"):
-            self.fail(f"the start is {module.start!r}, not 'zero' or 'given'")
-        self.culprit = "sources"
-        if module.sources and sorted(module.sources) != list(range(len(dims))):
-            self.fail(f"the sources {module.sources} are not a permutation of the {len(dims)} wires")
-        for wire, source in enumerate(module.sources):
-            if dims[wire] != dims[source]:
-                self.fail(
-                    f"wire {wire} has dimension {dims[wire]}, but its source {source} has {dims[source]}"
-                )
+        if module.start not in ("zero", "given", "resumed"):
+            self.fail(f"the start is {module.start!r}, not 'zero', 'given' or 'resumed'")
+
+    def check_storage(self) -> None:
+        module, dims = self.module, self.module.dims
+        self.culprit = "fresh"
+        self.check_mask(module.fresh)
+        self.culprit = "bits"
+        self.forbid(self.check_mask(module.bits) & ~module.fresh, "is a bit, so it must be fresh")
+        self.culprit = "doubled"
+        if module.doubled < 0 or dims[: module.doubled] != dims[module.doubled : 2 * module.doubled]:
+            self.fail(f"the first {module.doubled} wires are not followed by as many of the same dimensions")
+        self.culprit = "packed"
+        self.check_wires([each for wire, qubits in module.packed for each in (wire, *qubits)])
+        for wire, qubits in module.packed:
+            self.forbid(
+                mask_of(qubits) & (self.qudits | ~module.fresh), "must be a fresh qubit to store a qudit"
+            )
+            if dims[wire] > 1 << len(qubits):
+                self.fail(f"wire {wire} has too many levels for {len(qubits)} qubits")
+            self.packed |= 1 << wire
 
     def check_layout(self) -> None:
         self.culprit = "layout"
@@ -113,8 +144,9 @@ class _Verifier:
             self.fail(f"a layout of {len(layout)} wires cannot have {lanes} lanes")
         if layout:
             listed = self.check_wires(layout, " in the layout")
-            if self.module.start != "zero":
-                self.forbid(self.placed & ~listed, "is left out of the layout, which needs a zero start")
+            if self.module.start == "given":
+                missing = self.placed & ~(listed | self.packed | self.module.fresh)
+                self.forbid(missing, "is left out of the layout, which needs a zero start")
             self.placed, self.lanes = listed, mask_of(layout[len(layout) - lanes :])
             self.forbid(self.lanes & self.qudits, "is a lane, so it must be a qubit")
 
@@ -186,8 +218,8 @@ class _Verifier:
                 self.check_spanned(node.directions, tile, "sweep's tile")
         self.culprit = sweep
         if self.check_mask(sweep.zero):
-            if self.module.start != "zero":
-                self.fail("a sweep can have zero wires only after a zero start")
+            if sweep.zero & ~self.module.asleep:
+                self.fail("a sweep can have zero wires only after a zero start, or if they are fresh")
             self.forbid(
                 sweep.zero & (tile.pivots | self.lanes), "is marked zero, but is in the tile or a lane"
             )
@@ -230,17 +262,17 @@ class _Verifier:
     def check_operation(self, operation: Operation) -> None:
         if not isinstance(operation, Operation):
             raise InvalidTypeError(f"a module holds operations, not {type(operation).__name__}")
-        if isinstance(operation, Observe) != (self.readout is not None):
+        if isinstance(operation, Observation) != (self.readout is not None):
             self.fail("gates belong in the body, and observations in a readout")
         used = self.check_action(operation)
         if operation.controls:
             used |= self.check_controls(operation, used)
-        self.check_placed(used)
+        self.check_placed(used & ~self.packed if self.readout and self.module.doubled else used)
         if self.readout is None:
             self.moved |= operation.moves
 
     def check_controls(self, operation: Operation, targets: int) -> int:
-        if isinstance(operation, Observe):
+        if isinstance(operation, Observation):
             self.fail("an observation cannot have controls")
         wires = [wire for wire, _ in operation.controls]
         mask = self.check_wires(wires)
@@ -249,13 +281,20 @@ class _Verifier:
         for wire, level in operation.controls:
             if not 0 <= level < self.module.dims[wire]:
                 self.fail(f"wire {wire} has dimension {self.module.dims[wire]}, so no level {level}")
-        self.forbid(mask & targets, "is both a control and a target")
+        if isinstance(operation, Stochastic):  # it may overwrite a bit that it depends on
+            self.forbid(mask & ~self.module.bits, "is not a bit, so it cannot control a channel")
+        else:
+            self.forbid(mask & targets, "is both a control and a target")
         return mask
 
     def check_action(self, operation: Operation) -> int:
         """Check all but the controls, and return the mask of the targets."""
         if isinstance(operation, Rotation | Observe):
             return self.check_pauli_sum(operation)
+        if isinstance(operation, Stochastic):
+            return self.check_stochastic(operation)
+        if isinstance(operation, LevelRotation):
+            return self.check_level_rotation(operation)
         targets = self.check_wires(operation.wires)
         dims = tuple(self.module.dims[wire] for wire in operation.wires)
         size = math.prod(dims)
@@ -269,7 +308,58 @@ class _Verifier:
                     self.fail(f"the images are not a permutation of the states of wires of dimensions {dims}")
             case Block():
                 self.check_members(operation, targets)
+            case Linear():
+                self.check_sum(operation.summands, size)
+            case ObserveMatrix(summands=summands, output=output):
+                self.check_sum(summands, size)
+                if len(summands) > 1 or not np.allclose(summands[0][1].array, summands[0][1].array.conj().T):
+                    self.fail("an observed matrix is one weight times one Hermitian matrix")
+                self.check_output(output)
         return targets
+
+    def check_level_rotation(self, rotation: LevelRotation) -> int:
+        mask = self.check_wires([rotation.wire])
+        first, second = rotation.levels
+        if first == second or not all(
+            0 <= level < self.module.dims[rotation.wire] for level in rotation.levels
+        ):
+            self.fail(f"{first} and {second} are not two levels of wire {rotation.wire}")
+        self.check_scalar(rotation.angle)
+        return mask
+
+    def check_stochastic(self, operation: Stochastic) -> int:
+        dims = self.module.dims
+        wires = operation.wires if isinstance(operation, Channel) else (operation.wire,)
+        targets = self.check_wires(wires)
+        self.forbid(targets & self.module.bits, "is a bit, which only an outcome can change")
+        outcomes = [dims[operation.wire] - 1] if isinstance(operation, Measure) else []
+        if isinstance(operation, Channel):
+            if not operation.branches:
+                self.fail("there must be at least one branch")
+            for weight, summands, outcome in operation.branches:
+                self.check_scalar(weight)
+                self.check_sum(summands, math.prod(dims[wire] for wire in wires))
+                outcomes.append(outcome)
+        if isinstance(operation, Reset) or operation.bit is None:
+            return targets
+        self.forbid(
+            self.check_wires([operation.bit]) & ~self.module.bits, "is not a bit, so it takes no outcome"
+        )
+        if not all(0 <= outcome < dims[operation.bit] for outcome in outcomes):
+            self.fail(f"bit {operation.bit} has too few levels for the outcomes")
+        return targets | 1 << operation.bit
+
+    def check_sum(self, summands: Sequence[Summand], size: int) -> None:
+        if not summands:
+            self.fail("there must be at least one matrix")
+        for weight, matrix in summands:
+            self.check_scalar(weight)
+            if matrix.array.shape != (size, size):
+                self.fail(f"an array of shape {matrix.array.shape} does not fit wires of {size} levels")
+
+    def check_output(self, output: int) -> None:
+        if self.readout is not None and not 0 <= output < self.readout.size:
+            self.fail(f"output {output} is outside the readout's {self.readout.size} observables")
 
     def check_members(self, block: Block, targets: int) -> None:
         for member in block.members:
@@ -306,8 +396,7 @@ class _Verifier:
                 self.fail("the terms' counts of Ys must be all odd or all even")
             if self.readout is None and output:
                 self.fail("a rotation's term cannot have an output")
-            if self.readout is not None and not 0 <= output < self.readout.size:
-                self.fail(f"output {output} is outside the readout's {self.readout.size} observables")
+            self.check_output(output)
             self.check_scalar(weight)
         self.forbid(self.check_mask(used) & self.qudits, "is not a qubit, so it cannot be in a Pauli word")
         return used

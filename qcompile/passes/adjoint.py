@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from qcompile.ir.module import Loop, Module, Node, Sweep
-from qcompile.ir.transform import operations
+from qcompile.ir.transform import is_lossy, operations
 
 
 def adjoint(module: Module, *, to_start: bool = False) -> Module:
@@ -23,6 +23,7 @@ def _without_untrained_tail(body: tuple[Node, ...]) -> tuple[Node, ...]:
     end = len(body)
     while end and not any(operation.trained for operation in operations([body[end - 1]])):
         end -= 1
-    if end and isinstance(last := body[end - 1], Sweep):
+    # A sweep with a linear map stays whole, since the backward pass replays it from its start.
+    if end and isinstance(last := body[end - 1], Sweep) and not is_lossy(last):
         return (*body[: end - 1], replace(last, body=_without_untrained_tail(last.body)))
     return body[:end]

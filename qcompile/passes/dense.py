@@ -9,7 +9,7 @@ import numpy as np
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Block, Constant, Dense, Gate, Observe, Operation, Rotation
+from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, Linear, Operation, Rotation
 from qcompile.ir.transform import map_runs, weights, without_controls
 from qcompile.passes.matrices import product, simplest_gate
 
@@ -48,7 +48,7 @@ class _Costs:
 
     def of_block(self, wires: int, symbolic_members: int, trained: bool) -> float:
         levels = 1 << wires
-        binding = 100 + 8 * levels**3 * symbolic_members  # a matrix product a member, on every call
+        binding = 100 + (200 + 16 * levels**3) * symbolic_members  # a matrix product a member, on every call
         return self._total(4 * levels, 4 * levels if trained else 0, binding)
 
     def _total(self, arithmetic: float, accumulation: float, binding: float) -> float:
@@ -71,13 +71,14 @@ def _groups(run: list[Operation], width: int, dims: tuple[int, ...]) -> list[_Gr
     for position, operation in enumerate(run):
         wires = wires_of(operation.moves | operation.reads)
         current = [latest[wire] for wire in wires if wire in latest]
-        if current and set(wires) <= set(current[0].wires):
+        fusable = not isinstance(operation, Linear | LevelRotation)
+        if fusable and current and set(wires) <= set(current[0].wires):
             current[0].positions.append(position)
             continue
         for group in current:
             for wire in group.wires:
                 latest.pop(wire, None)
-        if wires and len(wires) <= width and all(dims[wire] == 2 for wire in wires):
+        if fusable and wires and len(wires) <= width and all(dims[wire] == 2 for wire in wires):
             absorbed = [
                 earlier for group in current if len(group.wires) < width for earlier in group.positions
             ]
@@ -114,7 +115,7 @@ def _fuse_groups(run: list[Operation], width: int, dims: tuple[int, ...], costs:
 
 
 def _members(operation: Operation) -> tuple[Gate, ...]:
-    assert not isinstance(operation, Observe)
+    assert isinstance(operation, Gate)
     return operation.members if isinstance(operation, Block) else (operation,)
 
 

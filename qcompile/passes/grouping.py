@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import Span
-from qcompile.ir.operations import Observe, Operation
+from qcompile.ir.operations import Observation, Operation
 
 
 class Room:
@@ -61,7 +61,7 @@ def fill(room: Room, pending: deque[Operation], lookahead: int, patience: int = 
         operation = pending.popleft()
         if operation.moves & read or operation.reads & moved or not room.admit(operation):
             skipped.append(operation)
-            if not isinstance(operation, Observe):  # terms of a sum have no order
+            if not isinstance(operation, Observation):  # terms of a sum have no order
                 moved |= operation.moves
                 read |= operation.reads
     pending.extendleft(reversed(skipped))

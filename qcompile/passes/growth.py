@@ -92,14 +92,18 @@ def growth_stages(run: list[Operation], sleeping: int, geometry: Geometry) -> li
     return [stage for stage in reversed(stages) if stage]
 
 
+def sleeping_wires(module: Module) -> int:
+    """The outer wires that start at level 0. The qubits of a packed qudit start as it does."""
+    awake = (qubits for wire, qubits in module.packed if not module.asleep >> wire & 1)
+    return module.asleep & mask_of(Geometry(module).outer_wires) & ~union(map(mask_of, awake))
+
+
 def skip_zero_tiles(module: Module) -> Module:
     """Mark the wires that are still at level 0 in each sweep, so that it skips the tiles that are empty.
 
     The marks hold for the backward pass too: a cotangent matters only where the state can be non-zero.
     """
-    if module.start != "zero":
-        return module
-    sleeping = mask_of(Geometry(module).outer_wires)
+    sleeping = sleeping_wires(module)
 
     def mark(node: Node) -> Node:
         if isinstance(node, Loop):

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.limits import DEFAULT_LIMITS, UNROLLED_LEVELS, Limits
+from qcompile.ir.limits import DEFAULT_LIMITS, Limits, is_looped
 from qcompile.ir.masks import Span, first_wire, mask_of, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
-from qcompile.ir.operations import Block, Dense, Observe, Operation, Permutation, Rotation
-from qcompile.ir.transform import map_sections, map_sweeps, operations, sections
+from qcompile.ir.operations import Linear, Observe, Operation, Permutation, Rotation
+from qcompile.ir.transform import is_lossy, map_sections, map_sweeps, operations, sections
 from qcompile.passes.grouping import Room, fill
 
 ShapeOf = Callable[[Kernel, Sweep, bool], Hashable]
@@ -25,8 +25,7 @@ class _Registers(Room):
         return super().full or (bool(self.taken) and self.is_looped(self.taken[0]))
 
     def is_looped(self, operation: Operation) -> bool:
-        is_matrix = isinstance(operation, Dense | Permutation | Block)
-        return is_matrix and self.geometry.size(operation.directions) > UNROLLED_LEVELS
+        return is_looped(operation, self.geometry.dims)
 
     def allows(self, operation: Operation, span: Span) -> bool:
         if not super().allows(operation, span) or self.is_looped(operation):
@@ -64,23 +63,30 @@ class _ArithmeticRegisters(_Registers):
         return not _is_linear(operation, self.geometry) and super().admit(operation)
 
 
+class _RestoringRegisters(_Registers):
+    """Backward, a linear map comes first in its kernel, which loads the state from before it."""
+
+    def allows(self, operation: Operation, span: Span) -> bool:
+        return not isinstance(operation, Linear) and super().allows(operation, span)
+
+
 def _group(
     body: Iterable[Node],
     tile: tuple[int, ...],
     geometry: Geometry,
     vectors: int,
     length: int,
-    fold: bool = False,
+    registers: type[_Registers] = _Registers,
 ) -> list[Node]:
     nodes: list[Node] = []
     pending = deque(operations(body))
     singles = [direction for direction in tile if not direction & (direction - 1)]
     singles.sort(key=lambda direction: geometry.strides[first_wire(direction)])
     while pending:
-        if fold:
+        if registers is _ArithmeticRegisters:
             fill(addresses := _Addresses(geometry, 0, len(pending)), pending, _LOOKAHEAD)
             nodes += addresses.taken
-        room = (_ArithmeticRegisters if fold else _Registers)(geometry, vectors, length)
+        room = registers(geometry, vectors, length)
         fill(room, pending, _LOOKAHEAD)
         if not room.taken:
             continue
@@ -121,9 +127,12 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
     length = limits.kernel_operations if fuse else 1
 
     def schedule(sweep: Sweep, vectors: int) -> list[Node]:
+        if module.adjoint and is_lossy(sweep):
+            return _group(sweep.body, sweep.tile, geometry, vectors, length, _RestoringRegisters)
         plain = _group(sweep.body, sweep.tile, geometry, vectors, length)
         if fuse and any(_is_linear(operation, geometry) for operation in operations(sweep.body)):
-            return min(plain, _group(sweep.body, sweep.tile, geometry, vectors, length, fold=True), key=_cost)
+            folded = _group(sweep.body, sweep.tile, geometry, vectors, length, _ArithmeticRegisters)
+            return min(plain, folded, key=_cost)
         return plain
 
     return _map_sweeps(module, limits, schedule)

@@ -17,7 +17,9 @@ def choose_layout(module: Module, limits: Limits, *, grow: bool) -> Module:
     in_order = any(readout.kind in ("state", "samples") for readout in module.readouts)
     if grow and module.start == "zero" and not in_order:
         ranks = {wire: rank for rank, wire in enumerate(waking_order(module))}
-        wires.sort(key=lambda wire: ranks.get(wire, -1))
+        # The qubits of packed qudits stay together, in the lanes that they were made for.
+        loose = len(wires) - sum(len(qubits) for _, qubits in module.packed)
+        wires[:loose] = sorted(wires[:loose], key=lambda wire: ranks.get(wire, -1))
     qubits = [wire for wire in wires if module.dims[wire] == 2]
     qudits = [wire for wire in wires if module.dims[wire] != 2]
     return replace(module, layout=(*qudits, *qubits), lanes=min(limits.lanes, len(qubits)))

@@ -1,37 +1,57 @@
 """Drop the gates and wires that cannot affect the readouts."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Loop, Module, Node
-from qcompile.ir.transform import operations
+from qcompile.ir.module import Loop, Module, Node, Readout
+from qcompile.ir.operations import Channel, Measure, Operation
+from qcompile.ir.transform import map_operations, operations
 
 
 def prune_light_cone(module: Module) -> Module:
     """Walk back from the readouts, dropping each gate that commutes with them and with all that was kept.
 
-    With a zero start, the layout then leaves out the wires that nothing touches.
+    The layout then leaves out the wires that start at level 0 and that nothing touches.
     """
-    cone = _Cone()
-    for readout in module.readouts:
-        if readout.kind == "state":
-            return module
-        cone.read |= mask_of(readout.wires)
-        if readout.kind in ("density", "fidelity"):
-            cone.moved |= mask_of(readout.wires)
-        for part in operations(readout.body):
-            cone.moved |= part.moves
-            cone.read |= part.reads
-    if not module.readouts:
+    if not module.readouts or any(readout.kind == "state" for readout in module.readouts):
         return module
+    cone = _Cone(*readout_footprint(module.readouts))
     body = cone.prune(module.body)
-    layout = wires_of(cone.moved | cone.read or 1) if module.start == "zero" else module.layout
-    return replace(module, body=body, layout=layout)
+    used = cone.moved | cone.read
+    if module.bits:
+        unread = module.bits & ~readout_footprint(module.readouts)[1]
+        unread &= ~mask_of(wire for operation in operations(body) for wire, _ in operation.controls)
+        body, used = map_operations(body, lambda operation: [_without_bit(operation, unread)]), used & ~unread
+    used |= ((1 << len(module.dims)) - 1) & ~module.asleep
+    whole = module.start != "zero" and used.bit_count() == len(module.dims)
+    return replace(module, body=body, layout=module.layout if whole else wires_of(used or 1))
+
+
+def _without_bit(operation: Operation, unread: int) -> Operation:
+    if isinstance(operation, Measure | Channel) and operation.moves & unread:
+        return replace(operation, bit=None)
+    return operation
+
+
+def readout_footprint(readouts: Iterable[Readout]) -> tuple[int, int]:
+    """The wires that the readouts move and read, as if they were gates."""
+    moved = read = 0
+    for readout in readouts:
+        if readout.kind == "state":
+            return -1, -1
+        read |= mask_of(readout.wires)
+        if readout.kind in ("density", "fidelity"):
+            moved |= mask_of(readout.wires)
+        for part in operations(readout.body):
+            moved |= part.moves
+            read |= part.reads
+    return moved, read
 
 
 class _Cone:
-    def __init__(self) -> None:
-        self.moved = self.read = 0
+    def __init__(self, moved: int, read: int) -> None:
+        self.moved, self.read = moved, read
 
     def prune(self, body: tuple[Node, ...]) -> tuple[Node, ...]:
         kept: list[Node] = []

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import Expression, Scalar, add, counter, rewriter, scale
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.module import Loop, Module, Node
+from qcompile.ir.operations import Operation
 from qcompile.ir.transform import map_weights, operations
 
 _MOST_ITERATIONS, _MOST_OPERATIONS = 16, 1024
 """A tile runs out of wires after about so many layers, and the body is what compile time grows with."""
+_MOST_INLINED = 4_000_000
 _FEWEST_OPERATIONS = 16
 """A shorter body would leave its kernels half empty, even where the state is one tile."""
 
@@ -28,9 +31,23 @@ def unroll_loops(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     return replace(module, body=_unroll(module.body, factor))
 
 
-def inline_loops(body: tuple[Node, ...]) -> tuple[Node, ...]:
-    """The body with every iteration of every loop written out."""
-    return _unroll(body, lambda loop: loop.count)
+def inline_loops(
+    body: tuple[Node, ...], wanted: Callable[[Operation], bool] = lambda _: True
+) -> tuple[Node, ...]:
+    """The body with every iteration written out, of each loop that holds a wanted operation."""
+
+    def factor(loop: Loop) -> int:
+        inner = list(operations(loop.body))
+        if not any(map(wanted, inner)):
+            return 1
+        if loop.count * len(inner) > _MOST_INLINED:
+            raise InvalidValueError(
+                f"this needs a loop of {loop.count:,} iterations written out, which would make more than "
+                f"{_MOST_INLINED:,} operations; use fewer iterations"
+            )
+        return loop.count
+
+    return _unroll(body, factor)
 
 
 def _unroll(body: tuple[Node, ...], factor: Callable[[Loop], int]) -> tuple[Node, ...]:

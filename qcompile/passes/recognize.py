@@ -15,7 +15,7 @@ from qcompile.ir.expression import scale
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Block, Gate, Observe, Operation, Rotation, Term
+from qcompile.ir.operations import Dense, Diagonal, Gate, Operation, Permutation, Rotation, Term
 from qcompile.ir.transform import map_runs, map_wires, without_controls
 from qcompile.passes.matrices import product
 
@@ -35,7 +35,9 @@ def recognize_rotations(module: Module) -> Module:
 
     It runs before cancellation, which would take one gate from each of two neighbouring patterns.
     """
-    return replace(module, body=map_runs(module.body, lambda run: _Peeler(module.dims).peel(run)))
+    # A bit must stay a control, so it does not count as a qubit.
+    dims = tuple(0 if module.bits >> wire & 1 else levels for wire, levels in enumerate(module.dims))
+    return replace(module, body=map_runs(module.body, lambda run: _Peeler(dims).peel(run)))
 
 
 class _Peeler:
@@ -107,7 +109,7 @@ def _may_be_clifford(operation: Operation) -> bool:
     if isinstance(operation, Rotation):
         weights = (term.weight for term in operation.terms)
         return all(isinstance(weight, float) and abs(math.sin(2 * weight)) < _TOLERANCE for weight in weights)
-    return not isinstance(operation, Block | Observe)
+    return isinstance(operation, Dense | Diagonal | Permutation)
 
 
 def _conjugated(flips: int, term: Term, wires: tuple[int, ...], conjugation: _Conjugation) -> Rotation:

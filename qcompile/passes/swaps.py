@@ -10,9 +10,11 @@ from qcompile.ir.transform import map_wires
 def relabel_swaps(module: Module) -> Module:
     """Move each swap to the start, renaming the wires of the gates that it passes.
 
-    There it costs nothing: it leaves a zero start as it is, and a given state has to be copied anyway.
-    The readouts keep their wires. Swaps inside loops stay, since a body must restore its layout.
+    There it leaves a zero start as it is. A given state keeps its swaps, which are quicker than a copy in
+    another order. So do loops, since a body must restore its layout.
     """
+    if module.start != "zero":
+        return module
     names = list(range(len(module.dims)))
     body: list[Node] = []
     renaming = False
@@ -23,11 +25,7 @@ def relabel_swaps(module: Module) -> Module:
             renaming = True
         else:
             body.append(map_wires(node, names) if renaming else node)
-    if not renaming:
-        return module
-    sources = dict(zip(names, module.sources or range(len(names)), strict=True))
-    order = tuple(sources[wire] for wire in range(len(names))) if module.start == "given" else ()
-    return replace(module, body=tuple(reversed(body)), sources=order)
+    return replace(module, body=tuple(reversed(body))) if renaming else module
 
 
 def _is_swap(gate: Permutation, dims: tuple[int, ...]) -> bool:

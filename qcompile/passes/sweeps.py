@@ -6,22 +6,24 @@ from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.masks import mask_of, union
+from qcompile.ir.masks import union
 from qcompile.ir.module import Module, Node, Sweep
-from qcompile.ir.operations import Observe, Operation
+from qcompile.ir.operations import Linear, Observe, Operation
 from qcompile.ir.transform import map_runs, operations, segments
 from qcompile.passes.grouping import Room, fill
-from qcompile.passes.growth import growth_stages
+from qcompile.passes.growth import growth_stages, sleeping_wires
 
 _LOOKAHEAD, _PATIENCE = 128, 8
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
 # tile, starting another sweep is free, and short ones keep the coefficients in the cache.
-_LENGTH, _ONE_TILE_LENGTH = 1024, 256
+_LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
 
 
 class _Tile(Room):
     def weight(self, operation: Operation) -> int:
-        """An observable's table grows with its terms, up to the size of a tile."""
+        """An observable's table grows with its terms, and a replay keeps a tile for each linear map."""
+        if isinstance(operation, Linear):
+            return _LINEAR_WEIGHT
         return len(operation.terms) if isinstance(operation, Observe) else 1
 
 
@@ -33,7 +35,7 @@ def schedule_sweeps(
     With `grow` and a zero start, the order also keeps the state small for as long as it can.
     """
     geometry = Geometry(module)
-    sleeping = mask_of(geometry.outer_wires) if grow and module.start == "zero" else 0
+    sleeping = sleeping_wires(module) if grow else 0
 
     def schedule(run: list[Operation]) -> list[Sweep]:
         return _sweeps(run, sleeping, geometry, limits, fuse)
@@ -47,7 +49,11 @@ def schedule_sweeps(
             sleeping &= ~union(operation.moves for operation in operations(stage))
             body += map_runs(stage, schedule)
     readouts = tuple(
-        replace(readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, True)))
+        readout
+        if module.doubled  # a trace reads only a diagonal, which takes no sweep
+        else replace(
+            readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, True))
+        )
         for readout in module.readouts
     )
     return replace(module, body=tuple(body), readouts=readouts)

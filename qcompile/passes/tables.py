@@ -38,8 +38,7 @@ def split_observables(module: Module) -> Module:
     most_tables = 2 * min(geometry.vectors.bit_length(), 12)
 
     def split(part: Operation) -> list[Operation]:
-        assert isinstance(part, Observe)
-        if len(part.terms) == 1:
+        if not isinstance(part, Observe) or len(part.terms) == 1:
             return [part]
         tables: list[_Table] = []
         for term in sorted(part.terms, key=lambda term: not term.signs & geometry.lane_mask):

@@ -26,6 +26,12 @@ class Stop(NamedTuple):
     buffered_source: bool
     target: Selector
     buffered_target: bool
+    source_level: int = 0
+    target_level: int = 0
+    """Which of the state's tile buffers. Only a replay has more than one."""
+    replayed: bool = False
+    alone: bool = False
+    """Whether a backward kernel works on λ alone, which it takes for its state."""
 
 
 class Tiling:
@@ -62,7 +68,7 @@ class Tiling:
         self._values: dict[Selector, dict[int, int]] = {}
         self._encoded: dict[tuple[tuple[int, ...], tuple[Selector, ...]], KernelAddressing] = {}
 
-    def route(self, sweep: Sweep) -> list[Stop]:
+    def route(self, sweep: Sweep, *, buffered: bool = False) -> list[Stop]:
         """Where each kernel of a sweep loads and stores.
 
         The pieces of a scattered tile compete for the same cache sets, so the first kernel stores it to a
@@ -76,7 +82,7 @@ class Tiling:
                 gaps[-1].append(node)
             else:
                 gaps.append([])
-        if not any(gaps) and (len(kernels) <= 2 or self.is_contiguous):
+        if not (buffered or any(gaps)) and (len(kernels) <= 2 or self.is_contiguous):
             return [Stop(kernel, self.in_state, False, self.in_state, False) for kernel in kernels]
         stops = [Stop(kernels[0], self._permuted(self.in_state, gaps[0]), False, self.in_buffer, True)]
         for kernel, gap in zip(kernels[1:], gaps[1:], strict=False):

@@ -1,6 +1,6 @@
 """Write down how the binder is to fill the coefficients of one sweep."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from qcompile.codegen.cpu.calling import StepData
@@ -9,9 +9,18 @@ from qcompile.codegen.shapes import MatrixStep, PauliStep
 from qcompile.ir.expression import Expression, Scalar, postorder
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import parity_patterns
-from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Rotation
+from qcompile.ir.operations import (
+    Block,
+    Constant,
+    Dense,
+    Diagonal,
+    Linear,
+    Observe,
+    ObserveMatrix,
+    Rotation,
+    Term,
+)
 from qcompile.ir.transform import map_wires
-from qcompile.runtime.addressing import Tiling
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import Binding, MatrixRecord, NodeRecord, TermRecord
 from qcompile.runtime.pools import Pools
@@ -22,25 +31,29 @@ _OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATOR
 
 class SweepBindings:
     def __init__(
-        self, pools: Pools, width: int, parameter_numbers: Mapping[str, int], tiling: Tiling
+        self, pools: Pools, width: int, parameter_numbers: Mapping[str, int], tile_axes: Sequence[int]
     ) -> None:
         self.nodes: list[NodeRecord] = []
         self.bindings: list[Binding] = []
         self.coefficient_count = 0
         self.sum_count = 0
         self.depends_on_tile = False
-        self._tiling = tiling
+        self._tile_axes = tile_axes
         self._pools, self._width, self._parameter_numbers = pools, width, parameter_numbers
         self._node_numbers: dict[Scalar, int] = {}
         self._last_rescale: int | None = None
 
-    def add(self, step: PlacedStep) -> StepData:
+    def add(self, step: PlacedStep, *, replayed: bool = False) -> StepData:
+        """A `replayed` step runs forward inside a backward sweep."""
         shape = step.shape
         binding: Binding | None
         if isinstance(shape, PauliStep):
-            binding = self._table(step, shape)
+            binding = self._table(step, shape, -1 if replayed else 1)
+        elif isinstance(shape, MatrixStep) and shape.summed:
+            return self._sum(step, shape)
         elif isinstance(shape, MatrixStep):
             binding = self._matrix(step, shape)
+            binding = binding and binding._replace(option=replayed)
         else:
             self._last_rescale = len(self.bindings)
             binding = Binding(records.RESCALE, self._reserve(1))
@@ -53,8 +66,8 @@ class SweepBindings:
         )
         return StepData(first, second, sums, step.lane_mask, step.control_value)
 
-    def finish(self) -> None:
-        """Settle the factors that are owed, so that the state is true between sweeps."""
+    def settle(self) -> None:
+        """Multiply in the factors that are owed, so that the state is true where it is stored to stay."""
         if self._last_rescale is not None:
             self.bindings[self._last_rescale] = self.bindings[self._last_rescale]._replace(option=1)
 
@@ -63,20 +76,20 @@ class SweepBindings:
         self.coefficient_count += -(-count // self._width) * self._width  # keeps vectors aligned
         return position
 
-    def _reserve_sums(self, shape: PauliStep | MatrixStep, vectors: int) -> int:
-        if not shape.accumulates:
+    def _reserve_sums(self, accumulates: bool, vectors: int) -> int:
+        if not accumulates:
             return -1
         self.sum_count += vectors * self._width
         return self.sum_count - vectors * self._width
 
-    def _table(self, step: PlacedStep, shape: PauliStep) -> Binding:
+    def _table(self, step: PlacedStep, shape: PauliStep, direction: int) -> Binding:
         operation, pools = step.operation, self._pools
         width = self._width if shape.by_lane else 1
         kind = (
             records.WEIGHTS
             if isinstance(operation, Observe)
             else records.TANGENTS
-            if shape.signs
+            if shape.tangent
             else records.ROTATIONS
         )
         first = self._reserve(step.rows * width)
@@ -87,17 +100,16 @@ class SweepBindings:
         assert isinstance(operation, Rotation | Observe)
         # The qubits come first among the axes, so they are the low bits of a tile's number.
         tile_bits = parity_patterns(
-            (term.signs for term in operation.terms), self._tiling.axes if step.by_tile else ()
+            (term.signs for term in operation.terms), self._tile_axes if step.by_tile else ()
         )
         self.depends_on_tile |= step.by_tile
         terms = []
         for term, (row, lanes), tiles in zip(operation.terms, step.words, tile_bits, strict=True):
-            # Each pair of Ys contributes (-i)² to its word; a last one is in the kernel.
-            sign = 1 - ((term.signs & operation.flips).bit_count() & 2)
+            sign = direction * _sign(term, operation.flips)
             terms.append(
                 TermRecord(self._node(term.weight), sign, row, pools.lane_signs(lanes), tiles, term.output)
             )
-        sums = self._reserve_sums(shape, step.rows)
+        sums = self._reserve_sums(shape.accumulates, step.rows)
         return Binding(
             kind, first, second, sums, step.rows, width, pools.records(terms), len(terms), 1 + shape.halved
         )
@@ -117,8 +129,46 @@ class SweepBindings:
                 members=self._pools.records(members),
                 member_count=len(members),
             )
-        sums = self._reserve_sums(shape, entries)
+        sums = self._reserve_sums(shape.accumulates, entries)
         return Binding(records.MATRIX, first, second, sums, step.rows, width, self._pools.append(record))
+
+    def _sum(self, step: PlacedStep, shape: MatrixStep) -> StepData:
+        operation, pools = step.operation, self._pools
+        assert isinstance(operation, Linear | ObserveMatrix)
+        width = self._width if shape.by_lane else 1
+        parts = len(step.tables[0]) // (8 * width)
+        detail = [pools.address(routine("sums", "combine"))]
+        for (weight, _), table in zip(operation.summands, step.tables, strict=True):
+            detail += self._node(weight if isinstance(operation, Linear) else 1.0), pools.table(table)
+        first = self._reserve(parts * width)
+        binding = Binding(records.SUM, first, 0, -1, parts, width, pools.append(detail), len(step.tables))
+        if isinstance(operation, ObserveMatrix):
+            self.bindings.append(binding)
+            weights = self.add_weights(
+                [Term(operation.summands[0].weight, 0, operation.output)], 0, [0], 1, width
+            )
+            return StepData(first, weights.first_table, weights.sums, 0, 0)
+        self.bindings.append(binding := binding._replace(sums=self._reserve_sums(shape.accumulates, parts)))
+        second = 0 if shape.groups else self._reserve(2 * step.rows * self._width)
+        return StepData(first, second, binding.sums, step.lane_mask, step.control_value)
+
+    def add_weights(
+        self, terms: Sequence[Term], flips: int, rows: Sequence[int], count: int, width: int
+    ) -> Binding:
+        """An observable's table of `count` rows, whose words are the same in every lane."""
+        listed = [
+            TermRecord(
+                self._node(term.weight), _sign(term, flips), row, self._pools.lane_signs(0), 0, term.output
+            )
+            for term, row in zip(terms, rows, strict=True)
+        ]
+        table, sums = self._reserve(count * width), self._reserve_sums(True, count)
+        self.bindings.append(
+            Binding(
+                records.WEIGHTS, table, 0, sums, count, width, self._pools.records(listed), len(listed), 1
+            )
+        )
+        return self.bindings[-1]
 
     def _matrix_record(self, step: PlacedStep, shifts: tuple[int, ...]) -> MatrixRecord:
         pools = self._pools
@@ -167,6 +217,11 @@ class SweepBindings:
         if node.operator == "lookup":
             second = self._pools.constant(node.payload)
         return NodeRecord(_OPERATOR_NUMBERS[node.operator], first, second, 0, node.trained)
+
+
+def _sign(term: Term, flips: int) -> int:
+    """Each pair of Ys contributes (-i)² to its word; a last one is in the kernel."""
+    return 1 - ((term.signs & flips).bit_count() & 2)
 
 
 @lru_cache(maxsize=32)

@@ -1,7 +1,8 @@
 """Run a plan on checked inputs: divide the work, lend the arrays, and gather the results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from qcompile.ir.module import Module, Readout
 from qcompile.runtime.allocation import aligned
-from qcompile.runtime.memory import require
+from qcompile.runtime.memory import ALWAYS_FITS, require
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.plan import Plan, result_array
 from qcompile.runtime.workspace import Division, Workspace, workspace_bytes
@@ -45,12 +46,19 @@ class Gradients(NamedTuple):
     """Each is laid out like its input."""
 
 
-def result_format(readout: Readout, dims: tuple[int, ...], real_bytes: int) -> tuple[int, np.dtype[Any]]:
+class Drawn(NamedTuple):
+    """Shots, as keys that are equal for equal outcomes, and a function from keys to each wire's digit."""
+
+    keys: Array
+    digits: Callable[[Array], Array]
+
+
+def result_format(readout: Readout, module: Module, real_bytes: int) -> tuple[int, np.dtype[Any]]:
     """The length and type of a readout's row. For variance it is the mean and then the variance."""
-    levels = math.prod(dims[wire] for wire in readout.wires)
+    levels = math.prod(module.dims[wire] for wire in readout.wires)
     match readout.kind:
         case "state":
-            return math.prod(dims), np.dtype(f"c{2 * real_bytes}")
+            return module.amplitudes, np.dtype(f"c{2 * real_bytes}")
         case "density":
             return levels * levels, np.dtype(np.complex128)
         case "samples":
@@ -63,7 +71,7 @@ def result_bytes(module: Module, real_bytes: int) -> int:
     """For one row. A shot also takes a random number, a temporary and its digits."""
     total = 0
     for readout in module.readouts:
-        size, dtype = result_format(readout, module.dims, real_bytes)
+        size, dtype = result_format(readout, module, real_bytes)
         total += size * dtype.itemsize * (3 + len(readout.wires) if readout.kind == "samples" else 1)
     return total
 
@@ -75,9 +83,7 @@ class Executor:
         """`constants` has the complex128 target of each fidelity, by readout number."""
         self.plan, self.threads, self._constants = plan, threads, constants
         self._readouts = plan.module.readouts
-        self._formats = [
-            result_format(readout, plan.module.dims, plan.real_bytes) for readout in self._readouts
-        ]
+        self._formats = [result_format(readout, plan.module, plan.real_bytes) for readout in self._readouts]
         self._sampled = [number for number, readout in enumerate(self._readouts) if readout.kind == "samples"]
         self._result_bytes = result_bytes(plan.module, plan.real_bytes)
         self._complex = np.dtype(f"c{2 * plan.real_bytes}")
@@ -94,22 +100,23 @@ class Executor:
         if rows * plan.work < _THREADED_WORK or not rows:
             return _ALONE[lends_state]
         team = min(self.threads, plan.tiles)
-        if rows >= max(team, 2) and plan.state_bytes <= _ROW_PER_THREAD_BYTES:
+        if rows >= max(team, 2) and plan.state_bytes * plan.copies <= _ROW_PER_THREAD_BYTES:
             return Division(min(self.threads, rows), 1, lends_state)
         return Division(team, team, lends_state)
 
     def _acquire(self, inputs: Inputs, lends_state: bool, other_bytes: int) -> Workspace:
         division = self._divide(inputs.rows, lends_state)
         workspace = self._idle.pop(division, None)
-        require(
-            other_bytes + (0 if workspace else workspace_bytes(self.plan, division)), "this call", _ADVICE
-        )
+        if workspace is None or other_bytes > ALWAYS_FITS:
+            require(
+                other_bytes + (0 if workspace else workspace_bytes(self.plan, division)), "this call", _ADVICE
+            )
         if workspace is None:
             workspace = Workspace(self.plan, division)
             for number, constant in self._constants.items():
                 workspace.attach(result_array(number) + 2, constant)
-        workspace.attach(ARRAY.values, inputs.values)
-        workspace.attach(ARRAY.parameters, inputs.positions)
+        workspace.attach_input(ARRAY.values, inputs.values)
+        workspace.attach_input(ARRAY.parameters, inputs.positions)
         if inputs.initial_state is not None:
             _attach_rows(workspace, ARRAY.initial_state, inputs.initial_state)
         return workspace
@@ -137,24 +144,50 @@ class Executor:
         return aligned(rows * amplitudes, self._complex).reshape(rows, amplitudes)
 
     def forward(
-        self, inputs: Inputs, random: np.random.Generator | None, states: Array | None = None
-    ) -> list[Array]:
-        """The readouts. For samples these are ascending positions in the state."""
+        self,
+        inputs: Inputs,
+        random: np.random.Generator | None,
+        states: Array | None = None,
+        shots: Mapping[int, Array] | None = None,
+    ) -> list[Any]:
+        """The readouts. `shots` gives each row its own number, by readout; their keys then have one axis."""
         plan, rows = self.plan, inputs.rows
         workspace = self._acquire(inputs, plan.returns_state or states is not None, rows * self._result_bytes)
         if plan.returns_state:
-            results = [states := self.new_states(rows)]
+            results: list[Any] = [states := self.new_states(rows)]
         else:
             results = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
         if states is not None:
             _attach_rows(workspace, ARRAY.state, states)
         for number in self._sampled:
             assert random is not None
-            uniforms = random.random((rows, self._readouts[number].size))
-            uniforms.sort()
-            _attach_rows(workspace, result_array(number) + 1, uniforms)
+            if shots is None:
+                counts = np.full(rows, self._readouts[number].size)
+                uniforms = random.random(results[number].shape)
+                uniforms.sort()
+            else:
+                counts, uniforms = shots[number], random.random(shots[number].sum())
+                uniforms = uniforms[np.lexsort((uniforms, np.repeat(np.arange(rows), counts)))]
+            results[number] = self._attach_shots(workspace, number, uniforms, counts)
         self._run(workspace, rows, plan.evolve, plan.read)
-        return results if workspace.team == 1 else [_joined(result) for result in results]
+        if workspace.team > 1:
+            results = [_joined(result) for result in results]
+        for number in self._sampled:
+            results[number] = Drawn(results[number], partial(self._digits, self._readouts[number].wires))
+        return results
+
+    def _attach_shots(self, workspace: Workspace, number: int, uniforms: Array, counts: Array) -> Array:
+        array, positions = result_array(number), np.zeros(uniforms.shape, np.int64)
+        for offset, data in enumerate((positions, uniforms, np.concatenate([[0], np.cumsum(counts)]))):
+            workspace.attach(array + offset, data)
+        return positions
+
+    def _digits(self, wires: tuple[int, ...], positions: Array) -> Array:
+        geometry = self.plan.geometry
+        digits = np.empty((*positions.shape, len(wires)), np.int64)
+        for column, wire in enumerate(wires):
+            digits[..., column] = positions // geometry.strides[wire] % geometry.span(wire)
+        return digits
 
     def backward(
         self,
@@ -188,9 +221,11 @@ class Executor:
             # Threads that run different rows from one shared start must not add to the same array.
             copies = workspace.threads // workspace.team if len(start) == 1 else 1
             start_gradient = np.zeros((copies, *start.shape), start.dtype)
-            strides = plan.state_bytes * (len(start) > 1), plan.state_bytes * (copies > 1)
+            strides = start[:1].nbytes * (len(start) > 1), start.nbytes * (copies > 1)
             workspace.attach(ARRAY.initial_gradient, start_gradient, *strides)
-        if states is None:
+        if plan.copies > 1:
+            self._run(workspace, rows, plan.backward)
+        elif states is None:
             self._run(workspace, rows, plan.evolve, plan.backward)
         else:
             _attach_rows(workspace, ARRAY.state, states)

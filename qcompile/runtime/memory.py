@@ -7,7 +7,7 @@ from pathlib import Path
 
 from qcompile.errors import MemoryLimitError
 
-_ALWAYS_FITS = 32 << 20
+ALWAYS_FITS = 32 << 20
 """Reading the limits takes longer than a small call does."""
 
 _CONTROL_GROUP_FILES = (
@@ -52,6 +52,6 @@ def describe_bytes(size: int) -> str:
 
 
 def require(size: int, purpose: str, advice: str) -> None:
-    if size > _ALWAYS_FITS and size > (limit := available_bytes()):
+    if size > ALWAYS_FITS and size > (limit := available_bytes()):
         need, room = describe_bytes(size), describe_bytes(limit)
         raise MemoryLimitError(f"{purpose} needs {need} of memory, and {room} is available; {advice}")

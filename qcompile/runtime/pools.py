@@ -20,7 +20,7 @@ class Pools:
         """Keeps loaded the functions whose addresses are in `code`."""
         self._width = width
         self._shared: dict[tuple[int, ...], int] = {}
-        self._constants: dict[Constant | tuple[float, ...], int] = {}
+        self._constants: dict[Constant | tuple[float, ...] | bytes, int] = {}
         self._lane_signs: dict[int, int] = {}
         self.lane_signs(0)  # the binder expects a vector of ones at the start
 
@@ -45,6 +45,12 @@ class Pools:
             else:
                 self.reals.extend(values)
         return self._constants[values]
+
+    def table(self, doubles: bytes) -> int:
+        if doubles not in self._constants:
+            self._constants[doubles] = len(self.reals)
+            self.reals.frombytes(doubles)
+        return self._constants[doubles]
 
     def lane_signs(self, bits: int) -> int:
         if bits not in self._lane_signs:

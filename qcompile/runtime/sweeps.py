@@ -1,15 +1,18 @@
 """Encode one sweep: its kernels, their addresses and their bindings."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from qcompile.codegen.cpu.library import load_kernel
 from qcompile.codegen.placement import Placer
 from qcompile.ir.module import Module, Sweep
+from qcompile.ir.transform import is_lossy
 from qcompile.runtime.addressing import Tiling
 from qcompile.runtime.bindings import SweepBindings
 from qcompile.runtime.native.records import ARRAY, CallRecord, SweepRecord
 from qcompile.runtime.pools import Pools
+from qcompile.runtime.replay import route_with_replay, starts_with_map
 
 
 class Role(NamedTuple):
@@ -47,16 +50,22 @@ class SweepEncoder:
         if key not in self._tilings:
             self._tilings[key] = Tiling(*key, geometry, self._vector_bytes, pools)
         tiling = self._tilings[key]
-        stops = tiling.route(sweep)
+        replays = role.paired and is_lossy(sweep)
+        stops = route_with_replay(sweep, tiling) if replays else tiling.route(sweep)
+        tile_bytes = tiling.vectors * self._vector_bytes
         buffered = stops[0].buffered_target
         places = {False: role.states, True: (ARRAY.state_tile, ARRAY.cotangent_tile)}
-        bindings = SweepBindings(pools, geometry.width, self._parameter_numbers, tiling)
+        bindings = self.new_bindings(tiling.axes)
         calls, steps = [], 0
         for stop in stops:
-            placed = self._placer.place(stop.kernel, sweep, role.paired)
+            if replays and (starts_with_map(stop.kernel) or not stop.buffered_source):
+                bindings.settle()
+            placed = self._placer.place(stop.kernel, sweep, role.paired and not stop.replayed)
             shape = placed.shape
             if role.result and buffered and stop is stops[0]:
                 shape = shape._replace(copies_state=True)
+            if stop.alone:
+                shape = shape._replace(mode="apply")
             if role.interleaves and stop is stops[-1]:
                 shape = shape._replace(interleaves=True)
             selectors = (
@@ -67,30 +76,48 @@ class SweepEncoder:
             calls.append(
                 CallRecord(
                     pools.address(load_kernel(shape)),
-                    pools.records([bindings.add(step) for step in placed.steps]),
+                    pools.records([bindings.add(step, replayed=stop.replayed) for step in placed.steps]),
                     *tiling.encode(stop.kernel.slots, selectors),
                     len(selectors),
-                    *places[stop.buffered_source],
-                    *places[stop.buffered_target],
+                    *places[stop.buffered_source][:: -1 if stop.alone else 1],
+                    *places[stop.buffered_target][:: -1 if stop.alone else 1],
+                    stop.buffered_source * stop.source_level * tile_bytes,
+                    stop.buffered_target * stop.target_level * tile_bytes,
                 )
             )
             self.need(ARRAY.starts, 8 * len(selectors))
             steps += placed.steps[0].rows if shape.looped else len(placed.steps)
-        bindings.finish()
-        self._reserve(bindings)
-        self.accumulates |= bindings.sum_count > 0
-        for array in places[True][: buffered * (1 + role.paired)]:
-            self.need(array, tiling.vectors * self._vector_bytes)
+        if buffered:
+            self.need(ARRAY.state_tile, tile_bytes * (1 + max(stop.target_level for stop in stops)))
+            self.need(ARRAY.cotangent_tile, tile_bytes * role.paired)
         self.tiles = max(self.tiles, tiling.count)
-        record = SweepRecord(
-            nodes=pools.records(bindings.nodes),
-            node_count=len(bindings.nodes),
-            bindings=pools.records(bindings.bindings),
-            binding_count=len(bindings.bindings),
+        record = self.record(bindings, role)._replace(
             calls=pools.records(calls),
             call_count=len(calls),
             tiles=tiling.count,
             extents=pools.shared(tiling.extents),
+        )
+        # Binding a step takes about as long as running it on fifty vectors.
+        work = (1 + role.paired) * steps * (tiling.count * tiling.vectors + 50)
+        return pools.append(record), work + len(bindings.nodes) * tiling.count**bindings.depends_on_tile
+
+    def new_bindings(self, tile_axes: Sequence[int] = ()) -> SweepBindings:
+        return SweepBindings(self._pools, self._placer.geometry.width, self._parameter_numbers, tile_axes)
+
+    def record(self, bindings: SweepBindings, role: Role) -> SweepRecord:
+        """A sweep with these bindings, and no kernels yet."""
+        bindings.settle()
+        self._reserve(bindings)
+        self.accumulates |= bindings.sum_count > 0
+        return SweepRecord(
+            nodes=self._pools.records(bindings.nodes),
+            node_count=len(bindings.nodes),
+            bindings=self._pools.records(bindings.bindings),
+            binding_count=len(bindings.bindings),
+            calls=0,
+            call_count=0,
+            tiles=1,
+            extents=0,
             coefficient_count=bindings.coefficient_count,
             sum_count=bindings.sum_count,
             binds_each_tile=bindings.depends_on_tile,
@@ -99,9 +126,6 @@ class SweepEncoder:
             share=role.share,
             result=role.result,
         )
-        # Binding a step takes about as long as running it on fifty vectors.
-        work = (1 + role.paired) * steps * (tiling.count * tiling.vectors + 50)
-        return pools.append(record), work + len(bindings.nodes) * tiling.count**bindings.depends_on_tile
 
     def _reserve(self, bindings: SweepBindings) -> None:
         self.need(ARRAY.nodes, 8 * len(bindings.nodes))

@@ -1,7 +1,6 @@
 """Index tables that relate the state's layout to arrays indexed by wires. They stay small beside it."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,37 +11,55 @@ from qcompile.runtime.pools import Pools
 
 _CHUNK = 1024
 """Amplitudes in a chunk of a view: enough to hide the loop over chunks, and few enough for the cache."""
+_PADDING = -(1 << 48)
+"""Any sum with this in it is negative."""
 
 
-def _sums(wires: Iterable[int], weights: Mapping[int, int], geometry: Geometry) -> NDArray[np.int64]:
-    """Σ level·weight for each joint level of the wires, the first wire most significant."""
+def _sums(digits: Iterable[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """Every sum of one item from each array, the first array's position most significant."""
     table = np.zeros(1, np.int64)
-    for wire in wires:
-        table = np.add.outer(table, np.arange(geometry.dims[wire]) * weights.get(wire, 0)).ravel()
+    for items in digits:
+        table = np.add.outer(table, items).ravel()
     return table
 
 
-def view(state: int, array: int, wires: Sequence[int], geometry: Geometry, pools: Pools) -> ViewRecord:
-    """A view onto an outside array that is indexed by `wires`, the first most significant."""
+def multiples(wire: int, geometry: Geometry) -> NDArray[np.int64]:
+    """The position in the state of each level of a wire, with all other wires at level 0."""
+    return np.arange(geometry.dims[wire]) * geometry.strides[wire]
+
+
+def view(
+    state: int, array: int, wires: Sequence[int], geometry: Geometry, pools: Pools, *, sums: bool
+) -> ViewRecord:
+    """A view onto an outside array that is indexed by `wires`, the first most significant.
+
+    It `sums` over the other wires, or else keeps to their level 0.
+    """
     weights = dict(zip(wires[::-1], geometry.place_values(wires[::-1]), strict=True))
-    offsets = _sums([wire for wire in geometry.layout if geometry.strides[wire] < _CHUNK], weights, geometry)
-    keys = _sums([wire for wire in geometry.layout if geometry.strides[wire] >= _CHUNK], weights, geometry)
-    key_count = math.prod(geometry.dims[wire] for wire in wires if geometry.strides[wire] >= _CHUNK)
-    chunks = np.argsort(keys, kind="stable")
+
+    def indices(wire: int) -> NDArray[np.int64]:
+        levels = np.arange(geometry.span(wire))
+        used = levels < (geometry.dims[wire] if wire in weights else 1)
+        return np.where(used, levels * weights.get(wire, 0), 0 if sums else _PADDING)
+
+    offsets = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] < _CHUNK)
+    keys = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] >= _CHUNK)
+    chunks = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
+    distinct = np.unique(keys[chunks])
     return ViewRecord(
         state=state,
         array=array,
         chunk_size=len(offsets),
         offsets=pools.append(offsets.tolist()),
-        keys=pools.append(keys[chunks[:: len(keys) // key_count]].tolist()),
-        key_count=key_count,
+        keys=pools.append(distinct.tolist()),
+        key_count=len(distinct),
         chunks=pools.append(chunks.tolist()),
-        chunks_per_key=len(keys) // key_count,
+        chunks_per_key=len(chunks) // len(distinct),
     )
 
 
-def offsets(wires: Sequence[int], geometry: Geometry, pools: Pools) -> OffsetsRecord:
-    """The position in the state of each joint level of the wires, with all other wires at level 0."""
-    half = len(wires) // 2
-    high, low = (_sums(part, geometry.strides, geometry).tolist() for part in (wires[:half], wires[half:]))
-    return OffsetsRecord(len(high) * len(low), pools.append(high), pools.append(low), len(low))
+def offsets(digits: Sequence[NDArray[np.int64]], pools: Pools) -> OffsetsRecord:
+    """The table of `_sums`, in two halves that stay small."""
+    half = len(digits) // 2
+    high, low = (tuple(_sums(part).tolist()) for part in (digits[:half], digits[half:]))
+    return OffsetsRecord(len(high) * len(low), pools.shared(high), pools.shared(low), len(low))

@@ -38,7 +38,13 @@ class Division(NamedTuple):
 def _sizes(plan: Plan, division: Division) -> dict[int, tuple[int, int]]:
     """The number of copies of each array, and the bytes of one."""
     states = plan.states[division.lends_state :]
-    sizes = dict.fromkeys(states, (division.threads // division.team, _rounded(plan.state_bytes)))
+    sizes = {
+        array: (
+            division.threads // division.team,
+            _rounded(plan.state_bytes * plan.copies ** (array == ARRAY.state)),
+        )
+        for array in states
+    }
     return sizes | {array: (division.threads, _rounded(size)) for array, size in plan.scratch.items()}
 
 
@@ -58,8 +64,10 @@ class Workspace:
         self._context = (ctypes.c_int64 * (CONTEXT_SIZE + ARRAY_FIELDS * arrays))(*plan.setting, *header)
         self._driver = Routine(plan.driver)
         self._attached: dict[int, NDArray[Any]] = {}
+        self._resident: dict[int, NDArray[Any]] = {}
         self._signals = aligned(records.SIGNALS_SIZE, np.int64)
         self._signals.fill(0)
+        self._status = ctypes.c_int64.from_buffer(self._signals.data, 8 * records.STATUS)
         self.attach(ARRAY.signals, self._signals)
         for array, (copies, size) in _sizes(plan, division).items():
             # Half a page apart, a store to the state is never mistaken for one to the cotangent.
@@ -76,6 +84,7 @@ class Workspace:
     def attach(self, array: int, data: NDArray[Any], row_stride: int = 0, thread_stride: int = 0) -> None:
         """Lend an array to native code until `release`. Strides are in bytes."""
         self._attached[array] = data
+        self._resident.pop(array, None)
         _ARRAY_ENTRY.pack_into(
             self._context,
             8 * (CONTEXT_SIZE + ARRAY_FIELDS * array),
@@ -83,6 +92,17 @@ class Workspace:
             row_stride,
             thread_stride,
         )
+
+    def attach_input(self, array: int, data: NDArray[Any]) -> None:
+        """A small input is copied to an array that stays attached, which is quicker than attaching it."""
+        resident = self._resident.get(array)
+        if resident is not None and resident.shape == data.shape:
+            resident[...] = data
+        elif data.nbytes > PAGE:
+            self.attach(array, data)
+        else:
+            self.attach(array, resident := data.copy())
+            self._resident[array] = resident
 
     def release(self) -> None:
         self._attached.clear()
@@ -100,7 +120,7 @@ class Workspace:
             self._driver(context, None, 0)
         else:
             run_together(self._work, self.threads, self._stop, long=long)
-        if self._signals.item(records.STATUS) != records.RUNNING:
+        if self._status.value != records.RUNNING:
             raise InvalidValueError(self._describe_fault(rows))
 
     def _describe_fault(self, rows: int) -> str:

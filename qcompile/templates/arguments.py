@@ -21,7 +21,7 @@ def adding(user: str, circuit: Circuit, wires: Iterable[int] | None) -> Iterator
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"{user}: the first argument must be a Circuit, got {show(circuit)}")
     listed = range(circuit.num_wires) if wires is None else check_sequence(user, "wires", wires)
-    qubits = circuit._free_wires(user, listed)
+    qubits = circuit._wires(user, listed)
     if not qubits:
         raise InvalidValueError(f"{user}: wires must not be empty")
     circuit._check_qubits(user, qubits)

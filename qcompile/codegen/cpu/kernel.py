@@ -78,18 +78,22 @@ class _Kernel:
         ]
         for step, data in zip(shape.steps, operands, strict=True):
             states = self.arithmetic.step(step, shape.mode, states, data)
-        keeps_state = shape.mode in ("measure", "seed") and not shape.copies_state
         for register in range(shape.registers):
-            offset = self.selected(TARGET, register)
-            for state, target in list(zip(states, self.targets, strict=False))[keeps_state:]:
-                self.store(self.stored_form(state[register]), target, offset)
+            self.store_register([state[register] for state in states], register)
+
+    def store_register(self, values: list[Complex], register: int | Value) -> None:
+        """Store one register of ψ, unless the kernel only reads it, and then of λ."""
+        keeps_state = self.shape.mode in ("measure", "seed") and not self.shape.copies_state
+        offset = self.selected(TARGET, register)
+        for value, target in list(zip(values, self.targets, strict=False))[keeps_state:]:
+            self.store(self.stored_form(value), target, offset)
 
     def looped_body(self, operands: "_Operands") -> None:
         """Set the inputs aside, then form each output as a sum over them."""
         builder, arithmetic, step = self.builder, self.arithmetic, self.shape.steps[0]
         assert isinstance(step, MatrixStep)
         vector_bytes = 2 * self.shape.width * self.shape.real_bytes
-        inputs = operands.tables[1]
+        inputs, observes = operands.tables[1], self.shape.mode in ("measure", "seed")
 
         def set_aside(source: Value, column: Value) -> list[Value]:
             self.store(
@@ -97,10 +101,15 @@ class _Kernel:
             )
             return []
 
+        def input_of(column: Value) -> Complex:
+            if observes:  # ψ stays as it is, so nothing is set aside
+                return self.load(self.sources[0], self.selected(SOURCE, column))
+            return self.load(inputs, self.product(column, vector_bytes))
+
         def add_column(row: Value, column: Value, sums: Sequence[Value]) -> list[Value]:
             # Four separate sums, so that no addition waits for the one before it.
             terms: list[list[Product]] = [[(1, None, total)] for total in sums]
-            value = self.load(inputs, self.product(column, vector_bytes))
+            value = input_of(column)
             entry = self.product(builder.add(builder.mul(row, self.registers), column), 2 * len(step.shifts))
             for number, shift in enumerate(step.shifts):
                 shifted = arithmetic.exchange_lanes(value, shift)
@@ -110,27 +119,47 @@ class _Kernel:
                     terms[2 * part + 1].append((1, weight, shifted.imag))
             return [arithmetic.total(products) for products in terms]
 
-        def write_row(target: Value, row: Value) -> list[Value]:
-            # Where the controls are not met the result is discarded, so one column will do.
-            met = operands.controls_are_met() if step.guard.by_iteration else None
-            columns = self.registers if met is None else builder.select(met, self.registers, _integer(1))
+        def image(row: Value, columns: int | Value) -> Complex:
             sums = self.loop(
                 columns, [arithmetic.zero] * 4, lambda column, sums: add_column(row, column, sums)
             )
-            result = Complex(builder.fsub(sums[0], sums[3]), builder.fadd(sums[1], sums[2]))
-            old = self.load(inputs, self.product(row, vector_bytes))
+            return Complex(builder.fsub(sums[0], sums[3]), builder.fadd(sums[1], sums[2]))
+
+        def write_row(target: Value, row: Value) -> list[Value]:
+            # Where the controls are not met the result is discarded, so one column will do.
+            met = operands.controls_are_met() if step.guard.by_iteration else None
+            result = image(
+                row, self.registers if met is None else builder.select(met, self.registers, _integer(1))
+            )
             if step.guard.by_lane:
-                result = arithmetic.select(operands.lane_mask(), result, old)
+                result = arithmetic.select(operands.lane_mask(), result, input_of(row))
             if met is not None:
-                result = arithmetic.select(met, result, old)
+                result = arithmetic.select(met, result, input_of(row))
             self.store(self.stored_form(result), target, self.selected(TARGET, row))
+            return []
+
+        def observe_row(row: Value, _: Sequence[Value]) -> list[Value]:
+            offset = self.selected(SOURCE, row)
+            states = [[self.load(source, offset)] for source in self.sources[: self.shape.states]]
+            states = arithmetic.observe_images([image(row, self.registers)], states, operands)
+            self.store_register([state[0] for state in states], row)
+            return []
+
+        def copy_row(row: Value, _: Sequence[Value]) -> list[Value]:
+            self.store_register([self.load(self.sources[0], self.selected(SOURCE, row))], row)
             return []
 
         def transform(source: Value, target: Value) -> None:
             self.loop(self.registers, [], lambda column, _: set_aside(source, column))
             self.loop(self.registers, [], lambda row, _: write_row(target, row))
 
-        for state in range(self.shape.states):
+        if observes:
+            self.loop(self.registers, [], observe_row)
+            return
+        keeps_state = step.summed and self.shape.mode == "undo"
+        if keeps_state:
+            self.loop(self.registers, [], copy_row)
+        for state in range(keeps_state, self.shape.states):
             transform(self.sources[state], self.targets[state])
 
     def loop(

@@ -12,11 +12,13 @@ from llvmlite import binding
 
 from qcompile.codegen import cache as disk_cache
 
-_lock = threading.RLock()
+compiling = threading.RLock()
 _library_numbers = itertools.count()
 if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM in the middle of another thread's compilation.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    # A child must not inherit LLVM, or a lazy import, in the middle of another thread's compilation.
+    os.register_at_fork(
+        before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+    )
 
 
 @cache
@@ -46,7 +48,7 @@ def parse(text: str) -> Any:
 
 
 def assembly(text: str) -> str:
-    with _lock:
+    with compiling:
         return str(target_machine().emit_assembly(parse(text)))
 
 
@@ -56,7 +58,7 @@ class NativeFunction:
     def __init__(self, name: str, identity: str, build: Callable[[], Any]) -> None:
         """`build` makes the LLVM module. It is called only if no object of this `identity` is cached."""
         key = "\n".join([identity, llvmlite.__version__, binding.get_process_triple(), *_processor()])
-        with _lock:
+        with compiling:
             code = disk_cache.load(key)
             self.was_compiled = code is None
             if code is None:

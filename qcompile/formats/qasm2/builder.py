@@ -1,14 +1,17 @@
 """Expand a listing into a circuit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.formats.qasm2.formulas import evaluate
-from qcompile.formats.qasm2.listing import Definition, Listing
+from qcompile.formats.qasm2.listing import Application, Condition, Definition, Listing
 from qcompile.formats.source import Source, quote
+from qcompile.ir.masks import mask_of
+from qcompile.recording import Bit
 
 
 class FileAngle(NamedTuple):
@@ -46,17 +49,51 @@ def _list_angles(listing: Listing) -> list[FileAngle]:
 
 def _fill(circuit: Circuit, listing: Listing, angles: Iterable[Any]) -> Circuit:
     remaining = iter(angles)
-    for gate, _, operands, repeats, source, offset in listing.applications:
-        arguments = list(islice(remaining, gate.angle_count))
-        try:
-            for index in range(repeats):
-                wires = [operand if isinstance(operand, int) else operand[index] for operand in operands]
-                _expand(circuit, gate, arguments, wires)
-        except QCompileError as error:
-            raise source.error(f"cannot apply {quote(gate.name)}: {error}", offset) from None
-    for bit in sorted(listing.measurements):
-        circuit.measure(listing.measurements[bit])
+    bits = {bit: circuit._recording.new_bit(wire, 2) for bit, wire in sorted(listing.measured.items())}
+    written: dict[int, Bit] = {}
+    for statement in listing.statements:
+        if isinstance(statement, Application):
+            arguments = list(islice(remaining, statement.gate.angle_count))
+            if block := _block(circuit, statement.condition, written):
+                with block:
+                    _apply(circuit, statement, arguments)
+            continue
+        for position, wire in enumerate(statement.wires):
+            if block := _block(circuit, statement.condition, written):
+                with block:
+                    if statement.bits is None:
+                        circuit.reset(wire)
+                    else:
+                        bit = written[statement.bits[position]] = bits[statement.bits[position]]
+                        circuit._record("measure", (), (wire,), None, bit._number)
     return circuit
+
+
+def _block(
+    circuit: Circuit, condition: Condition, written: Mapping[int, Bit]
+) -> AbstractContextManager[None] | None:
+    """None if the condition cannot hold. A bit that has not been measured into is 0."""
+    if not condition:
+        return nullcontext()
+    register, number = condition
+    known = [bit for bit in written if bit in register]
+    if number & ~mask_of(bit - register.start for bit in known):
+        return None
+    return circuit.when(
+        [written[bit] for bit in known], [number >> bit - register.start & 1 for bit in known]
+    )
+
+
+def _apply(circuit: Circuit, application: Application, angles: Sequence[Any]) -> None:
+    try:
+        for index in range(application.repeats):
+            wires = [
+                operand if isinstance(operand, int) else operand[index] for operand in application.operands
+            ]
+            _expand(circuit, application.gate, angles, wires)
+    except QCompileError as error:
+        reason = f"cannot apply {quote(application.gate.name)}: {error}"
+        raise application.source.error(reason, application.offset) from None
 
 
 def _expand(circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: Sequence[int]) -> None:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 from qcompile.formats.qasm2.formulas import Formula
 from qcompile.formats.source import Source
 
+Condition = tuple[()] | tuple[range, int]
+"""A classical register, and the number that it must hold. Its first bit is the least significant."""
+
 
 @dataclass(frozen=True, eq=False)
 class Definition:
@@ -43,11 +46,23 @@ class Application(NamedTuple):
     repeats: int
     source: Source
     offset: int
+    condition: Condition = ()
+
+
+class Measurement(NamedTuple):
+    wires: range
+    bits: range | None
+    """None for a reset."""
+    condition: Condition
 
 
 @dataclass
 class Listing:
     wire_count: int = 0
-    applications: list[Application] = field(default_factory=list)
-    measurements: dict[int, int] = field(default_factory=dict)
-    """The wire that each measured bit reads. Bits are numbered by register, then by index."""
+    statements: list[Application | Measurement] = field(default_factory=list)
+    measured: dict[int, int] = field(default_factory=dict)
+    """The first wire that each measured bit reads. Bits are numbered by register, then by index."""
+
+    @property
+    def applications(self) -> list[Application]:
+        return [statement for statement in self.statements if isinstance(statement, Application)]

@@ -4,8 +4,8 @@ from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm2.formulas import evaluate, parse_formula
 from qcompile.formats.qasm2.includes import Includes
-from qcompile.formats.qasm2.listing import Application, Listing
-from qcompile.formats.qasm2.scope import GateScope, new_name
+from qcompile.formats.qasm2.listing import Application, Condition, Listing, Measurement
+from qcompile.formats.qasm2.scope import KEYWORDS, GateScope, new_name
 from qcompile.formats.qasm2.tokens import END, Tokens
 from qcompile.formats.source import Source, quote
 
@@ -28,7 +28,6 @@ class _Parser:
         self.includes = Includes(source)
         self.registers: dict[str, dict[str, range]] = {"qreg": {}, "creg": {}}
         self.widths = {"qreg": 0, "creg": 0}
-        self.measured = 0  # a mask of wires
         self.gates = self.steps = 0
 
     def parse_file(self) -> None:
@@ -43,21 +42,37 @@ class _Parser:
                     self.parse_register()
                 case "gate" | "opaque":
                     self.scope.define(tokens)
-                case "measure":
-                    self.parse_measurement()
                 case "barrier":
                     tokens.take()
                     tokens.separated(self.parse_operand, ";")
                 case ";":
                     tokens.take()
-                case "if" | "reset":
-                    raise tokens.error(
-                        f"{tokens.current!r} is not supported: only gates and final measurements are"
-                    )
+                case "if":
+                    self.parse_operation(self.parse_condition())
                 case "OPENQASM":
                     raise tokens.error("the version line must be the first statement of a file")
                 case _:
-                    self.parse_application()
+                    self.parse_operation(())
+
+    def parse_operation(self, condition: Condition) -> None:
+        if self.tokens.current in ("measure", "reset"):
+            self.parse_measurement(condition)
+        elif self.tokens.current in KEYWORDS:
+            raise self.tokens.error(
+                f"'if' applies to a gate, 'measure' or 'reset', not to {self.tokens.current!r}"
+            )
+        else:
+            self.parse_application(condition)
+
+    def parse_condition(self) -> Condition:
+        tokens = self.tokens
+        tokens.take()
+        tokens.expect("(")
+        register = _span(self.parse_operand("creg"))
+        tokens.expect("==")
+        number = tokens.integer("the number that the register must hold")
+        tokens.expect(")")
+        return register, number
 
     def parse_version(self) -> None:
         if self.tokens.current.partition(".")[0] == "3":
@@ -122,7 +137,7 @@ class _Parser:
         except InvalidValueError as error:
             raise self.tokens.error(str(error), offset) from None
 
-    def parse_application(self) -> None:
+    def parse_application(self, condition: Condition) -> None:
         tokens, offset = self.tokens, self.tokens.offset
         gate, angles, operands = self.scope.parse_call(tokens, self.parse_angle, self.parse_operand)
         sizes = {len(operand) for operand in operands if isinstance(operand, range)}
@@ -130,47 +145,47 @@ class _Parser:
             reason = f"gate {quote(gate.name)} is given registers of different sizes: {sorted(sizes)}"
             raise tokens.error(reason, offset)
         repeats = sizes.pop() if sizes else 1
-        self.use_wires(operands, gate.name, offset)
-        self.gates += repeats * gate.gates
-        self.steps += repeats * (gate.steps + gate.wire_count)
+        self.check_distinct(operands, gate.name, offset)
+        self.count(
+            gate.name, repeats * gate.gates, repeats * (gate.steps + gate.wire_count), condition, offset
+        )
+        self.listing.statements.append(
+            Application(gate, angles, operands, repeats, tokens.source, offset, condition)
+        )
+
+    def count(self, name: str, gates: int, steps: int, condition: Condition, offset: int) -> None:
+        self.gates += gates
+        self.steps += steps + (gates * len(condition[0]) if condition else 0)
         if self.gates > MAX_GATES or self.steps > MAX_STEPS:
             limit = (
                 f"{MAX_GATES:,} gates" if self.gates > MAX_GATES else f"{MAX_STEPS:,} operands and operators"
             )
-            raise tokens.error(f"{quote(gate.name)} expands the circuit past the limit of {limit}", offset)
-        self.listing.applications.append(Application(gate, angles, operands, repeats, tokens.source, offset))
+            raise self.tokens.error(f"{quote(name)} expands the circuit past the limit of {limit}", offset)
 
-    def parse_measurement(self) -> None:
+    def parse_measurement(self, condition: Condition) -> None:
+        """Or a reset."""
         tokens, offset = self.tokens, self.tokens.offset
-        tokens.take()
-        wires = _span(self.parse_operand())
-        tokens.expect("->")
-        bits = _span(self.parse_operand("creg"))
-        tokens.expect(";")
-        if len(wires) != len(bits):
-            reason = f"'measure' needs as many bits as qubits, not {len(bits)} for {len(wires)}"
-            raise tokens.error(reason, offset)
-        self.measured |= self.use_wires([wires], "measure", offset)
-        for bit, wire in zip(bits, wires, strict=True):
-            if self.listing.measurements.setdefault(bit, wire) != wire:
-                reason = (
-                    f"{self.describe('creg', bit)} already holds a result; overwriting it is not supported"
-                )
+        name, wires, bits = tokens.take(), _span(self.parse_operand()), None
+        if name == "measure":
+            tokens.expect("->")
+            bits = _span(self.parse_operand("creg"))
+            if len(wires) != len(bits):
+                reason = f"'measure' needs as many bits as qubits, not {len(bits)} for {len(wires)}"
                 raise tokens.error(reason, offset)
+            for bit, wire in zip(bits, wires, strict=True):
+                self.listing.measured.setdefault(bit, wire)
+        tokens.expect(";")
+        self.count(name, len(wires), len(wires), condition, offset)
+        self.listing.statements.append(Measurement(wires, bits, condition))
 
-    def use_wires(self, operands: list[int | range], user: str, offset: int) -> int:
-        """The mask of the operands' wires, which must be distinct and not yet measured."""
+    def check_distinct(self, operands: list[int | range], user: str, offset: int) -> None:
         used = 0
         for operand in operands:
             mask = 1 << operand if isinstance(operand, int) else (1 << operand.stop) - (1 << operand.start)
-            if clash := mask & (used | self.measured):
+            if clash := mask & used:
                 qubit = self.describe("qreg", clash.bit_length() - 1)
-                if mask & used:
-                    raise self.tokens.error(f"gate {quote(user)} is given {qubit} twice", offset)
-                reason = f"{quote(user)} uses {qubit} after it was measured"
-                raise self.tokens.error(f"{reason}; mid-circuit measurement is not supported", offset)
+                raise self.tokens.error(f"gate {quote(user)} is given {qubit} twice", offset)
             used |= mask
-        return used
 
     def describe(self, kind: str, number: int) -> str:
         registers = self.registers[kind].items()

@@ -13,8 +13,8 @@ from qcompile.formats.source import quote
 Angle = TypeVar("Angle")
 Operand = TypeVar("Operand")
 
-_KEYWORDS = {"OPENQASM", "include", "qreg", "creg", "gate", "opaque", "measure", "reset", "barrier", "if"}
-_RESERVED = _KEYWORDS | {"pi", "U", "CX", *FUNCTIONS}
+KEYWORDS = {"OPENQASM", "include", "qreg", "creg", "gate", "opaque", "measure", "reset", "barrier", "if"}
+_RESERVED = KEYWORDS | {"pi", "U", "CX", *FUNCTIONS}
 
 # A statement that starts with one of these gives away OpenQASM 3, whose version line is optional.
 _VERSION_3_WORDS = frozenset(
@@ -88,11 +88,11 @@ class GateScope:
         if name in BUILT_IN:
             self._used_built_in.add(name)
             return BUILT_IN[name]
-        if name in _KEYWORDS:
+        if name in KEYWORDS:
             reason = f"{name!r} cannot appear inside the definition of gate {quote(self._open or '')}"
         elif name in _VERSION_3_WORDS:
             reason = f"{name!r} belongs to OpenQASM 3, which is not supported"
-        elif name.lower() in BUILT_IN.keys() | _KEYWORDS:
+        elif name.lower() in BUILT_IN.keys() | KEYWORDS:
             reason = f"unknown gate {name!r}; names are case-sensitive, so did you mean {name.lower()!r}?"
         else:
             reason = f"unknown gate {quote(name)}: it is neither built in nor defined above"

@@ -79,7 +79,9 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
         elif kind == records.FACTOR:
             scale *= doubles(frame[SETTING.reals], binding[BINDING.detail])[0]
         elif kind == records.MATRIX or kind == records.DIAGONAL:
-            _gather(frame, binding, sweep[SWEEP.undo])
+            _gather(frame, binding, sweep[SWEEP.undo] ^ binding[BINDING.option])
+        elif kind == records.SUM:
+            call(term[0], (frame, binding, 0))
         elif kind == records.ROTATIONS or sweep[SWEEP.seeds]:
             for index in range(rows * width):
                 table[index] = 0.0
@@ -171,6 +173,9 @@ def collect(frame: Pointer, sweep: Pointer, tile: int) -> None:
         if binding[BINDING.kind] == records.MATRIX:
             double_array(frame, ARRAY.matrices, 0)[0] = scale * scale
             call(detail[MATRIX_RECORD.routine], (frame, binding, records.DIFFERENTIATE))
+            continue
+        if binding[BINDING.kind] == records.SUM:
+            call(detail[0], (frame, binding, records.DIFFERENTIATE))
             continue
         _sum_words(frame, binding, sums)
         for index in range(binding[BINDING.length]):

@@ -152,13 +152,15 @@ class Binding(NamedTuple):
     rows: int = 1
     width: int = 1
     detail: int = 0
-    """A list of `TermRecord`, a `MatrixRecord`, or a position in `reals`."""
+    """A list of `TermRecord`, a `MatrixRecord`, a position in `reals`, or for a sum of matrices its routine
+    and then each one's node and table."""
     length: int = 0
     option: int = 0
-    """How many times an expectation value counts its sums, or whether a rescale has to happen."""
+    """How many times an expectation value counts its sums, whether a rescale has to happen, or whether a
+    block runs against its sweep's direction."""
 
 
-TANGENTS, ROTATIONS, WEIGHTS, DIAGONAL, MATRIX, FACTOR, RESCALE = range(7)
+TANGENTS, ROTATIONS, WEIGHTS, DIAGONAL, MATRIX, FACTOR, RESCALE, SUM = range(8)
 
 
 class TermRecord(NamedTuple):
@@ -202,13 +204,16 @@ class CallRecord(NamedTuple):
     cotangent_source: int
     state_target: int
     cotangent_target: int
+    source_offset: int
+    target_offset: int
+    """In bytes, for the state alone: a replay keeps several of its tiles."""
 
 
 class ViewRecord(NamedTuple):
     """Maps the amplitudes of a state to the entries of an outside array, many to one for a marginal.
 
     The state is cut into chunks. Amplitude i of a chunk belongs to entry key + offsets[i], and `chunks` lists
-    those that share a key together.
+    those that share a key together. A negative offset marks padding.
     """
 
     state: int
@@ -247,9 +252,22 @@ class SubsystemRecord(NamedTuple):
 COLUMNS_AT_ONCE = 16
 
 
-class SampleRecord(NamedTuple):
+class TraceRecord(NamedTuple):
+    """Entries of a density matrix, each summed along the diagonal of the other wires."""
+
+    kind: int
     result: int
-    shots: int
+    entries: int
+    rest: int
+    """Two `OffsetsRecord`s."""
+    levels: int
+    sweep: int = 0
+    """For an observable: a `SweepRecord` with its one binding, and no kernels."""
+    factors: int = 0
+    """The position in `reals` of each entry's factor, or of the one that a Pauli sum's entries share."""
+
+
+PROBABILITIES, DENSITY, FIDELITY, SAMPLES, PAULI_SUM, OBSERVED_MATRIX = range(6)
 
 
 SETTING, ARRAY = _positions(Setting), _positions(Arrays)
@@ -257,7 +275,7 @@ SETTING_SIZE = len(SETTING)
 CONTEXT, FRAME = _positions(Context, SETTING_SIZE), _positions(Frame, SETTING_SIZE)
 INSTRUCTION, SWEEP, CALL_RECORD = _positions(Instruction), _positions(SweepRecord), _positions(CallRecord)
 NODE, BINDING, TERM = _positions(NodeRecord), _positions(Binding), _positions(TermRecord)
-MATRIX_RECORD, VIEW, SAMPLE = _positions(MatrixRecord), _positions(ViewRecord), _positions(SampleRecord)
+MATRIX_RECORD, VIEW, TRACE = _positions(MatrixRecord), _positions(ViewRecord), _positions(TraceRecord)
 OFFSETS, SUBSYSTEM = _positions(OffsetsRecord), _positions(SubsystemRecord)
 CONTEXT_SIZE, FRAME_SIZE = CONTEXT[-1] + 1, FRAME[-1] + 1
 INSTRUCTION_SIZE, CALL_SIZE = len(INSTRUCTION), len(CALL_RECORD)

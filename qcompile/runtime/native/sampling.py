@@ -11,7 +11,7 @@ from qcompile.runtime.native.primitives import (
     single_array,
     summing,
 )
-from qcompile.runtime.native.records import ARRAY, FRAME, SAMPLE, SETTING
+from qcompile.runtime.native.records import ARRAY, FRAME, SETTING
 from qcompile.runtime.native.views import real_position
 
 _VECTORS_PER_STRETCH = 16
@@ -27,10 +27,17 @@ def _squared_norm(reals: Pointer, length: int) -> float:
 
 
 @native
+def shots_of_row(frame: Pointer, result: int) -> tuple[Pointer, Pointer, int]:
+    """The row's part of the outcomes and of the uniform numbers. The third array has each row's start."""
+    bounds = integer_array(frame, result + 2, frame[FRAME.row])
+    first = bounds[0]
+    return integer_array(frame, result, first), double_array(frame, result + 1, first), bounds[1] - first
+
+
+@native
 def _sample(frame: Pointer, record: Pointer, state: Pointer) -> None:
-    amplitudes, width, shots = frame[SETTING.amplitudes], frame[SETTING.width], record[SAMPLE.shots]
-    drawn = integer_array(frame, record[SAMPLE.result], 0)
-    uniforms = double_array(frame, record[SAMPLE.result] + 1, 0)
+    amplitudes, width = frame[SETTING.amplitudes], frame[SETTING.width]
+    drawn, uniforms, shots = shots_of_row(frame, record[0])
     norm = _squared_norm(state, 2 * amplitudes)  # rounding leaves it a little off one
     shot, start, passed, possible = 0, 0, 0.0, -1
     while start < amplitudes and shot < shots:

@@ -18,14 +18,14 @@ from qcompile.runtime.native.views import real_position
 
 
 @inlined
-def _offset(frame: Pointer, table: Pointer, index: int) -> int:
+def offset_of(frame: Pointer, table: Pointer, index: int) -> int:
     high, low = divmod(index, table[OFFSETS.low_size])
     code = frame[SETTING.code]
     return int(integers(code, table[OFFSETS.high])[high] + integers(code, table[OFFSETS.low])[low])
 
 
 @inlined
-def _read(frame: Pointer, amplitude: int) -> complex:
+def read_amplitude(frame: Pointer, amplitude: int) -> complex:
     width = frame[SETTING.width]
     if frame[SETTING.real_bytes] == 4:
         single = single_array(frame, ARRAY.state, real_position(amplitude, width))
@@ -35,7 +35,7 @@ def _read(frame: Pointer, amplitude: int) -> complex:
 
 
 @inlined
-def _add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
+def add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
     width = frame[SETTING.width]
     if frame[SETTING.real_bytes] == 4:
         single = single_array(frame, ARRAY.cotangent, real_position(amplitude, width))
@@ -56,14 +56,14 @@ def fidelity(frame: Pointer, record: Pointer, backward: int) -> None:
     target = complex_array(frame, result + 2, 0)
     total = 0.0
     for column in range(count * member // team, count * (member + 1) // team):
-        start, overlap = _offset(frame, columns, column), 0j
+        start, overlap = offset_of(frame, columns, column), 0j
         for row in range(rows[OFFSETS.size]):
-            overlap += target[row].conjugate() * _read(frame, start + _offset(frame, rows, row))
+            overlap += target[row].conjugate() * read_amplitude(frame, start + offset_of(frame, rows, row))
         total += overlap.real * overlap.real + overlap.imag * overlap.imag
         if backward:
             overlap *= 2 * double_array(frame, result + 1, 0)[0]
             for row in range(rows[OFFSETS.size]):
-                _add_to_cotangent(frame, start + _offset(frame, rows, row), overlap * target[row])
+                add_to_cotangent(frame, start + offset_of(frame, rows, row), overlap * target[row])
     double_array(frame, result, 0)[0] = total
 
 
@@ -72,9 +72,9 @@ def _gather(frame: Pointer, rows: Pointer, columns: Pointer, first: int, panel: 
     """Copy a few columns into a panel: for each row, the real parts and then the imaginary parts."""
     for column in range(COLUMNS_AT_ONCE):
         exists = first + column < columns[OFFSETS.size]
-        start = _offset(frame, columns, first + column) if exists else 0
+        start = offset_of(frame, columns, first + column) if exists else 0
         for row in range(rows[OFFSETS.size]):
-            value = _read(frame, start + _offset(frame, rows, row)) if exists else 0j
+            value = read_amplitude(frame, start + offset_of(frame, rows, row)) if exists else 0j
             entry = advance(panel, 2 * COLUMNS_AT_ONCE * row + column)
             entry[0], entry[COLUMNS_AT_ONCE] = value.real, value.imag
 
@@ -110,6 +110,6 @@ def density(frame: Pointer, record: Pointer, backward: int) -> None:
                 for other in range(size):
                     entry = advance(panel, stride * other + column)
                     total += matrix[row * size + other] * complex(entry[0], entry[COLUMNS_AT_ONCE])
-                _add_to_cotangent(
-                    frame, _offset(frame, columns, first + column) + _offset(frame, rows, row), total
+                add_to_cotangent(
+                    frame, offset_of(frame, columns, first + column) + offset_of(frame, rows, row), total
                 )

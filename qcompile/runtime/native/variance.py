@@ -2,13 +2,16 @@
 
 With χ = (H - ⟨H⟩)ψ the variance is |χ|², which loses no digits to cancellation. Its cotangent c adds
 2cHχ - 2c⟨H⟩Hψ to λ, and 2c·Re⟨ψ|P|χ⟩ to the coefficient of a word P. The kernels only know ⟨v|P|v⟩, so both
-come from seeding twice: with ψ + χ, and negatively with ψ - χ.
+come from seeding twice: with ψ + u, and negatively with ψ - u, by the cotangent c|χ|. Here u is χ/|χ|, since
+the sum of two vectors of very different lengths would lose the shorter.
 """
+
+import math
 
 import numpy as np
 
 from qcompile.runtime.native.primitives import Pointer, double_array, native, single_array, summing
-from qcompile.runtime.native.records import ARRAY, CENTRE, FRAME, SETTING, SUM_WITH_STATE
+from qcompile.runtime.native.records import ARRAY, CENTRE, FRAME, FRAME_SIZE, SETTING, SUM_WITH_STATE
 
 
 @summing
@@ -34,17 +37,23 @@ def _update(frame: Pointer, target: int, own: float, source: int, other: float) 
 
 
 def variance(frame: Pointer, record: Pointer, request: int) -> None:
-    """Take `spare` from Hψ to χ, from there to ψ + χ, or from there to ψ - χ. The record names the result."""
+    """Take `spare` from Hψ to χ, from there to ψ + u, or from there to ψ - u. The record names the result."""
     result = double_array(frame, record[0], 0)  # this member's share of the mean and of the variance
-    mean = 0.0
+    mean = square = 0.0
     for member in range(frame[FRAME.team]):
         mean += result[2 * (member - frame[FRAME.member])]
     if request == CENTRE:
         result[1] = _update(frame, ARRAY.spare, 1.0, ARRAY.state, -mean)
     elif request == SUM_WITH_STATE:
-        factor = -2 * mean * double_array(frame, record[0] + 1, 0)[0]
+        for member in range(frame[FRAME.team]):
+            square += result[2 * (member - frame[FRAME.member]) + 1]
+        cotangent, length = double_array(frame, record[0] + 1, 0)[0], math.sqrt(square)
+        factor = -2 * mean * cotangent
         _update(frame, ARRAY.cotangent, 1.0, ARRAY.spare, factor)
         _update(frame, ARRAY.cotangent, 1.0, ARRAY.state, factor * mean)
-        _update(frame, ARRAY.spare, 1.0, ARRAY.state, 1.0)
+        _update(frame, ARRAY.spare, 1.0 / length if length else 0.0, ARRAY.state, 1.0)
+        # For the rest of this row, the sweeps find their cotangent in scratch that no readout uses.
+        double_array(frame, ARRAY.matrices, 0)[0] = cotangent * length
+        frame[FRAME_SIZE + record[0] + 1] = frame[FRAME_SIZE + ARRAY.matrices]
     else:
         _update(frame, ARRAY.spare, -1.0, ARRAY.state, 2.0)

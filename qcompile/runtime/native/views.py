@@ -20,6 +20,8 @@ def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outsi
     for group in range(count * member // team, count * (member + 1) // team):
         first = integers(code, view[VIEW.chunks])[group] * size
         for index in range(size):
+            if offsets[index] < 0:
+                continue
             inner, outer = real_position(first + index, width), 2 * (keys[group] + offsets[index])
             if request == STORE:
                 outside[outer], outside[outer + 1] = state[inner], state[inner + width]

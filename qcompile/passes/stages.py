@@ -1,0 +1,173 @@
+"""Cut a circuit with channels or measurements into stages, which run once for each history of outcomes.
+
+A stage is an ordinary module on a pure state. What depends on the history comes in through one more
+parameter: for each branch of a channel, the factor that keeps the state normalised if it was taken and
+otherwise 0; for each condition, 1 or 0.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from qcompile.ir.channels import as_channel, gathered
+from qcompile.ir.expression import Expression, Scalar, add, apply, entry, scale
+from qcompile.ir.interpreter import matrix_of
+from qcompile.ir.masks import union
+from qcompile.ir.module import Module, Node, Readout
+from qcompile.ir.operations import (
+    Channel,
+    Constant,
+    Controls,
+    Gate,
+    LevelRotation,
+    Linear,
+    ObserveMatrix,
+    Rotation,
+    Stochastic,
+    Summand,
+)
+from qcompile.ir.transform import map_weights, operations
+from qcompile.passes.deferral import involves_outcomes
+from qcompile.passes.loops import inline_loops
+
+_MOST_ENTRIES = 256
+"""Histories that part within a stage each run all of it, so a stage is kept short."""
+
+
+class Choice(NamedTuple):
+    """A branch to draw. Its factors are entries from `position` on; one more is 1 where it is skipped."""
+
+    position: int
+    weights: tuple[Scalar, ...]
+    probed: bool
+    """Whether the chances are the weights times what the stage before read out, or the weights alone."""
+    outcomes: tuple[int, ...]
+    bit: int | None
+    condition: Controls
+
+
+class Test(NamedTuple):
+    """A condition on the bits, whose truth is the entry at `position`."""
+
+    position: int
+    condition: Controls
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Its events are settled in order before it runs. The history is its module's last parameter."""
+
+    events: tuple[Choice | Test, ...]
+    module: Module
+
+
+def split_stages(module: Module) -> list[Stage]:
+    """The first stage only starts the state. The last has the readouts."""
+    splitter = _Splitter(module)
+    for node in inline_loops(module.body, partial(involves_outcomes, bits=module.bits)):
+        splitter.add(node)
+    splitter.close(*(_for_one_history(readout, module.bits) for readout in module.readouts))
+    return splitter.stages
+
+
+def _for_one_history(readout: Readout, bits: int) -> Readout:
+    """A history knows its bits, and learns only at run time how many of the shots are its own."""
+    wires = tuple(wire for wire in readout.wires if not bits >> wire & 1)
+    return replace(readout, wires=wires, size=0 if readout.kind == "samples" else readout.size)
+
+
+class _Splitter:
+    def __init__(self, module: Module) -> None:
+        self._name = "history"
+        while self._name in dict(module.parameters):
+            self._name += "_"
+        layout = tuple(
+            wire for wire in module.layout or range(len(module.dims)) if not module.bits >> wire & 1
+        )
+        self._module = replace(module, body=(), readouts=(), layout=layout or (0,))
+        self.stages: list[Stage] = []
+        self._body: list[Node] = []
+        self._events: list[Choice | Test] = []
+        self._size = 0
+        self.close()
+
+    def close(self, *readouts: Readout) -> None:
+        module, body = self._module, tuple(self._body)
+        parameters = (*module.parameters, (self._name, (self._size,)))
+        stage = replace(module, parameters=parameters, body=body, readouts=readouts)
+        self.stages.append(Stage(tuple(self._events), stage))
+        sleeping = module.asleep & ~union(operation.moves for operation in operations(body))
+        self._module = replace(module, start="resumed", fresh=sleeping)
+        self._body, self._events, self._size = [], [], 0
+
+    def add(self, node: Node) -> None:
+        if self._size >= _MOST_ENTRIES:
+            self.close()
+        if isinstance(node, Stochastic):
+            self._add_channel(as_channel(node, self._module.dims))
+        elif isinstance(node, Gate) and node.reads & self._module.bits:
+            self._add_conditional(node)
+        else:
+            self._body.append(node)
+
+    def _entries(self, count: int) -> list[Expression]:
+        self._size += count
+        return [entry(self._name, position) for position in range(self._size - count, self._size)]
+
+    def _add_channel(self, channel: Channel) -> None:
+        probed = not all(_is_unitary(branch.summands) for branch in channel.branches)
+        if probed:
+            self.close(_probe(channel))
+        weights, _, outcomes = zip(*channel.branches, strict=True)
+        self._events.append(Choice(self._size, weights, probed, outcomes, channel.bit, channel.controls))
+        *factors, skipped = self._entries(len(weights) + 1)
+        summands = [
+            Summand(apply("multiply", factor, weight), matrix)
+            for factor, branch in zip(factors, channel.branches, strict=True)
+            for weight, matrix in branch.summands
+        ]
+        if channel.controls:
+            summands.append(Summand(skipped, Constant(np.eye(len(summands[0].matrix.array)))))
+        if channel.wires:
+            self._body.append(Linear(channel.wires, tuple(summands)))
+
+    def _add_conditional(self, gate: Gate) -> None:
+        bits, dims = self._module.bits, self._module.dims
+        condition = tuple(control for control in gate.controls if bits >> control[0] & 1)
+        last = self._events[-1] if self._events else None
+        if not (isinstance(last, Test) and last.condition == condition):
+            self._events.append(last := Test(self._size, condition))
+            self._size += 1
+        met = entry(self._name, last.position)
+        gate = replace(gate, controls=tuple(control for control in gate.controls if control not in condition))
+        if isinstance(gate, Rotation | LevelRotation):
+            self._body.append(map_weights(gate, lambda angle: apply("multiply", met, angle)))
+            return
+        matrix = matrix_of([replace(gate, controls=())], gate.wires, dims)
+        identity = np.eye(math.prod(dims[wire] for wire in gate.wires))
+        summands = Summand(met, Constant(matrix)), Summand(add(1.0, scale(-1.0, met)), Constant(identity))
+        self._body.append(Linear(gate.wires, summands, gate.controls))
+
+
+def _is_unitary(summands: tuple[Summand, ...]) -> bool:
+    (weight, matrix), *others = summands
+    excess = matrix.array.conj().T @ matrix.array - np.eye(len(matrix.array))
+    return not others and weight == 1 and bool(np.abs(excess).max() < 1e-14)
+
+
+def _probe(channel: Channel) -> Readout:
+    """The squared norm that each branch would leave."""
+    body = []
+    for output, branch in enumerate(channel.branches):
+        products = (
+            (apply("multiply", left, right), first.array.conj().T @ second.array)
+            for left, first in branch.summands
+            for right, second in branch.summands
+        )
+        for summand in gathered((weight, (matrix + matrix.conj().T) / 2) for weight, matrix in products):
+            if summand.matrix.array.any():
+                body.append(ObserveMatrix(channel.wires, (summand,), output=output))
+    return Readout("expval", size=len(channel.branches), body=tuple(body))
