@@ -5,18 +5,23 @@ Run it from the repository root, on a quiet machine. The peers are the dependenc
     python -m benchmarks --json results.json
     python -m benchmarks --suites gradient --precisions complex64
     python -m benchmarks --workloads tfim:18:4 qft:20 --simulators qcompile qsim --threads 1
+    python -m benchmarks --suites qudits noise
+    python -m benchmarks --suites noise --workloads noisy:6:2
     python -m benchmarks --suites scaling --json results.json
     python -m benchmarks.plots results.json --out plots
 
     forward, gradient  the state, and an energy with its gradient
     families           both, on chemistry, arithmetic, search and the QASMBench files
     batch, call        a batch of data rows; the overhead of one call
+    qudits             the state of qutrits, and an energy with its gradient
+    noise              an energy from a density matrix, alone and with its gradient
     scaling            4 to 28 qubits, on one thread and on all
     first              from the start of a process to its first gradient
     loops, compile     compile time with and without scan
     terms              observables of up to 100,000 terms
 
-The last four have fixed workloads, precisions and simulators.
+The last four have fixed workloads, precisions and simulators. The family `qutrits` runs only in the suite
+`qudits`, and `noisy` only in `noise`.
 
 Markdown goes to stdout and progress to stderr. The exit status is 1 if results disagree or a simulator
 fails. One that is cut off or reaches its time limit is reported, and left out of the ratios.
@@ -69,7 +74,8 @@ def _parser() -> argparse.ArgumentParser:
         type=float,
         metavar="SECONDS",
         help=f"for each form of a simulator; default: {SIMULATORS['qcompile'].time_limit}, "
-        f"and {SIMULATORS['tensorcircuit'].time_limit} for TensorCircuit",
+        f"{SIMULATORS['tensorcircuit'].time_limit} for TensorCircuit, "
+        f"and {SUITES['noise'].time_limit} for all with qudits or noise",
     )
     parser.add_argument(
         "--json", type=Path, metavar="FILE", help="save the raw figures, hardware and versions"
@@ -102,11 +108,12 @@ def _plan(
             for simulator in installed
             if precision in options.precisions
             and precision in SIMULATORS[simulator].precisions
-            and task in SIMULATORS[simulator].forms
+            and task in SIMULATORS[simulator].forms.get(suite.kind, ())
             and suite.includes(task, simulator)
         ]
         for workload in options.workloads or own:
-            if TASKS[task].accepts(workloads.build(workload)) and entrants:
+            built = workloads.build(workload)
+            if built.kind == suite.kind and TASKS[task].accepts(built) and entrants:
                 yield [
                     Job(name, task, workload, *entrant, options.seconds or suite.seconds)
                     for entrant in entrants

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 SEED = 2024
+SPIN_ONE = {"X": (np.eye(3, k=1) + np.eye(3, k=-1)) / np.sqrt(2), "Z": np.diag([1.0, 0.0, -1.0])}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,16 @@ class Gate:
     name: str
     wires: tuple[int, ...]
     parameter: int | None = None
-    angle: float | None = None
+    angle: float | None = None  # or the strength of a channel
     matrix: Array | None = None
     word: str = ""
     factor: float = 1.0  # of the parameter
+    levels: tuple[int, int] | None = None  # the two that a rotation of a qudit acts on
+
+    @property
+    def error_probability(self) -> float:
+        """For `depolarize`, the chance of a Pauli word other than the identity, which most peers call p."""
+        return (self.angle or 0.0) * (1 - 0.25 ** len(self.wires))
 
     def arguments(self, values: Any) -> tuple[Any, ...]:
         """What precedes the wires in a call: an angle, a matrix or nothing. `values` may be symbolic."""
@@ -44,7 +51,7 @@ class Gate:
 @dataclass(frozen=True)
 class Term:
     coefficient: float
-    paulis: str
+    paulis: str  # on qutrits, the letters stand for `SPIN_ONE`
     wires: tuple[int, ...]
 
     def label(self, width: int) -> str:
@@ -67,6 +74,19 @@ class Workload:
     observable: tuple[Term, ...] = ()
     data: Array | None = None  # a batch: each row gives the angles of an RY on every wire, before all else
     file: Path | None = None  # OpenQASM, in place of the gates above
+    dimension: int = 2  # of each wire
+
+    @property
+    def kind(self) -> str:
+        """What a simulator must be able to hold: "qubits", "qudits" or "noise"."""
+        if any(gate.name == "depolarize" for gate in (*self.prefix, *self.layer)):
+            return "noise"
+        return "qubits" if self.dimension == 2 else "qudits"
+
+    @property
+    def state_size(self) -> int:
+        """The number of amplitudes, or of entries of the density matrix."""
+        return int(self.dimension ** (self.width * (2 if self.kind == "noise" else 1)))
 
     @property
     def parameter_count(self) -> int:

@@ -116,7 +116,7 @@ def _costs(row: Row) -> dict[str, float | None]:
         "Run once (ms)": once,
         "qsim once (ms)": qsim and 1e3 * qsim,
         "Peak (states)": peak
-        and peak / np.dtype(run.job.precision).itemsize / 2 ** build(run.job.workload).width,
+        and peak / np.dtype(run.job.precision).itemsize / build(run.job.workload).state_size,
         "Peak (MiB)": peak and peak / 2**20,
         "Sweeps": best and best.stats["sweeps"],
         "Kernels": best and best.stats["kernels"],

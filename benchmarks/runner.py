@@ -52,7 +52,9 @@ class Runner:
         for job in jobs:
             print(job.task, job.workload, job.precision, job.simulator, end=": ", file=sys.stderr, flush=True)
             start = time.perf_counter()
-            run = Run(job, self.time_limit or SIMULATORS[job.simulator].time_limit)
+            run = Run(
+                job, self.time_limit or SUITES[job.suite].time_limit or SIMULATORS[job.simulator].time_limit
+            )
             run.skipped = self._reason_to_skip(job)
             if not run.skipped and SIMULATORS[job.simulator].is_peer:
                 self._time_peer(run, group)
@@ -87,7 +89,7 @@ class Runner:
             r for r in earlier if SIMULATORS[r.job.simulator].is_peer and r.job.precision == job.precision
         ]
         best = min((rival.seconds for rival in rivals), default=math.inf)
-        for form in simulator.forms[job.task]:
+        for form in simulator.forms[SUITES[job.suite].kind][job.task]:
             cutoff = min(self.patience * best, FORM_PATIENCE * run.seconds)
             patient = math.inf in (cutoff, self.patience)
             found = _request(
@@ -99,7 +101,7 @@ class Runner:
 
     def _time_qcompile(self, run: Run) -> None:
         job = run.job
-        (form,) = SIMULATORS[job.simulator].forms[job.task]
+        (form,) = SIMULATORS[job.simulator].forms[SUITES[job.suite].kind][job.task]
 
         def request(cache: str, job: Job) -> Measurement | None:
             with self.processes.worker("qcompile", job.threads, cache) as worker:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Suite:
     simulators: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by task, if not the usual ones
     first_results: bool = True  # whether to time qcompile from the start of a process
     seconds: float = 0.5  # calls are repeated until they have taken this long in all
+    kind: str = "qubits"  # of its workloads
+    time_limit: float | None = None  # seconds for one form, in place of each simulator's own
 
     def includes(self, task: str, simulator: str) -> bool:
         return simulator in self.simulators[task] if task in self.simulators else simulator != "serial"
@@ -35,7 +38,7 @@ def project_state(state: Any, count: int = 4) -> Array:
     Single amplitudes would not do: those of a wide state are as small as the complex64 tolerance.
     """
     state = np.asarray(state)
-    rows = state.reshape(2 ** (state.size.bit_length() // 2), -1)
+    rows = state.reshape(-1, next(k for k in range(isqrt(state.size), 0, -1) if state.size % k == 0))
     random = np.random.default_rng(SEED)
     left, right = (np.exp(2j * np.pi * random.random((count, size))) for size in rows.shape)
     # Row by row, to sum in double precision without a double-precision copy of the state. Not by `@`:
@@ -79,6 +82,10 @@ SUITES = {
     ),
     "batch": Suite({"batch": ("batch:10:4:256",)}, ("complex64",), first_results=False, seconds=1),
     "call": Suite({"call": ("classifier:2:1",)}, ("complex128",), first_results=False),
+    "qudits": Suite(dict.fromkeys(("forward", "gradient"), ("qutrits:13:4",)), kind="qudits", time_limit=180),
+    "noise": Suite(
+        {"call": ("noisy:11:4",), "gradient": ("noisy:8:4", "noisy:9:4")}, kind="noise", time_limit=180
+    ),
     "scaling": Suite(
         dict.fromkeys(("forward", "gradient"), tuple(f"tfim:{width}:8" for width in range(4, 29, 2))),
         ("complex64",),

@@ -22,6 +22,7 @@ from benchmarks.suites import TASKS
 from benchmarks.workloads import build
 
 MOST_REPEATS = 5000
+_DRAWS = 50
 WARM_UP = "hea:2:1"
 _GRACE = 0.3  # seconds past a cutoff, for the lazy imports and page faults of a first call
 
@@ -61,22 +62,24 @@ def measure(adapter: ModuleType, job: Job, form: str, cutoff: float | None) -> M
     if prepared is None:
         return None
 
-    def timed_call(draw: int) -> tuple[float, object]:
-        values = setup.workload.angles(draw)
+    def timed_call(values: object) -> tuple[float, object]:
         start = time.perf_counter()
         result = prepared.call(values)
         return time.perf_counter() - start, result
 
     signal.setitimer(signal.ITIMER_REAL, cutoff + _GRACE if cutoff else 0)
-    first, result = timed_call(0)
+    first, result = timed_call(setup.workload.angles())
     signal.setitimer(signal.ITIMER_REAL, 0)
     finished, peak = time.time(), _memory("VmHWM")
     fingerprint = TASKS[job.task].fingerprint(prepared.read(result)).tolist()
     del result
     peak_bytes = peak - baseline if peak and baseline else None
     seconds = [] if simulator.compiles else [first]
-    while sum(seconds) < job.seconds and len(seconds) < MOST_REPEATS:
-        seconds.append(timed_call(len(seconds) + 1)[0])
+    # Drawn ahead: seeding a generator between calls would empty the caches that a short call runs from.
+    total, draws = sum(seconds), [setup.workload.angles(draw) for draw in range(1, _DRAWS + 1)]
+    while total < job.seconds and len(seconds) < MOST_REPEATS:
+        seconds.append(timed_call(draws[len(seconds) % _DRAWS])[0])
+        total += seconds[-1]
     return Measurement(form, finished, first, fingerprint, peak_bytes, prepared.stats(), seconds)
 
 

@@ -171,11 +171,32 @@ def mixed(width: int, count: int) -> Workload:
     return Workload(width, (), tuple(gates), 1, parameters, _ising(width))
 
 
+def qutrits(width: int, depth: int) -> Workload:
+    turns = (("ry", (0, 1)), ("ry", (1, 2)), ("rz", (0, 2)))
+    rotations = [
+        Gate(name, (q,), index, levels=levels)
+        for index, (q, (name, levels)) in enumerate(product(range(width), turns))
+    ]
+    ladder = [Gate("csum", (q, q + 1)) for q in range(width - 1)]
+    prefix = tuple(Gate("fourier", (q,)) for q in range(width))
+    return Workload(width, prefix, (*rotations, *ladder), depth, 3 * width, _ising(width), dimension=3)
+
+
+def noisy(width: int, depth: int) -> Workload:
+    """`hea`, with depolarizing noise after each wire's pair of rotations and after each CX."""
+    workload, strengths, layer = hea(width, depth), {"rz": 0.005, "cx": 0.02}, []
+    for gate in workload.layer:
+        layer.append(gate)
+        if gate.name in strengths:
+            layer.append(Gate("depolarize", gate.wires, angle=strengths[gate.name]))
+    return replace(workload, layer=tuple(layer))
+
+
 FAMILIES: dict[str, Callable[..., Workload]] = {
     family.__name__: family
     for group in (
         (tfim, local, hea, qaoa, qft, volume, grid, classifier, batch),
-        (uccsd, heisenberg, entangling, adder, multiplier, grover, mixed),
+        (uccsd, heisenberg, entangling, adder, multiplier, grover, mixed, qutrits, noisy),
     )
     for family in group
 }

@@ -11,6 +11,8 @@ from benchmarks import fermions
 from benchmarks.description import Gate
 from benchmarks.processes import Processes
 from benchmarks.runner import Run, check_agreement
+from benchmarks.simulators import Setup
+from benchmarks.simulators import qcompile as adapter
 from benchmarks.suites import SUITES, TASKS, project_state
 from benchmarks.worker import Job, Measurement
 from benchmarks.workloads import build
@@ -107,6 +109,8 @@ def test_qft_is_the_discrete_fourier_transform_of_distinct_rotations():
         ("heisenberg:5:2", {"x": 2, "rxx": 8, "ryy": 8, "rzz": 8}, 8, {(1, 2 * p): 4 for p in "XYZ"}),
         ("entangling:4:5", {"rz": 40, "ry": 20, "cx": 20}, 60, {(1, "ZZ"): 3, (0.7, "X"): 4}),
         ("batch:4:2:7", {"ry": 8, "rz": 8, "cx": 6}, 16, {(1, "Z"): 1}),
+        ("qutrits:4:2", {"fourier": 4, "ry": 16, "rz": 8, "csum": 6}, 24, {(1, "ZZ"): 3, (0.7, "X"): 4}),
+        ("noisy:4:2", {"ry": 8, "rz": 8, "cx": 6, "depolarize": 14}, 16, {(1, "ZZ"): 3, (0.7, "X"): 4}),
         ("volume:7:4", {"unitary": 12}, 0, {}),
     ],
 )
@@ -145,6 +149,56 @@ def test_four_grid_cycles_use_each_edge_once():
     single = [(gate.name, gate.angle) for gate in gates if gate.name != "cz"]
     assert len(single) == 48
     assert set(single) == {("rx", np.pi / 2), ("ry", np.pi / 2), ("rz", np.pi / 4)}
+
+
+def ising_matrix(width, z, x):
+    def on(wire, matrix):
+        return reduce(np.kron, [matrix if q == wire else np.eye(len(matrix)) for q in range(width)])
+
+    couplings = sum(on(q, z) @ on(q + 1, z) for q in range(width - 1))
+    return couplings + 0.7 * sum(on(q, x) for q in range(width))
+
+
+def run_in_qcompile(task, workload):
+    return task(Setup(workload, "complex128", 1, "fused")).call(workload.angles())
+
+
+def test_qutrits_is_the_stated_circuit_and_spin_chain():
+    workload = build("qutrits:3:2")
+    csum = np.eye(9)[:, [3 * a + (a + b) % 3 for a, b in product(range(3), repeat=2)]]
+    state = np.full((3, 3, 3), 27**-0.5)
+    for row in workload.angles().reshape(2, 3, 3):
+        for q, (k, (letter, levels)) in product(
+            range(3), enumerate([("Y", (0, 1)), ("Y", (1, 2)), ("Z", (0, 2))])
+        ):
+            matrix = np.eye(3, dtype=complex)
+            matrix[np.ix_(levels, levels)] = rotation(PAULIS[letter])(row[q, k])
+            state = apply(state, matrix, [q])
+        state = apply(apply(state, csum, [0, 1]), csum, [1, 2])
+    state = state.ravel()
+    np.testing.assert_allclose(run_in_qcompile(adapter.forward, workload), state, rtol=0, atol=1e-10)
+    chain = ising_matrix(3, np.diag([1, 0, -1]), np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]]) / np.sqrt(2))
+    assert abs(run_in_qcompile(adapter.call, workload) - np.vdot(state, chain @ state)) < 1e-10
+
+
+def test_noisy_is_hea_with_the_stated_noise():
+    def conjugate(density, matrix, wires):
+        return apply(apply(density, matrix, wires), matrix.conj(), [3 + wire for wire in wires])
+
+    def depolarize(density, p, wires):
+        words = list(product("IXYZ", repeat=len(wires)))
+        mixed = sum(conjugate(density, word_matrix(word), wires) for word in words) / len(words)
+        return (1 - p) * density + p * mixed
+
+    workload, density = build("noisy:3:2"), np.eye(1, 64).reshape((2,) * 6)
+    for row in workload.angles().reshape(2, 3, 2):
+        for q in range(3):
+            turn = rotation(PAULIS["Z"])(row[q, 1]) @ rotation(PAULIS["Y"])(row[q, 0])
+            density = depolarize(conjugate(density, turn, [q]), 0.005, [q])
+        for pair in ([0, 1], [1, 2]):
+            density = depolarize(conjugate(density, MATRICES["cx"](), pair), 0.02, pair)
+    expected = np.trace(ising_matrix(3, PAULIS["Z"], PAULIS["X"]) @ density.reshape(8, 8))
+    assert abs(run_in_qcompile(adapter.call, workload) - expected) < 1e-10
 
 
 def test_the_adder_adds_both_ways():
@@ -215,7 +269,8 @@ def test_the_qasmbench_files_are_read_whole(corpus):
 def test_each_suite_accepts_its_own_workloads():
     for suite in SUITES.values():
         for task, names in suite.workloads.items():
-            assert all(TASKS[task].accepts(build(name)) for name in names if not name.startswith("qasm:"))
+            built = [build(name) for name in names if not name.startswith("qasm:")]
+            assert all(TASKS[task].accepts(workload) and workload.kind == suite.kind for workload in built)
 
 
 def test_a_worker_outlives_a_failed_job():

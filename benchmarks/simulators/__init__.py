@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks.description import Array, Workload
 
+KINDS = ("qubits", "qudits", "noise")
 PRECISIONS = ("complex64", "complex128")
 TOLERANCES = {"complex64": {"atol": 5e-5, "rtol": 2e-4}, "complex128": {"atol": 1e-10, "rtol": 0.0}}
 
@@ -37,7 +38,8 @@ class Simulator:
     title: str
     module: str
     distributions: tuple[str, ...]
-    forms: Mapping[str, tuple[str, ...]]  # for each task, the ways to run it; the fastest counts
+    # For each kind of workload and each task, the ways to run it. The fastest counts.
+    forms: Mapping[str, Mapping[str, tuple[str, ...]]]
     precisions: tuple[str, ...] = PRECISIONS
     compiles: bool = False  # in its first call, which therefore says nothing of steady time
     time_limit: float = 120  # seconds for one form
@@ -55,20 +57,22 @@ class Simulator:
             return None
 
 
+_LOCAL_STEPS = ("scan, local steps 1", "scan, local steps 0")
+
 # Peers run in this order. The sooner the best one comes, the sooner the others are cut off.
 SIMULATORS = {
     "qcompile": Simulator(
         "qcompile",
         "qcompile",
         ("numba", "llvmlite"),
-        dict.fromkeys(("forward", "gradient", "batch", "call"), ("fused",)),
+        dict.fromkeys(KINDS, dict.fromkeys(("forward", "gradient", "batch", "call"), ("fused",))),
         compiles=True,
     ),
     "serial": Simulator(
         "1 thread",
         "qcompile",
         ("numba", "llvmlite"),
-        {"forward": ("fused",), "gradient": ("fused",)},
+        {"qubits": {"forward": ("fused",), "gradient": ("fused",)}},
         compiles=True,
         threads=1,
     ),
@@ -76,37 +80,60 @@ SIMULATORS = {
         "fusion off",
         "qcompile",
         ("numba", "llvmlite"),
-        {"forward": ("unfused",), "gradient": ("unfused",)},
+        {"qubits": {"forward": ("unfused",), "gradient": ("unfused",)}},
         compiles=True,
     ),
     "qsim": Simulator(
         "qsim",
         "qsim",
         ("qsimcirq", "cirq-core"),
-        {"forward": ("fusion 4", "fusion 3", "fusion 2")},
+        {"qubits": {"forward": ("fusion 4", "fusion 3", "fusion 2")}},
         precisions=("complex64",),
     ),
     "lightning": Simulator(
         "Lightning",
         "lightning",
         ("pennylane", "pennylane-lightning"),
-        {"forward": ("tape", "Pauli rotations"), "gradient": ("adjoint", "sparse"), "call": ("QNode",)},
+        {
+            "qubits": {
+                "forward": ("tape", "Pauli rotations"),
+                "gradient": ("adjoint", "sparse"),
+                "call": ("QNode",),
+            }
+        },
     ),
     # Width 5 is Aer's default. Narrower fusion is level with it or slower, bar complex64 on `grid`.
-    "aer": Simulator("Aer", "aer", ("qiskit", "qiskit-aer"), {"forward": ("fusion 5",)}),
+    # On a density matrix the default is 2, and width 1 or no fusion takes several times as long.
+    "aer": Simulator(
+        "Aer",
+        "aer",
+        ("qiskit", "qiskit-aer"),
+        {"qubits": {"forward": ("fusion 5",)}, "noise": {"call": ("fusion 2", "fusion 3")}},
+    ),
     "qulacs": Simulator(
         "Qulacs",
         "qulacs",
         ("qulacs",),
         # Blocks of 3 or 4 are slower than no optimizer, and `optimize_light` is no better than these two.
-        {"forward": ("blocks 2", "plain"), "gradient": ("backprop",)},
+        {
+            "qubits": {"forward": ("blocks 2", "plain"), "gradient": ("backprop",)},
+            "noise": {"call": ("merged",)},
+        },
         precisions=("complex128",),
     ),
     "tensorcircuit": Simulator(
         "TensorCircuit",
         "tensorcircuit",
         ("tensorcircuit-ng", "jax", "jaxlib"),
-        {"forward": ("scan",), "gradient": ("scan",), "batch": ("scan", "unrolled")},
+        {
+            "qubits": {"forward": ("scan",), "gradient": ("scan",), "batch": ("scan", "unrolled")},
+            "qudits": dict.fromkeys(("forward", "gradient"), _LOCAL_STEPS),
+            "noise": {"gradient": _LOCAL_STEPS},
+        },
         time_limit=40,  # enough to compile and run 20-qubit gradients, where it can be the best peer
+    ),
+    "cirq": Simulator("Cirq", "cirq", ("cirq-core",), {"qudits": {"forward": ("merged 1", "merged 2")}}),
+    "pennylane": Simulator(
+        "default.mixed", "pennylane", ("pennylane", "jax", "jaxlib"), {"noise": {"gradient": ("jit",)}}
     ),
 }

@@ -38,14 +38,14 @@ def forward(setup: Setup) -> Prepared | None:
     if setup.form == "Pauli rotations" and not any(gate.name == "excitation" for gate in workload.layer):
         return None
     spell = as_pauli_rotations if setup.form == "Pauli rotations" else as_givens_rotations
-    operations = _merge_euler_angles(_operations(list(spell(workload.gates())), workload.angles()))
+    operations = _merge_euler_angles(build_operations(list(spell(workload.gates())), workload.angles()))
     device, tape = _device(setup), qml.tape.QuantumScript(operations, [qml.state()])
     return Prepared(lambda _: device.execute(tape))
 
 
 def gradient(setup: Setup) -> Prepared | None:
     workload, values = setup.workload, setup.workload.angles()
-    hamiltonian = _hamiltonian(workload)
+    hamiltonian = build_hamiltonian(workload)
     if setup.form == "sparse":
         if len(workload.observable) < 100:  # the matrix pays only where many terms share their entries
             return None
@@ -58,7 +58,7 @@ def gradient(setup: Setup) -> Prepared | None:
     with_argument = [gate for gate in gates if gate.arguments(values)]
     trainable = [index for index, gate in enumerate(with_argument) if gate.parameter is not None]
     tape = qml.tape.QuantumScript(
-        _operations(gates, values), [qml.expval(hamiltonian)], trainable_params=trainable
+        build_operations(gates, values), [qml.expval(hamiltonian)], trainable_params=trainable
     )
     device = _device(setup)
     return Prepared(
@@ -68,11 +68,11 @@ def gradient(setup: Setup) -> Prepared | None:
 
 
 def call(setup: Setup) -> Prepared:
-    gates, hamiltonian = list(as_givens_rotations(setup.workload.gates())), _hamiltonian(setup.workload)
+    gates, hamiltonian = list(as_givens_rotations(setup.workload.gates())), build_hamiltonian(setup.workload)
 
     @qml.qnode(_device(setup), diff_method=None)
     def circuit(values: Any) -> Any:
-        _operations(gates, values)
+        build_operations(gates, values)
         return qml.expval(hamiltonian)
 
     return Prepared(circuit)
@@ -84,7 +84,7 @@ def _device(setup: Setup) -> Any:
     return device
 
 
-def _hamiltonian(workload: Workload) -> Any:
+def build_hamiltonian(workload: Workload) -> Any:
     weights = [term.coefficient for term in workload.observable]
     words = [
         qml.pauli.PauliWord(dict(zip(term.wires, term.paulis, strict=True))).operation()
@@ -93,7 +93,7 @@ def _hamiltonian(workload: Workload) -> Any:
     return words[0] if weights == [1] else qml.Hamiltonian(weights, words)
 
 
-def _operations(gates: list[Gate], values: Any) -> list[Any]:
+def build_operations(gates: list[Gate], values: Any) -> list[Any]:
     return [GATES[g.name](*g.arguments(values), *([g.word] if g.word else []), wires=g.wires) for g in gates]
 
 

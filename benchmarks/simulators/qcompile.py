@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 import qcompile as qx
-from benchmarks.description import Array, Gate, Workload
+from benchmarks.description import SPIN_ONE, Array, Gate, Term, Workload
 from benchmarks.fermions import as_pauli_rotations
 from benchmarks.simulators import Prepared, Setup
 
@@ -37,6 +37,8 @@ def batch(setup: Setup) -> Prepared:
 
 
 def energy(workload: Workload) -> Any:
+    if workload.kind == "qudits":
+        return qx.expval(sum(term.coefficient * _spin_product(term) for term in workload.observable))
     labels = [(term.label(workload.width), term.coefficient) for term in workload.observable]
     return qx.expval(qx.PauliSum.from_labels(labels, label_order="wire0_first"))
 
@@ -44,7 +46,7 @@ def energy(workload: Workload) -> Any:
 def build_circuit(workload: Workload, scan: bool = False) -> Any:
     if workload.file:
         return qx.load(workload.file)
-    circuit = qx.Circuit(workload.width)
+    circuit = qx.Circuit(dims=[workload.dimension] * workload.width)
     theta = circuit.parameter("theta", (workload.parameter_count,)) if workload.parameter_count else None
     if workload.data is not None:
         for wire, angle in enumerate(circuit.parameter("data", (workload.width,))):
@@ -56,6 +58,11 @@ def build_circuit(workload: Workload, scan: bool = False) -> Any:
     return circuit
 
 
+def _spin_product(term: Term) -> Any:
+    factors = zip(term.paulis, term.wires, strict=True)
+    return reduce(operator.matmul, (qx.Hermitian(SPIN_ONE[letter], wire) for letter, wire in factors))
+
+
 def _append(circuit: Any, gates: Iterable[Gate], values: Any) -> None:
     for gate in as_pauli_rotations(gates):
         if gate.name == "mcz":
@@ -63,6 +70,8 @@ def _append(circuit: Any, gates: Iterable[Gate], values: Any) -> None:
         elif gate.name == "pauli":
             factors = (getattr(qx, letter)(wire) for letter, wire in zip(gate.word, gate.wires, strict=True))
             circuit.pauli_rotation(*gate.arguments(values), reduce(operator.matmul, factors))
+        elif gate.levels:
+            getattr(circuit, gate.name)(*gate.arguments(values), *gate.wires, levels=gate.levels)
         else:
             getattr(circuit, gate.name)(*gate.arguments(values), *gate.wires)
 

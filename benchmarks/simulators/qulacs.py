@@ -40,10 +40,7 @@ def forward(setup: Setup) -> Prepared | None:
 def gradient(setup: Setup) -> Prepared:
     workload = setup.workload
     circuit = _circuit(workload, trainable=True)
-    observable = qulacs.Observable(workload.width)
-    for term in workload.observable:
-        factors = zip(term.paulis, _qubits(workload, term.wires), strict=True)
-        observable.add_operator(term.coefficient, " ".join(f"{pauli} {qubit}" for pauli, qubit in factors))
+    observable = _observable(workload)
     state = qulacs.QuantumState(workload.width)
 
     def call(_: Array) -> tuple[float, list[float]]:
@@ -54,6 +51,42 @@ def gradient(setup: Setup) -> Prepared:
 
     gates = list(as_pauli_rotations(workload.gates()))
     return Prepared(call, read=lambda result: (result[0], -workload.gather_gradient(gates, result[1])))
+
+
+def call(setup: Setup) -> Prepared:
+    """On a density matrix, where its noise gates sum over their branches and draw none."""
+    workload = setup.workload
+    circuit = _merge_rotations(_circuit(workload, trainable=False))
+    observable, state = _observable(workload), qulacs.DensityMatrix(workload.width)
+
+    def energy(_: Array) -> Any:
+        state.set_zero_state()
+        circuit.update_quantum_state(state)
+        return observable.get_expectation_value(state)
+
+    return Prepared(energy)
+
+
+def _merge_rotations(circuit: Any) -> Any:
+    """RY and RZ on one qubit as one gate. The optimizer would not do: it takes noise for the identity."""
+    gates: list[Any] = []
+    for gate in map(circuit.get_gate, range(circuit.get_gate_count())):
+        gates.append(gate)
+        last = [(step.get_name(), step.get_target_index_list()) for step in gates[-2:]]
+        if last == [(name, gate.get_target_index_list()) for name in ("Y-rotation", "Z-rotation")]:
+            gates[-2:] = [qulacs.gate.merge(gates[-2:])]
+    merged = qulacs.QuantumCircuit(circuit.get_qubit_count())
+    for gate in gates:
+        merged.add_gate(gate)
+    return merged
+
+
+def _observable(workload: Workload) -> Any:
+    observable = qulacs.Observable(workload.width)
+    for term in workload.observable:
+        factors = zip(term.paulis, _qubits(workload, term.wires), strict=True)
+        observable.add_operator(term.coefficient, " ".join(f"{pauli} {qubit}" for pauli, qubit in factors))
+    return observable
 
 
 def _qubits(workload: Workload, wires: tuple[int, ...]) -> list[int]:
@@ -77,6 +110,11 @@ def _circuit(workload: Workload, trainable: bool) -> Any:
             circuit.add_gate(phase)
         elif gate.name == "unitary":
             circuit.add_gate(qulacs.gate.DenseMatrix(qubits[::-1], *arguments))
+        elif gate.name == "depolarize":
+            noise = (
+                qulacs.gate.DepolarizingNoise if len(qubits) == 1 else qulacs.gate.TwoQubitDepolarizingNoise
+            )
+            circuit.add_gate(noise(*qubits, gate.error_probability))
         else:
             circuit.add_gate(GATES[gate.name](*qubits, *arguments))
     return circuit
