@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from qcompile.codegen.cpu.host import host, limits_for
 from qcompile.codegen.cpu.linker import compiling
+from qcompile.codegen.cuda.calling import cuda_limits
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.shapes import KernelShape
 from qcompile.ir.geometry import Geometry
@@ -22,9 +23,13 @@ from qcompile.passes.deferral import purify
 from qcompile.passes.doubling import double_wires
 from qcompile.passes.stages import Stage, split_stages
 from qcompile.runtime.checkpoints import FEWEST_COPIES
-from qcompile.runtime.execution import Array, Executor, result_bytes
+from qcompile.runtime.encoding import encode
+from qcompile.runtime.execution import Array, CpuExecutor, Executor, result_bytes
 from qcompile.runtime.memory import require
-from qcompile.runtime.plan import encode, state_arrays
+from qcompile.runtime.plan import state_arrays
+
+if TYPE_CHECKING:
+    from qcompile.runtime.cuda.encoding import DevicePlan
 
 _Value = TypeVar("_Value")
 
@@ -34,6 +39,14 @@ class Purpose(NamedTuple):
     gradient: bool = False
     to_start: bool = False
     """Whether the gradient by the initial state is wanted."""
+
+
+def _limits(module: Module, options: Options, purpose: Purpose) -> Limits:
+    if options.device == "cuda":
+        return cuda_limits(
+            options.real_bytes, paired=len(state_arrays(module, gradient=purpose.gradient)) > 1
+        )
+    return limits_for(host(), Geometry(module).amplitudes, options.real_bytes, gradient=purpose.gradient)
 
 
 class _Step(Generic[_Value]):
@@ -76,7 +89,7 @@ class Variant:
 
     @_Step
     def unrolled(self) -> Module:
-        limits = limits_for(host(), 1, self.options.real_bytes, gradient=self.purpose.gradient)
+        limits = _limits(self.simplified, self.options, self.purpose)
         if self.form == "density":  # it outgrows a tile at half the wires
             limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
         return pipeline.unroll(self.simplified, limits, self.options.disabled)
@@ -115,8 +128,7 @@ class Compilation:
 
     @_Step
     def limits(self) -> Limits:
-        amplitudes = Geometry(self.module).amplitudes
-        return limits_for(host(), amplitudes, self.options.real_bytes, gradient=self.purpose.gradient)
+        return _limits(self.module, self.options, self.purpose)
 
     @_Step
     def optimized(self) -> Module:
@@ -146,20 +158,42 @@ class Compilation:
         return self._schedule(self.adjoint)
 
     @_Step
+    def device_plan(self) -> "DevicePlan":
+        from qcompile.runtime.cuda import encoding
+
+        backward = self.backward if self.purpose.gradient else None
+        return encoding.encode(self.forward, backward, self.placer, to_start=self.purpose.to_start)
+
+    @_Step
     def executor(self) -> Executor:
-        module, gradient = self.module, self.purpose.gradient
-        require(self.state_bytes(), f"{'the gradient of ' * gradient}{self._subject()}", self._advice())
-        require(result_bytes(module, self.options.real_bytes), "the result", "ask for fewer wires or shots")
+        gradient = self.purpose.gradient
+        states = self.state_bytes(), f"{'the gradient of ' * gradient}{self._subject()}", self._advice()
+        result = (
+            result_bytes(self.module, self.options.real_bytes),
+            "the result",
+            "ask for fewer wires or shots",
+        )
+        if self.options.device == "cuda":
+            from qcompile.runtime.cuda import driver, execution
+
+            with driver.gpu() as gpu:
+                gpu.require(*states)
+            require(*result)
+            return execution.DeviceExecutor(self.device_plan, self.constants)
+        require(*states)
+        require(*result)
         plan = encode(
             self.forward, self.backward if gradient else None, self.placer, to_start=self.purpose.to_start
         )
-        return Executor(plan, self.options.threads or host().cores, self.constants)
+        return CpuExecutor(plan, self.options.threads or host().cores, self.constants)
 
     def _subject(self) -> str:
         module = self.module
         wires = module.layout or range(len(module.dims))
         if module.doubled:
-            return f"the density matrix of {sum(wire < module.doubled for wire in wires)} wires"
+            bits = sum(module.bits >> wire & 1 for wire in wires)
+            rows = sum(wire < module.doubled for wire in wires) - bits
+            return f"the density matrix of {rows} wires" + f" for each value of {bits} bits" * bool(bits)
         fresh = sum(module.fresh >> wire & 1 for wire in wires) * (module.start != "resumed")
         return f"a circuit on {len(wires) - fresh} wires" + f" and {fresh} measurements or resets" * bool(
             fresh

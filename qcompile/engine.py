@@ -82,6 +82,13 @@ class Engine:
 
         return self.derived("density", build)
 
+    def on_device(self, device: str) -> "Engine":
+        if device == self.options.device:
+            return self
+        return self.derived(
+            device, lambda: Engine(self.module, self.results, replace(self.options, device=device))
+        )
+
     def variant(self, purpose: Purpose) -> Variant:
         self.latest = purpose
         if (known := self.variants.get(purpose)) is not None:
@@ -102,6 +109,7 @@ class Engine:
                         "the start's density matrix",
                         "use fewer rows at a time",
                     )
+                    start = np.asarray(start)
                     start = (start[:, :, None] * start[:, None].conj()).reshape(
                         len(start), self.amplitudes**2
                     )

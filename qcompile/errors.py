@@ -32,5 +32,9 @@ class FileError(QCompileError, OSError):
     """A file cannot be opened."""
 
 
+class DeviceError(QCompileError, RuntimeError):
+    """A GPU, or the software that it needs, is missing or has failed."""
+
+
 class MemoryLimitError(QCompileError, MemoryError):
     """A call needs more memory than this process may use."""

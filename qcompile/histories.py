@@ -19,6 +19,7 @@ from qcompile.ir.operations import Controls
 from qcompile.methods import only_samples
 from qcompile.options import MOST_TRAJECTORIES
 from qcompile.passes.stages import Choice, Stage, Test
+from qcompile.results import steady
 from qcompile.runtime.execution import Inputs, result_bytes
 from qcompile.runtime.memory import require
 from qcompile.tally import Observer, Tally
@@ -80,10 +81,8 @@ class Explorer:
         require(result_bytes(module, 8), "the result", "ask for fewer wires or shots")
         tally = Tally(module, self._columns, self._runs, observers, self._random)
         bits = np.zeros((1, len(self._columns)), np.int16)
-        tasks, ended = (
-            [_Task(0, _Histories(np.zeros(1, np.int64), np.array([self._runs or 1.0]), bits), None, True)],
-            0,
-        )
+        start = _Histories(np.zeros(1, np.int64), np.array([self._runs or 1.0]), bits)
+        tasks, found = [_Task(0, start, None, True)], 1
         while tasks:
             task = tasks.pop()
             histories, is_last = task.histories, task.stage == len(stages) - 1
@@ -92,17 +91,17 @@ class Explorer:
             raws = executor.forward(
                 self._stage_inputs(stages[task.stage], histories), self._random, states, shots
             )
-            if shots is None:
-                tasks += self._tasks(
-                    task.stage + 1, self._settle(stages[task.stage + 1], histories, raws), states
-                )
-            else:
+            if shots is not None:
                 tally.add(raws, histories.shares, histories.bits, shots)
-                ended += len(states)
-            if self._runs is None and ended > _MOST_EXACT_HISTORIES:
+                continue
+            children = self._settle(stages[task.stage + 1], histories, raws)
+            tasks += self._tasks(task.stage + 1, children, states)
+            found += len(children.shares) - len(states)
+            if self._runs is None and found > _MOST_EXACT_HISTORIES:
                 raise InvalidValueError(
                     f"the measurements have more than {_MOST_EXACT_HISTORIES:,} sequences of outcomes, too "
-                    "many to average exactly; ask for samples or counts, or compile with trajectories=N"
+                    "many "
+                    "to average exactly; ask for samples, or compile with trajectories=N or method='density'"
                 )
         return tally
 
@@ -110,10 +109,11 @@ class Explorer:
         parents = task.histories.parents
         if task.states is not None and task.owns_states and (np.diff(parents) == 1).all():
             return task.states[parents[0] : parents[-1] + 1]
-        states = self._variant.parts[task.stage].executor.new_states(len(parents))
-        return (
-            states if task.states is None else np.take(task.states, parents, axis=0, out=states, mode="clip")
+        executor = self._variant.parts[task.stage].executor
+        states: Array = executor.new_states(
+            len(parents), task.states, None if task.states is None else parents
         )
+        return states
 
     def _stage_inputs(self, stage: Stage, histories: _Histories) -> Inputs:
         shared, rows, (_, (size,)) = self._inputs, len(histories.shares), stage.module.parameters[-1]
@@ -154,6 +154,7 @@ class Explorer:
             shares = histories.shares[:, None] * chances
         else:
             # The last branch gets whatever rounding leaves over, so it has to be one that can occur.
+            chances = steady(chances)
             order = np.argsort(chances, axis=1)
             shares = np.empty(chances.shape, np.int64)
             drawn = self._random.multinomial(histories.shares, np.take_along_axis(chances, order, axis=1))
@@ -171,7 +172,7 @@ class Explorer:
     def _tasks(self, stage: int, histories: _Histories, states: Array) -> Iterator[_Task]:
         """The last is run first. The likeliest waits longest, which keeps few states waiting at once."""
         module = self._variant.stages[stage].module
-        row_bytes = states[0].nbytes + result_bytes(module, 8) + 8 * module.parameters[-1][1][0]
+        row_bytes = states.nbytes // len(states) + result_bytes(module, 8) + 8 * module.parameters[-1][1][0]
         size = max(_BATCH_BYTES // row_bytes, 1)
         order = np.argsort(-histories.shares, kind="stable")
         for first in range(0, len(order), size):

@@ -20,6 +20,8 @@ def ir_text(engine: Engine, stage: str, backward: bool) -> str:
         module = replace(engine.module, start="zero")
         return to_text(adjoint(module, to_start=True) if backward else module)
     parts = _parts(engine, backward)
+    if stage == "optimized" and len(parts) > 1:  # the one module that histories' stages are cut from
+        return to_text(engine.variant(Purpose()).unrolled)
     if stage == "optimized":
         return "\n".join(
             to_text(without_schedule(part.adjoint if backward else part.optimized)) for part in parts
@@ -36,8 +38,14 @@ def _shapes(parts: list[Compilation]) -> list[KernelShape]:
 
 
 def source_text(engine: Engine, kind: str, backward: bool) -> str:
-    check_choice("source", "kind", kind, ("llvm", "asm"))
-    shapes = _shapes(_parts(engine, backward))
+    check_choice("source", "kind", kind, ("llvm", "asm", "ptx"))
+    parts = _parts(engine.on_device("cuda" if kind == "ptx" else "cpu"), backward)
+    if kind == "ptx":
+        from qcompile.runtime.cuda.compiler import ptx
+
+        kernels = (launch.kernel for part in parts for launch in part.device_plan.launches)
+        return "\n".join(ptx(kernel) for kernel in dict.fromkeys(kernels) if not isinstance(kernel, str))
+    shapes = _shapes(parts)
     return "\n".join(
         kernel_source(shape, f"{shape.mode}_{number}", kind) for number, shape in enumerate(shapes)
     )

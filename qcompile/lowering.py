@@ -27,7 +27,7 @@ from qcompile.ir.operations import (
 from qcompile.ir.transform import controlled, operations
 from qcompile.qudits import lower_level_rotation, lower_qudit_gate
 from qcompile.recording import Bit
-from qcompile.steps import Repetition, Step, instructions
+from qcompile.steps import Repetition, Step, instructions, last_iteration
 from qcompile.validation import check_integer, check_sequence, show
 
 
@@ -67,19 +67,30 @@ def lower_circuit(circuit: Circuit) -> Lowered:
 
 def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, int]]:
     """Take out the measurements whose wire and bit are never used again. Give their wires by bit."""
-    kept: list[Step] = []
     terminal: dict[int, int] = {}
     wires: set[int] = set()
     bits: set[object] = set()
-    for step in reversed(steps):
-        if _is_plain_measurement(step) and step.wires[0] not in wires and step.data not in bits:
-            terminal[_bit_of(step)] = step.wires[0]
-        else:
-            kept.append(step)
-        for instruction, _ in instructions([step]):
-            wires.update(instruction.wires, dict(instruction.controls))
-            bits.update(dict(instruction.condition), [instruction.data] * (instruction.name == "measure"))
-    return kept[::-1], terminal
+
+    def strip(steps: Sequence[Step]) -> list[Step]:
+        kept: list[Step] = []
+        for step in reversed(steps):
+            known = len(terminal)
+            if isinstance(step, Repetition) and any(
+                _is_plain_measurement(each) for each, _ in instructions([step])
+            ):
+                last = strip(last_iteration(step))
+                earlier = [step._replace(times=step.times - 1)] * (step.times > 1)
+                kept += [*earlier, *last][::-1] if len(terminal) > known else [step]
+            elif _is_plain_measurement(step) and step.wires[0] not in wires and step.data not in bits:
+                terminal[_bit_of(step)] = step.wires[0]
+            else:
+                kept.append(step)
+            for instruction, _ in instructions([step]):
+                wires.update(instruction.wires, dict(instruction.controls))
+                bits.update(dict(instruction.condition), [instruction.data] * (instruction.name == "measure"))
+        return kept[::-1]
+
+    return strip(steps), terminal
 
 
 def _is_plain_measurement(step: Step) -> TypeGuard[Instruction]:

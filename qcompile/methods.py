@@ -3,6 +3,7 @@
 import math
 from typing import Literal, TypeAlias
 
+from qcompile.ir.channels import MOST_RECORDED_LEVELS
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Channel, Stochastic
 from qcompile.ir.transform import operations
@@ -19,6 +20,7 @@ Form: TypeAlias = Literal["vector", "purified", "density", "histories"]
 
 _QUBITS_FOR_SHOTS, _QUBITS_FOR_EXACT = 14, 24
 """Up to these sizes one vector does better than histories, which skip the outcomes that do not occur."""
+_MORE_FOR_DENSITY, _MANY_MEASUREMENTS = 3, 200
 
 
 def choose_form(module: Module, options: Options, *, gradient: bool) -> Form:
@@ -33,9 +35,16 @@ def choose_form(module: Module, options: Options, *, gradient: bool) -> Form:
     qubits = sum(math.log2(module.dims[wire]) for wire in wires if not module.bits >> wire & 1)
     bits = sum(math.log2(module.dims[wire]) for wire in wires if module.bits >> wire & 1)
     purified, density = qubits + ancilla_qubits(module), 2 * qubits + bits
+    if any(module.dims[wire] > MOST_RECORDED_LEVELS for wire in wires if module.bits >> wire & 1):
+        density = math.inf
     if not gradient:
-        largest = _QUBITS_FOR_SHOTS if only_samples(module) else _QUBITS_FOR_EXACT
-        if (purified if options.method == "statevector" else min(purified, density)) > largest:
+        smallest = purified if options.method == "statevector" else min(purified, density)
+        # Many measurements make many stages, and more histories than a density matrix has entries.
+        if only_samples(module):
+            largest = _QUBITS_FOR_EXACT if purified - qubits > _MANY_MEASUREMENTS else _QUBITS_FOR_SHOTS
+        else:
+            largest = _QUBITS_FOR_EXACT + _MORE_FOR_DENSITY * (density < purified)
+        if smallest > largest:
             return "histories"
     return "purified" if purified <= density or (options.method and purified < math.inf) else "density"
 

@@ -94,8 +94,8 @@ class NoiseModel:
 def _check_key(key: object) -> str | int:
     if isinstance(key, str) and key in _GATE_NAMES:
         return key
-    if isinstance(key, int) and not isinstance(key, bool) and key > 0:
-        return key
+    if isinstance(key, int | np.integer) and not isinstance(key, bool) and key > 0:
+        return int(key)
     hint = "; for measurements, give readout" if key == "measure" else ""
     raise InvalidValueError(f"NoiseModel: {show(key)} is neither a gate's name nor a number of wires{hint}")
 

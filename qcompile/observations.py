@@ -20,8 +20,8 @@ def lower_observables(observables: Sequence[PauliSum], dims: tuple[int, ...]) ->
             if clash := (flips | signs) & qudits:
                 wire = first_wire(clash)
                 raise InvalidValueError(
-                    f"{user}: X, Y and Z need qubits, but wire {wire} has dimension {dims[wire]}; "
-                    f"write qx.Hermitian(matrix, {wire}) with a matrix of that size"
+                    f"{user}: X, Y, Z and a matrix of 2 rows a wire need qubits, but wire {wire} has "
+                    f"dimension {dims[wire]}; write qx.Hermitian(matrix, {wire}) with a matrix of that size"
                 )
             groups.setdefault((flips, parity(flips & signs)), []).append(Term(weight, signs, output))
         for wires, summand in hermitian_matrices(user, observable._matrices, dims):

@@ -24,6 +24,7 @@ class Options:
     threads: int | None
     method: str | None = None
     trajectories: int | None = None
+    device: str = "cpu"
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -51,7 +52,7 @@ def check_options(
     except (TypeError, ValueError):
         precision = dtype
     check_choice("compile", "dtype", precision, ("complex64", "complex128"))
-    check_choice("compile", "device", device, ("cpu",))
+    check_choice("compile", "device", device, ("cpu", "cuda"))
     if method is not None:
         check_choice("compile", "method", method, ("statevector", "density", "trajectories"))
     runs = None if trajectories is None else check_integer("compile", "trajectories", trajectories)
@@ -71,4 +72,4 @@ def check_options(
         check_choice("compile", "a pass to disable", name, OPTIONAL_PASSES)
     disabled = frozenset(map(str, names)) | (frozenset() if fusion else FUSING_PASSES)
     chosen = "trajectories" if runs else None if method is None else str(method)
-    return Options(4 if precision == "complex64" else 8, disabled, count, chosen, runs)
+    return Options(4 if precision == "complex64" else 8, disabled, count, chosen, runs, str(device))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from time import perf_counter
 from typing import NamedTuple
 
+from qcompile.codegen.cpu.host import host
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.work import flops
 from qcompile.compilation import Purpose
@@ -14,8 +15,8 @@ from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Kernel, Sweep
 from qcompile.ir.transform import operations
 from qcompile.runtime.ceilings import bandwidth_ceiling, flops_ceiling
-from qcompile.runtime.execution import Executor
-from qcompile.runtime.plan import STARTING, Clock, encode
+from qcompile.runtime.encoding import STARTING, Clock, encode
+from qcompile.runtime.execution import CpuExecutor
 from qcompile.values import Arguments
 
 _MOST_RUNS, _ENOUGH_SECONDS = 20, 1.0
@@ -53,14 +54,14 @@ class _Stopwatch:
 
 
 def profile(engine: Engine, arguments: Arguments) -> Profile | None:
-    """The quickest of a few runs from a zero start, for exact outputs. None if the runs follow histories."""
-    if engine.variant(Purpose()).form == "histories":
+    """The quickest of a few runs from a zero start, for exact outputs. None for histories, or a GPU."""
+    if engine.options.device != "cpu" or engine.variant(Purpose()).form == "histories":
         return None
     (part,), stopwatch = engine.variant(Purpose()).parts, _Stopwatch()
     callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(stopwatch.stamp)
     clock = Clock(ctypes.cast(callback, ctypes.c_void_p).value or 0, [])
     plan = encode(part.forward, None, part.placer, to_start=False, clock=clock)
-    executor = Executor(plan, part.executor.threads, part.constants)
+    executor = CpuExecutor(plan, part.options.threads or host().cores, part.constants)
     runs: list[tuple[float, dict[int, list[float]]]] = []
     while len(runs) < _MOST_RUNS and sum(seconds for seconds, _ in runs) < _ENOUGH_SECONDS:
         stopwatch.laps, start = defaultdict(list), perf_counter()
@@ -68,7 +69,7 @@ def profile(engine: Engine, arguments: Arguments) -> Profile | None:
         runs.append((perf_counter() - start, stopwatch.laps))
     seconds, laps = min(runs, key=lambda run: run[0])
     sweeps = [_describe(sweep, laps[number], part.placer) for number, sweep in enumerate(clock.sweeps)]
-    threads = executor.threads_for_one_row()
+    threads = executor.divide(1, False).threads
     return Profile(
         sweeps,
         seconds - sum(sweep.seconds for sweep in sweeps),

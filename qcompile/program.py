@@ -23,6 +23,8 @@ from qcompile.values import (
     Arguments,
     Array,
     Signature,
+    check_norms,
+    check_state_shape,
     density_matrices,
     finite_array,
     unit_vectors,
@@ -57,6 +59,10 @@ def compile(
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")
     options = check_options(dtype, device, fusion, threads, disable, method, trajectories)
+    if options.device == "cuda":
+        from qcompile.runtime.cuda.driver import gpu
+
+        gpu()  # it says what is missing
     if isinstance(output, tuple) and not output:
         raise InvalidValueError("compile: the tuple of outputs is empty")
     lowered = lower_circuit(circuit)
@@ -253,7 +259,7 @@ class Program:
         return ir_text(self._engine, stage, adjoint)
 
     def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
-        """The generated kernels, as "llvm" or "asm"; with `adjoint`, those of a gradient."""
+        """The generated kernels as "llvm", "asm" or "ptx"; with `adjoint`, those of a gradient."""
         from qcompile.inspection import source_text
 
         return source_text(self._engine, kind, adjoint)
@@ -279,9 +285,7 @@ class Program:
         if initial_state is not None:
             if initial_density is not None:
                 raise InvalidValueError("give initial_state or initial_density, not both")
-            start = unit_vectors(
-                INITIAL_STATE, initial_state, engine.amplitudes, engine.options.dtype, batch=True
-            )
+            start = _checked_start(initial_state, engine)
         elif INITIAL_STATE in names:
             raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
         elif initial_density is not None:
@@ -368,6 +372,22 @@ class Program:
                 )
             jacobians.append(_in_form_of(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
+
+
+def _checked_start(value: Any, engine: Engine) -> Any:
+    size, dtype = engine.amplitudes, engine.options.dtype
+    if not hasattr(value, "__cuda_array_interface__"):
+        return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
+    if engine.options.device != "cuda":
+        raise InvalidTypeError(
+            "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
+        )
+    from qcompile.runtime.cuda.execution import borrow, norms
+
+    states = borrow(value, dtype)
+    check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
+    check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
+    return states
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
+
 from qcompile import origins
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.gates import Instruction
@@ -255,7 +257,7 @@ class ConditionBlock:
         if not isinstance(bit, Bit):
             raise InvalidTypeError(f"when: expected a bit from circuit.measure, got {show(bit)}")
         self._recording.number_of("when", bit)
-        level = int(value) if isinstance(value, bool) else check_integer("when", "a value", value)
+        level = int(value) if isinstance(value, bool | np.bool_) else check_integer("when", "a value", value)
         if not 0 <= level < bit._levels:
             raise InvalidValueError(f"when: {bit!r} has the values 0 to {bit._levels - 1}, got {show(level)}")
         return bit, level

@@ -162,9 +162,14 @@ class Variances(Result):
 
     def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
         both = [*self.observables, *(observable @ observable for observable in self.observables)]
-        return Moments(
-            self.name, (Readout("expval", size=len(both), body=lower_observables(both, dims)),), self.shape
-        )
+        try:
+            body = lower_observables(both, dims)
+        except InvalidValueError as error:  # the observables themselves have passed
+            reason = str(error).partition(": ")[2]
+            raise InvalidValueError(
+                f"variance: a mixed state needs the observable's square, where {reason}"
+            ) from None
+        return Moments(self.name, (Readout("expval", size=len(both), body=body),), self.shape)
 
 
 class Moments(Result):
@@ -185,6 +190,11 @@ class Moments(Result):
         means, _ = np.split(raws[0], 2, axis=1)
         factors = np.broadcast_to(_flat(cotangent, np.float64), means.shape)
         return [np.hstack([-2 * means * factors, factors])]
+
+
+def steady(chances: Array) -> Array:
+    """Without the last digits, which depend on the order of a sum. NumPy's draws can turn on them."""
+    return np.round(chances, 13)
 
 
 class Samples(_Measured):
@@ -261,6 +271,7 @@ class Estimates(Result):
     def finish(self, raws: Raws, random: Random) -> Any:
         assert random is not None
         words, *spectra, weights = self._parts(raws)
+        words, *spectra = map(steady, (words, *spectra))
         chances = np.where(self.constant, 1, np.clip((1 + words) / 2, 0, 1))
         means = [2 * random.binomial(self.shots, chances) / self.shots - 1]
         variances = [1 - means[0] ** 2]

@@ -72,6 +72,18 @@ def moved(
     return mapped(steps, move)
 
 
+def last_iteration(loop: Repetition) -> list[Step]:
+    """The body of an outermost loop as it runs last, to stand outside the loop."""
+
+    def shifted(node: Expression) -> Scalar:
+        if node.operator != "counter":
+            return node
+        return counter(node.payload - 1) if node.payload else loop.times - 1.0
+
+    rewrite = rewriter(shifted)
+    return mapped(loop.body, lambda each: [each._replace(angles=tuple(map(rewrite, each.angles)))])
+
+
 def inverted(steps: Sequence[Step]) -> list[Step]:
     """The steps that undo these. A loop meets its rows last to first."""
 

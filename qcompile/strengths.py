@@ -14,7 +14,7 @@ from qcompile.drawing import expression_text
 from qcompile.engine import Engine
 from qcompile.errors import InvalidValueError
 from qcompile.gates import CHANNELS
-from qcompile.ir.expression import Expression, apply, evaluate
+from qcompile.ir.expression import Expression, apply, evaluate, postorder
 from qcompile.ir.module import Loop, Module, Node
 from qcompile.ir.operations import Rotation, Term
 from qcompile.options import Options
@@ -52,7 +52,10 @@ class StrengthCheck:
             user = f"{name}({expression_text(strength, self._shapes)})" + f" in row {row}" * bool(
                 arguments.batched
             )
-            for iterations in product(*map(range, counts)):
+            used = {node.payload for node in postorder([strength]) if node.operator == "counter"}
+            for iterations in product(
+                *(range(count if loop in used else 1) for loop, count in enumerate(counts))
+            ):
                 value = evaluate(strength, arguments.row(row).arrays, dict(enumerate(iterations)))
                 check_strength(user, value, "; to train one freely, write it as np.sin(x) ** 2")
 

@@ -66,13 +66,23 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
 def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> Array:
     """A state of the given size, or a batch of them, as a C-contiguous array that may be the value itself."""
     array = _numbers(role, value, "fiubc")
-    if array.shape[-1:] != (size,) or array.ndim > 1 + batch:
-        shapes = f"({show(size)},)" + f", or (rows, {show(size)}) for a batch" * batch
-        raise InvalidValueError(f"{role} must have shape {shapes}, got {array.shape}")
+    check_state_shape(role, array.shape, size, batch=batch)
     with np.errstate(all="ignore"):
         array = np.ascontiguousarray(array, dtype)
         parts = array.view(array.real.dtype)
         norms = np.sqrt(np.einsum("...i,...i->...", parts, parts, dtype=np.float64)).reshape(-1)
+    check_norms(role, norms, is_batch=array.ndim > 1)
+    return array
+
+
+def check_state_shape(role: str, shape: Shape, size: int, *, batch: bool) -> None:
+    if shape[-1:] != (size,) or len(shape) > 1 + batch:
+        length = f"2^{size.bit_length() - 1}" if size > 1 << 64 else size
+        shapes = f"({length},)" + f", or (rows, {length}) for a batch" * batch
+        raise InvalidValueError(f"{role} must have shape {shapes}, got {shape}")
+
+
+def check_norms(role: str, norms: Array, *, is_batch: bool) -> None:
     for row in np.flatnonzero(~(np.abs(norms - 1) <= _NORM_TOLERANCE))[:1]:
         advice = (
             "divide it by its norm"
@@ -80,9 +90,8 @@ def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -
             else "its entries must be finite and not all zero"
         )
         raise InvalidValueError(
-            f"{role} must have norm 1, got {norms[row]:.8g}{f' in row {row}' * (array.ndim > 1)}; {advice}"
+            f"{role} must have norm 1, got {norms[row]:.8g}{f' in row {row}' * is_batch}; {advice}"
         )
-    return array
 
 
 def density_matrices(value: Any, size: int, dtype: Any) -> Array:
@@ -134,7 +143,7 @@ class Arguments:
 
     def repeated(self, names: Iterable[str], rows: int) -> "Arguments":
         """One row many times over, with a copy of some arrays in each, so that each has its own gradient."""
-        copies = {name: np.repeat(self.arrays[name][None], rows, axis=0) for name in names}
+        copies = {name: np.repeat(np.asarray(self.arrays[name])[None], rows, axis=0) for name in names}
         return replace(self, arrays=self.arrays | copies, batched=frozenset(copies), rows=rows)
 
 

@@ -23,6 +23,34 @@ def _private_cache(tmp_path_factory):
         yield
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the CUDA conformance tests on a real GPU")
+
+
+@pytest.fixture
+def emulator(monkeypatch):
+    """Makes `device="cuda"` run on the CPU, through the product's own host code."""
+    from gpu_emulator import Emulator
+
+    from qcompile.runtime.cuda import compiler, driver
+
+    emulated = Emulator()
+    monkeypatch.setattr(driver, "load_library", lambda: emulated.library)
+    monkeypatch.setattr(compiler, "ptx", emulated.ptx)
+    monkeypatch.setattr(compiler, "compiler_versions", list)
+    driver.gpu.cache_clear()
+    yield emulated
+    driver.gpu.cache_clear()
+    assert not emulated.failures
+    emulated.check_guards()
+
+
+@pytest.fixture
+def gpu(request):
+    """The emulator, or with --gpu the real thing."""
+    return None if request.config.getoption("--gpu") else request.getfixturevalue("emulator")
+
+
 @pytest.fixture
 def machine(monkeypatch):
     """A function that makes later programs compile for another machine, such as one with tiny tiles.
@@ -31,6 +59,7 @@ def machine(monkeypatch):
     """
     from qcompile import compilation
     from qcompile.codegen.cpu.host import host, limits_for
+    from qcompile.codegen.cuda.calling import cuda_limits
     from qcompile.runtime import execution
 
     def pretend(bits=None, **limits):
@@ -44,6 +73,11 @@ def machine(monkeypatch):
             compilation,
             "limits_for",
             lambda _, *args, **kwargs: replace(limits_for(chosen, *args, **kwargs), **limits),
+        )
+        monkeypatch.setattr(
+            compilation,
+            "cuda_limits",
+            lambda *args, **kwargs: replace(cuda_limits(*args, **kwargs), **limits),
         )
         monkeypatch.setattr(execution, "_THREADED_WORK", 0)
 

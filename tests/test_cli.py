@@ -177,7 +177,6 @@ def test_bench_without_fusion_has_one_column(qcompile):
         ("run tilt.qasm --observable energy.data --grad --param angles=1,nan", "finite"),
         ("run wide.qasm", "memory"),
         ("dump tilt.qasm --adjoint", "--adjoint needs --observable"),
-        ("dump tilt.qasm --stage ptx", "ptx"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(capsys, line, reason):

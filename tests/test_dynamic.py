@@ -15,7 +15,7 @@ HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[2]; '
 @pytest.fixture(params=["statevector", "density", "histories"])
 def options(request, monkeypatch):
     if request.param == "histories":
-        monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -1)
+        monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -100)
         monkeypatch.setattr(methods, "_QUBITS_FOR_SHOTS", -1)
     return {"method": "density" if request.param == "density" else "statevector"}
 
@@ -192,3 +192,40 @@ def test_bad_input(action, message):
     circuit = qx.Circuit(2)
     with pytest.raises(qx.QCompileError, match=message):
         action(circuit, circuit.measure(0))
+
+
+def test_the_last_measurement_of_a_loop_is_terminal_as_if_written_out():
+    circuit = qx.Circuit(1)
+    with circuit.repeat(2), circuit.scan(circuit.parameter("t", 3)) as angle:
+        circuit.reset(0).ry(angle, 0).measure(0)
+    mean, chances = qx.compile(circuit, (qx.expval(qx.X(0)), qx.probabilities()))([0.1, 0.2, 0.7])
+    assert [mean, chances[1]] == pytest.approx([np.sin(0.7), np.sin(0.35) ** 2], abs=1e-14)
+
+
+def test_a_bit_that_is_never_written_is_zero_and_leaves_the_state_pure():
+    circuit = qx.Circuit(2)
+    with circuit.repeat(0):
+        bit = circuit.measure(0)
+    with circuit.when(bit, np.False_):
+        circuit.x(1)
+    program = qx.compile(circuit)
+    assert [program().tolist(), program(initial_state=[0, 0, 1, 0]).tolist()] == [[0, 1, 0, 0], [0, 0, 0, 1]]
+
+
+def test_wide_gates_under_a_condition(options):
+    random, circuit = np.random.default_rng(0), qx.Circuit(8).h(7)
+    unitary, phases = np.linalg.qr(random.normal(size=(128, 128)))[0], np.exp(1j * random.normal(size=128))
+    with circuit.when(circuit.measure(7)):
+        circuit.unitary(unitary, *range(7)).diagonal(phases, *range(7))
+    target = phases * unitary[:, 0]
+    program = qx.compile(circuit.h(7), (qx.fidelity(target, range(7)), qx.probabilities([7])), **options)
+    assert program()[0] == pytest.approx((1 + abs(target[0]) ** 2) / 2, abs=1e-13)
+
+
+def test_many_resets_choose_a_density_matrix_over_their_histories():
+    circuit = qx.Circuit(13)
+    with circuit.repeat(24):
+        for wire in range(12):
+            circuit.ry(0.9, wire).cx(wire, wire + 1)
+        circuit.reset(0)
+    assert "doubled" in qx.compile(circuit, qx.expval(qx.Z(12))).ir()

@@ -203,7 +203,7 @@ def test_pure_and_mixed_starts(dims, names):
 
 
 def force_histories(monkeypatch, batch_bytes):
-    monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -1)
+    monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -100)
     monkeypatch.setattr(methods, "_QUBITS_FOR_SHOTS", -1)
     monkeypatch.setattr("qcompile.histories._BATCH_BYTES", batch_bytes)
 
@@ -224,14 +224,16 @@ def test_dynamic_circuits_in_every_form(monkeypatch, dims, form):
         force_histories(monkeypatch, 1 if "one" in form else 1 << 20)
     case = Case(6 + sum(dims), dims, 16, GATES + DYNAMIC + DYNAMIC)
     method = "density" if form == "density" else "statevector"
-    text = check_outputs(case, method=method).ir()
+    program = check_outputs(case, method=method)
+    ir.parse(program.ir())
+    text = program.ir("scheduled")
     assert ("doubled" in text, "resumed" in text) == (form == "density", form.startswith("histories"))
     check_bits(case, method=method)
 
 
-def check_trajectories(case, dtype="complex128"):
+def check_trajectories(case, dtype="complex128", **options):
     outputs = qx.expval(case.observable, error=True), qx.samples(3000, range(len(case.dims)))
-    (mean, error), samples = qx.compile(case.circuit, outputs, trajectories=3000, dtype=dtype)(
+    (mean, error), samples = qx.compile(case.circuit, outputs, trajectories=3000, dtype=dtype, **options)(
         case.values, seed=3
     )
     density = case.density()

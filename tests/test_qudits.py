@@ -68,6 +68,17 @@ def test_a_qutrit_register_fills_the_lanes(machine):
     assert "<1 x double>" in qx.compile(circuit, disable=["pack_qudits"]).source()
 
 
+def noisy_variance():
+    spins = [qx.Hermitian(np.diag(range(6)), wire) for wire in range(4)]
+    circuit = qx.Circuit(dims=[6] * 4).depolarize(0.1, 0)
+    return qx.compile(circuit, qx.variance(spins[0] @ spins[1] + spins[2] @ spins[3]))
+
+
+def test_depolarizing_the_largest_qudit_that_may_have_noise():
+    program = qx.compile(qx.Circuit(dims=[32]).depolarize(0.5, 0), qx.probabilities())
+    np.testing.assert_allclose(program(), 0.5 * np.eye(32)[0] + 0.5 / 32, atol=1e-14)
+
+
 def product_of_spins(count):
     observable = qx.Hermitian(SPIN_Z, 0)
     for wire in range(1, count):
@@ -93,6 +104,8 @@ def product_of_spins(count):
         ),
         (lambda c: c.evolve(qx.Hermitian(SPIN_Z, 0), 1.0), "needs Pauli words"),
         (lambda c: qx.Hermitian(SPIN_Z, 0).matrix(), "dims="),
+        (lambda c: qx.compile(qx.Circuit(dims=[40, 40]).swap(0, 1), fusion=False)(), "permutes 1,600 levels"),
+        (lambda c: noisy_variance(), "a mixed state needs the observable's square.* 1,296 levels"),
         (lambda c: product_of_spins(7), "2,187 levels.* limit is 1,024"),
     ],
 )

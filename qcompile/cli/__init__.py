@@ -10,12 +10,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from qcompile.cli import bench, cache, dump, run
+from qcompile.cli import bench, cache, devices, dump, run
 from qcompile.errors import InvalidValueError, QCompileError
 
 __all__ = ["main"]
 
-_COMMANDS = {"run": run, "dump": dump, "bench": bench, "cache": cache}
+_COMMANDS = {"run": run, "dump": dump, "bench": bench, "cache": cache, "devices": devices}
 
 
 class _Parser(argparse.ArgumentParser):

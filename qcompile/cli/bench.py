@@ -51,7 +51,7 @@ def _sweep_table(program: qx.Program) -> str:
 
     found = profile(*program._prepare(None))
     if found is None:
-        return "The sweeps are not timed, since each history of outcomes runs its own."
+        return "Sweeps are timed only on the CPU, and not where each history of outcomes runs its own."
     rows: list[tuple[object, ...]] = [
         ("sweep", "operations", "kernels", "MiB", "time (ms)", "GFLOP/s", "of ceiling", "GB/s", "of ceiling")
     ]

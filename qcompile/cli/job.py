@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--dtype", choices=["complex128", "complex64"], default="complex128", help="default: complex128"
     )
-    group.add_argument("--device", default="cpu", help="default: cpu")
+    group.add_argument("--device", default="cpu", help="cpu or cuda; default: cpu")
     group.add_argument("--threads", type=whole_number(1), metavar="N", help="default: every core")
     group.add_argument(
         "--no-fusion", dest="fusion", action="store_false", help="make one sweep for each gate"

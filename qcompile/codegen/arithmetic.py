@@ -41,7 +41,8 @@ class Operands(Protocol):
 
 
 class Arithmetic:
-    def __init__(self, builder: ir.IRBuilder, vector: ir.VectorType) -> None:
+    def __init__(self, builder: ir.IRBuilder, vector: ir.Type) -> None:
+        """With no lanes, `vector` may be a scalar type."""
         self.builder = builder
         self.vector = vector
         self.zero = ir.Constant(vector, None)
@@ -85,7 +86,8 @@ class Arithmetic:
             if coefficient is not None:
                 value = builder.fmul(coefficient, value, flags=_CONTRACT)
             if result is None:
-                result = value if sign > 0 else builder.fneg(value, flags=_CONTRACT)
+                # This folds to `fneg`, which is newer than the IR that NVIDIA's compiler reads.
+                result = value if sign > 0 else builder.fsub(self.zero, value, flags=(*_CONTRACT, "nsz"))
             else:
                 result = (builder.fadd if sign > 0 else builder.fsub)(result, value, flags=_CONTRACT)
         return self.zero if result is None else result

@@ -11,7 +11,11 @@ from typing import TypeAlias
 import numpy as np
 
 from qcompile.codegen.shapes import Part
+from qcompile.errors import InvalidValueError
 from qcompile.ir.operations import Constant
+
+_MOST_PERMUTED_LEVELS = 1024
+"""A wide permutation is applied as a dense matrix."""
 
 Pattern: TypeAlias = tuple[tuple[Part, Part], ...]
 Table: TypeAlias = bytes
@@ -23,6 +27,11 @@ def effective_matrix(
     source: Constant | tuple[int, ...], inverted: bool, may_scale: bool
 ) -> tuple[Constant, float]:
     """The matrix to apply, and a factor taken out of it if that leaves only additions, as it does for H."""
+    if not isinstance(source, Constant) and len(source) > _MOST_PERMUTED_LEVELS:
+        raise InvalidValueError(
+            f"a swap or a reset of these wires permutes {len(source):,} levels at once, and the limit is "
+            f"{_MOST_PERMUTED_LEVELS:,}; use smaller qudits"
+        )
     matrix = source.array if isinstance(source, Constant) else np.eye(len(source), dtype=complex)[:, source]
     if inverted:
         matrix = np.ascontiguousarray(matrix.conj().T)

@@ -297,6 +297,9 @@ class _Registers:
             pattern = () if looped else pattern_of(step.constant, rows, lanes, shifts)
         accumulates = mode in ("measure", "seed") or (mode == "undo" and gate.trained)
         if looped:
+            assert mode != "undo" or not accumulates, (
+                "channels with strengths are lowered to small, sparse maps"
+            )
             step.shape = MatrixStep((), shifts, (), accumulates, guard._replace(active=()), summed)
             return step
         members = [

@@ -1,6 +1,8 @@
 """Measurements and resets as channels, and channels as matrices on a density matrix."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from qcompile.ir.operations import Branch, Channel, Constant, Measure, Stochasti
 
 MOST_CHANNEL_LEVELS = 32
 """A channel's superoperator has the fourth power of this many entries."""
+MOST_RECORDED_LEVELS = 10
+"""With a bit it has the sixth power."""
 
 
 def jump(dimension: int, after: int, before: int) -> tuple[Summand, ...]:
@@ -58,15 +62,25 @@ def _without_rounding(matrix: NDArray[np.complex128]) -> NDArray[np.complex128]:
 
 def superoperator(channel: Channel, bit_levels: int) -> tuple[Summand, ...]:
     """The channel as a matrix on its wires' rows, then their columns, then its bit."""
+    pairs: dict[tuple[Scalar, int], list[tuple[NDArray[Any], NDArray[Any]]]] = defaultdict(list)
+    for weight, summands, outcome in channel.branches:
+        for (first, (left, rows)), (second, (right, columns)) in product(enumerate(summands), repeat=2):
+            both = apply("multiply", *((left, right) if first < second else (right, left)))
+            key = apply("multiply", weight, both), 0 if channel.bit is None else outcome
+            pairs[key].append((rows.array, columns.array.conj()))
+    levels = len(channel.branches[0].summands[0].matrix.array)
+    if bit_levels > MOST_RECORDED_LEVELS:
+        raise InvalidValueError(
+            f"measure: a density matrix can record the outcomes of at most {MOST_RECORDED_LEVELS} levels, "
+            f"not {levels}; use method='statevector' or 'trajectories'"
+        )
 
     def terms() -> Iterable[tuple[Scalar, NDArray[Any]]]:
-        for weight, summands, outcome in channel.branches:
+        for (weight, outcome), matrices in pairs.items():
             record = np.zeros((bit_levels, bit_levels))
-            record[outcome if channel.bit is not None else 0] = 1
-            for first, (left, rows) in enumerate(summands):
-                for second, (right, columns) in enumerate(summands):
-                    pair = apply("multiply", *((left, right) if first < second else (right, left)))
-                    matrix = np.kron(np.kron(rows.array, columns.array.conj()), record)
-                    yield apply("multiply", weight, pair), matrix
+            record[outcome] = 1
+            stacked = np.array(matrices)
+            summed = np.tensordot(stacked[:, 0], stacked[:, 1], axes=(0, 0))
+            yield weight, np.kron(summed.transpose(0, 2, 1, 3).reshape(levels**2, -1), record)
 
     return gathered(terms())

@@ -30,6 +30,8 @@ class Limits:
     """The most operations in a kernel."""
     kernel_count: int = 48
     """The most distinct kernels of several operations in a module."""
+    tile_tables: bool = True
+    """Whether an observable may have a table that is filled again for each tile."""
 
 
 DEFAULT_LIMITS = Limits()
@@ -45,8 +47,8 @@ def is_looped(operation: Operation, dims: tuple[int, ...]) -> bool:
     if not isinstance(operation, Dense | Permutation | Block | Linear | ObserveMatrix):
         return False
     levels = math.prod(dims[wire] for wire in operation.wires)
-    if levels <= UNROLLED_LEVELS or (isinstance(operation, Linear) and operation.trained):
-        return False  # a looped kernel accumulates no cotangents
+    if levels <= UNROLLED_LEVELS:
+        return False
     if levels > _SPARSE_LEVELS or isinstance(operation, Block):
         return True
     if isinstance(operation, Permutation):

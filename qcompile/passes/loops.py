@@ -42,8 +42,8 @@ def inline_loops(
             return 1
         if loop.count * len(inner) > _MOST_INLINED:
             raise InvalidValueError(
-                f"this needs a loop of {loop.count:,} iterations written out, which would make more than "
-                f"{_MOST_INLINED:,} operations; use fewer iterations"
+                f"this needs a loop written out, which would make more than {_MOST_INLINED:,} operations; "
+                "use fewer iterations or, for noise and measurements, method='density'"
             )
         return loop.count
 

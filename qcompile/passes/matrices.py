@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.ir.interpreter import matrix_of
-from qcompile.ir.operations import Constant, Controls, Dense, Diagonal, Gate, Permutation
+from qcompile.ir.operations import Constant, Controls, Dense, Diagonal, Gate, Permutation, Rotation, Term
 from qcompile.ir.transform import map_wires
 
 Matrix = NDArray[np.complex128]
@@ -42,3 +42,13 @@ def simplest_gate(matrix: Matrix, wires: tuple[int, ...], controls: Controls = (
         if in_place:
             return Diagonal(wires, Constant(matrix.diagonal()), controls)
     return Dense(wires, Constant(matrix), controls)
+
+
+def as_rotation(gate: Diagonal) -> Rotation:
+    """A diagonal on qubits as rotations about Z words, whose angles are the Walsh transform of its phases."""
+    angles, words = -2 / len(gate.entries.array) * np.angle(gate.entries.array), [0]
+    for bit, wire in enumerate(reversed(gate.wires)):
+        pairs = angles.reshape(-1, 2, 1 << bit)
+        pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
+        words += [word | 1 << wire for word in words]
+    return Rotation(0, tuple(map(Term, angles.tolist(), words)), gate.controls)

@@ -71,7 +71,7 @@ def optimize(module: Module, limits: Limits, disabled: Collection[str], *, gradi
     module = choose_layout(module, limits, grow=grow)
     if "fuse_dense" not in disabled:
         module = fuse_dense(module, gradient=gradient)
-    module = module if module.doubled else split_observables(module)
+    module = module if module.doubled else split_observables(module, limits)
     module = schedule_sweeps(module, limits, fuse="schedule_sweeps" not in disabled, grow=grow)
     if "merge_diagonals" not in disabled:
         module = merge_diagonals(module)

@@ -21,6 +21,7 @@ from qcompile.ir.operations import (
     Channel,
     Constant,
     Controls,
+    Diagonal,
     Gate,
     LevelRotation,
     Linear,
@@ -32,6 +33,7 @@ from qcompile.ir.operations import (
 from qcompile.ir.transform import map_weights, operations
 from qcompile.passes.deferral import involves_outcomes
 from qcompile.passes.loops import inline_loops
+from qcompile.passes.matrices import as_rotation
 
 _MOST_ENTRIES = 256
 """Histories that part within a stage each run all of it, so a stage is kept short."""
@@ -143,6 +145,8 @@ class _Splitter:
             self._size += 1
         met = entry(self._name, last.position)
         gate = replace(gate, controls=tuple(control for control in gate.controls if control not in condition))
+        if isinstance(gate, Diagonal) and all(dims[wire] == 2 for wire in gate.wires):
+            gate = as_rotation(gate)
         if isinstance(gate, Rotation | LevelRotation):
             self._body.append(map_weights(gate, lambda angle: apply("multiply", met, angle)))
             return

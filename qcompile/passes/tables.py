@@ -1,5 +1,6 @@
 """Merge diagonal gates into phase tables, and split observables into tables of the same size."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -7,11 +8,13 @@ from itertools import chain
 import numpy as np
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.masks import Span, mask_of, parity, union, wires_of
+from qcompile.ir.limits import Limits
+from qcompile.ir.masks import Span, union, wires_of
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
 from qcompile.ir.transform import map_runs, without_controls
 from qcompile.passes.cancel import sum_terms
+from qcompile.passes.matrices import as_rotation
 
 _EXPANDED_WIRES = 3
 """Controls and constant diagonals become Z words up to this many wires: each one doubles the words."""
@@ -28,14 +31,14 @@ def merge_diagonals(module: Module) -> Module:
     return replace(module, body=map_runs(module.body, lambda run: _merge_run(run, geometry)))
 
 
-def split_observables(module: Module) -> Module:
+def split_observables(module: Module, limits: Limits) -> Module:
     """Split each group of observable terms into small tables, unless it would take many of them.
 
     A group that stays whole gets a table as large as a tile, which a Walsh-Hadamard transform fills for each
     tile. That costs as much as a few small tables for each wire, however many terms there are.
     """
     geometry = Geometry(module)
-    most_tables = 2 * min(geometry.vectors.bit_length(), 12)
+    most_tables = 2 * min(geometry.vectors.bit_length(), 12) if limits.tile_tables else math.inf
 
     def split(part: Operation) -> list[Operation]:
         if not isinstance(part, Observe) or len(part.terms) == 1:
@@ -104,17 +107,7 @@ def _phase_words(operation: Operation, dims: tuple[int, ...]) -> tuple[Term, ...
         entries = operation.entries.array
         if np.abs(np.abs(entries) - 1).max() > 1e-14:
             return None  # only nearly unitary: angles alone would change it
-        angles, size = np.angle(entries).tolist(), len(entries)
-        terms = tuple(
-            Term(
-                -2
-                / size
-                * sum(-angle if parity(word & index) else angle for index, angle in enumerate(angles)),
-                mask_of(operation.wires[-1 - bit] for bit in wires_of(word)),
-            )
-            for word in range(size)
-        )
-        operation = Rotation(0, terms, operation.controls)
+        operation = as_rotation(operation)
     if isinstance(operation, Rotation) and len(operation.controls) <= _EXPANDED_WIRES:
         return without_controls(operation).terms
     return None

@@ -46,16 +46,16 @@ class Tiling:
     ) -> None:
         self._geometry, self._pools = geometry, pools
         span = Span(tile)
-        self._directions = sorted(
+        self.directions = sorted(
             span.reduced(), key=lambda direction: geometry.strides[first_wire(direction)]
         )
-        pivots = [first_wire(direction) for direction in self._directions]
+        pivots = [first_wire(direction) for direction in self.directions]
         self.axes = [1 << wire for wire in geometry.outer_wires if not (span.pivots | zero) >> wire & 1]
-        self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
+        self.mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
         self.extents = tuple(map(geometry.extent, self.axes))
         self.count = geometry.size(self.axes)
         self.vectors = geometry.size(tile)
-        self.is_contiguous = self._directions == [1 << wire for wire in geometry.outer_wires[: len(tile)]]
+        self.is_contiguous = self.directions == [1 << wire for wire in geometry.outer_wires[: len(tile)]]
         self.in_state, self.in_buffer = (
             tuple(
                 (1 << wire, value * vector_bytes)
@@ -63,7 +63,7 @@ class Tiling:
             )
             for wires in (geometry.outer_wires, pivots)
         )
-        self._one = 1 << len(geometry.dims)
+        self.one = 1 << len(geometry.dims)
         """A wire that is always at level 1, so that a selector can have a constant part."""
         self._values: dict[Selector, dict[int, int]] = {}
         self._encoded: dict[tuple[tuple[int, ...], tuple[Selector, ...]], KernelAddressing] = {}
@@ -100,7 +100,7 @@ class Tiling:
             tested = change = gate.moves
             if len(gate.wires) == 1:
                 ((control, level),) = gate.controls or ((0, 0),)
-                change = (1 << control if gate.controls else 0) | (0 if level else self._one)
+                change = (1 << control if gate.controls else 0) | (0 if level else self.one)
             selector = tuple((mask ^ change * parity(mask & tested), weight) for mask, weight in selector)
         return selector
 
@@ -110,7 +110,7 @@ class Tiling:
             self._encoded[key] = self._encode(slots, selectors)
         return self._encoded[key]
 
-    def _along(self, selector: Selector, directions: Sequence[int]) -> list[int]:
+    def along(self, selector: Selector, directions: Sequence[int]) -> list[int]:
         """How much the selector changes with one step along each direction."""
         known = self._values.setdefault(selector, {})
         for direction in directions:
@@ -123,7 +123,7 @@ class Tiling:
     def _encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
         geometry, pools = self._geometry, self._pools
         pivots = Span(slots).pivots
-        axes = [direction for direction in self._directions if not direction & -direction & pivots]
+        axes = [direction for direction in self.directions if not direction & -direction & pivots]
         slot_extents, extents = (
             [geometry.extent(slot) for slot in slots],
             [geometry.extent(axis) for axis in axes],
@@ -131,22 +131,20 @@ class Tiling:
         changes = [
             change
             for selector in selectors
-            for change in _by_register(self._along(selector, slots), slot_extents)
+            for change in _by_register(self.along(selector, slots), slot_extents)
         ]
-        by_selector = [_by_level(self._along(selector, axes), extents) for selector in selectors]
+        by_selector = [_by_level(self.along(selector, axes), extents) for selector in selectors]
         changes += [change for level in zip(*by_selector, strict=True) for change in level]
         header = Addressing(iterations=geometry.size(axes), registers=geometry.size(slots))
         fields = (
             [part for change in changes for part in change]
-            if self._mixed_radix
+            if self.mixed_radix
             else [xor for xor, _ in changes]
         )
-        columns = zip(
-            *(self._along(selector, [self._one, *self.axes]) for selector in selectors), strict=True
-        )
+        columns = zip(*(self.along(selector, [self.one, *self.axes]) for selector in selectors), strict=True)
         return KernelAddressing(
             addressing=pools.append([*header, *fields]),
-            levels=pools.shared(_raised_axes(extents)) if self._mixed_radix else 0,
+            levels=pools.shared(_raised_axes(extents)) if self.mixed_radix else 0,
             columns=pools.records(columns),
         )
 

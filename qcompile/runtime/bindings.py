@@ -24,7 +24,6 @@ from qcompile.ir.transform import map_wires
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import Binding, MatrixRecord, NodeRecord, TermRecord
 from qcompile.runtime.pools import Pools
-from qcompile.runtime.routines import routine
 
 _OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATORS)}
 
@@ -125,7 +124,7 @@ class SweepBindings:
         if isinstance(step.operation, Block):
             members = self._members(step.operation)
             record = record._replace(
-                routine=self._pools.address(routine("blocks", "block")),
+                routine=self._pools.routine("blocks", "block"),
                 members=self._pools.records(members),
                 member_count=len(members),
             )
@@ -137,7 +136,7 @@ class SweepBindings:
         assert isinstance(operation, Linear | ObserveMatrix)
         width = self._width if shape.by_lane else 1
         parts = len(step.tables[0]) // (8 * width)
-        detail = [pools.address(routine("sums", "combine"))]
+        detail = [pools.routine("sums", "combine")]
         for (weight, _), table in zip(operation.summands, step.tables, strict=True):
             detail += self._node(weight if isinstance(operation, Linear) else 1.0), pools.table(table)
         first = self._reserve(parts * width)

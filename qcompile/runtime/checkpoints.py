@@ -21,20 +21,27 @@ _Step = tuple[Instruction, ...]
 """A sweep, after the instructions that set the counters of the loops around it."""
 
 
-def _steps(instructions: Sequence[Instruction]) -> Iterator[_Step]:
-    """The sweeps as they run, with the loops written out."""
-    counters: list[Instruction] = []
+def executed(instructions: Sequence[Instruction]) -> Iterator[tuple[tuple[int, ...], Instruction]]:
+    """The instructions as they run, with loops written out, each with the values of the loops' counters."""
+    counters: list[int] = []
     position = 0
     while position < len(instructions):
         instruction = instructions[position]
         position += 1
         if instruction.opcode == records.ENTER_LOOP:
-            counters.append(instruction)
+            counters[instruction.subject :] = [instruction.value]
         elif instruction.opcode != records.REPEAT_LOOP:
-            yield (*counters, instruction)
-        elif (counter := counters.pop()).value != instruction.value:
-            counters.append(counter._replace(value=counter.value + instruction.step))
+            yield tuple(counters), instruction
+        elif (value := counters[instruction.subject]) != instruction.value:
+            counters[instruction.subject :] = [value + instruction.step]
             position += instruction.jump // INSTRUCTION_SIZE
+        else:
+            del counters[instruction.subject :]
+
+
+def _steps(instructions: Sequence[Instruction]) -> Iterator[_Step]:
+    for counters, instruction in executed(instructions):
+        yield (*(Instruction(records.ENTER_LOOP, *counter) for counter in enumerate(counters)), instruction)
 
 
 def rewinding(

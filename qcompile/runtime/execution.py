@@ -1,6 +1,7 @@
 """Run a plan on checked inputs: divide the work, lend the arrays, and gather the results."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from qcompile.ir.module import Module, Readout
 from qcompile.runtime.allocation import aligned
+from qcompile.runtime.encoding import NativePlan
 from qcompile.runtime.memory import ALWAYS_FITS, require
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.plan import Plan, result_array
-from qcompile.runtime.workspace import Division, Workspace, workspace_bytes
+from qcompile.runtime.workspace import CpuWorkspace, Division, Workspace, workspace_bytes
 
 Array = NDArray[Any]
 
@@ -21,11 +23,10 @@ _THREADED_WORK = 1.5e5
 """Less than this is done before another thread has woken."""
 _ROW_PER_THREAD_BYTES = 16 << 20
 """Larger states are shared by all threads, a row at a time."""
-_KEPT_WORKSPACE_BYTES = 24 << 20
 _SUMMED = ("expval", "variance", "fidelity")
 """The readouts to which each member of a team contributes its own part."""
 _ALONE = Division(1, 1, False), Division(1, 1, True)
-_ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
+ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
 
 
 class Inputs(NamedTuple):
@@ -76,43 +77,51 @@ def result_bytes(module: Module, real_bytes: int) -> int:
     return total
 
 
-class Executor:
+class Executor(ABC):
     """Runs one plan, from any number of threads at once. Results and cotangents have an axis for the rows."""
 
-    def __init__(self, plan: Plan, threads: int, constants: Mapping[int, Array]) -> None:
+    kept_bytes = 24 << 20
+    """A workspace up to this size is kept for the next call."""
+
+    def __init__(self, plan: Plan, constants: Mapping[int, Array]) -> None:
         """`constants` has the complex128 target of each fidelity, by readout number."""
-        self.plan, self.threads, self._constants = plan, threads, constants
+        self.plan, self._constants = plan, constants
         self._readouts = plan.module.readouts
         self._formats = [result_format(readout, plan.module, plan.real_bytes) for readout in self._readouts]
         self._sampled = [number for number, readout in enumerate(self._readouts) if readout.kind == "samples"]
         self._result_bytes = result_bytes(plan.module, plan.real_bytes)
-        self._complex = np.dtype(f"c{2 * plan.real_bytes}")
+        self.dtype = np.dtype(f"c{2 * plan.real_bytes}")
         self._idle: dict[Division, Workspace] = {}
 
+    @abstractmethod
+    def divide(self, rows: int, lends_state: bool) -> Division: ...
+
+    @abstractmethod
+    def workspace_bytes(self, division: Division) -> int: ...
+
+    @abstractmethod
+    def new_workspace(self, division: Division, other_bytes: int) -> Workspace:
+        """It checks that there is room for it, and for so many more bytes of results."""
+
+    @abstractmethod
+    def new_states(self, rows: int, source: Any = None, parents: Array | None = None) -> Any:
+        """Room for final states, for `forward` to fill and `backward` to use up; or copies of some rows."""
+
+    def new_result_states(self, rows: int) -> Array:
+        require(rows * self.plan.state_bytes, "this call", ADVICE)
+        amplitudes = self.plan.geometry.amplitudes
+        return aligned(rows * amplitudes, self.dtype).reshape(rows, amplitudes)
+
     def peak_bytes(self) -> int:
-        return workspace_bytes(self.plan, self._divide(1, self.plan.returns_state)) + self._result_bytes
-
-    def threads_for_one_row(self) -> int:
-        return self._divide(1, False).threads
-
-    def _divide(self, rows: int, lends_state: bool) -> Division:
-        plan = self.plan
-        if rows * plan.work < _THREADED_WORK or not rows:
-            return _ALONE[lends_state]
-        team = min(self.threads, plan.tiles)
-        if rows >= max(team, 2) and plan.state_bytes * plan.copies <= _ROW_PER_THREAD_BYTES:
-            return Division(min(self.threads, rows), 1, lends_state)
-        return Division(team, team, lends_state)
+        return self.workspace_bytes(self.divide(1, self.plan.returns_state)) + self._result_bytes
 
     def _acquire(self, inputs: Inputs, lends_state: bool, other_bytes: int) -> Workspace:
-        division = self._divide(inputs.rows, lends_state)
+        division = self.divide(inputs.rows, lends_state)
         workspace = self._idle.pop(division, None)
-        if workspace is None or other_bytes > ALWAYS_FITS:
-            require(
-                other_bytes + (0 if workspace else workspace_bytes(self.plan, division)), "this call", _ADVICE
-            )
+        if other_bytes > ALWAYS_FITS:
+            require(other_bytes, "this call", ADVICE)
         if workspace is None:
-            workspace = Workspace(self.plan, division)
+            workspace = self.new_workspace(division, other_bytes)
             for number, constant in self._constants.items():
                 workspace.attach(result_array(number) + 2, constant)
         workspace.attach_input(ARRAY.values, inputs.values)
@@ -124,7 +133,7 @@ class Executor:
     def _run(self, workspace: Workspace, rows: int, *entries: int) -> None:
         workspace.run(rows, *entries)
         workspace.release()
-        if workspace.size <= _KEPT_WORKSPACE_BYTES:
+        if workspace.size <= self.kept_bytes:
             self._idle = {workspace.division: workspace}
 
     def _attach_result(self, workspace: Workspace, number: int, rows: int) -> Array:
@@ -137,12 +146,6 @@ class Executor:
         workspace.attach(array, result, size * dtype.itemsize)
         return result
 
-    def new_states(self, rows: int) -> Array:
-        """Room for the final states, for `forward` to fill and `backward` to use up."""
-        require(rows * self.plan.state_bytes, "this call", _ADVICE)
-        amplitudes = self.plan.geometry.amplitudes
-        return aligned(rows * amplitudes, self._complex).reshape(rows, amplitudes)
-
     def forward(
         self,
         inputs: Inputs,
@@ -154,7 +157,7 @@ class Executor:
         plan, rows = self.plan, inputs.rows
         workspace = self._acquire(inputs, plan.returns_state or states is not None, rows * self._result_bytes)
         if plan.returns_state:
-            results: list[Any] = [states := self.new_states(rows)]
+            results: list[Any] = [states := self.new_result_states(rows)]
         else:
             results = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
         if states is not None:
@@ -203,7 +206,7 @@ class Executor:
         format, with one row for all or one for each. That of a variance leaves out the mean.
         """
         plan, rows, start = self.plan, inputs.rows, inputs.initial_state
-        other_bytes = self.threads * inputs.values.nbytes + (
+        other_bytes = self.divide(rows, False).threads * inputs.values.nbytes + (
             start.nbytes if to_start and start is not None else 0
         )
         workspace = self._acquire(inputs, states is not None, other_bytes)
@@ -232,6 +235,34 @@ class Executor:
             self._run(workspace, rows, plan.backward)
         gradients = Gradients(_summed(gradient), None if start_gradient is None else _summed(start_gradient))
         return [_joined(result) for result in results], gradients
+
+
+class CpuExecutor(Executor):
+    plan: NativePlan
+
+    def __init__(self, plan: NativePlan, threads: int, constants: Mapping[int, Array]) -> None:
+        super().__init__(plan, constants)
+        self._threads = threads
+
+    def divide(self, rows: int, lends_state: bool) -> Division:
+        plan = self.plan
+        if rows * plan.work < _THREADED_WORK or not rows:
+            return _ALONE[lends_state]
+        team = min(self._threads, plan.tiles)
+        if rows >= max(team, 2) and plan.state_bytes * plan.copies <= _ROW_PER_THREAD_BYTES:
+            return Division(min(self._threads, rows), 1, lends_state)
+        return Division(team, team, lends_state)
+
+    def workspace_bytes(self, division: Division) -> int:
+        return workspace_bytes(self.plan, division)
+
+    def new_workspace(self, division: Division, other_bytes: int) -> Workspace:
+        require(other_bytes + self.workspace_bytes(division), "this call", ADVICE)
+        return CpuWorkspace(self.plan, division)
+
+    def new_states(self, rows: int, source: Any = None, parents: Array | None = None) -> Array:
+        states = self.new_result_states(rows)
+        return states if parents is None else np.take(source, parents, axis=0, out=states, mode="clip")
 
 
 def _attach_rows(workspace: Workspace, array: int, data: Array) -> None:

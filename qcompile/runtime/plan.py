@@ -1,24 +1,16 @@
-"""Encode scheduled modules as a plan that the native driver can run."""
+"""Plans, and the part of their encoding that every back end shares: the order of what has to run."""
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import NamedTuple
 
-from qcompile.codegen.placement import Placer
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.masks import Span
-from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Loop, Module, Node, Readout, Sweep
 from qcompile.ir.transform import is_lossy
-from qcompile.runtime import views
 from qcompile.runtime.checkpoints import rewinding
 from qcompile.runtime.native import records
-from qcompile.runtime.native.records import ARRAY, Instruction, Setting, SubsystemRecord
-from qcompile.runtime.pools import Pools
-from qcompile.runtime.routines import routine
-from qcompile.runtime.sweeps import Role, SweepEncoder
-from qcompile.runtime.threads import relax_address
-from qcompile.runtime.traces import TraceEncoder
+from qcompile.runtime.native.records import ARRAY, Instruction
+from qcompile.runtime.sweeps import Role
 
 
 def result_array(readout: int) -> int:
@@ -32,41 +24,24 @@ class Plan:
     """The forward module."""
     geometry: Geometry
     real_bytes: int
-    setting: Setting
     evolve: int
     read: int
     backward: int
-    """Where three lists of instructions start: they evolve the state, take the readouts from it, and seed
-    and run the backward pass. The last is -1 in a plan with no gradient."""
+    """Name three lists of instructions: they evolve the state, take the readouts from it, and seed and run
+    the backward pass. The last is -1 in a plan with no gradient."""
     returns_state: bool
     """Whether the last kernel leaves the state in NumPy's layout, so that it is the result, uncopied."""
     copies: int
     """Of the state. With more than one, the backward pass runs forward itself, from the start."""
-    scratch: Mapping[int, int]
-    """The bytes that each thread needs of each scratch array."""
-    states: tuple[int, ...]
-    """The arrays of the state's size."""
-    work: float
-    """A rough count of vector operations for one row."""
-    tiles: int
-    driver: int
-    memory: object
-    """Keeps alive the pools and the machine code that the addresses here point to."""
 
     @property
     def state_bytes(self) -> int:
         return 2 * self.real_bytes * self.geometry.amplitudes
 
-
-class Clock(NamedTuple):
-    """Asks for a plan that calls back with `STARTING` before each sweep, and with its number after it."""
-
-    callback: int
-    sweeps: list[Sweep]
-    """The encoder lists the sweeps here, by number."""
-
-
-STARTING = -1
+    @property
+    def states(self) -> tuple[int, ...]:
+        """The arrays of the state's size."""
+        return state_arrays(self.module, gradient=self.backward >= 0)
 
 
 def state_arrays(module: Module, *, gradient: bool) -> tuple[int, ...]:
@@ -74,109 +49,84 @@ def state_arrays(module: Module, *, gradient: bool) -> tuple[int, ...]:
     return (ARRAY.state, *[ARRAY.cotangent] * gradient, *[ARRAY.spare] * has_variance)
 
 
-def _copying_sweep(geometry: Geometry) -> Sweep:
-    """A sweep with no operations, for a last kernel to change the layout in place."""
-    lowest = takewhile(lambda wire: geometry.strides[wire] < 1 << 14, geometry.outer_wires)
-    return Sweep(Span(1 << wire for wire in lowest).reduced(), (Kernel((), ()),))
+class Encoder(ABC):
+    def __init__(self, module: Module, geometry: Geometry, real_bytes: int) -> None:
+        self.module, self.geometry, self.real_bytes = module, geometry, real_bytes
+        self._lossy: set[Instruction] = set()  # the backward sweeps that need their input
 
+    @abstractmethod
+    def sweep(self, sweep: Sweep, role: Role, repeats: float) -> list[Instruction]: ...
 
-def encode(
-    module: Module, adjoint: Module | None, placer: Placer, *, to_start: bool, clock: Clock | None = None
-) -> Plan:
-    """With `to_start`, the backward pass ends by adding the cotangent to `initial_gradient`."""
-    encoder = _Encoder(module, placer, clock)
-    returns_state = (
-        adjoint is None
-        and [readout.kind for readout in module.readouts] == ["state"]
-        and module.layout == tuple(range(len(module.dims)))
-    )
-    nodes = module.body
-    if returns_state and not (nodes and isinstance(nodes[-1], Sweep)):
-        nodes += (_copying_sweep(placer.geometry),)
-    start = encoder.start()
-    body = encoder.body(nodes[:-1], Role()) + encoder.body(nodes[-1:], Role(interleaves=returns_state))
-    evolve = encoder.finish([*start, *body])
-    read = encoder.finish([] if returns_state else encoder.readouts(module.readouts, backward=False))
-    backward, copies = -1, 1
-    if adjoint is not None:
-        seed = [
-            Instruction(records.CLEAR, ARRAY.cotangent),
-            *encoder.readouts(adjoint.readouts, backward=True),
-        ]
-        undo = encoder.body(adjoint.body, Role(paired=True))
-        if encoder.lossy:
-            state_bytes = 2 * placer.real_bytes * placer.geometry.amplitudes
-            switch = encoder.call("checkpoints", "switch", (state_bytes,), 0)
-            undo, copies = rewinding(body, seed, undo, encoder.lossy, switch, state_bytes)
-        if to_start:
-            undo.append(encoder.transfer(ARRAY.cotangent, ARRAY.initial_gradient, records.ADD_OUT))
-        backward = encoder.finish([*(start if encoder.lossy else seed), *undo])
-    pools = encoder.pools
-    setting = Setting(
-        code=pools.code.buffer_info()[0],
-        reals=pools.reals.buffer_info()[0],
-        width=placer.geometry.width,
-        real_bytes=placer.real_bytes,
-        amplitudes=placer.geometry.amplitudes,
-        evaluate=pools.address(routine("expressions", "evaluate")),
-        bind=pools.address(routine("binder", "bind")),
-        collect=pools.address(routine("binder", "collect")) if encoder.sweeps.accumulates else 0,
-        backpropagate=pools.address(routine("expressions", "backpropagate")) if adjoint else 0,
-        relax=relax_address(),
-    )
-    return Plan(
-        module,
-        placer.geometry,
-        placer.real_bytes,
-        setting,
-        evolve,
-        read,
-        backward,
-        returns_state,
-        copies,
-        scratch=dict(encoder.sweeps.scratch),
-        states=state_arrays(module, gradient=adjoint is not None),
-        work=encoder.work,
-        tiles=encoder.sweeps.tiles,
-        driver=pools.address(routine("driver", "run")),
-        memory=(pools.code, pools.reals, pools.functions),
-    )
+    @abstractmethod
+    def call(self, name: str, record: tuple[int, ...], request: int) -> Instruction:
+        """Run "switch" or "variance"."""
 
+    @abstractmethod
+    def transfer(self, state: int, array: int, request: int) -> Instruction: ...
 
-class _Encoder:
-    def __init__(self, module: Module, placer: Placer, clock: Clock | None) -> None:
-        self.geometry, self._module, self._clock = placer.geometry, module, clock
-        self.pools = Pools(self.geometry.width)
-        self.sweeps = SweepEncoder(module, placer, self.pools)
-        self.sweeps.need(ARRAY.frame, 8 * (records.FRAME_SIZE + result_array(len(module.readouts))))
-        self.sweeps.need(ARRAY.matrices, 4 * 16 * records.LARGEST_BLOCK**2)
-        self.work = 0.0
-        self.lossy: set[Instruction] = set()
-        """The backward sweeps that need their input."""
+    @abstractmethod
+    def reduce(self, readout: Readout, result: int, backward: bool) -> Iterable[Instruction]:
+        """A readout that takes no sweeps."""
 
-    def start(self) -> list[Instruction]:
-        module = self._module
-        if module.start != "given":
-            return [Instruction(records.CLEAR, ARRAY.state, 1)] if module.start == "zero" else []
+    @abstractmethod
+    def finish(self, instructions: list[Instruction]) -> int: ...
+
+    def returned_body(self) -> list[Instruction]:
+        """The forward body, if the state that it leaves is the result."""
+        return self.body(self.module.body, Role())
+
+    def variance_role(self, result: int, share: int) -> Role:
+        return Role(True, (ARRAY.spare, ARRAY.cotangent), result, share)
+
+    def plan(self, adjoint: Module | None, *, to_start: bool) -> Plan:
+        """With `to_start`, the backward pass ends by adding the cotangent to `initial_gradient`."""
+        module = self.module
+        returns_state = (
+            adjoint is None
+            and [readout.kind for readout in module.readouts] == ["state"]
+            and module.layout == tuple(range(len(module.dims)))
+            and not module.fresh
+        )
+        start = self._start()
+        body = self.returned_body() if returns_state else self.body(module.body, Role())
+        evolve = self.finish([*start, *body])
+        read = self.finish([] if returns_state else [*self._readouts(module.readouts, backward=False)])
+        backward, copies = -1, 1
+        if adjoint is not None:
+            seed = [
+                Instruction(records.CLEAR, ARRAY.cotangent),
+                *self._readouts(adjoint.readouts, backward=True),
+            ]
+            undo = self.body(adjoint.body, Role(paired=True))
+            if self._lossy:
+                state_bytes = 2 * self.real_bytes * self.geometry.amplitudes
+                switch = self.call("switch", (state_bytes,), 0)
+                undo, copies = rewinding(body, seed, undo, self._lossy, switch, state_bytes)
+            if to_start:
+                undo.append(self.transfer(ARRAY.cotangent, ARRAY.initial_gradient, records.ADD_OUT))
+            backward = self.finish([*(start if self._lossy else seed), *undo])
+        return Plan(module, self.geometry, self.real_bytes, evolve, read, backward, returns_state, copies)
+
+    def outside_wires(self) -> list[int]:
+        """The wires that index a given or a returned state."""
+        return [wire for wire in range(len(self.module.dims)) if not self.module.fresh >> wire & 1]
+
+    def _start(self) -> list[Instruction]:
+        if self.module.start != "given":
+            return [Instruction(records.CLEAR, ARRAY.state, 1)] if self.module.start == "zero" else []
         load = self.transfer(ARRAY.state, ARRAY.initial_state, records.LOAD)
-        return [Instruction(records.CLEAR, ARRAY.state), load] if module.fresh else [load]
-
-    def finish(self, instructions: list[Instruction]) -> int:
-        return self.pools.records([*instructions, Instruction(records.END)])
+        return [Instruction(records.CLEAR, ARRAY.state), load] if self.module.fresh else [load]
 
     def body(self, body: Iterable[Node], role: Role, repeats: float = 1) -> list[Instruction]:
         instructions = []
         for node in body:
             if isinstance(node, Sweep):
-                record, work = self.sweeps.encode(node, role)
-                self.work += repeats * work
-                instructions += self._timed(node, run := Instruction(records.RUN_SWEEP, record))
+                instructions += self.sweep(node, role, repeats)
                 if role.paired and is_lossy(node):
-                    self.lossy.add(run)
+                    self._lossy.add(instructions[-1])
                 continue
             assert isinstance(node, Loop)
             if node.count:
-                self.sweeps.need(ARRAY.counters, 8 * (node.counter + 1))
                 inner = self.body(node.body, role, repeats * float(node.count))
                 first, last, step = (node.count - 1, 0, -1) if role.paired else (0, node.count - 1, 1)
                 jump = -(len(inner) + 1) * records.INSTRUCTION_SIZE
@@ -187,79 +137,28 @@ class _Encoder:
                 ]
         return instructions
 
-    def _timed(self, sweep: Sweep, run: Instruction) -> list[Instruction]:
-        if self._clock is None:
-            return [run]
-        callback, sweeps = self._clock
-        sweeps.append(sweep)
-        stamp = Instruction(
-            records.CALL, self.pools.address(routine("clock", "stamp")), self.pools.shared((callback,))
-        )
-        return [stamp._replace(step=STARTING), run, stamp._replace(step=len(sweeps) - 1)]
-
-    def readouts(self, readouts: Iterable[Readout], *, backward: bool) -> list[Instruction]:
+    def _readouts(self, readouts: Iterable[Readout], *, backward: bool) -> Iterator[Instruction]:
         """Take the readouts or, for the backward pass, add their shares to the cotangent."""
-        instructions = []
         for number, readout in enumerate(readouts):
             result = result_array(number)
             match readout.kind:
-                case _ if self._module.doubled:
-                    traces = TraceEncoder(self._module, self.geometry, self.sweeps, self.pools)
-                    for record in traces.encode(readout, result, backward):
-                        instructions.append(self.call("traces", "trace", record, backward))
-                case "expval":
-                    instructions += self.body(readout.body, Role(backward, result=result, share=2 * backward))
+                case "expval" if not self.module.doubled:
+                    yield from self.body(readout.body, Role(backward, result=result, share=2 * backward))
                 case "variance":
-                    instructions += self._variance(readout.body, result, backward)
+                    yield from self._variance(readout.body, result, backward)
                 case "state" if backward:
-                    instructions.append(self.transfer(ARRAY.cotangent, result + 1, records.ADD_IN))
+                    yield self.transfer(ARRAY.cotangent, result + 1, records.ADD_IN)
                 case "state":
-                    instructions.append(self.transfer(ARRAY.state, result, records.STORE))
-                case "probabilities":
-                    view = views.view(
-                        ARRAY.state, result + backward, readout.wires, self.geometry, self.pools, sums=True
-                    )
-                    self.sweeps.need(ARRAY.sums, 8 * view.chunk_size)
-                    instructions.append(self.call("views", "marginal", view, backward))
-                case "density" | "fidelity":
-                    instructions.append(self._subsystem(readout, result, backward))
-                case "samples" if not backward:
-                    instructions.append(self.call("sampling", "sample", (result,), 0))
-        return instructions
+                    yield self.transfer(ARRAY.state, result, records.STORE)
+                case kind if not (backward and kind == "samples"):
+                    yield from self.reduce(readout, result, backward)
 
-    def call(self, module: str, name: str, record: tuple[int, ...], request: int) -> Instruction:
-        self.work += self.geometry.amplitudes
-        address = self.pools.address(routine(module, name))
-        return Instruction(records.CALL, address, self.pools.append(record), request)
-
-    def transfer(self, state: int, array: int, request: int) -> Instruction:
-        module = self._module
-        wires = [wire for wire in range(len(module.dims)) if not module.fresh >> wire & 1]
-        view = views.view(state, array, wires, self.geometry, self.pools, sums=False)
-        return self.call("views", "transfer", view, request)
-
-    def _subsystem(self, readout: Readout, result: int, backward: bool) -> Instruction:
-        rest = [wire for wire in self.geometry.stored if wire not in readout.wires]
-        rows, columns = (
-            views.offsets([views.multiples(wire, self.geometry) for wire in wires], self.pools)
-            for wires in (readout.wires, rest)
-        )
-        if readout.kind == "density":
-            self.sweeps.need(ARRAY.sums, 16 * rows.size * records.COLUMNS_AT_ONCE)
-            self.work += self.geometry.vectors * rows.size
-        record = SubsystemRecord(result, self.pools.append(rows), self.pools.append(columns))
-        return self.call("subsystems", readout.kind, record, backward)
-
-    def _variance(self, body: tuple[Node, ...], result: int, backward: bool) -> list[Instruction]:
+    def _variance(self, body: tuple[Node, ...], result: int, backward: bool) -> Iterator[Instruction]:
         """See `native.variance` for the algebra."""
-        instructions = [
-            Instruction(records.CLEAR, ARRAY.spare),
-            *self.body(body, Role(True, (ARRAY.state, ARRAY.spare), result)),
-            self.call("variance", "variance", (result,), records.CENTRE),
-        ]
-        for request, share in (
-            ((records.SUM_WITH_STATE, 1), (records.DIFFERENCE_FROM_STATE, -1)) if backward else ()
-        ):
-            instructions.append(self.call("variance", "variance", (result,), request))
-            instructions += self.body(body, Role(True, (ARRAY.spare, ARRAY.cotangent), result, share))
-        return instructions
+        yield Instruction(records.CLEAR, ARRAY.spare)
+        yield from self.body(body, Role(True, (ARRAY.state, ARRAY.spare), result))
+        yield self.call("variance", (result,), records.CENTRE)
+        if backward:
+            for request, share in ((records.SUM_WITH_STATE, 1), (records.DIFFERENCE_FROM_STATE, -1)):
+                yield self.call("variance", (result,), request)
+                yield from self.body(body, self.variance_role(result, share))

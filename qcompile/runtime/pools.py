@@ -8,6 +8,7 @@ import numpy as np
 from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.ir.masks import parity
 from qcompile.ir.operations import Constant
+from qcompile.runtime.routines import routine
 
 
 class Pools:
@@ -58,6 +59,10 @@ class Pools:
                 tuple(1.0 - 2 * parity(lane & bits) for lane in range(self._width))
             )
         return self._lane_signs[bits]
+
+    def routine(self, module: str, name: str) -> int:
+        """How a plan names a routine of `runtime.native`."""
+        return self.address(routine(module, name))
 
     def address(self, function: NativeFunction) -> int:
         self.functions.add(function)

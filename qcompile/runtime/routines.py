@@ -7,6 +7,7 @@ in every process, and raises when its files are damaged or it has nowhere to wri
 import ctypes
 import importlib
 import os
+from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -33,7 +34,7 @@ _NUMBA_SETTINGS = (
 
 
 @cache
-def _toolchain() -> str:
+def toolchain() -> str:
     """All that a routine's code depends on, found without importing numba."""
     package = Path(__file__).parents[1]
     return repr(
@@ -47,15 +48,21 @@ def _toolchain() -> str:
 
 @cache
 def routine(module: str, name: str) -> NativeFunction:
-    return NativeFunction(name, f"{module}.{name} {_toolchain()}", lambda: _compile(module, name))
+    return NativeFunction(name, f"{module}.{name} {toolchain()}", lambda: _compile(module, name))
 
 
 def _compile(module_name: str, name: str) -> Any:
+    return compile_routine(
+        getattr(importlib.import_module(f"qcompile.runtime.native.{module_name}"), name), name
+    )
+
+
+def compile_routine(source: Callable[..., None], name: str) -> Any:
+    """An LLVM module that exports the routine under a name, and needs nothing from numba."""
     import numba
 
     from qcompile.runtime.native.primitives import OPTIONS
 
-    source = getattr(importlib.import_module(f"qcompile.runtime.native.{module_name}"), name)
     pointer = numba.types.CPointer(numba.types.int64)
     compiled = numba.cfunc(numba.types.void(pointer, pointer, numba.types.int64), **OPTIONS)(source)
     module = parse(compiled.inspect_llvm())

@@ -73,14 +73,16 @@ class SweepEncoder:
                 stop.target,
                 *(selector for step in placed.steps for selector in step.selectors),
             )
+            order = -1 if stop.alone else 1
+            source, other_source = places[stop.buffered_source][::order]
+            target, other_target = places[stop.buffered_target][::order]
             calls.append(
                 CallRecord(
                     pools.address(load_kernel(shape)),
                     pools.records([bindings.add(step, replayed=stop.replayed) for step in placed.steps]),
                     *tiling.encode(stop.kernel.slots, selectors),
                     len(selectors),
-                    *places[stop.buffered_source][:: -1 if stop.alone else 1],
-                    *places[stop.buffered_target][:: -1 if stop.alone else 1],
+                    *(source, other_source, target, other_target),
                     stop.buffered_source * stop.source_level * tile_bytes,
                     stop.buffered_target * stop.target_level * tile_bytes,
                 )

@@ -41,7 +41,7 @@ class TraceEncoder:
                 yield self._observation(part, Role(backward, result=result, share=2 * backward))
         elif readout.kind in ("density", "fidelity"):
             yield self._record(_KINDS[readout.kind], result, readout.wires, self._matrix(readout.wires))
-        elif not (backward and readout.kind == "samples"):
+        else:
             yield self._record(_KINDS[readout.kind], result, readout.wires, self._diagonal(readout.wires))
 
     def _matrix(self, wires: Sequence[int]) -> list[NDArray[np.int64]]:

@@ -63,3 +63,10 @@ def offsets(digits: Sequence[NDArray[np.int64]], pools: Pools) -> OffsetsRecord:
     half = len(digits) // 2
     high, low = (tuple(_sums(part).tolist()) for part in (digits[:half], digits[half:]))
     return OffsetsRecord(len(high) * len(low), pools.shared(high), pools.shared(low), len(low))
+
+
+def split(wires: Sequence[int], geometry: Geometry, pools: Pools) -> tuple[OffsetsRecord, OffsetsRecord]:
+    """The offsets of some wires' joint levels, and of those of the rest."""
+    rest = [wire for wire in geometry.stored if wire not in wires]
+    kept, others = (offsets([multiples(wire, geometry) for wire in part], pools) for part in (wires, rest))
+    return kept, others

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import BINARY_OPERATORS
 from qcompile.runtime.allocation import LINE_PAIR, PAGE, address_of, aligned
+from qcompile.runtime.encoding import NativePlan
 from qcompile.runtime.native import records
 from qcompile.runtime.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, Context
-from qcompile.runtime.plan import Plan, result_array
+from qcompile.runtime.plan import result_array
 from qcompile.runtime.routines import Routine
 from qcompile.runtime.threads import run_together
 
@@ -35,7 +36,7 @@ class Division(NamedTuple):
     """Whether the caller supplies the state's array, to keep it afterwards."""
 
 
-def _sizes(plan: Plan, division: Division) -> dict[int, tuple[int, int]]:
+def _sizes(plan: NativePlan, division: Division) -> dict[int, tuple[int, int]]:
     """The number of copies of each array, and the bytes of one."""
     states = plan.states[division.lends_state :]
     sizes = {
@@ -48,14 +49,38 @@ def _sizes(plan: Plan, division: Division) -> dict[int, tuple[int, int]]:
     return sizes | {array: (division.threads, _rounded(size)) for array, size in plan.scratch.items()}
 
 
-def workspace_bytes(plan: Plan, division: Division) -> int:
+def workspace_bytes(plan: NativePlan, division: Division) -> int:
     return sum(copies * size for copies, size in _sizes(plan, division).values())
 
 
-class Workspace:
-    """Scratch and states for the threads of one call at a time."""
+class Workspace(Protocol):
+    """The scratch and states of one call at a time, on some device."""
 
-    def __init__(self, plan: Plan, division: Division) -> None:
+    division: Division
+    threads: int
+    team: int
+
+    @property
+    def size(self) -> int: ...
+    def attach(self, array: int, data: Any, row_stride: int = 0, thread_stride: int = 0) -> None: ...
+    def attach_input(self, array: int, data: NDArray[Any]) -> None: ...
+    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> None: ...
+    def release(self) -> None: ...
+
+
+def fault(signals: NDArray[np.int64], rows: int) -> InvalidValueError:
+    row, number, first, second = signals.view(np.float64)[records.FAULT :][:4].tolist()
+    operator = records.OPERATORS[int(number)]
+    symbol = BINARY_OPERATORS.get(operator)
+    formula = f"({first}) {symbol} ({second})" if symbol else f"{operator}({first})"
+    where = f"in row {row:.0f} of these values" if rows > 1 else "at these values"
+    return InvalidValueError(
+        f"an angle or a coefficient is not finite {where}: its expression computes {formula}"
+    )
+
+
+class CpuWorkspace:
+    def __init__(self, plan: NativePlan, division: Division) -> None:
         self.plan, self.division = plan, division
         self.threads, self.team = threads, team = division[:2]
         self.size = workspace_bytes(plan, division)
@@ -121,15 +146,7 @@ class Workspace:
         else:
             run_together(self._work, self.threads, self._stop, long=long)
         if self._status.value != records.RUNNING:
-            raise InvalidValueError(self._describe_fault(rows))
-
-    def _describe_fault(self, rows: int) -> str:
-        row, number, first, second = self._signals.view(np.float64)[records.FAULT :][:4].tolist()
-        operator = records.OPERATORS[int(number)]
-        symbol = BINARY_OPERATORS.get(operator)
-        formula = f"({first}) {symbol} ({second})" if symbol else f"{operator}({first})"
-        where = f"in row {row:.0f} of these values" if rows > 1 else "at these values"
-        return f"an angle or a coefficient is not finite {where}: its expression computes {formula}"
+            raise fault(self._signals, rows)
 
     def _work(self, thread: int) -> None:
         self._driver(self._context, None, thread)

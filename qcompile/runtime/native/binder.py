@@ -9,6 +9,7 @@ from qcompile.codegen.shapes import SMALLEST_DOUBLE_COSINE, SMALLEST_SCALE, SMAL
 from qcompile.runtime.native import records
 from qcompile.runtime.native.primitives import (
     Pointer,
+    add_to,
     advance,
     call,
     count_ones,
@@ -79,7 +80,11 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
         elif kind == records.FACTOR:
             scale *= doubles(frame[SETTING.reals], binding[BINDING.detail])[0]
         elif kind == records.MATRIX or kind == records.DIAGONAL:
-            _gather(frame, binding, sweep[SWEEP.undo] ^ binding[BINDING.option])
+            if term[MATRIX_RECORD.routine]:
+                call(
+                    term[MATRIX_RECORD.routine], (frame, binding, sweep[SWEEP.undo] ^ binding[BINDING.option])
+                )
+            _gather(frame, binding)
         elif kind == records.SUM:
             call(term[0], (frame, binding, 0))
         elif kind == records.ROTATIONS or sweep[SWEEP.seeds]:
@@ -111,12 +116,11 @@ def bind(frame: Pointer, sweep: Pointer, tile: int) -> None:
 
 
 @native
-def _gather(frame: Pointer, binding: Pointer, undo: int) -> None:
+def _gather(frame: Pointer, binding: Pointer) -> None:
     """Lay out a matrix or a diagonal by register and lane."""
     record = integers(frame[SETTING.code], binding[BINDING.detail])
     entries = doubles(frame[SETTING.reals], record[MATRIX_RECORD.matrix])
     if record[MATRIX_RECORD.routine]:
-        call(record[MATRIX_RECORD.routine], (frame, binding, undo))
         entries = double_array(frame, ARRAY.matrices, 0)
     offsets = integers(frame[SETTING.code], record[MATRIX_RECORD.row_offsets])
     lanes = integers(frame[SETTING.code], record[MATRIX_RECORD.lane_offsets])
@@ -187,7 +191,7 @@ def collect(frame: Pointer, sweep: Pointer, tile: int) -> None:
                 cotangents[node] += 0.5 * scale * scale * value
                 continue
             value *= binding[BINDING.option]
-            double_array(frame, sweep[SWEEP.result], term[TERM.output])[0] += nodes[node] * value
+            add_to(double_array(frame, sweep[SWEEP.result], term[TERM.output]), nodes[node] * value)
             if sweep[SWEEP.share]:
                 cotangent = double_array(frame, sweep[SWEEP.result] + 1, term[TERM.output])[0]
                 cotangents[node] += 0.5 * sweep[SWEEP.share] * cotangent * value

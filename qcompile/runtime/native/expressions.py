@@ -5,6 +5,7 @@ import math
 from qcompile.runtime.native import records
 from qcompile.runtime.native.primitives import (
     Pointer,
+    add_to,
     advance,
     atomic_add,
     double_array,
@@ -99,7 +100,7 @@ def backpropagate(frame: Pointer, sweep: Pointer, _: int) -> None:
         operator, first, second = node[NODE.operator], node[NODE.first], node[NODE.second]
         cotangent = cotangents[number]
         if operator == records.ENTRY:
-            double_array(frame, ARRAY.gradient, _position(frame, node, results))[0] += cotangent
+            add_to(double_array(frame, ARRAY.gradient, _position(frame, node, results)), cotangent)
         elif operator == records.ADD:
             cotangents[first] += cotangent
             cotangents[second] += cotangent

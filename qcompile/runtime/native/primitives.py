@@ -83,6 +83,14 @@ def _call(typing_context: Any, address: Any, operands: Any) -> Any:
     return types.void(types.int64, operands), generate
 
 
+def _add_to(typing_context: Any, pointer: Any, amount: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(builder.fadd(builder.load(arguments[0]), arguments[1]), arguments[0])
+        return context.get_dummy_value()
+
+    return types.void(pointer, pointer.dtype), generate
+
+
 def _count_ones(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -142,6 +150,8 @@ advance: Any = intrinsic(_advance)
 """The pointer `count` elements further on."""
 call: Any = intrinsic(_call)
 """Call the C function at an address with a tuple of operands, and ignore its result."""
+add_to: Any = intrinsic(_add_to)
+"""Add to a result that, on a GPU, other threads add to as well."""
 count_ones: Any = intrinsic(_count_ones)
 atomic_add: Any = intrinsic(_atomic_add)
 """Add, and return the value from before."""

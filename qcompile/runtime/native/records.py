@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
-def _positions(record: type[_Record], start: int = 0) -> _Record:
+def positions(record: type[_Record], start: int = 0) -> _Record:
     return record(*range(start, start + len(record.__annotations__)))
 
 
@@ -270,16 +270,17 @@ class TraceRecord(NamedTuple):
 PROBABILITIES, DENSITY, FIDELITY, SAMPLES, PAULI_SUM, OBSERVED_MATRIX = range(6)
 
 
-SETTING, ARRAY = _positions(Setting), _positions(Arrays)
+SETTING, ARRAY = positions(Setting), positions(Arrays)
 SETTING_SIZE = len(SETTING)
-CONTEXT, FRAME = _positions(Context, SETTING_SIZE), _positions(Frame, SETTING_SIZE)
-INSTRUCTION, SWEEP, CALL_RECORD = _positions(Instruction), _positions(SweepRecord), _positions(CallRecord)
-NODE, BINDING, TERM = _positions(NodeRecord), _positions(Binding), _positions(TermRecord)
-MATRIX_RECORD, VIEW, TRACE = _positions(MatrixRecord), _positions(ViewRecord), _positions(TraceRecord)
-OFFSETS, SUBSYSTEM = _positions(OffsetsRecord), _positions(SubsystemRecord)
+CONTEXT, FRAME = positions(Context, SETTING_SIZE), positions(Frame, SETTING_SIZE)
+INSTRUCTION, SWEEP, CALL_RECORD = positions(Instruction), positions(SweepRecord), positions(CallRecord)
+NODE, BINDING, TERM = positions(NodeRecord), positions(Binding), positions(TermRecord)
+MATRIX_RECORD, VIEW, TRACE = positions(MatrixRecord), positions(ViewRecord), positions(TraceRecord)
+OFFSETS, SUBSYSTEM = positions(OffsetsRecord), positions(SubsystemRecord)
 CONTEXT_SIZE, FRAME_SIZE = CONTEXT[-1] + 1, FRAME[-1] + 1
 INSTRUCTION_SIZE, CALL_SIZE = len(INSTRUCTION), len(CALL_RECORD)
 NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))
 ARRAY_FIELDS = 3
 LARGEST_BLOCK = 4
 """The most rows in the matrix of a `Block`."""
+MATRICES_BYTES = 4 * 16 * LARGEST_BLOCK**2

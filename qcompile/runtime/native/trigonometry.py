@@ -9,6 +9,7 @@ from qcompile.runtime.native.primitives import inlined
 # π/2 in two parts. The first has few enough bits that its multiples are exact.
 _QUARTER_TURN = round(math.pi / 2 * 2**30) / 2**30
 _QUARTER_TURN_REST = (math.pi / 2 - _QUARTER_TURN) + math.cos(math.pi / 2)
+_ROUNDER = 1.5 * 2.0**52  # adding this leaves no bits for a fraction
 # Taylor coefficients, highest first. Up to π/4, the first one left out is below 1e-17.
 _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8, -1, -1))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, -1, -1))
@@ -22,7 +23,7 @@ def wrapped(angle: float) -> float:
 
 @inlined
 def sine_and_cosine(angle: float) -> tuple[float, float]:
-    turns = np.rint(angle * (2 / math.pi))
+    turns = (angle * (2 / math.pi) + _ROUNDER) - _ROUNDER
     rest = (angle - turns * _QUARTER_TURN) - turns * _QUARTER_TURN_REST
     square = rest * rest
     sine, cosine = _SINE[0], _COSINE[0]

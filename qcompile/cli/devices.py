@@ -1,0 +1,30 @@
+"""Say which devices are usable, and why one is not."""
+
+import argparse
+
+from qcompile.errors import DeviceError
+from qcompile.runtime.memory import available_bytes, describe_bytes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def execute(arguments: argparse.Namespace) -> str:
+    from qcompile.codegen.cpu.host import host
+    from qcompile.runtime.cuda import compiler, driver
+
+    cpu, memory = host(), describe_bytes(available_bytes())
+    lines = [f"cpu   usable: {cpu.cores} cores, {8 * cpu.vector_bytes}-bit vectors, {memory} free"]
+    try:
+        with driver.gpu() as gpu:
+            free, total = map(describe_bytes, gpu.memory())
+        capability = ".".join(map(str, gpu.capability))
+        lines.append(f"cuda  usable: {gpu.name}, compute capability {capability}, {free} free of {total}")
+    except DeviceError as error:
+        lines.append(f"cuda  not usable: {error}")
+        try:
+            compiler.compiler_versions()
+        except DeviceError as other:
+            lines += [f"      also: {other}"] * (str(other) != str(error))
+    return "\n".join(lines)

@@ -1,0 +1,121 @@
+"""How a CUDA sweep is called: the shape that its code depends on, and its run-time data as 64-bit integers.
+
+A block takes one tile of one row through a list of *phases*, with barriers between them. The first gather the
+tile into shared memory and the last scatter it. Each of the others is one kernel of the IR: a thread loads
+its registers, runs the kernel's steps and stores them.
+
+Compiling for a GPU takes seconds, so a kernel is not unrolled. A *section* of the code loops over steps and
+switches on their shapes, and one function has the sections of all the sweeps of a kind in a plan.
+
+A selector's value is the sum of four table entries: by the iteration, by the two halves of the tile's number,
+and by the register. With qubits alone the sum is an XOR. Otherwise an entry has parts to XOR and to add.
+"""
+
+from typing import Literal, NamedTuple
+
+from qcompile.codegen.shapes import Mode, Step
+from qcompile.ir.limits import Limits
+
+THREADS = 256
+TILE_BYTES = 32 << 10
+SHARED_BYTES = 48 << 10
+"""What every GPU gives a block without being asked for more."""
+
+
+def cuda_limits(real_bytes: int, *, paired: bool) -> Limits:
+    """A register holds one amplitude, so there are no lanes. `paired` is for two tiles at once."""
+    return Limits(
+        lanes=0,
+        registers=64 // real_bytes,
+        backward_registers=8,
+        tile=TILE_BYTES // (2 * real_bytes * (1 + paired)),
+        shared_tile=TILE_BYTES // (2 * real_bytes * (1 + paired)),
+        run=128 // (2 * real_bytes),  # a whole cache line
+        kernel_operations=64,
+        kernel_count=1 << 62,
+        tile_tables=False,
+    )
+
+
+class Section(NamedTuple):
+    kind: Literal["gather", "scatter", "compute", "looped"]
+    mode: Mode
+    registers: int
+
+
+class SweepShape(NamedTuple):
+    real_bytes: int
+    mixed_radix: bool
+    in_shared: bool
+    """Whether tiles fit in shared memory. Those of a very wide gate lie at the start of the block's stack."""
+    sections: tuple[tuple[Section, tuple[Step, ...]], ...]
+
+
+class Header(NamedTuple):
+    """One call, on the device. For each array there follow its address, and its strides by the row's number
+    in the batch and among the rows in flight."""
+
+    code: int
+    reals: int
+    real_bytes: int
+    amplitudes: int
+    arrays: int
+    first_row: int
+    spread: int
+    """Threads add to one of so many copies of an accumulator, a power of two, so that few have to wait."""
+
+
+class SweepLaunch(NamedTuple):
+    phases: int
+    phase_count: int
+    state: int
+    """The array whose copies the launch's slot chooses among."""
+    scratch: int
+    accumulators: int
+    stack: int
+    """Three more arrays: of coefficients, of the accumulators' copies, and of each block's own memory."""
+    stack_bytes: int
+
+
+class Phase(NamedTuple):
+    section: int
+    barrier: int
+    iterations: int
+    registers: int
+    source: int
+    target: int
+    """Two `SelectorTables`, in bytes."""
+    first: int
+    second: int = 0
+    """Where the tiles of ψ and λ start in the block's buffer."""
+    array: int = -1
+    offset: int = 0
+    """The global side of a gather, scatter or looped product: an array, or with -1 a place in the stack."""
+    steps: int = 0
+    step_count: int = 0
+
+
+class StepRecord(NamedTuple):
+    case: int
+    first_table: int
+    second_table: int
+    """In bytes, from the start of the sweep's scratch."""
+    accumulators: int
+    control_value: int
+    rows: int
+    controls: int
+    """Two `SelectorTables`."""
+
+
+class SelectorTables(NamedTuple):
+    iterations: int
+    low: int
+    high: int
+    registers: int
+
+
+HEADER = Header(*range(len(Header._fields)))
+LAUNCH = SweepLaunch(*range(len(SweepLaunch._fields)))
+PHASE = Phase(*range(len(Phase._fields)))
+STEP = StepRecord(*range(len(StepRecord._fields)))
+SELECTOR = SelectorTables(*range(len(SelectorTables._fields)))

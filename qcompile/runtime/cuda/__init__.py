@@ -1,0 +1,1 @@
+"""Run plans on an NVIDIA GPU."""
