@@ -19,7 +19,9 @@ def _private_cache(tmp_path_factory):
     """Tests leave the user's kernel cache alone, unless the environment names one for them."""
     with pytest.MonkeyPatch.context() as patch:
         if not os.environ.get("QCOMPILE_CACHE_DIR"):
-            patch.setenv("QCOMPILE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+            folder = tmp_path_factory.getbasetemp()
+            shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+            patch.setenv("QCOMPILE_CACHE_DIR", str(shared / "kernels"))
         yield
 
 
