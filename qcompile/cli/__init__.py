@@ -10,12 +10,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from qcompile.cli import bench, cache, devices, dump, run
+from qcompile.cli import bench, cache, compare, devices, dump, run
 from qcompile.errors import InvalidValueError, QCompileError
 
 __all__ = ["main"]
 
-_COMMANDS = {"run": run, "dump": dump, "bench": bench, "cache": cache, "devices": devices}
+_COMMANDS = {"run": run, "dump": dump, "bench": bench, "compare": compare, "cache": cache, "devices": devices}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,12 +24,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line and return its exit status: 0 for success, 2 for bad input."""
+    """Run a command line and return its exit status: 0 for success, 1 for a failed check, 2 for bad input."""
     try:
         arguments = _parser().parse_args(argv)
         return _write(_COMMANDS[arguments.command].execute(arguments) + "\n")
     except SystemExit:  # argparse has printed the help
         return _write("")
+    except compare.ComparisonFailed as failed:
+        status = _write(failed.summary + "\n")
+        for failure in failed.failures:
+            print(f"qcompile: {failure}", file=sys.stderr)
+        return status or 1
     except QCompileError as error:
         print(f"qcompile: error: {error}", file=sys.stderr)
         return 2

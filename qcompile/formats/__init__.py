@@ -1,13 +1,13 @@
-"""Read circuits and observables from files."""
+"""Read circuits, observables and Boolean formulas from files."""
 
 import os
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.formats import openfermion, qasm2, source
+from qcompile.formats import dimacs, openfermion, qasm2, source
 from qcompile.observables import PauliSum
 
-__all__ = ["load", "load_observable", "loads"]
+__all__ = ["load", "load_dimacs", "load_observable", "loads"]
 
 
 def load(path: str | os.PathLike[str]) -> Circuit:
@@ -29,3 +29,8 @@ def load_observable(path: str | os.PathLike[str], *, label_order: str | None = N
     if not isinstance(label_order, str | None) or label_order not in (None, "wire0_first", "wire0_last"):
         raise InvalidValueError(f"label_order must be 'wire0_first' or 'wire0_last', not {label_order!r}")
     return openfermion.read(source.from_file(path))
+
+
+def load_dimacs(path: str | os.PathLike[str]) -> dimacs.Formula:
+    """The formula in a DIMACS CNF file: its number of `variables`, and its `clauses` of signed literals."""
+    return dimacs.read(source.from_file(path))

@@ -1,0 +1,90 @@
+"""The parity report: what one run of an example measured, and on which back end, as JSON."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.source import Source, quote
+
+VERSION = 1
+
+_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object"}
+_FIELDS = {
+    "example": str,
+    "seed": int,
+    "steps": int,
+    "dtype": str,
+    "backend": str,
+    "adapter": str,
+    "fusion": bool,
+    "metrics": dict,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    example: str
+    seed: int
+    steps: int
+    dtype: str
+    backend: str
+    adapter: str
+    """The hardware's name."""
+    fusion: bool
+    metrics: dict[str, float]
+
+
+def write(report: Report) -> str:
+    # JSON has no NaN or infinity.
+    metrics = {name: value if math.isfinite(value) else None for name, value in report.metrics.items()}
+    return json.dumps({"version": VERSION, **asdict(report), "metrics": metrics}, indent=2) + "\n"
+
+
+def read(source: Source) -> Report:
+    try:
+        return _report(json.loads(source.text, object_pairs_hook=_without_repeats))
+    except json.JSONDecodeError as error:
+        raise source.error(f"this is not valid JSON: {error.msg}", error.pos) from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise InvalidValueError(f"{source.name}: is not a parity report: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"the key {quote(key)} appears twice")
+    return dict(pairs)
+
+
+def _report(fields: Any) -> Report:
+    if not isinstance(fields, dict):
+        raise ValueError(f"expected an object with the keys {', '.join(_FIELDS)}")
+    version = _typed("version", fields.get("version", VERSION), int)
+    if version != VERSION:
+        raise ValueError(f"it has version {version}, and this release of qcompile reads version {VERSION}")
+    if missing := [name for name in _FIELDS if name not in fields]:
+        raise ValueError(f"it lacks {', '.join(map(repr, missing))}")
+    values = {name: _typed(name, fields[name], kind) for name, kind in _FIELDS.items()}
+    if not values["metrics"]:
+        raise ValueError("it has no metrics")
+    values["metrics"] = {name: _metric(name, value) for name, value in values["metrics"].items()}
+    return Report(**values)
+
+
+def _typed(name: str, value: Any, kind: type) -> Any:
+    if kind is int and isinstance(value, float) and value.is_integer():
+        return int(value)  # JSON does not tell 7 from 7.0
+    if type(value) is not kind:
+        raise ValueError(f"{name!r} must be {_KINDS[kind]}, not {quote(json.dumps(value))}")
+    return value
+
+
+def _metric(name: str, value: Any) -> float:
+    if value is None:
+        return math.nan
+    if type(value) not in (int, float):
+        raise ValueError(f"the metric {quote(name)} must be a number, not {quote(json.dumps(value))}")
+    return float(value)
