@@ -1,5 +1,6 @@
 """A compiler for quantum circuits: fused vector kernels with reverse-mode gradients."""
 
+from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads
@@ -17,6 +18,7 @@ from qcompile.outputs import (
     variance,
 )
 from qcompile.program import Program, compile
+from qcompile.training.loop import train, training_steps
 
 __all__ = [
     "Circuit",
@@ -38,9 +40,13 @@ __all__ = [
     "load",
     "load_observable",
     "loads",
+    "losses",
+    "optimizers",
     "probabilities",
     "purity",
     "samples",
     "state",
+    "train",
+    "training_steps",
     "variance",
 ]

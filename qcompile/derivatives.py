@@ -1,6 +1,6 @@
 """Jacobians, the metric tensor and kernel matrices, as batches of forward and backward runs.
 
-Each function takes one row of arguments, apart from `kernel_matrix`.
+Each function takes one row of arguments, apart from `fidelities` and `kernel_matrix`.
 """
 
 import math
@@ -113,12 +113,25 @@ def metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array
     return symmetric
 
 
+def _block_rows(engine: Engine) -> int:
+    return max(_BLOCK_BYTES // (2 * engine.options.real_bytes * engine.amplitudes), 1)
+
+
+def fidelities(engine: Engine, left: Arguments, right: Arguments) -> Array:
+    """|⟨ψ(left[i])|ψ(right[i])⟩|²."""
+    engine, block = _state_engine(engine), _block_rows(engine)
+    overlaps = [
+        np.vecdot(*(engine.forward(side.sliced(slice(top, top + block)))[0] for side in (left, right)))
+        for top in range(0, left.rows, block)
+    ]
+    return np.asarray(np.abs(np.concatenate(overlaps)) ** 2)
+
+
 def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> Array:
     """|⟨ψ(left[i])|ψ(right[j])⟩|², block by block. Without `right`, half of the blocks mirror the others."""
     engine, other = _state_engine(engine), right or left
     require(8 * left.rows * other.rows, "this kernel matrix", "use fewer rows at a time")
-    block = max(_BLOCK_BYTES // (2 * engine.options.real_bytes * engine.amplitudes), 1)
-    block = min(block, math.isqrt(CHUNK_NUMBERS))
+    block = min(_block_rows(engine), math.isqrt(CHUNK_NUMBERS))
     matrix = np.empty((left.rows, other.rows))
     for top in range(0, left.rows, block):
         rows = slice(top, top + block)

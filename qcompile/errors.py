@@ -38,3 +38,7 @@ class DeviceError(QCompileError, RuntimeError):
 
 class MemoryLimitError(QCompileError, MemoryError):
     """A call needs more memory than this process may use."""
+
+
+class MissingExtraError(QCompileError, ModuleNotFoundError):
+    """An optional package is not installed."""

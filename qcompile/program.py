@@ -252,6 +252,15 @@ class Program:
             matrix = kernel_matrix(self._engine, left, right)
         return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
 
+    def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
+        """The diagonal of `kernel_matrix`, for two batches of one length."""
+        from qcompile.derivatives import fidelities
+
+        self._require_pure("fidelity")
+        return fidelities(
+            self._engine, self._prepare(a, initial_state)[1], self._prepare(b, initial_state)[1]
+        )
+
     def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
         """The text of the IR at a stage: "lowered", "optimized" or "scheduled"."""
         from qcompile.inspection import ir_text

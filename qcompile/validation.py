@@ -42,6 +42,12 @@ def check_integer(user: str, role: str, value: object, hint: str = "") -> int:
     return int(number)
 
 
+def check_count(user: str, role: str, value: object, least: int) -> int:
+    if (number := check_integer(user, role, value)) < least:
+        raise InvalidValueError(f"{user}: {role} must be at least {least}, got {show(number)}")
+    return number
+
+
 def check_real(user: str, role: str, value: object) -> float:
     number = unwrapped(value)
     if not isinstance(number, Real) or isinstance(number, bool):

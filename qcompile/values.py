@@ -48,6 +48,13 @@ def all_finite(array: Array) -> bool:
     return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
+def real_array(role: str, value: Any) -> Array:
+    """A float64 array, which may share memory with the value."""
+    if type(value) is np.ndarray and value.dtype == _DOUBLE:
+        return value
+    return _numbers(role, value, "fiub").astype(np.float64, copy=False)
+
+
 def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
     """An array of finite numbers, float64 unless it is complex. It may share memory with the value."""
     array: Array = value

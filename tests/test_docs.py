@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("programs", "qudits", "noise", "training"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/qudits.md", "docs/noise.md"])
-def test_the_examples_run(page):
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
     assert 0 < len(blocks) == text.count("```python")

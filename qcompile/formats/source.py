@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qcompile.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
+from qcompile.files import check_path
 from qcompile.formats.limits import MAX_FILE_BYTES
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
@@ -38,9 +39,7 @@ def from_text(text: str, name: str = "<text>", path: Path | None = None) -> Sour
 
 
 def from_file(path: str | os.PathLike[str]) -> Source:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidTypeError(f"a path must be a str or a pathlib.Path, not {type(path).__name__}")
-    name = os.fsdecode(path)
+    name = check_path(path)
     if "\n" in name and ";" in name:
         raise FileError(f"{quote(name)} looks like a circuit's text, not a path; loads() reads text")
     try:

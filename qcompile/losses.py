@@ -1,0 +1,187 @@
+"""Ready objectives for `qx.train`. Calling one gives the loss, and `value_and_grad` its gradient too."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.program import Program
+from qcompile.validation import check_count, show
+from qcompile.values import INITIAL_STATE, Array, Shape, Signature, finite_array
+
+__all__ = ["KL", "MSE", "CrossEntropy"]
+
+_FLOOR = 1e-12
+"""Added to a probability under a logarithm, so that an impossible outcome costs much, and not infinity."""
+
+
+class _Loss(ABC):
+    """A function of a program's one output, for each row of some data. `parameters` are those it trains."""
+
+    def __init__(self, program: Program, inputs: dict[str, Array], batch_size: Any) -> None:
+        self._program, self._inputs = program, inputs
+        self._rows = len(next(iter(inputs.values()))) if inputs else 1
+        self._batch_size = self._rows
+        if batch_size is not None:
+            self._batch_size = check_count(type(self).__name__, "batch_size", batch_size, 1)
+        self.parameters = {name: shape for name, shape in program.parameters.items() if name not in inputs}
+        self._signature = Signature(self.parameters.items(), {})
+
+    @abstractmethod
+    def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        """The loss of some rows, and its derivative by their outputs."""
+
+    def _arguments(self, params: Any, seed: Any) -> tuple[Any, dict[str, Array], Array | None]:
+        """The rows of the minibatch, which without a seed are all; and the values and the starts for them."""
+        weights = self._signature.checked(f"{type(self).__name__}: params", params)
+        for name, array in weights.items():
+            if array.shape != self.parameters[name]:
+                raise InvalidValueError(
+                    f"parameter {name!r} has shape {self.parameters[name]}, got {array.shape}"
+                )
+        rows: Any = slice(None)
+        if seed is not None and self._batch_size < self._rows:
+            rows = np.random.default_rng(seed).choice(self._rows, self._batch_size, replace=False)
+        values = weights | {name: array[rows] for name, array in self._inputs.items()}
+        return rows, values, values.pop(INITIAL_STATE, None)
+
+    def __call__(self, params: Any, *, seed: int | None = None) -> float:
+        rows, values, start = self._arguments(params, seed)
+        return self._compare(self._program(values, initial_state=start, seed=seed), rows)[0]
+
+    def value_and_grad(self, params: Any, *, seed: int | None = None) -> tuple[float, Any]:
+        rows, values, start = self._arguments(params, seed)
+        outputs, pullback = self._program.linearize(values, wrt=self.parameters, initial_state=start)
+        loss, slope = self._compare(outputs, rows)
+        gradient = pullback(slope)
+        return loss, gradient if params is None or isinstance(params, Mapping) else gradient.popitem()[1]
+
+    def metric_tensor(self, params: Any, *, seed: int | None = None) -> Array:
+        """The mean over the rows, for the natural gradient."""
+        _, values, start = self._arguments(params, seed)
+        metric = self._program.metric_tensor(values, wrt=self.parameters, initial_state=start)
+        return metric.mean(axis=0) if self._inputs else metric
+
+    def fidelity(self, params: Any, other: Any, *, seed: int | None = None) -> float:
+        """The mean over the rows, between the states at two settings, for QN-SPSA."""
+        (_, left, start), (_, right, _) = self._arguments(params, seed), self._arguments(other, seed)
+        return float(np.mean(self._program._fidelities(left, right, start)))
+
+
+def _output(user: str, program: Any) -> tuple[str, Shape]:
+    if not isinstance(program, Program):
+        raise InvalidTypeError(f"{user}: expected a Program from qx.compile, got {show(program)}")
+    result = program._engine.results[0]
+    if program._is_tuple or result.is_complex or result.with_error or result.name in ("samples", "counts"):
+        found = "a tuple" if program._is_tuple or result.with_error else result.name
+        raise InvalidValueError(f"{user}: the program's output must be one real number or array, not {found}")
+    return result.name, result.shape
+
+
+def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array]:
+    """Copies, each with an axis of rows. A bare array is for the first parameter."""
+    shapes = program.parameters | {INITIAL_STATE: (program._engine.amplitudes,)}
+    arrays = {}
+    for name, value in (inputs if isinstance(inputs, Mapping) else {next(iter(shapes)): inputs}).items():
+        program._signature.check_names(f"{user}: inputs", [name], INITIAL_STATE)
+        array = finite_array(f"{user}: the inputs for {name!r}", value, allow_complex=name == INITIAL_STATE)
+        if not array.ndim or not len(array) or array.shape[1:] != shapes[name]:
+            raise InvalidValueError(
+                f"{user}: the inputs for {name!r} must be one or more rows of shape {shapes[name]}, got "
+                "shape "
+                f"{array.shape}" + "; to feed another parameter, give {name: rows}" * (value is inputs)
+            )
+        arrays[name] = array.copy()
+    if len(counts := {len(array) for array in arrays.values()}) != 1:
+        raise InvalidValueError(f"{user}: the inputs must have one number of rows, got {sorted(counts)}")
+    return arrays
+
+
+def _distributions(role: str, array: Array) -> Array:
+    sums = array.sum(axis=-1, keepdims=True)
+    if array.min() < 0 or np.abs(sums - 1).max() > 1e-5:
+        raise InvalidValueError(
+            f"{role} must be probabilities that sum to 1, got a least entry of {array.min():g} and a sum of "
+            f"{sums.flat[np.abs(sums - 1).argmax()]:g}"
+        )
+    return np.asarray(array / sums)
+
+
+class MSE(_Loss):
+    """The mean of (output - target)² over all rows and entries.
+
+    `inputs` is `{name: rows}`, or bare rows for the program's first parameter. The others are trained.
+    With `batch_size`, a seed picks so many rows at random.
+    """
+
+    def __init__(self, program: Program, inputs: Any, targets: Any, *, batch_size: int | None = None) -> None:
+        _, shape = _output("MSE", program)
+        super().__init__(program, _checked_inputs("MSE", program, inputs), batch_size)
+        array, shape = finite_array("MSE: targets", targets), (self._rows, *shape)
+        if np.squeeze(array).shape != tuple(size for size in shape if size != 1):
+            raise InvalidValueError(f"MSE: targets must have the outputs' shape {shape}, got {array.shape}")
+        self._targets = array.reshape(shape).copy()
+
+    def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        errors = outputs - self._targets[rows]
+        return float(np.mean(errors**2)), 2 * errors / errors.size
+
+
+class CrossEntropy(_Loss):
+    """The mean of -log p(class) over the rows. The arguments are as for `MSE`.
+
+    The output is `probabilities`, or a list of expectation values, which then go through a softmax. A target
+    is a class from 0, or a row of probabilities.
+    """
+
+    def __init__(self, program: Program, inputs: Any, targets: Any, *, batch_size: int | None = None) -> None:
+        name, shape = _output("CrossEntropy", program)
+        if len(shape) != 1 or shape[0] < 2:
+            raise InvalidValueError(
+                "CrossEntropy: the program's output must be probabilities, or a list of expectation values "
+                f"with one for each class, not {name} of shape {shape}"
+            )
+        super().__init__(program, _checked_inputs("CrossEntropy", program, inputs), batch_size)
+        array, (classes,) = finite_array("CrossEntropy: targets", targets), shape
+        self._takes_softmax = name != "probabilities"
+        if array.shape == (self._rows, classes):
+            self._targets = _distributions("CrossEntropy: each row of targets", array)
+        elif array.shape in ((self._rows,), (self._rows, 1)):
+            self._targets = array.reshape(-1, 1) == np.arange(classes)
+            for row in np.flatnonzero(~self._targets.any(axis=1))[:1]:
+                raise InvalidValueError(
+                    f"CrossEntropy: a class is an integer from 0 to {classes - 1}, got {array.flat[row]:g} "
+                    f"in row {row}"
+                )
+        else:
+            raise InvalidValueError(
+                f"CrossEntropy: targets must have shape ({self._rows},) or {(self._rows, classes)}, got "
+                f"{array.shape}"
+            )
+
+    def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        targets = self._targets[rows] / len(outputs)
+        if not self._takes_softmax:
+            chances = np.maximum(outputs, 0) + _FLOOR
+            return float(-np.sum(targets * np.log(chances))), -targets / chances
+        logarithms = outputs - np.logaddexp.reduce(outputs, axis=1, keepdims=True)
+        return float(-np.sum(targets * logarithms)), np.exp(logarithms) / len(outputs) - targets
+
+
+class KL(_Loss):
+    """Σ target·log(target/p), for a program whose output is the probabilities p."""
+
+    def __init__(self, program: Program, target: Any) -> None:
+        name, shape = _output("KL", program)
+        if name != "probabilities":
+            raise InvalidValueError(f"KL: the program's output must be probabilities, not {name}")
+        super().__init__(program, {}, None)
+        if (array := finite_array("KL: the target", target)).shape != shape:
+            raise InvalidValueError(f"KL: the target must have the output's shape {shape}, got {array.shape}")
+        self._target = _distributions("KL: the target", array)
+
+    def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        chances = np.maximum(outputs, 0) + _FLOOR
+        return float(self._target @ np.log((self._target + _FLOOR) / chances)), -self._target / chances

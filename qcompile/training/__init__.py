@@ -1,0 +1,1 @@
+"""The training loop. `qcompile.optimizers` and `qcompile.losses` have what goes into it."""

@@ -1,0 +1,131 @@
+"""`train`, and the iterator `training_steps`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.optimizers import Optimizer
+from qcompile.training.checkpoint import Checkpoint
+from qcompile.training.convergence import Status
+from qcompile.training.result import TrainingResult
+from qcompile.training.run import Run, TrainingStep
+from qcompile.validation import check_count, check_real, show
+
+
+def training_steps(
+    objective: Any,
+    params: Any,
+    *,
+    optimizer: str | Optimizer = "adam",
+    stepsize: float | None = None,
+    chunk: int = 1,
+    objective_kwargs: Mapping[str, Any] | None = None,
+    validation: Any = None,
+    validation_kwargs: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> Iterator[TrainingStep]:
+    """Train without end, and give an item after each `chunk` of updates. The arguments are `train`'s."""
+    user = "training_steps"
+    run = Run(
+        user, objective, params, optimizer, stepsize, objective_kwargs, validation, validation_kwargs, seed
+    )
+    return _chunks(run, check_count(user, "chunk", chunk, 1))
+
+
+def _chunks(run: Run, chunk: int) -> Iterator[TrainingStep]:
+    while True:
+        for _ in range(chunk):
+            run.advance()
+            if run.position.has_failed:
+                raise InvalidValueError(
+                    f"training_steps: step {run.position.step - 1} diverged: a loss or the update is not "
+                    f"finite (the loss is {run.losses[-1]}); try a smaller stepsize"
+                )
+        yield run.since(run.position.step - chunk)
+
+
+def train(
+    objective: Any,
+    params: Any,
+    *,
+    optimizer: str | Optimizer = "adam",
+    stepsize: float | None = None,
+    steps: int = 1000,
+    chunk: int = 1,
+    objective_kwargs: Mapping[str, Any] | None = None,
+    validation: Any = None,
+    validation_kwargs: Mapping[str, Any] | None = None,
+    convergence_interval: int | None = 100,
+    tolerance: float = 1e-8,
+    seed: int = 0,
+    progress: bool | None = None,
+    callback: Callable[[TrainingStep], object] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> TrainingResult:
+    """Minimize an objective over `params`, an array or a dict of arrays, with at most `steps` updates.
+
+    The objective is a Program with a scalar output, an object with `value_and_grad(params)`, or a function
+    that returns `(value, gradient)`. If it takes a `seed`, it gets a fresh one at every step. `callback` is
+    called after each `chunk` of updates, and ends the run by returning True. A `checkpoint` file is resumed
+    if it exists. Ctrl-C returns the result so far.
+    """
+    start = time.perf_counter()
+    run = Run(
+        "train", objective, params, optimizer, stepsize, objective_kwargs, validation, validation_kwargs, seed
+    )
+    steps, chunk = check_count("train", "steps", steps, 0), check_count("train", "chunk", chunk, 1)
+    if (interval := convergence_interval) is not None:
+        interval = check_count("train", "convergence_interval", interval, 2)
+    if (tolerance := check_real("train", "tolerance", tolerance)) < 0:
+        raise InvalidValueError(f"train: tolerance must not be negative, got {tolerance}")
+    if not (callback is None or callable(callback)):
+        raise InvalidTypeError(f"train: callback must be a function, got {show(callback)}")
+    file = None if checkpoint is None else Checkpoint(checkpoint, run)
+    if file:
+        start -= file.resume()
+        if run.position.step > steps:
+            raise InvalidValueError(f"{checkpoint}: has {run.position.step} steps, more than steps={steps}")
+        file.save(time.perf_counter() - start)  # a path that cannot be written fails before any work
+
+    def decide() -> Status | None:
+        return run.status(interval, tolerance) or ("max_steps" if run.position.step == steps else None)
+
+    bar, status = _progress_bar(progress, run.position.step, steps), decide()
+    try:
+        while not status:
+            first = run.position.step
+            for _ in range(chunk - first % chunk):
+                run.advance()
+                if bar is not None:
+                    bar.set_postfix_str(f"loss {run.losses[-1]:.6g}", refresh=False)
+                    bar.update()
+                if status := decide():
+                    break
+            if callback and isinstance(stop := callback(run.since(first)), bool | np.bool_) and stop:
+                status = status or "early_stopped"
+            if file and file.is_due():
+                file.save(time.perf_counter() - start)
+    except KeyboardInterrupt:
+        status = "interrupted"
+    finally:
+        if bar is not None:
+            bar.close()
+        if file:
+            file.save(time.perf_counter() - start)
+    last, best = run.layout.params(run.position.vector), run.layout.params(run.position.best)
+    return TrainingResult(last, best, *run.history(), run.position.step, time.perf_counter() - start, status)
+
+
+def _progress_bar(wanted: bool | None, done: int, steps: int) -> Any:
+    if wanted is None:
+        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not wanted:
+        return None
+    from tqdm.auto import tqdm
+
+    return tqdm(initial=done, total=steps, unit="step", dynamic_ncols=True)

@@ -1,0 +1,120 @@
+"""Whatever a caller gives as an objective, as functions of one vector."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.program import Program
+from qcompile.training.layout import Layout
+from qcompile.validation import show
+from qcompile.values import Array, real_array
+
+TRAINING, VALIDATION, OPTIMIZER = range(3)
+"""The streams of random numbers."""
+
+
+def step_seed(seed: int, stream: int, step: int) -> int:
+    """It depends on nothing that came before, so a run can resume anywhere. Every library takes 32 bits."""
+    return int(np.random.SeedSequence(seed, spawn_key=(stream, step)).generate_state(1)[0])
+
+
+class Objective:
+    """Within a step every call gets the same seed, so that differences are taken on the same sample."""
+
+    def __init__(self, subject: Any, layout: Layout, keywords: Any, seed: int, stream: int) -> None:
+        self._subject, self._layout, self._seed, self._stream = subject, layout, seed, stream
+        self._role = "validation" if stream == VALIDATION else "objective"
+        if not (callable(subject) or hasattr(subject, "value_and_grad")):
+            raise InvalidTypeError(
+                f"the {self._role} must be a Program, a function or an object with value_and_grad, "
+                f"got {show(subject)}"
+            )
+        if not isinstance(keywords, Mapping | None):
+            raise InvalidTypeError(f"{self._role}_kwargs must be a dict, got {show(keywords)}")
+        self._keywords = dict(keywords or {})
+        differentiate = getattr(subject, "value_and_grad", subject)
+        self._differentiate, self._is_seeded = self._caller(differentiate), _takes_seed(differentiate)
+        self._evaluate = self._caller(subject) if callable(subject) else self._differentiate
+        self._latest: tuple[Array, float, Array] | None = None
+        self._step = 0
+
+    def _caller(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A seed among the keywords is the caller's choice, and stays."""
+        if "seed" in self._keywords or not _takes_seed(function):
+            return lambda *params: function(*params, **self._keywords)
+
+        def seeded(*params: Any) -> Any:
+            return function(*params, seed=step_seed(self._seed, self._stream, self._step), **self._keywords)
+
+        return seeded
+
+    def begin(self, step: int) -> None:
+        self._step = step
+        if self._is_seeded:
+            self._latest = None
+
+    def random(self) -> np.random.Generator:
+        """For the optimizer's own draws in this step."""
+        return np.random.default_rng(step_seed(self._seed, OPTIMIZER, self._step))
+
+    def value(self, vector: Array) -> float:
+        result = self._evaluate(self._layout.params(vector))
+        return self._number(result[0] if isinstance(result, tuple | list) and len(result) == 2 else result)
+
+    def value_and_gradient(self, vector: Array) -> tuple[float, Array]:
+        result = self._differentiate(self._layout.params(vector))
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise InvalidTypeError(
+                f"the objective must return (value, gradient), got {show(result)}; with only a value, use "
+                "optimizer='spsa'"
+            )
+        return self._number(result[0]), self._layout.vector(result[1])
+
+    def remembered(self, vector: Array) -> tuple[float, Array]:
+        """The same, for a line search, which asks for the value and the gradient separately."""
+        if self._latest is None or not np.array_equal(self._latest[0], vector):
+            self._latest = vector.copy(), *self.value_and_gradient(vector)
+        return self._latest[1:]
+
+    def metric(self, vector: Array) -> Array:
+        metric = real_array("the metric", self._method("metric_tensor", "qng")(self._layout.params(vector)))
+        if metric.shape != (size := len(vector), size):
+            raise InvalidValueError(f"the metric must have shape {(size, size)}, got {metric.shape}")
+        return metric
+
+    def fidelities(self, vector: Array, others: Array) -> Array:
+        """Between the state at a vector and those at each row of `others`."""
+        params = self._layout.params
+        if isinstance(self._subject, Program):
+            return np.asarray(self._method("kernel_matrix", "qnspsa")(params(vector), params(others)))
+        fidelity = self._method("fidelity", "qnspsa")
+        return np.array([self._number(fidelity(params(vector), params(other))) for other in others])
+
+    def _method(self, name: str, optimizer: str) -> Callable[..., Any]:
+        if not hasattr(self._subject, name):
+            raise InvalidTypeError(
+                f"{optimizer} needs the circuit's states: the objective must be a Program, one of "
+                f"qcompile.losses, or an object with a method {name}; got {show(self._subject)}"
+            )
+        return self._caller(getattr(self._subject, name))
+
+    def _number(self, value: Any) -> float:
+        if isinstance(value, float):
+            return float(value)
+        array = real_array(f"the {self._role}'s value", value)
+        if array.size != 1:
+            raise InvalidValueError(
+                f"the {self._role}'s value must be one number, got an array of shape {array.shape}; for a "
+                "batch, use one of qcompile.losses"
+            )
+        return float(array.item())
+
+
+def _takes_seed(function: Callable[..., Any]) -> bool:
+    try:
+        return "seed" in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return False
