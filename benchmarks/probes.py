@@ -61,6 +61,18 @@ def loop_steps(threads: int, name: str, precision: str, seconds: float) -> dict[
     return dict(zip(("scan", "unrolled"), np.min(rounds, axis=0).tolist(), strict=True))
 
 
+def train_steps(threads: int, precision: str, steps: int) -> list[float]:
+    """A step of `train`, and a bare `value_and_grad`."""
+    workload = build("local:10:16")
+    circuit, angles = adapter.build_circuit(workload), workload.angles()
+    program = qx.compile(circuit, adapter.energy(workload), dtype=precision, threads=threads)
+    tasks = (
+        lambda: qx.train(program, angles, steps=steps, progress=False),
+        lambda: [program.value_and_grad(angles) for _ in range(steps)],
+    )
+    return list(np.min([[_timed(task)[0] for task in tasks] for _ in range(20)], axis=0) / steps)
+
+
 def many_terms(threads: int, width: int, count: int, masks: int) -> dict[str, float]:
     """The expectation value of distinct random Pauli words, after one layer of `hea`."""
     warm_up(threads)
@@ -106,5 +118,5 @@ def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 if __name__ == "__main__":
     probe, threads, *arguments = json.loads(sys.argv[1])
     pin(threads)
-    probes = {function.__name__: function for function in (warm_up, compile_time, loop_steps, many_terms)}
+    probes = {each.__name__: each for each in (warm_up, compile_time, loop_steps, train_steps, many_terms)}
     print(json.dumps(probes[probe](threads, *arguments)))

@@ -177,8 +177,21 @@ def terms(
     yield table
 
 
+def training(processes: Processes) -> Iterator[Table]:
+    table = Table(
+        "A training step",
+        "Adam on `local:10:16`: the best mean of 200 steps. The two take turns in one process.",
+        ["Precision", "`train` (ms)", "`value_and_grad` (ms)", "Ratio"],
+    )
+    for precision in PRECISIONS:
+        with table.attempt(precision):
+            step, bare = processes.probe("train_steps", processes.new_cache(drivers=True), precision, 200)
+            table.rows.append([precision, 1e3 * step, 1e3 * bare, step / bare])
+    yield table
+
+
 def _entries(cache: str) -> int:
     return sum(path.is_file() for path in Path(cache).rglob("*"))
 
 
-STUDIES = {"first": first, "loops": loops, "compile": compile_times, "terms": terms}
+STUDIES = {"first": first, "loops": loops, "compile": compile_times, "terms": terms, "training": training}

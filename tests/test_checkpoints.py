@@ -51,7 +51,8 @@ def report(item):
     if item.step % 10 == 0:
         print(flush=True)
 
-qx.train(noisy_bowl, np.ones(3), steps=10**6, convergence_interval=None, checkpoint=sys.argv[1], callback=report)
+options = {"steps": 10**6, "convergence_interval": None, "callback": report}
+qx.train(noisy_bowl, np.ones(3), checkpoint=sys.argv[1], **options)
 """
 
 
