@@ -72,19 +72,20 @@ class Adam(Optimizer):
     epsilon: float = 1e-8
 
     def _start(self, size: int) -> State:
-        return {"mean": np.zeros(size), "mean_square": np.zeros(size)}
+        return {"sum": np.zeros(size), "sum_of_squares": np.zeros(size)}
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
         if not all_finite(gradient):
             return loss, gradient, state
-        mean = self.beta1 * state["mean"] + (1 - self.beta1) * gradient
-        square = self.beta2 * state["mean_square"] + (1 - self.beta2) * gradient * gradient
-        # The corrections for starting at zero go into the numbers, which spares two passes over the arrays.
-        root = math.sqrt(1 - self.beta2 ** (step + 1))
-        rate = self.stepsize * root / (1 - self.beta1 ** (step + 1))
-        updated = vector - rate * mean / (np.sqrt(square) + self.epsilon * root)
-        return loss, updated, {"mean": mean, "mean_square": square}
+        # Beside a small circuit each pass over the arrays counts. So the state is decaying sums, and their
+        # weights, which make them the usual corrected means, go into the numbers.
+        total = state["sum"] * self.beta1 + gradient
+        squares = state["sum_of_squares"] * self.beta2 + gradient * gradient
+        weight = (1 - self.beta1 ** (step + 1)) / (1 - self.beta1)
+        root = math.sqrt((1 - self.beta2 ** (step + 1)) / (1 - self.beta2))
+        move = total / (np.sqrt(squares) + self.epsilon * root) * (self.stepsize * root / weight)
+        return loss, vector - move, {"sum": total, "sum_of_squares": squares}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,7 +115,7 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
     for content in (b"my notes", data[:500], data[:300] + b"?" + data[301:]):
         path.write_bytes(content)
         refused("damaged, or is not a checkpoint")
-    for change in ({"params": np.array([print, print])}, {"state_mean": np.ones(5)}, {"header": "[]"}):
+    for change in ({"params": np.array([print, print])}, {"state_sum": np.ones(5)}, {"header": "[]"}):
         np.savez(path, **arrays | change)
         refused("damaged, or is not a checkpoint")
     np.savez(path, **arrays | {"header": json.dumps(json.loads(arrays["header"].item()) | {"version": 2})})

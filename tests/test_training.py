@@ -209,7 +209,7 @@ def test_a_gradient_that_is_not_finite_is_withheld():
 def test_the_iterator_and_the_callback_see_the_same_chunks():
     def stop(item):
         seen.append(item)
-        item.params["x"][:] = item.state["mean"][:] = 99  # these are copies
+        item.params["x"][:] = item.state["sum"][:] = 99  # these are copies
         return item.step >= 12
 
     def named(params, seed):

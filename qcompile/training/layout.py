@@ -50,4 +50,4 @@ def _flat(role: str, value: Any, shape: Shape) -> Array:
     array = real_array(role, value)
     if array.shape != shape:
         raise InvalidValueError(f"{role} must have the parameter's shape {shape}, got {array.shape}")
-    return array.flatten()
+    return array.flatten()  # a copy, since an objective may fill the same array again
