@@ -174,6 +174,7 @@ def test_a_report_may_have_passed_through_other_tools(compare, encoding):
     ("changes", "reason"),
     [
         ({"version": 2}, "it has version 2"),
+        ({"backend": "CPU"}, "'backend' must be one of cpu, cuda, not 'CPU'"),
         ({"fusion": "false"}, "'fusion' must be true or false"),
         ({"seed": False}, "'seed' must be a whole number"),
         ({"steps": 10.5}, "'steps' must be a whole number"),

@@ -15,7 +15,7 @@ from qcompile.formats.report import Report
 _ABSOLUTE, _RELATIVE = 5e-5, 2e-4
 _SAMPLED = {"sample_total_variation": 0.02}
 """The tolerances of metrics that come from shots, which two back ends need not draw alike."""
-_LABELLED_FOLDER = re.compile(r"(?P<backend>cpu|cuda)(?P<fusion>-fusion)?")
+_LABELLED_FOLDER = re.compile(f"(?P<backend>{'|'.join(report.BACKENDS)})(?P<fusion>-fusion)?")
 
 
 class ComparisonFailed(Exception):

@@ -10,6 +10,7 @@ from qcompile.errors import InvalidValueError
 from qcompile.formats.source import Source, quote
 
 VERSION = 1
+BACKENDS = ("cpu", "cuda")
 
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object"}
 _FIELDS = {
@@ -68,6 +69,8 @@ def _report(fields: Any) -> Report:
     if missing := [name for name in _FIELDS if name not in fields]:
         raise ValueError(f"it lacks {', '.join(map(repr, missing))}")
     values = {name: _typed(name, fields[name], kind) for name, kind in _FIELDS.items()}
+    if values["backend"] not in BACKENDS:  # or "CPU" would pass for another back end than "cpu"
+        raise ValueError(f"'backend' must be one of {', '.join(BACKENDS)}, not {quote(values['backend'])}")
     if not values["metrics"]:
         raise ValueError("it has no metrics")
     values["metrics"] = {name: _metric(name, value) for name, value in values["metrics"].items()}
