@@ -1,14 +1,18 @@
-"""Check the CUDA back end on a real GPU, then time it, and write a report."""
+"""Check the CUDA back end on a real GPU, compare the examples with the CPU's, time it, and write a report."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +36,35 @@ WORKLOADS = [
     "forward,hea:30:4,complex64",
 ]
 """The first two are those with published figures."""
+EXAMPLES = [
+    "vqe",
+    "qaoa_maxcut",
+    "variational_classifier",
+    "quantum_kernel",
+    "born_machine",
+    "hybrid_regression",
+    "qudit_classifier",
+    "grover_sat",
+    "qnspsa_vqe",
+]
+_DTYPES = ("complex128", "complex64")
 _SHARDS = 8
+
+
+def python(arguments: Sequence[str], seconds: float) -> subprocess.CompletedProcess[str]:
+    """Run Python in another process. Running out of time is a failure like any other."""
+    command = [sys.executable, *arguments]
+    if seconds > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=seconds)
+    return subprocess.CompletedProcess(command, 1, "", f"not finished in time: {' '.join(arguments)}")
 
 
 def conformance(seconds: float, options: Sequence[str]) -> Iterator[tuple[bool, str]]:
     """Most of the time goes to compiling, so several processes share the tests."""
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
 
     def run(*arguments: str) -> tuple[bool, str]:
-        try:
-            done = subprocess.run(
-                [*command, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=seconds
-            )
-        except subprocess.TimeoutExpired:
-            return False, f"not finished in {seconds:.0f} s: {' '.join(arguments)}"
+        done = python(["-m", "pytest", "-q", "-p", "no:cacheprovider", *options, *arguments], seconds)
         return done.returncode == 0, done.stdout + done.stderr
 
     collected, listing = run("--collect-only", "tests/test_cuda_conformance.py")
@@ -56,6 +75,43 @@ def conformance(seconds: float, options: Sequence[str]) -> Iterator[tuple[bool, 
     shards = min(_SHARDS, os.cpu_count() or 1, len(tests))
     with ThreadPoolExecutor(shards) as pool:
         yield from pool.map(lambda shard: run(*tests[shard::shards]), range(shards))
+
+
+def run_example(name: str, options: Sequence[str], seconds: float) -> tuple[bool, str]:
+    done = python([f"examples/{name}.py", *options], seconds)
+    return done.returncode == 0, done.stdout + done.stderr
+
+
+def parity(examples: Sequence[str], deadline: float) -> Iterator[tuple[bool, str]]:
+    """Each example must meet its mark on both devices, and `qcompile compare` must accept its reports."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {
+            (dtype, device): str(Path(scratch, dtype, f"{device}-fusion"))
+            for dtype, device in product(_DTYPES, ("cpu", "cuda"))
+        }
+
+        def run(setting: tuple[str, str], name: str) -> tuple[bool, str]:
+            options = ["--dtype", setting[0], "--device", setting[1], "--report", folders[setting]]
+            met, output = run_example(name, options, deadline - time.monotonic())
+            return met, f"`{name}` failed in {' on '.join(setting)}:\n\n```\n{output.strip()}\n```\n"
+
+        for folder in folders.values():
+            os.makedirs(folder)
+        with ThreadPoolExecutor(min(_SHARDS, os.cpu_count() or 1)) as pool:
+            runs = pool.map(lambda job: run(*job), product(folders, examples))
+            yield from ((met, text) for met, text in runs if not met)
+
+        columns = []
+        for dtype in _DTYPES:
+            compare = ["-m", "qcompile", "compare", folders[dtype, "cpu"], folders[dtype, "cuda"]]
+            done = python([*compare, *(f"--example={name}" for name in examples)], 60)
+            if done.returncode:
+                yield False, f"```\n{done.stderr.strip()}\n```\n"
+            columns.append(json.loads(done.stdout)["largest_difference"] if done.stdout else {})
+    yield True, f"| Example | {' | '.join(_DTYPES)} |\n|---|--:|--:|"
+    for name in examples:
+        cells = ["missing" if column.get(name) is None else f"{column[name]:.1e}" for column in columns]
+        yield True, f"| `{name}` | {' | '.join(cells)} |"
 
 
 def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -139,6 +195,8 @@ def report(arguments: argparse.Namespace, deadline: float) -> Iterator[tuple[boo
         yield succeeded, f"- {output.strip().splitlines()[-1]}" if succeeded else f"```\n{output}\n```"
     if not passed:
         return
+    yield True, "\n## Examples\n\nThe table gives each one's largest difference between the CPU and CUDA.\n"
+    yield from parity(arguments.examples, deadline)
     library = gate_by_gate.find_library()
     yield True, f"\n## Speed\n\n{bandwidth(arguments.bandwidth_qubits)}\n"
     yield True, f"Times are in milliseconds. Baseline: {library.name if library else 'none is installed'}.\n"
@@ -159,7 +217,8 @@ def report(arguments: argparse.Namespace, deadline: float) -> Iterator[tuple[boo
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"), help="the file to write")
-    parser.add_argument("--seconds", type=float, default=420, help="start no workload after this long")
+    parser.add_argument("--seconds", type=float, default=420, help="then stop examples and start no workload")
+    parser.add_argument("--examples", nargs="+", choices=EXAMPLES, default=EXAMPLES, metavar="NAME")
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS, metavar="TASK,NAME,DTYPE")
     parser.add_argument("--bandwidth-qubits", type=int, default=28)
     parser.add_argument("--pytest", default="--gpu", help="options for the conformance tests")

@@ -1,0 +1,82 @@
+"""What the examples share: their options, their marks and their parity reports."""
+
+import argparse
+import platform
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import qcompile as qx
+from qcompile.cli.job import whole_number
+from qcompile.formats import report
+
+
+class Example:
+    """One run of an example. An example adds any options of its own to `parser`, and then calls `run`."""
+
+    def __init__(self, name: str, description: str | None) -> None:
+        self.name = name
+        self.missed: list[str] = []
+        self.parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+        add = self.parser.add_argument
+        add("--device", choices=report.BACKENDS, default="cpu", help="default: cpu")
+        add("--dtype", choices=["complex128", "complex64"], default="complex128", help="default: complex128")
+        add("--no-fusion", dest="fusion", action="store_false", help="make one sweep for each gate")
+        add("--seed", type=whole_number(0), default=0, help="for data, first weights and shots; default: 0")
+        add("--report", type=Path, metavar="DIR", help=f"write {name}.json there, for 'qcompile compare'")
+
+    def run(self, main: Callable[["Example"], None]) -> None:
+        """Call `main`. The exit status is 1 if it misses a mark, and 2 for bad input."""
+        self.options = self.parser.parse_args()
+        self.seed = self.options.seed
+        self.random = np.random.default_rng(self.seed)
+        self.path = self.options.report and self.options.report / f"{self.name}.json"
+        try:
+            if self.path:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.unlink(missing_ok=True)  # or a run that breaks off would leave an old report
+            main(self)
+        except (qx.QCompileError, OSError) as error:
+            self.parser.exit(2, f"{self.name}: error: {error}\n")
+        if self.missed:
+            sys.exit(f"{self.name} missed its mark: {'; '.join(self.missed)}")
+
+    def compile(self, circuit: qx.Circuit, output) -> qx.Program:
+        """`qx.compile`, with the options of the command line."""
+        options = self.options
+        return qx.compile(circuit, output, device=options.device, dtype=options.dtype, fusion=options.fusion)
+
+    def record(self, *, steps: int, **metrics: float) -> None:
+        """Print the results, and write the report if one was asked for."""
+        for name, value in {"steps": steps, **metrics}.items():
+            print(f"{name:24}{value:.7g}")
+        if self.path:
+            record = report.Report(
+                example=self.name,
+                seed=self.seed,
+                steps=steps,
+                dtype=self.options.dtype,
+                backend=self.options.device,
+                adapter=hardware_name(self.options.device),
+                fusion=self.options.fusion,
+                metrics={name: float(value) for name, value in metrics.items()},
+            )
+            self.path.write_text(report.write(record), encoding="utf-8")
+
+    def require(self, met: bool, mark: str) -> None:
+        print(f"{'met' if met else 'MISSED'}: {mark}")
+        if not met:
+            self.missed.append(mark)
+
+
+def hardware_name(device: str) -> str:
+    if device == "cuda":
+        from qcompile.runtime.cuda import driver
+
+        return driver.gpu().name
+    listing = Path("/proc/cpuinfo")
+    model = listing.exists() and re.search(r"model name\s*: (.+)", listing.read_text())
+    return model[1] if model else platform.processor() or platform.machine()
