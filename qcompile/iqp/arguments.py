@@ -1,0 +1,83 @@
+"""Checks of what users pass to the IQP models and their helpers."""
+
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.validation import MAX_WIRES, check_integer, check_sequence, check_wires, show
+from qcompile.values import Array, finite_array
+
+
+def check_count(user: str, role: str, value: object, least: int, most: int = 1 << 40) -> int:
+    count = check_integer(user, role, value)
+    if not least <= count <= most:
+        rule = f"at least {least}" if count < least else f"at most {most:,}"
+        raise InvalidValueError(f"{user}: {role} must be {rule}, got {show(count)}")
+    return count
+
+
+def check_width(user: str, value: object) -> int:
+    return check_count(user, "the number of qubits", value, 1, MAX_WIRES)
+
+
+def check_flag(user: str, role: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InvalidTypeError(f"{user}: {role} must be True or False, got {show(value)}")
+    return bool(value)
+
+
+def check_vector(user: str, role: str, value: object, size: int) -> Array:
+    vector = finite_array(f"{user}: {role}", value)
+    if vector.shape != (size,):
+        raise InvalidValueError(f"{user}: {role} must have shape ({size},), got {vector.shape}")
+    return vector
+
+
+def check_visible(user: str, wires: object, width: int) -> Array:
+    """The wires that the columns of the data stand for."""
+    if wires is None:
+        return np.arange(width)
+    visible = check_wires(user, check_sequence(user, "wires", wires), width)
+    if not visible:
+        raise InvalidValueError(f"{user}: wires must list at least one wire")
+    return np.array(visible)
+
+
+def check_bits(user: str, role: str, value: Any, *, width: int | None, least: int) -> Array:
+    """Rows of 0 and 1, or of Z's eigenvalues +1 and -1, as booleans. With no -1, the entries are bits."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" or (isinstance(value, np.ndarray) and np.ma.is_masked(value)):
+        raise InvalidTypeError(
+            f"{user}: {role} must be equally long rows of integers, booleans or floats, got {show(value)}"
+        )
+    if array.ndim != 2 or not array.shape[1] or width not in (None, array.shape[1]):
+        raise InvalidValueError(
+            f"{user}: {role} must have shape (rows, {width or 'wires'}), a column for each wire, "
+            f"got {array.shape}"
+        )
+    if len(array) < least:
+        raise InvalidValueError(f"{user}: {role} must have at least {least} rows, got {len(array)}")
+    ones: Array = array == 1
+    spins: Array = array == -1
+    has_spins = spins.any()
+    valid = ones | (spins if has_spins else array == 0)
+    if not valid.all():
+        row, column = np.unravel_index(valid.argmin(), valid.shape)
+        found = "both -1 and 0" if array[row, column] == 0 else array[row, column]
+        raise InvalidValueError(
+            f"{user}: {role} must be binary, all 0 and 1 or all +1 and -1, got {found} at [{row}, {column}]"
+        )
+    return spins if has_spins else ones
+
+
+def generator(user: str, seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InvalidValueError(
+            f"{user}: seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
+        ) from None

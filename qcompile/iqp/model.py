@@ -1,0 +1,156 @@
+"""An IQP circuit whose expectation values are estimated without its state."""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.iqp import circuits
+from qcompile.iqp.arguments import check_bits, check_count, check_vector, check_width, generator
+from qcompile.iqp.differences import Plan
+from qcompile.iqp.estimator import Estimate, Target, estimate, working_bytes
+from qcompile.iqp.gates import GateSet, check_gates
+from qcompile.iqp.phase import Phase, PhaseDifferences
+from qcompile.iqp.planes import Strings, pack, uniform
+from qcompile.iqp.state import check_state
+from qcompile.iqp.words import Words, check_words
+from qcompile.runtime.memory import require
+from qcompile.validation import show
+from qcompile.values import Array, finite_array
+
+Params: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+Gradient: TypeAlias = Array | dict[str, Array]
+
+
+class Model:
+    """The product of exp(+iθ X_g) over subsets g of the wires. It may be called from several threads.
+
+    `gates` is `{index of θ: [subset, ...]}`. `initial_state` is `{bit string: amplitude}`, or a pair of bit
+    rows and amplitudes. `params` is the array of θ; with a `phase`, it is `{"theta": θ, "phase": p}`.
+    """
+
+    def __init__(
+        self,
+        num_wires: int,
+        gates: GateSet,
+        *,
+        initial_state: Mapping[str, complex] | tuple[ArrayLike, ArrayLike] | None = None,
+        phase: Phase | None = None,
+        threads: int | None = None,
+    ) -> None:
+        width = check_width("Model", num_wires)
+        if not isinstance(phase, Phase | None):
+            raise InvalidTypeError(f"Model: phase must be a Phase(function, pullback), got {show(phase)}")
+        threads = None if threads is None else check_count("Model", "threads", threads, 1, 1024)
+        self._state = None if initial_state is None else check_state("Model", initial_state, width)
+        self._phase = phase
+        self._plan = Plan(check_gates("Model", width, gates), threads)
+
+    @classmethod
+    def from_circuit(cls, circuit: Circuit, *, threads: int | None = None) -> Self:
+        """The model of a circuit of X rotations, or of Z rotations between Hadamards.
+
+        Its `params` are the circuit's parameters, flattened in order of declaration.
+        """
+        gates, state = circuits.read(circuit)
+        model = cls(gates.width, {}, initial_state=state, threads=threads)
+        model._plan = Plan(gates, model._plan.threads)
+        return model
+
+    def to_circuit(self, *, phase: ArrayLike | None = None) -> Circuit:
+        """The same state as a circuit with the parameter "theta". An extra phase is fixed at p = `phase`."""
+        if (phase is None) != (self._phase is None):
+            raise InvalidValueError(
+                "to_circuit: give phase=p, the extra phase's parameters, if and only if the model has one"
+            )
+        circuit = circuits.write(self._plan.gates, self._state)
+        if self._phase:
+            circuits.add_phase(circuit, self._phase, finite_array("to_circuit: phase", phase))
+        return circuit
+
+    @property
+    def num_wires(self) -> int:
+        return self._plan.gates.width
+
+    @property
+    def num_gates(self) -> int:
+        return len(self._plan.gates)
+
+    @property
+    def num_parameters(self) -> int:
+        """The length of θ."""
+        return self._plan.gates.parameters
+
+    def expval(
+        self, params: Params, observables: Any, samples: int | ArrayLike = 1000, seed: Any = 0
+    ) -> tuple[Array, Array]:
+        """The estimated mean of each Pauli word, and its standard error.
+
+        A word is a label like "ZIX", an observable like `Z(0) @ X(2)`, or a row of codes like [3, 0, 1].
+        `samples` is a count of uniform bit strings, or the strings themselves as rows.
+        """
+        values, words = self._values("expval", params), check_words("expval", observables, self.num_wires)
+        result = self._estimate(values, words, self._samples("expval", samples, seed), None)
+        return result.means, np.sqrt(result.variances)
+
+    def vjp(
+        self,
+        params: Params,
+        observables: Any,
+        cotangent: ArrayLike,
+        samples: int | ArrayLike = 1000,
+        seed: Any = 0,
+    ) -> Gradient:
+        """The gradient of `cotangent @ means`, for the means that `expval` gives with these arguments."""
+        values, words = self._values("vjp", params), check_words("vjp", observables, self.num_wires)
+        linear = check_vector("vjp", "cotangent", cotangent, words.size).copy()
+        target = Target(linear, np.zeros(words.size))
+        result = self._estimate(values, words, self._samples("vjp", samples, seed), target)
+        return shaped_like(params, result.gradient)
+
+    def __repr__(self) -> str:
+        return (
+            f"<IQP model: {self.num_wires} wires, {self.num_gates} gates, {self.num_parameters} parameters>"
+        )
+
+    def _values(self, user: str, params: Params) -> dict[str, Array]:
+        given = params if isinstance(params, Mapping) else {"theta": params}
+        names = ["theta", "phase"] if self._phase else ["theta"]
+        if set(given) != set(names):
+            found = list(given) if given is params else "an array"
+            raise InvalidValueError(f"{user}: params must be a dict with the keys {names}, got {found}")
+        values = {"theta": check_vector(user, "params", given["theta"], self.num_parameters)}
+        if self._phase:
+            values["phase"] = finite_array(f"{user}: the phase's params", given["phase"])
+        return values
+
+    def _samples(self, user: str, samples: Any, seed: Any) -> Strings:
+        random = generator(user, seed)
+        if isinstance(samples, list | tuple) or np.ndim(samples):
+            bits = check_bits(user, "samples", samples, width=self.num_wires, least=2)
+            self._require_memory(len(bits))
+            return pack(bits.T)
+        count = check_count(user, "samples", samples, 2)
+        self._require_memory(count)
+        return uniform(random, self.num_wires, count)
+
+    def _require_memory(self, samples: int) -> None:
+        terms = 0 if self._state is None else len(self._state.rows)
+        require(
+            working_bytes(self.num_wires + terms, samples),
+            f"an estimate from {samples:,} samples of {self.num_wires:,} qubits",
+            "average several estimates from fewer samples",
+        )
+
+    def _estimate(
+        self, values: dict[str, Array], words: Words, samples: Strings, target: Target | None
+    ) -> Estimate:
+        phase = PhaseDifferences(self._phase, values["phase"], samples) if self._phase else None
+        return estimate(self._plan, values["theta"], self._state, phase, words, samples, target)
+
+
+def shaped_like(params: Params, gradient: dict[str, Array]) -> Gradient:
+    return gradient if isinstance(params, Mapping) else gradient["theta"]

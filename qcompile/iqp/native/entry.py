@@ -1,0 +1,37 @@
+"""Give a kernel with ordinary arguments the signature that the routine cache expects."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from qcompile.runtime.native.primitives import Pointer
+from qcompile.runtime.routines import compile_routine
+
+_KINDS = {
+    "int": types.int64,
+    **{name: types.CPointer(getattr(types, name)) for name in ("int64", "float64", "complex128")},
+}
+
+
+def compile_kernel(kernel: Callable[..., None], name: str, kinds: tuple[str, ...]) -> Any:
+    """A routine that takes a frame of integers and addresses of these kinds, and a span of items."""
+    unpacked = types.Tuple([_KINDS[kind] for kind in kinds])
+
+    def define(typing_context: Any, frame: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = []
+            for index, kind in enumerate(unpacked):
+                slot = builder.gep(arguments[0], [context.get_constant(types.int64, index)])
+                values.append(builder.load(builder.bitcast(slot, context.get_value_type(kind).as_pointer())))
+            return context.make_tuple(builder, unpacked, values)
+
+        return unpacked(frame), generate
+
+    unpack = intrinsic(define)
+
+    def routine(frame: Pointer, span: Pointer, request: int) -> None:
+        kernel(span[0], span[1], *unpack(frame))
+
+    return compile_routine(routine, name)
