@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.runtime.memory import require
 from qcompile.validation import check_count, check_real, show
 from qcompile.values import Array, all_finite
 
@@ -30,6 +31,7 @@ _MAY_BE_ZERO = {"beta1", "beta2", "stepsize_decay", "perturbation_decay", "stabi
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(ABC):
     stepsize: float
+    _takes_gradients: ClassVar[bool] = True
     _searches: ClassVar[bool] = False
     """Whether it stays where it is only if it finds nothing lower."""
 
@@ -169,6 +171,7 @@ def _search(
 @dataclass(frozen=True, kw_only=True)
 class BFGS(_QuasiNewton):
     def _start(self, size: int) -> State:
+        require(32 * size**2, f"BFGS on {size} parameters", "use optimizer='lbfgs'")
         return {"inverse_hessian": np.zeros((size, size))}
 
     def _times_inverse_hessian(self, state: State, gradient: Array) -> Array:
@@ -220,6 +223,7 @@ class SPSA(Optimizer):
     stability: float = 0.0
     resamplings: int = 1
     blocking: bool = False
+    _takes_gradients: ClassVar[bool] = False
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, distance = objective.value(vector), self.perturbation / (step + 1) ** self.perturbation_decay
@@ -248,6 +252,7 @@ class QNSPSA(SPSA):
     regularization: float = 0.01
 
     def _start(self, size: int) -> State:
+        require(48 * size**2, f"QN-SPSA on {size} parameters", "use optimizer='spsa'")
         return {"metric": np.eye(size)}
 
     def _direction(

@@ -126,3 +126,35 @@ def test_a_path_that_cannot_be_written_fails_before_any_work(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match="cannot be written"):
         qx.train(pytest.fail, [1.0], checkpoint=tmp_path / "file" / "run.npz")
+
+
+def test_a_large_constant_does_not_hide_another_model(tmp_path):
+    def model(field):
+        return lambda x: (x @ x + field * x[0] - 1500, 2 * x + field)
+
+    qx.train(model(0.5), [1.0], optimizer="bfgs", checkpoint=tmp_path / "run.npz")
+    with pytest.raises(ValueError, match="another model"):
+        qx.train(model(0.505), [1.0], optimizer="bfgs", checkpoint=tmp_path / "run.npz")
+
+
+def test_a_step_that_failed_is_tried_again(tmp_path):
+    def flaky(x):
+        return (np.nan, x) if x[0] < 0.95 else bowl(x)
+
+    assert qx.train(flaky, [1.0], steps=9, checkpoint=tmp_path / "run.npz").status == "diverged"
+    assert_same(
+        qx.train(bowl, [1.0], steps=9, checkpoint=tmp_path / "run.npz"), qx.train(bowl, [1.0], steps=9)
+    )
+
+
+def test_a_disk_that_fills_up_does_not_cost_the_result(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "run.npz"
+    with pytest.warns(RuntimeWarning, match="No space left"):
+        result = qx.train(
+            bowl, [1.0], steps=3, checkpoint=path, callback=lambda _: monkeypatch.setattr(np, "savez", full)
+        )
+    assert result.steps == 3
+    assert list(tmp_path.iterdir()) == [path]

@@ -175,6 +175,17 @@ def test_overfitting_stops_early_with_the_best_parameters(chunk):
     np.testing.assert_allclose(result.validation_losses, (0.98 ** np.arange(30) - 0.98**12) ** 2, atol=1e-15)
 
 
+def test_a_level_validation_loss_does_not_hide_an_explosion():
+    assert qx.train(bowl, [1.0], optimizer="gd", stepsize=1.1, validation=lambda x: 0.5).status == "diverged"
+
+
+def test_calling_a_users_model_is_not_taken_for_its_loss():
+    class Model:
+        value_and_grad, __call__ = staticmethod(bowl), pytest.fail
+
+    assert qx.train(Model(), [2.0], optimizer="spsa", validation=Model(), steps=1).losses == [4]
+
+
 def test_noisy_plateaus_converge_and_explosions_diverge():
     random = np.random.default_rng(0)
     for draw in (random.normal, random.exponential):
@@ -276,6 +287,7 @@ def test_the_plot_has_both_curves():
         (bowl, [1], {"convergence_interval": 1}, "at least 2"),
         (bowl, [1], {"seed": 0.5}, "seed must be an integer"),
         (bowl, [1], {"optimizer": "qng"}, "qng needs the circuit's states"),
+        (bowl, np.ones(10**6), {"optimizer": "bfgs"}, "BFGS on 1000000 parameters needs.*'lbfgs'"),
         (bowl, [np.nan], {}, "params must be finite"),
         (bowl, {}, {}, "nothing to train"),
         (3, [1], {}, "must be a Program, a function or"),

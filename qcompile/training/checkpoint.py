@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import warnings
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
@@ -18,13 +19,11 @@ from qcompile.training.run import Position, Run
 _FORMAT, _VERSION = "qcompile-checkpoint", 1
 _LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05
 """Between two writes; and the part of the run's time that writing may take."""
-_SAME_LOSS = 1e-5
-"""It allows for single precision on another machine."""
 
 
 class Checkpoint:
     def __init__(self, path: Any, run: Run) -> None:
-        self._path, self._run, self._due = Path(check_path(path)), run, 0.0
+        self._path, self._run, self._due = Path(check_path(path)).absolute(), run, 0.0
         self._identity = {
             "parameters": {name: list(shape) for name, shape in run.layout.shapes.items()},
             "optimizer": type(run.optimizer).__name__,
@@ -38,21 +37,25 @@ class Checkpoint:
 
     def save(self, seconds: float) -> None:
         start, position = time.monotonic(), self._run.position
-        header = {"format": _FORMAT, "version": _VERSION, **self._identity}
-        header |= {"seconds": seconds, "failed": position.has_failed}
-        losses, validation_losses = self._run.history()
+        header = {"format": _FORMAT, "version": _VERSION, **self._identity, "seconds": seconds}
+        steps = position.step - position.has_failed  # a step that failed is tried again
         arrays: dict[str, Any] = {
             "header": json.dumps(header),
             "params": position.vector,
             "previous_params": position.previous,
             "best_params": position.best,
             "least_loss": position.least_loss,
-            "losses": losses,
-            "validation_losses": [] if validation_losses is None else validation_losses,
+            "losses": self._run.losses[:steps],
+            "validation_losses": self._run.validation_losses[:steps],
         }
         arrays |= {f"state_{name}": array for name, array in position.state.items()}
-        with replacing(self._path) as file:
-            np.savez(file, **arrays)
+        try:
+            with replacing(self._path) as file:
+                np.savez(file, **arrays)
+        except FileError as error:
+            if not self._due:  # the first write, before any work
+                raise
+            warnings.warn(f"{error}; the run goes on, and the file has an earlier step", RuntimeWarning, 3)
         self._due = start + max(_LEAST_SECONDS, (time.monotonic() - start) / _MOST_SHARE)
 
     def resume(self) -> float:
@@ -70,7 +73,7 @@ class Checkpoint:
                 }
             header = json.loads(arrays["header"].item())
             self._check_header(header)
-            position = self._position(arrays, bool(header["failed"]))
+            position = self._position(arrays)
             seconds = float(header["seconds"])
         except InvalidValueError:
             raise
@@ -80,9 +83,9 @@ class Checkpoint:
             raise self._refusal(f"is damaged, or is not a checkpoint ({error})") from None
         run.losses, run.validation_losses = arrays["losses"].tolist(), arrays["validation_losses"].tolist()
         run.position = position
-        self._check_loss("loss", run.objective, run.losses)
+        self._check_loss("loss", run.objective, run.losses, run.optimizer._takes_gradients)
         if run.validation:
-            self._check_loss("validation loss", run.validation, run.validation_losses)
+            self._check_loss("validation loss", run.validation, run.validation_losses, False)
         return seconds
 
     def _refusal(self, reason: str) -> InvalidValueError:
@@ -101,7 +104,7 @@ class Checkpoint:
                     f"is from another run: it has {key} {header[key]}, and this one has {ours}"
                 )
 
-    def _position(self, arrays: dict[str, Any], has_failed: bool) -> Position:
+    def _position(self, arrays: dict[str, Any]) -> Position:
         fresh, step = self._run.position, len(arrays["losses"])
         shapes = dict.fromkeys(("params", "previous_params", "best_params"), fresh.vector.shape)
         shapes |= {f"state_{name}": array.shape for name, array in fresh.state.items()}
@@ -111,17 +114,22 @@ class Checkpoint:
                 raise ValueError(f"{name} is not a float64 array of shape {shape}")
         state = {name: arrays[f"state_{name}"] for name in fresh.state}
         vectors = arrays["previous_params"], arrays["best_params"]
-        return Position(step, arrays["params"], state, *vectors, float(arrays["least_loss"]), has_failed)
+        return Position(step, arrays["params"], state, *vectors, float(arrays["least_loss"]))
 
-    def _check_loss(self, role: str, objective: Objective, losses: list[float]) -> None:
+    def _check_loss(self, role: str, objective: Objective, losses: list[float], with_gradient: bool) -> None:
         """The same model gives the last loss again. One that cannot repeat itself cannot be told apart."""
+
+        def again() -> float:
+            objective.begin(len(losses) - 1)
+            vector = self._run.position.previous
+            return objective.value_and_gradient(vector)[0] if with_gradient else objective.value(vector)
+
         if not losses:
             return
-        objective.begin(len(losses) - 1)
-        found = objective.value(self._run.position.previous)
-        if np.isclose(found, losses[-1], _SAME_LOSS, _SAME_LOSS / 100, equal_nan=True):
-            return
-        if np.isclose(objective.value(self._run.position.previous), found, 1e-12, 0, equal_nan=True):
+        # Measured against how far the loss has moved, since a large constant in it would hide a difference.
+        size, found = abs(losses[-1]), again()
+        allowed = 1e-5 * min(max(losses) - min(losses), max(size, 1)) + 1e-12 * size
+        if not abs(found - losses[-1]) <= allowed and not abs(again() - found) > allowed / 1000:
             raise self._refusal(
                 f"is from another model: its last {role} was {losses[-1]:.9g}, and with the same parameters "
                 f"this one's is {found:.9g}"

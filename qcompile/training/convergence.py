@@ -14,10 +14,12 @@ def verdict(
     """Compare the last `interval` losses with those before, after every so many steps."""
     if len(losses) % interval or len(losses) < 2 * interval:
         return None
-    trend = _trend(validation_losses or losses, interval, tolerance)
-    if trend == "rose":
-        return "diverged" if _trend(losses, interval, tolerance) == "rose" else "early_stopped"
-    return "converged" if trend == "level" else None
+    training, watched = (_trend(each, interval, tolerance) for each in (losses, validation_losses or losses))
+    if watched == "fell":
+        return None
+    if training == "rose":  # a bounded validation loss, such as an error rate, stays level in an explosion
+        return "diverged"
+    return "early_stopped" if watched == "rose" else "converged"
 
 
 def _trend(losses: Sequence[float], interval: int, tolerance: float) -> Literal["rose", "level", "fell"]:

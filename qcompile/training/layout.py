@@ -18,7 +18,7 @@ class Layout:
             for name in params:
                 if not isinstance(name, str):
                     raise InvalidTypeError(f"params: a name must be a string, got {show(name)}")
-            names = dict.fromkeys([*(name for name in order if name in params), *params])
+            names = dict.fromkeys([*(name for name in order if name in params), *sorted(params)])
             arrays = {name: finite_array(f"params[{name!r}]", params[name]) for name in names}
         else:
             arrays = {"": finite_array("params", params)}

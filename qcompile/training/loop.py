@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -104,19 +105,20 @@ def train(
                 if bar is not None:
                     bar.set_postfix_str(f"loss {run.losses[-1]:.6g}", refresh=False)
                     bar.update()
+                if file and file.is_due():
+                    file.save(time.perf_counter() - start)
                 if status := decide():
                     break
             if callback and isinstance(stop := callback(run.since(first)), bool | np.bool_) and stop:
                 status = status or "early_stopped"
-            if file and file.is_due():
-                file.save(time.perf_counter() - start)
     except KeyboardInterrupt:
         status = "interrupted"
     finally:
         if bar is not None:
             bar.close()
         if file:
-            file.save(time.perf_counter() - start)
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C gives up the write, and not the result
+                file.save(time.perf_counter() - start)
     last, best = run.layout.params(run.position.vector), run.layout.params(run.position.best)
     return TrainingResult(last, best, *run.history(), run.position.step, time.perf_counter() - start, status)
 

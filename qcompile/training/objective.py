@@ -37,14 +37,21 @@ class Objective:
         self._keywords = dict(keywords or {})
         differentiate = getattr(subject, "value_and_grad", subject)
         self._differentiate, self._is_seeded = self._caller(differentiate), _takes_seed(differentiate)
-        self._evaluate = self._caller(subject) if callable(subject) else self._differentiate
+        # Calling a user's model may give a prediction, so only qcompile's own are asked for the value alone.
+        is_ours = callable(subject) and type(subject).__module__.startswith("qcompile.")
+        self._evaluate = self._caller(subject) if is_ours else self._differentiate
+        for name in self._keywords.keys() & subject.parameters if isinstance(subject, Program) else ():
+            raise InvalidValueError(f"{self._role}_kwargs: {name!r} is a parameter; fix it with program.bind")
         self._latest: tuple[Array, float, Array] | None = None
         self._step = 0
 
     def _caller(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A seed among the keywords is the caller's choice, and stays."""
-        if "seed" in self._keywords or not _takes_seed(function):
-            return lambda *params: function(*params, **self._keywords)
+        keywords = dict(self._keywords)
+        if not _takes_seed(function) and isinstance(self._subject, Program):
+            keywords.pop("seed", None)
+        if "seed" in keywords or not _takes_seed(function):
+            return lambda *params: function(*params, **keywords)
 
         def seeded(*params: Any) -> Any:
             return function(*params, seed=step_seed(self._seed, self._stream, self._step), **self._keywords)

@@ -22,7 +22,7 @@ class Position(NamedTuple):
     vector: Array
     state: State
     previous: Array
-    """Where the last losses were taken."""
+    """The vector before the last update."""
     best: Array
     least_loss: float = math.inf
     has_failed: bool = False
@@ -68,7 +68,7 @@ class Run:
         """After an interruption, either may be one ahead of the position."""
 
     def advance(self) -> None:
-        step, vector, state, _, best, least_loss, _ = self.position
+        step, vector, state, previous, best, least_loss, _ = self.position
         self.objective.begin(step)
         loss, updated, new_state = self.optimizer._update(self.objective, vector, state, step)
         self.losses.append(watched := loss)
@@ -81,7 +81,7 @@ class Run:
         if are_finite and all_finite(updated):
             self.position = Position(step + 1, updated, new_state, vector, best, least_loss)
         else:
-            self.position = Position(step + 1, vector, state, vector, best, least_loss, True)
+            self.position = Position(step + 1, vector, state, previous, best, least_loss, True)
 
     def status(self, interval: int | None, tolerance: float) -> Status | None:
         position = self.position
