@@ -1,5 +1,8 @@
 """A compiler for quantum circuits: fused vector kernels with reverse-mode gradients."""
 
+import importlib
+from types import ModuleType
+
 from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
@@ -50,3 +53,12 @@ __all__ = [
     "training_steps",
     "variance",
 ]
+
+_ON_USE = ("iqp", "templates")
+"""Submodules that are slow to import."""
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _ON_USE:
+        raise AttributeError(f"module 'qcompile' has no attribute {name!r}")
+    return importlib.import_module(f"qcompile.{name}")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("programs", "qudits", "noise", "training"))]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("programs", "qudits", "noise", "training", "iqp"))]
 
 
 @pytest.mark.parametrize("page", PAGES)
