@@ -7,6 +7,7 @@ from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads
+from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
 from qcompile.noise import NoiseModel
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
 from qcompile.outputs import (
@@ -40,6 +41,10 @@ __all__ = [
     "density_matrix",
     "expval",
     "fidelity",
+    "from_cirq",
+    "from_openfermion",
+    "from_pennylane",
+    "from_qiskit",
     "load",
     "load_observable",
     "loads",
@@ -54,8 +59,8 @@ __all__ = [
     "variance",
 ]
 
-_ON_USE = ("iqp", "templates")
-"""Submodules that are slow to import."""
+_ON_USE = ("iqp", "jax", "pennylane", "qiskit", "templates", "torch")
+"""Submodules that are slow to import, or need an extra."""
 
 
 def __getattr__(name: str) -> ModuleType:
