@@ -1,0 +1,69 @@
+"""Angles from SymPy expressions. The tree is walked: no text is ever evaluated."""
+
+import operator
+from collections.abc import Callable
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidValueError
+from qcompile.extras import import_extra
+from qcompile.symbolic import Symbolic
+from qcompile.validation import check_real, show
+
+_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "sin": np.sin,
+    "cos": np.cos,
+    "tan": np.tan,
+    "cot": lambda x: np.cos(x) / np.sin(x),  # SymPy rewrites tan(x + π/2) to it
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "exp": np.exp,
+    "log": np.log,
+}
+
+
+def translate(expression: Any, symbol: Callable[[Any], float | Symbolic]) -> float | Symbolic:
+    """The angle for a real number or SymPy expression. `symbol` gives the angle for a SymPy symbol."""
+    sympy = import_extra("sympy", "cirq")
+    if not isinstance(expression, sympy.Basic):
+        return check_real("an expression", "a constant", expression)
+    functions = {getattr(sympy, name): function for name, function in _FUNCTIONS.items()}
+
+    @cache  # a tree that shares its branches can be exponentially larger than it looks
+    def walk(node: Any) -> Any:
+        if node.is_Symbol:
+            return symbol(node)
+        if getattr(node, "is_number", False):
+            return _constant(node)
+        if node.is_Add or node.is_Mul:
+            return reduce(operator.add if node.is_Add else operator.mul, map(walk, node.args))
+        if node.is_Pow:
+            return _power(walk(node.base), walk(node.exp))
+        if node.func in functions and len(node.args) == 1:
+            return functions[node.func](walk(node.args[0]))
+        raise InvalidValueError(
+            f"{type(node).__name__} in the expression {show(expression)} is not supported; an angle may use "
+            f"+ - * / **, sqrt, {', '.join(_FUNCTIONS)}"
+        )
+
+    angle: float | Symbolic = walk(expression)
+    return angle
+
+
+def _constant(node: Any) -> float:
+    try:
+        value = complex(node)
+    except TypeError:
+        value = complex("nan")
+    if value.imag or not np.isfinite(value):
+        raise InvalidValueError(f"the constant {show(node)} in an expression is not a finite real number")
+    return value.real
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, float) and exponent in (0.5, -1):
+        return np.sqrt(base) if exponent == 0.5 else 1 / base
+    return np.power(base, exponent)
