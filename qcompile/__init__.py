@@ -5,6 +5,7 @@ from types import ModuleType
 
 from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
+from qcompile.drawing.figures import plot_counts
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads
 from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
@@ -50,6 +51,7 @@ __all__ = [
     "loads",
     "losses",
     "optimizers",
+    "plot_counts",
     "probabilities",
     "purity",
     "samples",

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from qcompile import symbolic
 from qcompile.channels import check_kraus, check_strength
-from qcompile.drawing import draw
+from qcompile.drawing.figures import plot_sketch
+from qcompile.drawing.sketch import Sketch, sketch_circuit
+from qcompile.drawing.text import as_html, as_text
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.gates import CHANNELS, Instruction, Wires
 from qcompile.ir.expression import Scalar, pack, scale, unpack
@@ -314,10 +316,8 @@ class Circuit(NamedGates):
 
     def __getstate__(self) -> dict[str, Any]:
         recording = self._recording.copy("pickle or deepcopy")
-        bits, recording.bits = (
-            recording.bits,
-            [],
-        )  # unpacked, they stay the same objects as the caller's copies
+        # Unpacked, the bits stay the same objects as the caller's copies.
+        bits, recording.bits = recording.bits, []
         return vars(self) | {"_recording": (pack(recording), bits)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -330,7 +330,17 @@ class Circuit(NamedGates):
         return self._recording.size
 
     def __str__(self) -> str:
-        return draw(self._dims, self._recording.steps, self._recording.parameters)
+        return as_text(self._sketch())
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self), self)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the circuit on matplotlib axes, new ones by default, and return those."""
+        return plot_sketch(self._sketch(), ax)
+
+    def _sketch(self) -> Sketch:
+        return sketch_circuit(self._dims, self._recording.steps, self._recording.parameters)
 
     def __repr__(self) -> str:
         size, parameters = self._recording.size, len(self._recording.parameters)

@@ -5,12 +5,15 @@ from dataclasses import replace
 from qcompile.codegen.cpu.library import kernel_source
 from qcompile.codegen.shapes import KernelShape
 from qcompile.compilation import Compilation, Purpose
+from qcompile.drawing.sketch import Sketch
+from qcompile.drawing.sweeps import sketch_sweeps
 from qcompile.engine import Engine
 from qcompile.errors import MemoryLimitError
 from qcompile.ir.printer import to_text
 from qcompile.ir.transform import without_schedule
 from qcompile.options import check_choice
 from qcompile.passes.adjoint import adjoint
+from qcompile.passes.pipeline import optimize
 from qcompile.stats import Stats, count_executed
 
 
@@ -27,6 +30,13 @@ def ir_text(engine: Engine, stage: str, backward: bool) -> str:
             to_text(without_schedule(part.adjoint if backward else part.optimized)) for part in parts
         )
     return "\n".join(to_text(part.backward if backward else part.forward) for part in parts)
+
+
+def sketch(engine: Engine) -> Sketch:
+    """Without phase tables, which hide their gates. They are merged after the sweeps are settled."""
+    disabled = engine.options.disabled | {"merge_diagonals"}
+    parts = _parts(engine, False)
+    return sketch_sweeps([optimize(part.module, part.limits, disabled, gradient=False) for part in parts])
 
 
 def _parts(engine: Engine, backward: bool) -> list[Compilation]:

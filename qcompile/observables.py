@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qcompile import origins
-from qcompile.drawing import expression_text
+from qcompile.drawing.expressions import expression_text
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.ir.expression import Expression, Packed, Scalar, add, pack, unpack
 from qcompile.ir.interpreter import word_matrix

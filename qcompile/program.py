@@ -11,6 +11,8 @@ import numpy as np
 
 from qcompile import outputs
 from qcompile.circuit import Circuit
+from qcompile.drawing.figures import plot_sketch
+from qcompile.drawing.text import as_html, as_text
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.lowering import gate_count, lower_circuit
 from qcompile.options import check_options
@@ -105,6 +107,13 @@ class Program:
         names = ", ".join(result.name for result in self._engine.results)
         wires = len(self._engine.module.dims) - self._engine.module.bits.bit_count()
         return f"<Program: {names} of {self._source.gates} gates on {wires} wires>"
+
+    def _repr_html_(self) -> str:
+        """It compiles nothing, so showing a program is always quick."""
+        options = self._engine.options
+        listed = "".join(f"\n  {name}: {shape}" for name, shape in list(self.parameters.items())[:20])
+        listed += "\n  ..." * (len(self.parameters) > 20)
+        return as_html(f"{self!r}\n{options.dtype} on {options.device}; parameters:{listed or ' none'}")
 
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
@@ -272,6 +281,18 @@ class Program:
         from qcompile.inspection import source_text
 
         return source_text(self._engine, kind, adjoint)
+
+    def draw(self) -> str:
+        """A text drawing of the sweeps of a forward call, each with the gates that it runs."""
+        from qcompile.inspection import sketch
+
+        return as_text(sketch(self._engine))
+
+    def plot(self, ax: Any = None) -> Any:
+        """The same drawing on matplotlib axes, new ones by default, which it returns."""
+        from qcompile.inspection import sketch
+
+        return plot_sketch(sketch(self._engine), ax)
 
     @property
     def stats(self) -> Stats:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from qcompile.drawing.text import as_html
 from qcompile.ir.module import Kernel, Loop, Node, Sweep
 from qcompile.runtime.memory import describe_bytes
 
@@ -20,6 +21,9 @@ class Stats:
     compile_seconds: float
     peak_bytes: int
     """What one call allocates: states, scratch and results."""
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     def __str__(self) -> str:
         rows = {

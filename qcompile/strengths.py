@@ -10,7 +10,7 @@ from itertools import product
 
 from qcompile.channels import check_strength
 from qcompile.circuit import Circuit
-from qcompile.drawing import expression_text
+from qcompile.drawing.expressions import expression_text
 from qcompile.engine import Engine
 from qcompile.errors import InvalidValueError
 from qcompile.gates import CHANNELS

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from qcompile import origins
-from qcompile.drawing import expression_text
+from qcompile.drawing.expressions import expression_text
 from qcompile.errors import (
     InvalidIndexError,
     InvalidTypeError,

@@ -1,4 +1,4 @@
-"""The text that `print(circuit)` shows."""
+"""Drawings of circuits and programs, as text and as figures."""
 
 import re
 from pathlib import Path
@@ -7,8 +7,9 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
+import qcompile as qx
 from qcompile.circuit import Circuit
-from qcompile.drawing import MAX_DRAWN, PAGE_WIDTH
+from qcompile.drawing.sketch import MAX_DRAWN, PAGE_WIDTH
 from qcompile.gates import GATES
 from qcompile.observables import X, Y
 
@@ -84,3 +85,62 @@ def test_manual_examples_run_and_print_what_they_show(capsys):
     page = (Path(__file__).parents[1] / "docs" / "circuits.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
+
+
+def ising(qubits):
+    circuit = Circuit(qubits)
+    for layer in circuit.parameter("theta", (3, qubits, 2)):
+        for wire in range(qubits):
+            circuit.rx(layer[wire, 0], wire)
+        for wire in range(qubits - 1):
+            circuit.rzz(layer[wire, 1], wire, wire + 1)
+    return circuit
+
+
+def test_a_programs_drawing_puts_every_gate_in_one_of_its_sweeps():
+    program = qx.compile(ising(18))
+    text = program.draw()
+    assert (text.count("-rx-"), text.count("-rzz-")) == (3 * 18, 3 * 17)
+    assert len(set(re.findall(r"sweep \d+", text))) == program.ir("scheduled").count("sweep") > 1
+    assert max(map(len, text.splitlines())) <= PAGE_WIDTH
+
+
+def test_without_fusion_each_gate_has_a_sweep_and_keeps_its_name():
+    circuit = Circuit(2).h(0).cz(0, 1)
+    with circuit.scan(circuit.parameter("theta", 40)) as angle:
+        circuit.ry(angle, 1, controls={0: 0})
+    assert qx.compile(circuit, fusion=False).draw().splitlines() == [
+        "   : sweep 1 : sweep 2 : sweep 3 for i0<40",
+        "0: :-h-------:-@-------:-@0-----------------",
+        "   :         : |       : |",
+        "1: :---------:-z-------:-ry-----------------",
+    ]
+
+
+@pytest.fixture
+def ax():
+    return pytest.importorskip("matplotlib.figure").Figure().subplots()
+
+
+def test_a_figure_has_each_gate_inside_its_sweeps_band(ax):
+    qx.compile(Circuit(2).h(0).cx(0, 1), fusion=False).plot(ax)
+    places = {text.get_text(): text.get_position() for text in ax.texts}
+    assert places["sweep 1"][0] < places["h"][0] < places["sweep 2"][0] < places["x"][0]
+    assert (places["h"][1], places["x"][1]) == (places["0"][1], places["1"][1])
+
+
+def test_a_users_names_stay_text(ax):
+    circuit = Circuit(1)
+    circuit.rx(circuit.parameter("$\\<b>$"), 0)
+    circuit.plot(ax).figure.draw_without_rendering()
+    assert "rx($\\<b>$)" in [text.get_text() for text in ax.texts]
+    for shown in (circuit, qx.compile(circuit)):
+        assert "&lt;b&gt;" in shown._repr_html_()
+
+
+def test_a_histogram_gathers_the_rare_outcomes(ax):
+    qx.plot_counts({"11": 50, "00": 40, "01": 7, "10": 3}, ax, most=2)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["00", "11", "2 others"]
+    assert [bar.get_height() for bar in ax.patches] == [40, 50, 10]
+    with pytest.raises(TypeError, match="expected a dict"):
+        qx.plot_counts([1, 2], ax)

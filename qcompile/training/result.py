@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qcompile.extras import import_extra
+from qcompile.drawing.figures import new_axes
 from qcompile.training.convergence import Status
 from qcompile.values import Array
 
@@ -26,8 +26,7 @@ class TrainingResult:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the losses against the steps on matplotlib axes, new ones by default, and return those."""
-        if ax is None:
-            _, ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        ax = new_axes() if ax is None else ax
         curves = {"training": self.losses, "validation": self.validation_losses}
         drawn = {label: losses for label, losses in curves.items() if losses is not None}
         for label, losses in drawn.items():
