@@ -1,34 +1,66 @@
-"""Read circuits, observables and Boolean formulas from files."""
+"""Read and write circuits and observables, and read Boolean formulas."""
 
 import os
+from pathlib import Path
 
 from qcompile.circuit import Circuit
-from qcompile.errors import InvalidValueError
-from qcompile.formats import dimacs, openfermion, qasm2, source
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.files import check_path, replacing
+from qcompile.formats import dimacs, qasm2, source
 from qcompile.observables import PauliSum
+from qcompile.validation import show
 
-__all__ = ["load", "load_dimacs", "load_observable", "loads"]
+__all__ = ["load", "load_dimacs", "load_observable", "loads", "save"]
 
 
 def load(path: str | os.PathLike[str]) -> Circuit:
-    """The circuit in an OpenQASM 2 file. Wires are numbered by register, then by index."""
-    return qasm2.read(source.from_file(path))
+    """The circuit in a file of OpenQASM 2, OpenQASM 3 or JSON, which are told apart by content."""
+    return _read(source.from_file(path))
 
 
 def loads(text: str) -> Circuit:
-    """The circuit in OpenQASM 2 text. It can include no file but the built-in `qelib1.inc`."""
-    return qasm2.read(source.from_text(text))
+    """The circuit in text of any format that `load` reads. It can include only the built-in files."""
+    return _read(source.from_text(text))
+
+
+def _read(text: source.Source) -> Circuit:
+    if text.text.lstrip().startswith(("{", "[")):
+        from qcompile.formats import json_form
+
+        return json_form.read(text)
+    return qasm2.read(text)
+
+
+def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
+    """Write a circuit as OpenQASM 3 (`.qasm`, `.qasm3`) or JSON (`.json`), or an observable as JSON.
+
+    The file is replaced whole, or not at all.
+    """
+    if not isinstance(circuit, Circuit | PauliSum):
+        raise InvalidTypeError(f"save: expected a Circuit or an observable, then a path; got {show(circuit)}")
+    name = check_path(path)
+    suffix = Path(name).suffix.lower()
+    if suffix == ".json":
+        from qcompile.formats import json_form
+
+        text = json_form.write(circuit)
+    else:
+        raise InvalidValueError(f"save: {name} must end in .qasm, .qasm3 or .json, which sets the format")
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def load_observable(path: str | os.PathLike[str], *, label_order: str | None = None) -> PauliSum:
-    """The observable in a file of OpenFermion text, with terms such as `0.5 [X0 Z2]`.
+    """The observable in a file of OpenFermion text, a table of Pauli labels, or JSON.
 
     `label_order` ("wire0_first" or "wire0_last") says which end of a bare label such as `XIZ` is wire 0.
-    OpenFermion's terms number their wires, so it has no effect on them.
+    It has no effect on terms that number their wires.
     """
+    from qcompile.formats import observables
+
     if not isinstance(label_order, str | None) or label_order not in (None, "wire0_first", "wire0_last"):
         raise InvalidValueError(f"label_order must be 'wire0_first' or 'wire0_last', not {label_order!r}")
-    return openfermion.read(source.from_file(path))
+    return observables.read(source.from_file(path), label_order)
 
 
 def load_dimacs(path: str | os.PathLike[str]) -> dimacs.Formula:
