@@ -1,0 +1,294 @@
+"""Write the instructions of a QuantumCircuit into a Circuit."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from qiskit.circuit import (
+    AnnotatedOperation,
+    Barrier,
+    BoxOp,
+    ControlFlowOp,
+    ControlledGate,
+    ControlModifier,
+    Delay,
+    ForLoopOp,
+    Gate,
+    IfElseOp,
+    Instruction,
+    InverseModifier,
+    Measure,
+    Parameter,
+    QuantumCircuit,
+    Reset,
+    SwitchCaseOp,
+    library,
+)
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford
+from qiskit.synthesis import synth_permutation_basic
+
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
+from qcompile.gates import GATES
+from qcompile.interop.qiskit_conditions import Levels, cases
+from qcompile.interop.qiskit_evolution import MOST_DENSE_QUBITS, evolve
+from qcompile.interop.qiskit_parameters import Scope, angle
+from qcompile.steps import inverted
+from qcompile.symbolic import Symbolic
+
+# By class, because anyone can give a gate of their own the name "h".
+_NATIVE = {
+    gate.base_class: name for name, gate in library.get_standard_gate_name_mapping().items() if name in GATES
+} | {library.GlobalPhaseGate: "gphase", library.U1Gate: "p", library.U3Gate: "u"}
+
+
+class _Place(NamedTuple):
+    """Where an operation, or the circuit that defines it, is applied."""
+
+    wires: Sequence[int]
+    bits: Sequence[int] = ()
+    """Numbers of the outermost circuit's classical bits."""
+    controls: Levels | None = None
+    """None, unless a control, an inverse or a power requires the operation to be unitary."""
+
+    def controlled(self, count: int, state: int) -> "_Place":
+        """The place of the base of an operation whose first wires are controls."""
+        levels = {wire: state >> place & 1 for place, wire in enumerate(self.wires[:count])}
+        return _Place(self.wires[count:], self.bits, (self.controls or {}) | levels)
+
+
+def translate_circuit(source: QuantumCircuit, circuit: Circuit, scope: Scope) -> list[int]:
+    """Add the instructions to an empty circuit. Return the number of the clbit behind each of its bits."""
+    place = _Place(range(source.num_qubits), range(source.num_clbits))
+    measured = dict(sorted(_measurements(source, place)))
+    _Translation(circuit, scope, measured).block(source, place, is_outermost=True)
+    return list(measured)
+
+
+def _placed(block: QuantumCircuit, place: _Place) -> Iterator[tuple[Any, _Place]]:
+    wires = dict(zip(block.qubits, place.wires, strict=True))
+    bits = dict(zip(block.clbits, place.bits, strict=False))
+    for item in block.data:
+        yield item, _Place([wires[x] for x in item.qubits], [bits[x] for x in item.clbits], place.controls)
+
+
+def _measurements(block: QuantumCircuit, place: _Place) -> Iterator[tuple[int, int]]:
+    """The bit and the wire of each measurement."""
+    for item, inner in _placed(block, place) if place.bits else ():
+        if not inner.bits:
+            continue
+        operation = item.operation
+        if isinstance(operation, Measure):
+            yield inner.bits[0], inner.wires[0]
+        elif isinstance(operation, ControlFlowOp):
+            for body in operation.blocks:
+                yield from _measurements(body, inner)
+        elif getattr(operation, "definition", None) is not None:
+            yield from _measurements(operation.definition, inner)
+
+
+class _Translation:
+    def __init__(self, circuit: Circuit, scope: Scope, measured: dict[int, int]) -> None:
+        self._circuit, self._scope = circuit, dict(scope)
+        self._bits = {bit: circuit._recording.new_bit(wire, 2) for bit, wire in measured.items()}
+        self._used: set[int] = set()
+        """The wires that may have left level 0."""
+        self._writes = Counter[int]()
+        self._assumed: dict[int, tuple[int, int]] = {}
+        """For each bit of the open conditions, its value and how often it had been written when tested."""
+        self._scans = 0
+
+    def block(self, block: QuantumCircuit, place: _Place, *, is_outermost: bool = False) -> None:
+        phase = angle(block.global_phase, self._scope)
+        if isinstance(phase, Symbolic) or phase:
+            self._circuit.gphase(phase, controls=place.controls)
+        for position, (item, inner) in enumerate(_placed(block, place)):
+            operation = item.operation
+            if isinstance(operation, Barrier | Delay):
+                continue
+            try:
+                self._check_conditions()
+                if isinstance(operation, ControlFlowOp):
+                    self._control_flow(operation, inner, dict(zip(block.clbits, place.bits, strict=True)))
+                else:
+                    self._operation(operation, inner)
+            except (InvalidValueError, InvalidTypeError, MemoryLimitError) as error:
+                where = f"from_qiskit: instruction {position}, {item.name!r} on qubits {inner.wires}"
+                raise type(error)(f"{where if is_outermost else f'in {item.name!r}'}: {error}") from None
+            self._used.update(inner.wires)
+
+    def _operation(self, operation: Any, place: _Place) -> None:
+        circuit, (wires, _, controls) = self._circuit, place
+        kind = operation.base_class if isinstance(operation, Instruction) else None
+        if kind in _NATIVE and not _has_open_controls(operation):
+            angles = [angle(value, self._scope) for value in operation.params]
+            getattr(circuit, _NATIVE[kind])(*angles, *wires, controls=controls)
+        elif isinstance(operation, ControlledGate) and _is_plainly_controlled(operation):
+            self._controlled(operation, place.controlled(operation.num_ctrl_qubits, operation.ctrl_state))
+        elif isinstance(operation, AnnotatedOperation):
+            self._modified(operation.base_op, operation.modifiers, place.controlled(0, 0))
+        elif isinstance(operation, library.UnitaryGate):
+            circuit.unitary(operation.params[0], *reversed(wires), controls=controls)
+        elif isinstance(operation, library.DiagonalGate):
+            circuit.diagonal(operation.params, *reversed(wires), controls=controls)
+        elif isinstance(operation, library.XXMinusYYGate):
+            theta, beta = (angle(value, self._scope) for value in operation.params)
+            circuit.x(wires[0]).xx_plus_yy(theta, beta, *wires, controls=controls).x(wires[0])
+        elif isinstance(operation, library.PauliEvolutionGate):
+            evolve(circuit, operation.operator, angle(operation.time, self._scope), wires, controls or {})
+        elif isinstance(operation, library.PermutationGate):
+            self.block(synth_permutation_basic(operation.pattern), place)
+        elif isinstance(operation, Clifford):
+            self.block(operation.to_circuit(), place)
+        elif isinstance(operation, Measure | Reset | library.Initialize) or _is_kraus(operation):
+            self._irreversible(operation, place)
+        elif getattr(operation, "definition", None) is not None:
+            self.block(operation.definition, place)
+        else:
+            circuit.unitary(_matrix(operation), *reversed(wires), controls=controls)
+
+    def _controlled(self, gate: ControlledGate, place: _Place) -> None:
+        base = gate.base_gate
+        if isinstance(gate, library.MCMTGate):
+            for wire in place.wires:
+                self._operation(base, place._replace(wires=[wire]))
+        elif isinstance(base, library.UGate) and len(gate.params) == 4:  # cu has a phase that u has not
+            *angles, phase = gate.params
+            self._operation(library.UGate(*angles), place)
+            self._circuit.gphase(angle(phase, self._scope), controls=place.controls)
+        else:
+            self._operation(base, place)
+
+    def _modified(self, base: Any, modifiers: Sequence[Any], place: _Place) -> None:
+        """The last modifier is the outermost."""
+        if not modifiers:
+            return self._operation(base, place)
+        *inner, last = modifiers
+        if isinstance(last, ControlModifier):
+            return self._modified(base, inner, place.controlled(last.num_ctrl_qubits, last.ctrl_state))
+        # DiagonalGate.inverse leaves the class where an instance belongs.
+        power = -1 if last is InverseModifier or isinstance(last, InverseModifier) else last.power
+        power = angle(power, self._scope)
+        if isinstance(power, Symbolic):
+            raise InvalidValueError("the exponent of a power must be a number")
+        if not power.is_integer():
+            matrix = _matrix(AnnotatedOperation(base, list(modifiers)))
+            self._circuit.unitary(matrix, *reversed(place.wires), controls=place.controls)
+            return None
+        steps = self._circuit._recording.steps
+        start = len(steps)
+        self._repeat(abs(int(power)), partial(self._modified, base, inner, place))
+        if power < 0:
+            steps[start:] = inverted(steps[start:])
+
+    def _repeat(self, count: int, body: Callable[[], None]) -> None:
+        if count < 2 or self._scans:  # inverting a loop would take an outer scan's counter for its own
+            for _ in range(count):
+                body()
+        else:
+            with self._circuit.repeat(count):
+                body()
+
+    def _irreversible(self, operation: Instruction, place: _Place) -> None:
+        circuit, (wires, bits, controls) = self._circuit, place
+        if controls is not None:
+            raise InvalidValueError(
+                f"{operation.name} is not unitary, so it cannot be controlled, inverted or raised to a power"
+            )
+        if isinstance(operation, Measure):
+            circuit._record("measure", (), tuple(wires), None, self._bits[bits[0]]._number)
+            self._writes[bits[0]] += 1
+        elif isinstance(operation, Reset):
+            circuit.reset(wires[0])
+        elif isinstance(operation, library.Initialize):
+            for wire in wires:
+                if wire in self._used:  # with a reset, even an idle one, the circuit would have no state()
+                    circuit.reset(wire)
+            self._operation(operation.definition.data[-1].operation, place)
+        else:
+            circuit.kraus(operation.params, *reversed(wires))
+
+    def _control_flow(self, operation: ControlFlowOp, place: _Place, numbers: dict[Any, int]) -> None:
+        if isinstance(operation, BoxOp):
+            self.block(operation.body, place)
+        elif isinstance(operation, ForLoopOp):
+            self._loop(operation, place)
+        elif isinstance(operation, IfElseOp | SwitchCaseOp):
+            writes, outer = self._writes.copy(), self._assumed
+            for levels, body in list(cases(operation, numbers, self._known)):
+                self._assumed = outer | {bit: (level, writes[bit]) for bit, level in levels.items()}
+                with self._circuit.when([self._bits[bit] for bit in levels], list(levels.values())):
+                    self.block(body, place)
+            self._assumed = outer
+        else:
+            raise InvalidValueError(
+                f"{operation.name} is not supported; the control flow that is: if_else, switch, for_loop, box"
+            )
+
+    def _loop(self, loop: ForLoopOp, place: _Place) -> None:
+        (indices, variable, body), outer = loop.params, self._scope
+        if place.bits or len(indices) < 2:  # what is known of the bits differs between iterations
+            for index in indices:
+                self._scope = outer | {variable: float(index)}
+                self.block(body, place)
+        elif isinstance(variable, Parameter) and variable in body.parameters:
+            self._used.update(place.wires)
+            self._scans += 1
+            with self._circuit.scan(list(indices)) as row:
+                self._scope = outer | {variable: row}
+                self.block(body, place)
+            self._scans -= 1
+        else:
+            self._used.update(place.wires)
+            self._repeat(len(indices), partial(self.block, body, place))
+        self._scope = outer
+
+    def _known(self, bit: int) -> int | None:
+        if bit in self._assumed:
+            return self._assumed[bit][0]
+        return None if self._writes[bit] else 0
+
+    def _check_conditions(self) -> None:
+        """Qiskit tests a condition once, and `when` tests it again for each instruction."""
+        for bit, (_, writes) in self._assumed.items():
+            if self._writes[bit] != writes:
+                raise InvalidValueError(
+                    f"it runs under a condition on clbit {bit}, which a branch has measured into since the "
+                    "test; measure into another bit"
+                )
+
+
+def _has_open_controls(gate: Gate) -> bool:
+    return isinstance(gate, ControlledGate) and gate.ctrl_state != (1 << gate.num_ctrl_qubits) - 1
+
+
+def _is_plainly_controlled(gate: ControlledGate) -> bool:
+    """Whether the base gate and the controls say all that there is to say."""
+    base = gate.base_gate
+    if base is None:
+        return False
+    if not isinstance(gate, library.MCMTGate) and gate.num_qubits != gate.num_ctrl_qubits + base.num_qubits:
+        return False  # it has ancillas
+    if not base.params or base._standard_gate is not None or isinstance(base, library.UnitaryGate):
+        return True
+    # Assigning parameters updates the controlled gate's definition, and leaves the base's as it was.
+    return base.definition is None or not base.definition.parameters
+
+
+def _is_kraus(operation: Any) -> bool:
+    return type(operation) is Instruction and operation.name == "kraus" and operation.definition is None
+
+
+def _matrix(operation: Any) -> Any:
+    is_power = isinstance(operation, AnnotatedOperation)
+    if not is_power and not hasattr(operation, "__array__"):
+        raise InvalidValueError(f"{operation.name} is not supported: it has no definition and no matrix")
+    subject = "a fractional power" if is_power else "a gate without a definition"
+    if is_power and operation.num_qubits > MOST_DENSE_QUBITS:
+        raise InvalidValueError(f"{subject} needs a matrix, so it takes at most {MOST_DENSE_QUBITS} qubits")
+    try:
+        return operation.to_matrix()
+    except (QiskitError, TypeError, ValueError) as error:
+        raise InvalidValueError(f"{subject} needs a constant matrix, and Qiskit gave none: {error}") from None
