@@ -10,7 +10,7 @@ from __future__ import annotations
 import cmath
 import math
 import re
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import partial, reduce
 from itertools import chain, islice, product
 from numbers import Complex
@@ -343,18 +343,35 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
     if size > 1 << len(wires):
         term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant((array + array.conj().T) / 2)),))
         return _make({}, mask_of(wires), matrices=(term,))
-    # Row f holds the entries that flip f. Its Walsh-Hadamard transform has the coefficient for each signs.
-    index = np.arange(size)
-    table = array[index[:, None] ^ index, index] / size
-    for bit in range(len(wires)):
-        pairs = table.reshape(-1, 2, 1 << bit)
-        pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
-    numbers = (table * np.conj(_POWERS_OF_I)[np.bitwise_count(index[:, None] & index) % 4]).real
-    masks = [0]
+    index, hermitian = np.arange(size), (array + array.conj().T) / 2
+    return from_flip_rows(enumerate(hermitian[index[:, None] ^ index, index]), wires, largest)
+
+
+def from_flip_rows(
+    rows: Iterable[tuple[int, NDArray[Any]]], wires: Sequence[int], largest: float
+) -> PauliSum:
+    """A matrix as Pauli words. A row is (f, the entries at [j XOR f, j]), and rows of zeros may be left out.
+
+    The Walsh-Hadamard transform of a row has the coefficient of each word that flips f.
+    """
+    size = 1 << len(wires)
+    index, masks = np.arange(size), [0]
     for wire in reversed(wires):
         masks += [mask | 1 << wire for mask in masks]
-    kept = np.argwhere(np.abs(numbers) > np.finfo(float).eps * largest / size).tolist()
-    return _make({(masks[x], masks[z], ()): complex(numbers[x, z]) for x, z in kept}, masks[-1])
+    rounding = np.finfo(float).eps * largest / size
+    weights: _Weights = {}
+    for flips, entries in rows:
+        row = entries / size
+        for bit in range(len(wires)):
+            pairs = row.reshape(-1, 2, 1 << bit)
+            pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
+        row *= np.conj(_POWERS_OF_I)[np.bitwise_count(flips & index) % 4]
+        # What is left of a sum that cancels is of the size of the row's last digits.
+        noise = max(rounding, 4 * np.finfo(float).eps * np.abs(row).max())
+        parts = row.view(float)
+        parts[np.abs(parts) <= noise] = 0
+        weights |= {(masks[flips], masks[z], ()): complex(row[z]) for z in np.flatnonzero(row).tolist()}
+    return _make(weights, masks[-1])
 
 
 def commutator(a: PauliSum, b: PauliSum) -> PauliSum:

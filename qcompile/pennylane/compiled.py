@@ -1,0 +1,108 @@
+"""The program for an outline, and its derivatives in PennyLane's order of parameters."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from qcompile import outputs
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidValueError
+from qcompile.pennylane import gates, observables
+from qcompile.pennylane.outline import PREPARATION, Job, Outline, Request, constant_slots, labels_of
+from qcompile.program import compile
+from qcompile.values import Array
+
+
+class Compiled:
+    def __init__(self, outline: Outline, slots: int, options: Mapping[str, Any]) -> None:
+        self._labels = _wire_order(outline)
+        self._constant_slots = constant_slots(outline)
+        self._columns = {slot: column for column, slot in enumerate(outline.broadcast)}
+        wire_of = {label: wire for wire, label in enumerate(self._labels)}
+        circuit = Circuit(len(self._labels))
+        shared = circuit.parameter("shared", slots)
+        by_row = circuit.parameter("by_row", len(self._columns)) if self._columns else shared
+        angles = (
+            by_row[self._columns[slot]] if slot in self._columns else shared[slot] for slot in range(slots)
+        )
+        for form in outline.forms:
+            own = list(islice(angles, form.slots))
+            if form.kind != PREPARATION:
+                gates.add(circuit, form, own, wire_of)
+        requested = tuple(_output(request, angles, wire_of) for request in outline.requests)
+        self.is_scalar = [request.name for request in outline.requests] == ["expval"]
+        self._program = compile(circuit, requested[0] if self.is_scalar else requested, **options)
+
+    def _arguments(self, job: Job) -> dict[str, Any]:
+        values = {"shared": job.shared} | ({} if job.by_row is None else {"by_row": job.by_row})
+        if job.preparation is None:
+            return {"values": values}
+        state = job.preparation.state_vector(wire_order=self._labels)
+        state = np.asarray(state.toarray() if hasattr(state, "toarray") else state)
+        rows = job.preparation.batch_size
+        return {"values": values, "initial_state": state.reshape((-1,) if rows is None else (rows, -1))}
+
+    def run(self, job: Job, random: np.random.Generator | None = None) -> tuple[Any, ...]:
+        results = self._program(**self._arguments(job), seed=random)
+        return tuple(map(_as_numpy, [results] if self.is_scalar else results))
+
+    def value_and_grad(self, job: Job, trained: Sequence[int]) -> tuple[Any, list[Array]]:
+        value, gradient = self._program.value_and_grad(**self._arguments(job))
+        return _as_numpy(value), self._by_slot(gradient, trained)
+
+    def jacobians(self, job: Job, trained: Sequence[int]) -> list[list[Array]]:
+        """For each output, its derivative by each trained parameter."""
+        jacobians = self._program.jacobian(**self._arguments(job))
+        return [self._by_slot(each, trained) for each in ([jacobians] if self.is_scalar else jacobians)]
+
+    def vjp(self, job: Job, cotangents: Sequence[Array], trained: Sequence[int]) -> list[Array]:
+        conjugates = tuple(map(np.conj, cotangents))  # PennyLane's are in Autograd's convention
+        cotangent = conjugates[0] if self.is_scalar else conjugates
+        return self._by_slot(self._program.vjp(cotangent=cotangent, **self._arguments(job)), trained)
+
+    def _by_slot(self, derivatives: Mapping[str, Array], trained: Sequence[int]) -> list[Array]:
+        for slot in self._constant_slots.keys() & trained:
+            raise InvalidValueError(
+                f"parameter {slot} of the tape belongs to {self._constant_slots[slot]}, which the adjoint "
+                "method cannot differentiate; mark it as not trainable, or use another diff_method"
+            )
+        shared, columns = derivatives["shared"], self._columns
+        return [
+            derivatives["by_row"][..., columns[slot]] if slot in columns else shared[..., slot]
+            for slot in trained
+        ]
+
+
+def _as_numpy(result: Any) -> Any:
+    return np.float64(result) if isinstance(result, float) else result
+
+
+def _wire_order(outline: Outline) -> list[Hashable]:
+    """The wires of a requested state come in its order. Elsewhere, neighbours should stay together."""
+    listed = [request.wires for request in outline.requests if request.name == "state"]
+    labels = list(dict.fromkeys(labels_of(outline))) or [0]
+    if not listed:
+        return sorted(labels) if all(type(label) is int for label in labels) else labels  # type: ignore[type-var]
+    if len(set(listed)) > 1 or len(listed[0]) < len(labels):
+        raise InvalidValueError("a state must be over all the wires of its tape, in one order")
+    return list(listed[0])
+
+
+def _output(request: Request, angles: Iterator[Any], wire_of: Mapping[Hashable, int]) -> outputs.Output:
+    list(islice(angles, request.slots))
+    wires = [wire_of[label] for label in request.wires]
+    if request.tree is not None:
+        observable = observables.build(request.tree, angles, wire_of)
+        if request.name == "variance":
+            return outputs.variance(observable)
+        return outputs.expval(observable, shots=request.shots)
+    if request.target is not None:
+        return outputs.fidelity(request.target.array, wires)
+    if request.shots:
+        return outputs.samples(request.shots, wires)
+    output: outputs.Output = (
+        outputs.state() if request.name == "state" else getattr(outputs, request.name)(wires)
+    )
+    return output

@@ -1,0 +1,175 @@
+"""PennyLane's device interface, over a cache of compiled programs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from pennylane.devices import Device, ExecutionConfig
+from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.exceptions import DeviceError
+
+from qcompile.options import check_options
+from qcompile.pennylane.compiled import Compiled
+from qcompile.pennylane.outline import Job, Outline, exact_job
+from qcompile.pennylane.preprocessing import prepare
+from qcompile.pennylane.sampling import Sampler
+
+_KEPT_PROGRAMS = 64
+_prepare = qml.transform(prepare)
+
+
+@lru_cache(_KEPT_PROGRAMS)
+def _compile(outline: Outline, slots: int, options: tuple[tuple[str, Any], ...]) -> Compiled:
+    """Devices share the programs, since scripts often make a device for each call."""
+    return Compiled(outline, slots, dict(options))
+
+
+@simulator_tracking
+@single_tape_support
+class QubitDevice(Device):  # type: ignore[misc]
+    """`qml.device("qcompile.qubit")`. It compiles once for each circuit structure, and then only rebinds.
+
+    `seed` is for shots: "global" draws one from NumPy's global generator. `dtype`, `device`, `fusion` and
+    `threads` are those of `qcompile.compile`.
+    """
+
+    name = "qcompile.qubit"
+
+    def __init__(
+        self,
+        wires: Any = None,
+        shots: Any = None,
+        *,
+        seed: Any = "global",
+        dtype: Any = "complex128",
+        device: str = "cpu",
+        fusion: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(wires=wires, shots=shots)
+        precision = check_options(dtype, device, fusion, threads, (), None, None).dtype.name
+        self._options = ("dtype", precision), ("device", device), ("fusion", fusion), ("threads", threads)
+        if isinstance(seed, str) and seed == "global":
+            seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it
+        self._random = np.random.default_rng(seed)
+
+    def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
+        if execution_config is None:
+            return True
+        method = execution_config.gradient_method
+        if method == "best" and execution_config.derivative_order > 1:
+            return False
+        return method in ("adjoint", "best", "device") and not (circuit is not None and circuit.shots)
+
+    supports_vjp = supports_jvp = supports_derivatives
+
+    def setup_execution_config(self, config: Any = None, circuit: Any = None) -> Any:
+        config = config or ExecutionConfig()
+        if config.mcm_config.mcm_method not in (None, "deferred", "device"):
+            raise DeviceError(
+                f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}, which defers "
+                "measurements"
+            )
+        if not (config.gradient_method and self.supports_derivatives(config, circuit)):
+            return config
+        with_value = config.grad_on_execution
+        if with_value is None:  # one backward pass gives both, where a Jacobian would often go unused
+            with_value = circuit is None or len(circuit.measurements) == 1 == _count_expvals(circuit)
+        return replace(
+            config, gradient_method="adjoint", use_device_gradient=True, grad_on_execution=with_value
+        )
+
+    def preprocess_transforms(self, execution_config: Any = None) -> Any:
+        pipeline = qml.CompilePipeline()
+        pipeline.add_transform(_prepare, self.wires, execution_config or ExecutionConfig())
+        return pipeline
+
+    def execute(self, circuits: Any, execution_config: Any = None) -> Any:
+        return tuple(map(self._execute, circuits))
+
+    def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
+        return tuple(_nested(self._jacobians(tape)) for tape in circuits)
+
+    def execute_and_compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
+        pairs = list(map(self._value_and_jacobian, circuits))
+        return tuple(value for value, _ in pairs), tuple(jacobian for _, jacobian in pairs)
+
+    def compute_jvp(self, circuits: Any, tangents: Any, execution_config: Any = None) -> Any:
+        return tuple(map(self._jvp, circuits, tangents))
+
+    def execute_and_compute_jvp(self, circuits: Any, tangents: Any, execution_config: Any = None) -> Any:
+        return tuple(map(self._execute, circuits)), tuple(map(self._jvp, circuits, tangents))
+
+    def compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
+        return tuple(map(self._vjp, circuits, cotangents))
+
+    def execute_and_compute_vjp(self, circuits: Any, cotangents: Any, execution_config: Any = None) -> Any:
+        return tuple(map(self._execute, circuits)), tuple(map(self._vjp, circuits, cotangents))
+
+    def _compiled(self, job: Job) -> Compiled:
+        return _compile(job.outline, len(job.shared), self._options)
+
+    def _run(self, job: Job, random: np.random.Generator | None = None) -> tuple[Any, ...]:
+        return self._compiled(job).run(job, random)
+
+    def _execute(self, tape: Any) -> Any:
+        if not tape.measurements:
+            return ()
+        if not tape.shots:
+            return _bare(self._run(exact_job(tape)))
+        results = Sampler(tape, partial(self._run, random=self._random)).results()
+        by_shots = tuple(map(_bare, zip(*results, strict=True)))
+        return by_shots if tape.shots.has_partitioned_shots else by_shots[0]
+
+    def _jacobians(self, tape: Any) -> list[list[Any]]:
+        if not tape.trainable_params:
+            return [[] for _ in tape.measurements]
+        job = exact_job(tape)
+        return self._compiled(job).jacobians(job, tape.trainable_params)
+
+    def _value_and_jacobian(self, tape: Any) -> tuple[Any, Any]:
+        job, trained = exact_job(tape), tape.trainable_params
+        compiled = self._compiled(job)
+        is_single = job.by_row is None and (job.preparation is None or job.preparation.batch_size is None)
+        if compiled.is_scalar and is_single and trained:
+            value, gradient = compiled.value_and_grad(job, trained)
+            return value, _bare(gradient)
+        return _bare(compiled.run(job)), _nested(self._jacobians(tape))
+
+    def _jvp(self, tape: Any, tangents: Any) -> Any:
+        if not tape.trainable_params:
+            return qml.math.zeros_like(self._execute(tape))
+        return _bare([np.tensordot(np.ravel(tangents), np.array(each), 1) for each in self._jacobians(tape)])
+
+    def _vjp(self, tape: Any, cotangents: Any) -> Any:
+        if not tape.trainable_params:
+            return ()
+        job, rows = exact_job(tape), () if tape.batch_size is None else (tape.batch_size,)
+        shapes = [(*rows, *each.shape()) for each in tape.measurements]
+        listed = [np.asarray(each) for each in (cotangents if len(shapes) > 1 else [cotangents])]
+        # JAX asks for several products at once, along one more axis.
+        extra = max(
+            (each.shape[: each.ndim - len(shape)] for each, shape in zip(listed, shapes, strict=True))
+        )
+        listed = [np.broadcast_to(each, extra + shape) for each, shape in zip(listed, shapes, strict=True)]
+        products = [
+            self._compiled(job).vjp(job, [each[index] for each in listed], tape.trainable_params)
+            for index in np.ndindex(extra)
+        ]
+        return tuple(np.array(products).T) if extra else tuple(products[0])
+
+
+def _count_expvals(tape: Any) -> int:
+    return sum(isinstance(each, qml.measurements.ExpectationMP) for each in tape.measurements)
+
+
+def _bare(items: Sequence[Any]) -> Any:
+    """PennyLane leaves out a tuple of one."""
+    return items[0] if len(items) == 1 else tuple(items)
+
+
+def _nested(jacobians: Sequence[Sequence[Any]]) -> Any:
+    return _bare([_bare(each) for each in jacobians])

@@ -1,0 +1,145 @@
+"""The transforms that bring a tape to what the device runs. A tape that needs none is only looked over."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from pennylane import measurements
+from pennylane.devices.preprocess import device_resolve_dynamic_wires, validate_device_wires
+from pennylane.exceptions import DeviceError
+
+from qcompile.errors import InvalidValueError
+from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.gates import has_angles
+from qcompile.pennylane.sampling import SHADOWS
+
+Expansion = tuple[Sequence[Any], Callable[[Sequence[Any]], Any]]
+_ENTROPIES = (measurements.VnEntropyMP, measurements.MutualInfoMP)
+
+
+def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
+    is_adjoint = config.gradient_method == "adjoint"
+    if is_adjoint and tape.shots:
+        raise DeviceError("Finite shots are not supported with the adjoint method on qcompile.qubit")
+    (tape,), _ = validate_device_wires.tape_transform(_with_plain_gates(tape, wires, is_adjoint), wires)
+    if wires is None:
+        tape = _with_listed_wires(tape)
+    if tape.shots or not any(map(_is_derived, tape.measurements)):
+        return _with_rows(tape, config)
+    tapes, join = _underived(tape)
+    expansions = [_with_rows(each, config) for each in tapes]
+
+    def postprocess(results: Sequence[Any]) -> Any:
+        remaining = iter(results)
+        return join([finish(tuple(next(remaining) for _ in parts)) for parts, finish in expansions])
+
+    return [part for parts, _ in expansions for part in parts], postprocess
+
+
+def _with_plain_gates(tape: Any, wires: Any, is_adjoint: bool) -> Any:
+    if all(map(has_angles, tape.operations)):
+        return tape
+    is_variable = qml.math.requires_grad if is_adjoint else lambda _: False
+    kinds = set(map(type, tape.operations))
+    if qml.allocation.Allocate in kinds:
+        (tape,), _ = device_resolve_dynamic_wires(tape, wires, allow_resets=True)
+    if any(isinstance(each, qml.ops.MidMeasure) for each in tape.operations):
+        (tape,), _ = qml.defer_measurements(tape, allow_postselect=False)
+    first, *rest = tape.operations or [qml.Identity()]
+    start: list[Any] = []
+    if isinstance(first, qml.BasisState):  # as angles, so that other bits need no other program
+        start = [qml.RY(np.pi * first.data[0][..., place], wire) for place, wire in enumerate(first.wires)]
+    elif isinstance(first, qml.StatePrep) and not is_variable(first.data[0]):
+        start = [first]
+    else:
+        rest = [first, *rest]
+    try:
+        return tape.copy(operations=start + decomposed(rest, is_variable))
+    except InvalidValueError as error:
+        raise UnsupportedError(str(error)) from None
+
+
+class UnsupportedError(InvalidValueError, DeviceError):  # type: ignore[misc]
+    """What PennyLane expects of a device that cannot run a tape."""
+
+
+def _with_listed_wires(tape: Any) -> Any:
+    """On a device without wires, a measurement of all of them is in the order that default.qubit gives."""
+    if all(each.obs is not None or each.wires for each in tape.measurements):
+        return tape
+    is_standard = tape.map_to_standard_wires() is tape
+    order = qml.wires.Wires(sorted(tape.wires) if is_standard else tape.wires)
+    listed = list(map(copy, tape.measurements))
+    for measurement in listed:
+        if measurement.obs is None and not measurement.wires:
+            measurement._wires = order
+    return tape.copy(measurements=listed)
+
+
+def _is_derived(measurement: Any) -> bool:
+    return isinstance(measurement, _ENTROPIES) or (
+        isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None
+    )
+
+
+def _underived(tape: Any) -> Expansion:
+    """A tape for each measurement: an entropy comes from a reduced state, and probabilities from a basis."""
+    tapes = []
+    for measurement in tape.measurements:
+        operations, plain = tape.operations, measurement
+        if isinstance(measurement, _ENTROPIES):
+            plain = measurements.DensityMatrixMP(measurement.wires)
+        elif _is_derived(measurement):
+            operations = operations + decomposed(measurement.diagonalizing_gates(), lambda _: False)
+            plain = measurements.ProbabilityMP(wires=measurement.wires)
+        tapes.append(tape.copy(operations=operations, measurements=[plain]))
+
+    def join(results: Sequence[Any]) -> Any:
+        finished = tuple(
+            _entropy(measurement, result) if isinstance(measurement, _ENTROPIES) else result
+            for measurement, result in zip(tape.measurements, results, strict=True)
+        )
+        return finished if len(finished) > 1 else finished[0]
+
+    return tapes, join
+
+
+def _entropy(measurement: Any, reduced_state: Any) -> Any:
+    """By PennyLane's own formula, which the caller's framework can differentiate."""
+    places = {wire: place for place, wire in enumerate(measurement.wires)}
+    return measurement.map_wires(places).process_density_matrix(reduced_state, range(len(places)))
+
+
+def _with_rows(tape: Any, config: Any) -> Expansion:
+    """Broadcast rows stay in one tape, unless PennyLane has no way to take their results or derivatives."""
+    rowed = [each for each in tape.operations if _is_broadcast(each)]
+    if not rowed:
+        return [tape], itemgetter(0)
+    fits = all(has_angles(each) or isinstance(each, qml.StatePrep) for each in rowed)
+    fits &= not any(isinstance(each, SHADOWS) for each in tape.measurements)
+    if config.gradient_method == "adjoint" and any(
+        qml.math.ndim(value) and qml.math.requires_grad(value) for each in rowed for value in each.data
+    ):
+        fits &= bool(config.use_device_jacobian_product) and config.interface.value in ("autograd", "torch")
+        if fits and config.interface.value == "torch":
+            return _for_torch(tape)
+    return ([tape], itemgetter(0)) if fits else qml.transforms.broadcast_expand(tape)
+
+
+def _is_broadcast(operation: Any) -> bool:
+    """PennyLane's own test takes longer than a small simulation, so scalars are told apart first."""
+    return any(getattr(value, "ndim", 0) for value in operation.data) and operation.batch_size is not None
+
+
+def _for_torch(tape: Any) -> Expansion:
+    """PennyLane stacks the gradients for torch, so every trained parameter must have a value for each row."""
+    values = tape.get_parameters(trainable_only=False)
+    trained = sorted(qml.math.get_trainable_indices(values))
+    if trained[-1] >= sum(len(operation.data) for operation in tape.operations):
+        expansion: Expansion = qml.transforms.broadcast_expand(tape)  # a coefficient cannot be broadcast
+        return expansion
+    spread = [values[slot].expand(tape.batch_size) for slot in trained]
+    return [tape.bind_new_parameters(spread, trained)], itemgetter(0)
