@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+import qcompile as qx
 from qcompile import ir
 from qcompile.cli import main
+from qcompile.formats import save
 
 FILES = {
     "tilt.qasm": "qreg q[3];\nry(0.3) q[0];\ncx q[0],q[1];\nry(2*0.4) q[2];\n",
@@ -17,6 +19,7 @@ FILES = {
     "broken.qasm": "qreg q[2];\ncx q[0],q[2];\n",
     "energy.data": "2 [] +\n1 [Z1] +\n0.5 [X2]\n",
     "complex.data": "1j [Z0]",
+    "energy.csv": "label,coefficient\nIII,2\nIZI,1\nXII,0.5\n",
     "far.data": "1 [Z7]",
 }
 ENERGY = 2 + math.cos(0.3) + 0.5 * math.sin(0.8)
@@ -28,6 +31,9 @@ def folder(tmp_path, monkeypatch):
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
+    circuit = qx.Circuit(3)
+    a, b = circuit.parameter("a"), circuit.parameter("b", (2, 1))
+    save(circuit.ry(a, 0).cx(0, 1).ry(b[0, 0] + 2 * b[1, 0], 2), "free.json")
 
 
 @pytest.fixture
@@ -75,6 +81,58 @@ def test_gradients_follow_the_file_order(qcompile):
         ["ry", "2", "0.30000000", f"{GRADIENT[0]:.8f}"],
         ["ry", "4", "0.80000000", f"{GRADIENT[1]:.8f}"],
     ]
+
+
+def test_label_order_says_which_end_is_wire_0(qcompile):
+    line = "run tilt.qasm --observable energy.csv --json --label-order"
+    assert qcompile(f"{line} wire0_last")["expval"] == pytest.approx(ENERGY, abs=1e-13)
+    assert qcompile(f"{line} wire0_first")["expval"] == pytest.approx(2 + math.cos(0.3), abs=1e-13)
+
+
+def test_a_files_parameters_are_given_and_differentiated(qcompile):
+    line = "run free.json --observable energy.data --param b=0.2,0.3 --param a=0.3 --grad"
+    assert qcompile(f"{line} --json") == {
+        "expval": pytest.approx(ENERGY, abs=1e-10),
+        "gradient": {
+            "a": pytest.approx(GRADIENT[0], abs=1e-10),
+            "b": [pytest.approx([GRADIENT[1] * factor], abs=1e-10) for factor in (1, 2)],
+        },
+        "parameters": {"a": 0.3, "b": [[0.2], [0.3]]},
+    }
+    assert rows(qcompile(line))[2:] == [
+        ["parameter", "value", "gradient"],
+        ["a", "0.30000000", f"{GRADIENT[0]:.8f}"],
+        ["b[0,0]", "0.20000000", f"{GRADIENT[1]:.8f}"],
+        ["b[1,0]", "0.30000000", f"{2 * GRADIENT[1]:.8f}"],
+    ]
+    assert ir.parse(qcompile("dump free.json --observable energy.data --adjoint")).adjoint
+    assert ["gates", "3"] in rows(qcompile("bench free.json --param a=1 --param b=2,3 --no-fusion"))
+
+
+def test_an_observable_may_have_parameters_of_its_own(qcompile):
+    save(qx.Circuit(1).parameter("field") * qx.Z(1), "field.json")
+    result = qcompile("run tilt.qasm --observable field.json --param field=2 --grad --json")
+    assert result["expval"] == pytest.approx(2 * math.cos(0.3), abs=1e-10)
+    assert result["gradient"] == pytest.approx({"field": math.cos(0.3)}, abs=1e-10)
+
+
+def test_json_without_parameters_is_differentiated_by_its_angles(qcompile):
+    circuit = qx.Circuit(3).ry(0.3, 0).cx(0, 1)
+    with circuit.repeat(2):
+        circuit.ry(0.4, 2)
+    save(circuit, "fixed.json")
+    assert qcompile("run fixed.json --observable energy.data --grad --json") == {
+        "expval": pytest.approx(ENERGY, abs=1e-10),
+        "gradient": pytest.approx([GRADIENT[0], 2 * GRADIENT[1]], abs=1e-10),
+        "angles": [{"gate": "ry", "line": 6, "value": 0.3}, {"gate": "ry", "line": 9, "value": 0.4}],
+    }
+
+
+@pytest.mark.parametrize(("dims", "outcome"), [([3, 2, 4], "203"), ([3, 2, 12], "2,0,11")])
+def test_outcomes_of_qudits_are_named_as_their_counts_are(qcompile, dims, outcome):
+    save(qx.Circuit(dims=dims).shift(0, 2).shift(2, -1), "qudits.json")
+    assert qcompile("run qudits.json --json") == {"probabilities": {outcome: 1}}
+    assert qcompile("run qudits.json --json --shots 3") == {"counts": {outcome: 3}}
 
 
 def test_param_moves_the_point_of_the_gradient(qcompile):
@@ -175,6 +233,13 @@ def test_bench_without_fusion_has_one_column(qcompile):
         ("run tilt.qasm --param a=1 --param a=2", "twice"),
         ("run tilt.qasm --observable energy.data --grad --param angles=1,2,3", "shape"),
         ("run tilt.qasm --observable energy.data --grad --param angles=1,nan", "finite"),
+        ("run tilt.qasm --observable energy.csv", "give --label-order wire0_first if"),
+        ("run tilt.qasm --observable energy.csv --label-order little", "invalid choice"),
+        ("run tilt.qasm --label-order wire0_last", "--label-order needs --observable"),
+        ("run tilt.qasm --observable free.json", "holds a circuit, not an observable"),
+        ("run free.json --param b=1,2", "parameter 'a' needs one number, and --param NAME=VALUE gives it 0"),
+        ("run free.json --param a=1,2 --param b=1,2", "'a' needs one number"),
+        ("bench free.json --param a=1 --param b=1", "'b' needs 2 numbers, for its shape (2, 1)"),
         ("run wide.qasm", "memory"),
         ("dump tilt.qasm --adjoint", "--adjoint needs --observable"),
     ],

@@ -1,3 +1,4 @@
+import json
 import marshal
 import random
 import re
@@ -75,6 +76,190 @@ def test_a_bad_label_order_is_refused(read, order):
         read(PRINTED, label_order=order)
 
 
+CSV = "IIII,-1.5\nXIZI,0.25\nIYII,-0.002\n"
+PAIRS = [("IIII", -1.5), ("XIZI", 0.25), ("IYII", -0.002)]
+LABELS, NUMBERS = zip(*PAIRS, strict=True)
+SWAPPED = "".join(f"{number},{label}\n" for label, number in PAIRS)
+GERMAN = "Pauli;Koeffizient\n" + CSV.replace(",", ";").replace(".", ",")
+
+
+def rows(form, header=""):
+    return header + "".join(form.format(label, number, k) + "\n" for k, (label, number) in enumerate(PAIRS))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        SWAPPED,
+        GERMAN,
+        CSV.lower(),
+        *(CSV.replace(",", delimiter) for delimiter in ("\t", ";", ", ", " ", "   ", ": ", " | ")),
+        SWAPPED.replace(",", " "),
+        SWAPPED.replace(",", "\t").replace(".", ","),
+        CSV.replace("\n", ",,\n\n,,,\n"),
+        CSV.replace("-", "\N{MINUS SIGN}"),
+        GERMAN.replace("\n", "\r\n").encode("utf-16"),
+        f"sep=;\r{GERMAN}".replace("\n", "\r").encode("utf-8-sig"),
+        f"Énergie de H2 à 0.74 Å\n\n{CSV}".encode("latin-1"),
+        f"label,coefficient\n{CSV}",
+        f"coefficient,label\n{CSV}",
+        f'"Heisenberg XXZ chain, open",\nExported 2024-01-02,\n,\n{CSV}',
+        f"Bond length,0.735\nPauli string,Coefficient (Ha)\n{CSV}",
+        f"# label, coefficient\n{CSV}# XXXX,1\n".replace("0.25", "0.25  # hopping"),
+        rows('"{}","{}"').replace(".", ","),
+        rows("'{}', {}"),
+        rows("{2},{0},{1}", ",label,coeff\n"),
+        rows("{2},{0},{1}", "Term No.,Pauli,Weight\n"),
+        rows("{2} {0} {1}", "idx pauli coeff\n"),
+        rows('{},{},"term #{}, as printed"', "label,weight,note\n"),
+        rows("0,{1},{0}", "Im(c),Re(c),word\n"),
+        rows("| {} | {} |", "| Pauli | Coefficient |\n|---|---|\n"),
+        "-1.5 * IIII\n+ 0.25 * XIZI\n- 0.002 * IYII",
+        "H2 at 0.735 angstrom\n- 1.5*IIII + .25XIZI - 2e-3 iyii",
+        "(-1.5+0j) * IIII +\n(0.25+0j) * XIZI -\n(0.002+0j) * IYII",
+        "-1,5 * IIII\n0,25 * XIZI\n+ -0,002 * IYII",
+        json.dumps(PAIRS),
+        json.dumps([["coefficient", "label"], *(pair[::-1] for pair in PAIRS)]),
+        json.dumps(dict(PAIRS), indent=2).replace("\n", "\r\n").encode("utf-16"),
+        json.dumps({label.lower(): str(complex(number)) for label, number in PAIRS}),
+        json.dumps([{"coeff": [number, 0], "pauli": label, "note": "fitted"} for label, number in PAIRS]),
+        json.dumps([{"label": label, "real": number, "imag": 0} for label, number in PAIRS]),
+        json.dumps({"paulis": [{"coeff": {"imag": 0, "real": x}, "label": label} for label, x in PAIRS]}),
+        json.dumps({"name": "H2", "num_qubits": 4, "terms": dict(PAIRS)}),
+        json.dumps({"labels": LABELS, "coeffs": NUMBERS}),
+        json.dumps({"label": dict(enumerate(LABELS)), "coeff": dict(enumerate(NUMBERS))}),
+        json.dumps({"columns": ["label", "coeff"], "index": [0, 1, 2], "data": PAIRS}),
+    ],
+    ids=lambda content: ascii(content[:40]),
+)
+def test_the_tables_that_people_save(read, content):
+    assert read(content, label_order="wire0_first").terms == TERMS
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("0.5-2j", "(0.5-2j)", "0.5 - 2i", "0.5 - 2.0im", "0.5 - 2*I", "(0.5+-2j)", "5.0D-1-2.J"),
+        *("np.complex128(0.5-2j)", "(0.5,-2)", "0,5-2i"),
+    ],
+)
+def test_spellings_of_a_complex_number(read, spelling):
+    assert read(f"X;{spelling}", label_order="wire0_first").terms == {X0: 0.5 - 2j}
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("XI - IZ", {X0: 1, Z1: -1}),
+        ("-XI +\nIZ", {X0: -1, Z1: 1}),
+        ("2i * XI - (1+2j) * IZ", {X0: 2j, Z1: -1 - 2j}),
+        ("1 * XI - np.float64(-2.0) * IZ", {X0: 1, Z1: 2}),
+        ("XI -0.5\nIZ +2", {X0: -0.5, Z1: 2}),
+        ("XI,0.5\nXI,0.25", {X0: 0.75}),
+        ("XI;1,250\nIZ;0,5", {X0: 1.25, Z1: 0.5}),
+        ("label,re,im\nXI,0.5,-2", {X0: 0.5 - 2j}),
+    ],
+)
+def test_signs_and_sums_of_labels(read, text, terms):
+    assert read(text, label_order="wire0_first").terms == terms
+
+
+@pytest.mark.parametrize("text", [CSV, "0.5 * XZ", '{"XZ": 0.5}'])
+def test_the_order_of_labels_is_never_guessed(read, text):
+    with pytest.raises(InvalidValueError, match=r'which end is wire 0; give label_order="wire0_first" if'):
+        read(text)
+
+
+def test_qiskits_labels_give_qiskits_matrix(read):
+    info = pytest.importorskip("qiskit.quantum_info")
+    operator = info.SparsePauliOp(["XIZ", "IYY", "ZZI"], [0.5, -1e-7, 1 / 3 + 2j])
+    text = "\n".join(f"{label},{number}" for label, number in operator.to_list())
+    last, first = (read(text, label_order=order).matrix() for order in ("wire0_last", "wire0_first"))
+    np.testing.assert_array_equal(last, info.Operator(operator).reverse_qargs().data)
+    np.testing.assert_array_equal(first, operator.to_matrix())
+
+
+def test_what_pandas_writes(read):
+    frame = pytest.importorskip("pandas").DataFrame(PAIRS, columns=["pauli", "coefficient"])
+    texts = [frame.to_csv(), frame.to_csv(sep=";", decimal=","), frame.to_string(index=False)]
+    texts += [frame.to_json(orient=orient) for orient in ("columns", "records", "split", "values")]
+    for text in texts:
+        assert read(text, label_order="wire0_first").terms == TERMS, text
+
+
+def test_hydrogen_as_a_german_spreadsheet_in_qiskits_order(read, corpus):
+    terms = qx.load_observable(corpus / "tangelo" / "mol_H2_qubitham.data").terms
+    lines = [
+        f"{x};{''.join(dict(word).get(wire, 'I') for wire in (3, 2, 1, 0))}" for word, x in terms.items()
+    ]
+    text = "\r\n".join(["Wasserstoff;", ";", "Faktor;Pauli", *lines]).replace(".", ",")
+    energy = qx.expval(read(text.encode("utf-16"), label_order="wire0_last"))
+    value = qx.compile(qx.load(corpus / "tangelo" / "H2_UCCSD.qasm"), energy)()
+    assert value == pytest.approx(-1.1372704163, abs=1e-10)
+
+
+@pytest.mark.parametrize("form", ["{},{}", "{1};{0}", "{} {}", "{1} * {0}"])
+@pytest.mark.parametrize("header", ["", "A title\n", "label,coefficient\n"])
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_a_damaged_row_is_an_error_wherever_it_is(read, form, header, position):
+    damages = [("IQZI", "0.5"), ("abcd", "0.5"), ("", "0.5"), ("II ZI", "0.5"), ("IQZI", "O.5")]
+    damages += [("IIZI", number) for number in ("", "n/a", "#NAME?", "0.5.1", "nan", "value")]
+    for damaged in damages:
+        lines = [form.format(*pair) for pair in PAIRS]
+        lines[position] = form.format(*damaged)
+        with pytest.raises(ParseError) as caught:
+            read(header + "\n".join(lines), label_order="wire0_first")
+        assert caught.value.line == bool(header) + position + 1, lines
+
+
+DAMAGED_ROWS = [
+    ("»IIZI0.5\nXXII,1", "is not a term like that on line 2; correct it, or start it with '#'"),
+    ("»Bond length,0.735\nXXII,1", "start it with '#' if it is a title"),
+    ("»-\n0.5 * XX", "is not a term"),
+    ("A title\n»X0 Z1,0.5", "expected a term such as '0.5 [X0 Z2]', '0.5 * XIZ' or 'XIZ,0.5'"),
+    ("XX,1\n»ZZZ,2", "the label 'ZZZ' has 3 letters, and the first, 'XX', has 2"),
+    ("XX,1\n»Total,1", "expected a label of the letters I, X, Y and Z, found 'Total'"),
+    ("XX,1\n»ZZ;2", "expected 2 columns"),
+    ("XX,1\nZZ,»", "the coefficient is missing"),
+    ('XX,1\n»"ZZ,2\n"YY",3', "a quote is not closed"),
+    ("XX,1\nZZ,2,»YY", "more than a label and a coefficient"),
+    ("XX,1\nZZ,»1_0", "not a finite number"),
+    ("label,re,im\nXX,1,»2j", "must be a real number"),
+    ("1 * XX\n»ZZ", "the coefficient is missing"),
+    ("1 * XX »+", "is the file cut short?"),
+    ("1 * XX + »0.5 + 2 * ZZ", "not a finite number"),
+    (f"»{'X' * 10_001},1", "past the limit of 10,000 qubits"),
+]
+AMBIGUOUS = [
+    ("XX,0,»5", "ambiguous which column is the coefficient"),
+    ("label,coefficient\nXX,0,»5", "a number with a decimal comma needs quotes"),
+    ("label,coefficient,note\nXX,1,\nZZ,0,»5", "ambiguous whether the column 'note'"),
+    ("label,coefficient,phase\nXX,1,»3.14", "ambiguous whether the column 'phase'"),
+    ("sign,weight,label\n»-,1,XX", "ambiguous whether the column 'sign'"),
+    ("label,imag\nXX,»1", "ambiguous which column"),
+    ("XX;»1,234\nZZ;2", "a decimal one or group thousands"),
+    ("XX;0,5\nZZ;»1.234", "'1.234' has a point, and '0,5' on line 1 has a comma"),
+    ("XX;»1.234,5", "no separators of thousands"),
+    ("XX,»(0.5)", "parentheses mean a negative number"),
+    ("»iXZ,1", "may be a phase or the identity"),
+]
+DAMAGED_JSON = [
+    ('[["XZ", 1],\n [»"XQ", 2]]', "[1][0]: expected a label"),
+    ('[["XZ", 1], »["ZZ"]]', "expected a list of length 2"),
+    ('[["XZ", »NaN]]', "expected a finite number, found NaN"),
+    ('[["XZ", »true]]', "expected a finite number, found true"),
+    ('[["XZ", 1]»', "is the file cut short?"),
+    ('{"XZ": 1, "XZ": »2}', "the key 'XZ' appears twice"),
+    ('{"XZ": 1, "offset": »2}', "expected a label"),
+    ('[{"label": "XZ", "coeff": 1}, »{"label": "ZZ"}]', "the key 'coeff' is missing"),
+    ('{"terms": [["XZ", 1]], "constant": »0.7}', "ambiguous whether this number is part of the operator"),
+    ('{"terms": [["XZ", 1]], "num_qubits": »3}', "the labels have 2 letters"),
+    ('»{"labels": ["XZ", "ZZ"], "coeffs": [1]}', "columns of one length"),
+    ("»{}", "there are no terms"),
+]
+
+
 # "»" marks where the error must point.
 @pytest.mark.parametrize(
     ("text", "reason"),
@@ -96,20 +281,22 @@ def test_a_bad_label_order_is_refused(read, order):
         (f"1 [»X{'9' * 5000}]", "expected X, Y or Z and a wire"),
         ("1 [X0] +\n»nan [Z1]", "'nan' is not a finite number"),
         ("»1e999 [Z1]", "not a finite number"),
-        ("»0,5 [Z1]", "write it with a decimal point"),
+        ("»1,500 [Z1]", "the comma may be a decimal one or group thousands"),
+        ("»[]", "an empty JSON list, or the identity"),
         ("»1 000 [Z1]", "'1 000' is not a finite number"),
         ("»2*theta [Z1]", "'2*theta' is not a finite number"),
-        ("»IIZI,0.5\nXXII,0.25", "bare labels"),
-        ("- »0.22 * IIZI", "bare labels"),
-        ('»[["XZ", 0.5]]', "bare labels"),
-        ("»OPENQASM 2.0;\nqreg q[2];", "expected a term"),
+        ("»OPENQASM 2.0;\nqreg q[2];", "holds a circuit, not an observable"),
+        ("// bell\n»qubit[2] q;", "holds a circuit, not an observable"),
+        *DAMAGED_ROWS,
+        *AMBIGUOUS,
+        *DAMAGED_JSON,
     ],
     ids=lambda value: value[:30],
 )
 def test_errors_give_the_cause_line_and_column(read, text, reason):
     before = text[: text.index("»")].split("\n")
     with pytest.raises(ParseError, match=re.escape(reason)) as caught:
-        read(text.replace("»", ""))
+        read(text.replace("»", ""), label_order="wire0_first")
     assert (caught.value.line, caught.value.column) == (len(before), len(before[-1]) + 1)
 
 
@@ -140,17 +327,49 @@ def test_two_encodings_of_hydrogen_have_the_same_excitation_energies(corpus):
     np.testing.assert_allclose(qulacs - qulacs[0], tangelo - tangelo[0], rtol=0, atol=1e-5)
 
 
-def test_damaged_text_gives_an_observable_or_a_parse_error(read):
-    original = f"QubitOperator:\n{PRINTED}".encode()
+@pytest.mark.parametrize("count", [3000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("form", ["table", "sum", "json"])
+def test_a_large_table_keeps_every_term(read, form, count):
+    generator = random.Random(0)
+    pairs = [("".join(generator.choices("IXYZ", k=30)), generator.gauss(0, 1e-3)) for _ in range(count)]
+    texts = {
+        "table": "\n".join(f"{label},{number}" for label, number in pairs),
+        "sum": " + ".join(f"{number} * {label}" for label, number in pairs),
+        "json": json.dumps(pairs),
+    }
+    expected = qx.PauliSum.from_labels(pairs, label_order="wire0_last")
+    assert read(texts[form], label_order="wire0_last")._weights() == expected._weights()
+
+
+def test_words_on_high_wires_cannot_fill_the_memory(read, monkeypatch):
+    monkeypatch.setattr("qcompile.formats.json_form.words.MAX_TERM_WIRES", 25_000)
+    with pytest.raises(ParseError, match=r"line 3, .* over the limit of 25,000"):
+        read("1 [Z9999]\n" * 3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"QubitOperator:\n{PRINTED}",
+        GERMAN,
+        rows('{2},"{0}",{1},0,a', "Title\n,label,real,imag,note\n"),
+        "-1.5 * IIII +\n(0.25+0j) * XIZI - 0.002 * IYII",
+        json.dumps({"name": "H2", "terms": [{"label": label, "coeff": [x, 0]} for label, x in PAIRS]}),
+        json.dumps({"labels": LABELS, "coeffs": NUMBERS}),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_damaged_text_gives_an_observable_or_a_parse_error(read, text):
+    original = text.encode()
     generator, outcomes = random.Random(0), set()
-    for _ in range(1500):
+    for _ in range(800):
         damaged = bytearray(original)
         for _ in range(generator.randint(1, 3)):
             at = generator.randrange(len(damaged) + 1)
             inserted = generator.choices(original + b"\0\xff#^*,_9", k=generator.randint(0, 2))
             damaged[at : at + generator.choice([0, 1, 1, 4, 1000])] = inserted
         try:
-            outcomes.add(type(read(damaged)))
+            outcomes.add(type(read(damaged, label_order="wire0_first")))
         except ParseError:
             outcomes.add(ParseError)
     assert outcomes == {qx.PauliSum, ParseError}

@@ -23,12 +23,14 @@ class _Measurement(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_arguments(parser)
+    job.add_parameter_argument(parser)
 
 
 def execute(arguments: argparse.Namespace) -> str:
     loaded = job.Job.load(arguments)
     modes = {"fused": True, "unfused": False} if arguments.fusion else {"unfused": False}
-    programs = [loaded.compile(fusion=fusion) for fusion in modes.values()]
+    values = loaded.values()
+    programs = [loaded.compile(fusion=fusion).bind(values) for fusion in modes.values()]
     runs = [_measure(program) for program in programs]
     counts = ("gates", "operations", "sweeps", "kernels")
     text = table(

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import argparse
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 import qcompile as qx
+from qcompile import formats, origins
 from qcompile.errors import InvalidValueError
-from qcompile.formats import qasm2, source
+from qcompile.formats import json_form, observables, qasm2, source
 from qcompile.lowering import lower_circuit
 from qcompile.outputs import Output
+from qcompile.validation import show
 
 ANGLES = "angles"
 """The parameter that holds a file's angles when they are differentiated."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="an OpenQASM 2 circuit")
+    parser.add_argument("file", metavar="FILE", help="a circuit: OpenQASM 2, OpenQASM 3 or JSON")
     parser.add_argument(
-        "--observable", metavar="FILE", help="OpenFermion text; the output is its expectation value"
+        "--observable",
+        metavar="FILE",
+        help="OpenFermion text, Pauli labels with coefficients, or JSON; the output is its expectation value",
+    )
+    parser.add_argument(
+        "--label-order",
+        choices=["wire0_first", "wire0_last"],
+        help="which end of a label such as XIZ is wire 0; Qiskit's labels are wire0_last",
     )
     group = parser.add_argument_group("compiler options")
     group.add_argument(
@@ -29,6 +43,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", type=whole_number(1), metavar="N", help="default: every core")
     group.add_argument(
         "--no-fusion", dest="fusion", action="store_false", help="make one sweep for each gate"
+    )
+
+
+def add_parameter_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--param",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="NAME=VALUE",
+        help="a parameter's value: a number, or an array's numbers in row order, separated by commas",
+    )
+
+
+def _assignment(text: str) -> tuple[str, list[float]]:
+    name, equals, value = text.rpartition("=")
+    with suppress(ValueError):
+        if equals:
+            return name, [float(number) for number in value.split(",")]
+    raise argparse.ArgumentTypeError(
+        f"expected NAME=NUMBER or NAME=NUMBER,NUMBER,..., not {source.quote(text)}"
     )
 
 
@@ -49,22 +84,50 @@ class Job:
     circuit: qx.Circuit
     observable: qx.PauliSum | None
     angles: list[qasm2.FileAngle]
+    """The entries of ANGLES, if the files have no parameters and a gradient is asked for."""
 
     @staticmethod
     def load(arguments: argparse.Namespace, gradient_flag: str | None = None) -> Job:
-        """Read the files. `gradient_flag` is the option, if any, that asked to differentiate the angles."""
+        """Read the files. `gradient_flag` is the option, if any, that asked to differentiate."""
         if gradient_flag and arguments.observable is None:
             raise InvalidValueError(f"{gradient_flag} needs --observable FILE, the quantity to differentiate")
-        if gradient_flag:
-            circuit, angles = qasm2.read_with_angles(source.from_file(arguments.file), ANGLES)
+        if arguments.label_order and arguments.observable is None:
+            raise InvalidValueError("--label-order needs --observable FILE, whose labels it describes")
+        text = source.from_file(arguments.file)  # once, since it may be a pipe
+        circuit, angles, observable = formats._read(text), list[qasm2.FileAngle](), _observable(arguments)
+        if observable is not None:
+            for name, shape in origins.shapes_of(observable._origin).items():
+                if name not in circuit.parameters:
+                    circuit.parameter(name, shape)
+        if gradient_flag and not circuit.parameters:
+            circuit, angles = _read_with_angles(text)
             if not angles:
                 raise InvalidValueError(
                     f"{arguments.file}: no top-level gate has an angle for {gradient_flag} to use"
                 )
-        else:
-            circuit, angles = qx.load(arguments.file), []
-        observable = None if arguments.observable is None else qx.load_observable(arguments.observable)
         return Job(arguments, circuit, observable, angles)
+
+    def values(self) -> dict[str, NDArray[np.float64]]:
+        """Each parameter's value, from --param. The angles of a file have their own by default."""
+        given, shapes = dict(self.arguments.param), self.circuit.parameters
+        if len(given) < len(self.arguments.param):
+            raise InvalidValueError("--param gives the same name twice")
+        if self.angles:
+            given.setdefault(ANGLES, [angle.value for angle in self.angles])
+        for name in given:
+            if name not in shapes:
+                known = f"the parameters are {show(list(shapes))}" if shapes else "there are none"
+                raise InvalidValueError(f"--param: unknown parameter {show(name)}; {known}")
+        values = {}
+        for name, shape in shapes.items():
+            numbers, size = given.get(name, []), math.prod(shape)
+            if len(numbers) != size:
+                wanted = f"{size} numbers, for its shape {shape}" if shape else "one number"
+                raise InvalidValueError(
+                    f"parameter {show(name)} needs {wanted}, and --param NAME=VALUE gives it {len(numbers)}"
+                )
+            values[name] = np.array(numbers, np.float64).reshape(shape)
+        return values
 
     def compile(self, output: Output | None = None, *, fusion: bool = True) -> qx.Program:
         """By default, for the expectation value; else for the state, or a mixture's probabilities."""
@@ -80,3 +143,18 @@ class Job:
             threads=self.arguments.threads,
             fusion=fusion and self.arguments.fusion,
         )
+
+
+def _observable(arguments: argparse.Namespace) -> qx.PauliSum | None:
+    if arguments.observable is None:
+        return None
+    try:
+        return qx.load_observable(arguments.observable, label_order=arguments.label_order)
+    except observables.MissingLabelOrderError as error:
+        raise InvalidValueError(error.asking_for("--label-order {}")) from None
+
+
+def _read_with_angles(text: source.Source) -> tuple[qx.Circuit, list[qasm2.FileAngle]]:
+    if text.text.lstrip().startswith("{"):
+        return json_form.read_with_angles(text, ANGLES)
+    return qasm2.read_with_angles(text, ANGLES)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import qcompile as qx
 from qcompile.cli import job
 from qcompile.cli.table import table
 from qcompile.errors import InvalidValueError
-from qcompile.formats.source import quote
 
 _MAX_OUTCOMES = 32
 _NEGLIGIBLE = 1e-12  # above the square of an amplitude's rounding error, in either precision
@@ -19,16 +19,11 @@ _NEGLIGIBLE = 1e-12  # above the square of an amplitude's rounding error, in eit
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_arguments(parser)
+    job.add_parameter_argument(parser)
     parser.add_argument(
-        "--param",
-        action="append",
-        default=[],
-        type=_assignment,
-        metavar="NAME=VALUE",
-        help="a parameter's value: a number, or numbers separated by commas",
-    )
-    parser.add_argument(
-        "--grad", action="store_true", help="differentiate by each gate's angles, in file order"
+        "--grad",
+        action="store_true",
+        help="differentiate by the parameters or, if there are none, by each gate's angles in file order",
     )
     parser.add_argument(
         "--shots",
@@ -43,10 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> str:
     if arguments.shots and arguments.grad:
         raise InvalidValueError("--shots cannot be used with --grad, whose gradient is exact")
-    values = dict(arguments.param)
-    if len(values) < len(arguments.param):
-        raise InvalidValueError("--param gives the same name twice")
     loaded = job.Job.load(arguments, "--grad" if arguments.grad else None)
+    values = loaded.values()
     result: dict[str, Any]
     if arguments.grad:
         result = _differentiate(loaded, values)
@@ -57,42 +50,41 @@ def execute(arguments: argparse.Namespace) -> str:
         counts = loaded.compile(qx.counts(arguments.shots))(values, seed=arguments.seed)
         result = {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}
     else:
-        result = {"probabilities": _likeliest(loaded.compile(qx.probabilities())(values))}
+        result = {"probabilities": _likeliest(loaded.compile(qx.probabilities())(values), loaded.circuit)}
     return json.dumps(result) if arguments.json else _as_text(result)
 
 
-def _assignment(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    try:
-        numbers = [float(number) for number in value.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"expected NAME=NUMBER or NAME=NUMBER,NUMBER,..., not {quote(text)}"
-        ) from None
-    return name, numbers if len(numbers) > 1 else numbers[0]
-
-
-def _differentiate(loaded: job.Job, given: dict[str, Any]) -> dict[str, Any]:
-    point = np.atleast_1d(given.get(job.ANGLES, [angle.value for angle in loaded.angles]))
-    value, gradient = loaded.compile().value_and_grad(given | {job.ANGLES: point})
+def _differentiate(loaded: job.Job, values: dict[str, NDArray[np.float64]]) -> dict[str, Any]:
+    value, gradient = loaded.compile().value_and_grad(values)
+    if not loaded.angles:
+        return {
+            "expval": float(value),
+            "gradient": {name: np.asarray(gradient[name]).tolist() for name in values},
+            "parameters": {name: array.tolist() for name, array in values.items()},
+        }
     return {
         "expval": float(value),
         "gradient": gradient[job.ANGLES].tolist(),
         "angles": [
             {"gate": angle.gate, "line": angle.line, "value": number}
-            for angle, number in zip(loaded.angles, point.tolist(), strict=True)
+            for angle, number in zip(loaded.angles, values[job.ANGLES].tolist(), strict=True)
         ],
     }
 
 
-def _likeliest(probabilities: NDArray[np.floating]) -> dict[str, float]:
-    width, count = probabilities.size.bit_length() - 1, min(probabilities.size, _MAX_OUTCOMES)
+def _likeliest(probabilities: NDArray[np.floating], circuit: qx.Circuit) -> dict[str, float]:
+    levels = [bit._levels for bit in circuit._recording.bits] or circuit.dims
+    separator, count = "," * (max(levels) > 10), min(probabilities.size, _MAX_OUTCOMES)  # as in counts
     top = {
         int(index): float(probabilities[index]) for index in np.argpartition(probabilities, -count)[-count:]
     }
     # Rounding keeps noise in the last digits from ordering outcomes that are equally likely.
     order = sorted(top, key=lambda index: (-float(f"{top[index]:.6g}"), index))
-    return {f"{index:0{width}b}": top[index] for index in order if top[index] > _NEGLIGIBLE}
+    return {
+        separator.join(map(str, np.unravel_index(index, levels))): top[index]
+        for index in order
+        if top[index] > _NEGLIGIBLE
+    }
 
 
 def _as_text(result: dict[str, Any]) -> str:
@@ -104,10 +96,20 @@ def _as_text(result: dict[str, Any]) -> str:
             shown = shown | {"others": rest}
         return table([("outcome", "probability"), *((key, f"{value:.8f}") for key, value in shown.items())])
     text = f"{result['expval']:z.8f}"
-    if "gradient" in result:
+    if "angles" in result:
         rows = [
             (angle["gate"], angle["line"], f"{angle['value']:z.8f}", f"{derivative:z.8f}")
             for angle, derivative in zip(result["angles"], result["gradient"], strict=True)
         ]
         text += "\n\n" + table([("gate", "line", "angle", "gradient"), *rows])
+    elif "parameters" in result:
+        text += "\n\n" + table([("parameter", "value", "gradient"), *_entries(result)])
     return text
+
+
+def _entries(result: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for name, values in result["parameters"].items():
+        gradient = np.array(result["gradient"][name])
+        for index, value in np.ndenumerate(values):
+            title = f"{name}[{','.join(map(str, index))}]" if index else name
+            yield title, f"{value:z.8f}", f"{gradient[index]:z.8f}"

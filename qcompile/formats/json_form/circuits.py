@@ -1,0 +1,218 @@
+"""Circuits to JSON values and back. Reading replays each step through the builder and its checks."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple
+
+from qcompile import origins
+from qcompile.channels import check_kraus
+from qcompile.circuit import Circuit
+from qcompile.formats.json_form import header
+from qcompile.formats.json_form.document import Field, listed, unless_empty
+from qcompile.formats.json_form.expressions import (
+    ExpressionReader,
+    ExpressionWriter,
+    read_parameters,
+    write_parameters,
+)
+from qcompile.formats.json_form.matrices import (
+    Array,
+    MatrixReader,
+    MatrixWriter,
+    real_array,
+    unless_corrected,
+)
+from qcompile.formats.json_form.words import read_word
+from qcompile.formats.limits import MAX_BITS
+from qcompile.gates import CHANNELS, GATES, QUDIT_GATES, Wires
+from qcompile.ir.operations import Constant
+from qcompile.noise import NoiseModel
+from qcompile.steps import Repetition, Step
+from qcompile.symbolic import Angle, Symbolic
+from qcompile.validation import MAX_WIRES, check_phases, check_unitary, show
+
+
+class _Form(NamedTuple):
+    """What a step of some name holds."""
+
+    angles: int
+    wires: int | None
+    """None for any number."""
+    data: str | None = None
+    """The key of the instruction's data."""
+    controlled: bool = True
+
+
+_FORMS = {
+    **{name: _Form(gate.angles, gate.wires) for name, gate in GATES.items()},
+    **dict.fromkeys(("rx", "ry", "rz"), _Form(1, 1, "levels")),
+    **dict.fromkeys(QUDIT_GATES, _Form(0, 1, "power")),
+    **dict.fromkeys(CHANNELS, _Form(1, 1, controlled=False)),
+    "csum": _Form(0, 2, "power"),
+    "unitary": _Form(0, None, "matrix"),
+    "diagonal": _Form(0, None, "matrix"),
+    "pauli_rotation": _Form(1, None, "word"),
+    "depolarize": _Form(1, None, controlled=False),
+    "kraus": _Form(0, None, "matrix", controlled=False),
+    "measure": _Form(0, 1, "bit", controlled=False),
+    "reset": _Form(0, 1, controlled=False),
+}
+
+
+def _keys(form: _Form) -> tuple[list[str], list[str]]:
+    """The required keys, and the optional ones."""
+    required, optional = ["name", "wires"] + ["angles"] * bool(form.angles), ["when"]
+    if form.data:
+        (optional if form.data in ("levels", "power") else required).append(form.data)
+    return required, optional + ["controls"] * form.controlled
+
+
+_KEYS = {name: _keys(form) for name, form in _FORMS.items()}
+_MATRIX_CHECKS: dict[str, Callable[[Array, int], Array]] = {
+    "unitary": partial(check_unitary, "unitary"),
+    "diagonal": partial(check_phases, "diagonal"),
+    "kraus": check_kraus,
+}
+
+
+def write(circuit: Circuit) -> dict[str, Any]:
+    recording = circuit._recording
+    recording.check_complete("save")
+    expressions, matrices = ExpressionWriter(), MatrixWriter()
+
+    def written(step: Step) -> dict[str, Any]:
+        if isinstance(step, Repetition):
+            return {"repeat": step.times, "steps": [written(inner) for inner in step.body]}
+        result: dict[str, Any] = {"name": step.name}
+        if step.angles:
+            result["angles"] = [expressions.scalar(angle) for angle in step.angles]
+        result["wires"] = step.wires
+        if (key := _FORMS[step.name].data) and step.data is not None:
+            result[key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
+        return result | unless_empty(controls=step.controls, when=step.condition)
+
+    steps = [written(step) for step in recording.steps]
+    tables = unless_empty(
+        parameters=write_parameters(recording.parameters),
+        bits=[bit._wire for bit in recording.bits],
+        readout=circuit._confusion and circuit._confusion.array.real.tolist(),
+        expressions=expressions.rows,
+        matrices=matrices.rows,
+    )
+    return {"dims": circuit.dims, **tables, "steps": steps}
+
+
+class Reader:
+    def __init__(self, root: Field) -> None:
+        self._record = record = root.record(
+            (*header.KEYS, "dims", "steps"), ("parameters", "bits", "readout", "expressions", "matrices")
+        )
+        with record["dims"].blamed():
+            self.circuit = circuit = Circuit(dims=record["dims"].integers(most=MAX_WIRES))
+        circuit._recording.parameters = shapes = read_parameters(listed(record, "parameters"))
+        for bit in listed(record, "bits", most=MAX_BITS):
+            wire = bit.index(circuit.num_wires, "wires")
+            circuit._recording.new_bit(wire, circuit.dims[wire])
+        if "readout" in record:
+            with record["readout"].blamed():
+                self._set_readout(record["readout"])
+        self._expressions = ExpressionReader(listed(record, "expressions"), shapes)
+        self._matrices = MatrixReader(listed(record, "matrices"))
+
+    def read(self) -> Circuit:
+        self._steps(self._record["steps"].items(), ())
+        return self.circuit
+
+    def _set_readout(self, field: Field) -> None:
+        given = real_array(field, 2)
+        if given.ndim != 2:
+            raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
+        checked = NoiseModel(readout=given)._confusion_for(self.circuit.dims, None)
+        assert checked is not None
+        self.circuit._confusion = unless_corrected(given, checked.array)
+
+    def _steps(self, steps: Iterable[Field], counts: tuple[int, ...]) -> None:
+        for step in steps:
+            with step.blamed():
+                if isinstance(step.value, dict) and "repeat" in step.value:
+                    record = step.record(("repeat", "steps"))
+                    count = record["repeat"].integer()
+                    with self.circuit.repeat(count):
+                        self._steps(record["steps"].items(), (*counts, count))
+                else:
+                    self._instruction(step, counts)
+
+    def _instruction(self, step: Field, counts: tuple[int, ...]) -> None:
+        name = step.member("name").text()
+        if name not in _FORMS:
+            raise step.member("name").unexpected("the name of a gate or a channel, measure or reset")
+        form, record = _FORMS[name], step.record(*_KEYS[name])
+        wires = record["wires"].integers(exactly=form.wires, most=MAX_WIRES)
+        angles = [self._angle(name, field, counts) for field in listed(record, "angles", exactly=form.angles)]
+        options: dict[str, Any] = (
+            {"controls": _levels(record["controls"], "wire")} if "controls" in record else {}
+        )
+        if "levels" in record:
+            options["levels"] = record["levels"].integers(exactly=2)
+        with self._condition(record.get("when")):
+            if form.data in (None, "levels"):
+                getattr(self.circuit, name)(*angles, *wires, **options)
+            else:
+                # The builder's own methods cannot take an inverse's power, a word's order or a given bit.
+                wires = self.circuit._wires(name, wires)
+                scalars = tuple(self.circuit._angle(name, angle) for angle in angles)
+                data = self._data(name, record, wires)
+                self.circuit._record(name, scalars, wires, options.get("controls"), data)
+
+    def _angle(self, name: str, field: Field, counts: tuple[int, ...]) -> Angle:
+        value = self._expressions.scalar(field, counts)
+        if not isinstance(value, float):
+            return Symbolic(value, origins.CONSTANT)  # the table has checked its parameters and loops
+        return value if name in CHANNELS else self._number(name, field, value)
+
+    def _number(self, name: str, field: Field, value: float) -> Angle:
+        """A gate's angle that is a plain number."""
+        return value
+
+    def _data(self, name: str, record: dict[str, Field], wires: Wires) -> Constant | str | int:
+        circuit = self.circuit
+        if name == "pauli_rotation":
+            circuit._check_qubits(name, wires)
+            return read_word(record["word"], wires)
+        if name == "measure":
+            bits, (wire,) = circuit._recording.bits, wires
+            bit = bits[record["bit"].index(len(bits), "bits")]
+            if bit._levels != circuit.dims[wire]:
+                raise record["bit"].error(
+                    f"the bit has {bit._levels} levels, and wire {wire} has {circuit.dims[wire]}"
+                )
+            return bit._number
+        if name in _MATRIX_CHECKS:
+            if not wires:
+                raise record["wires"].error(f"{name} needs at least one wire")
+            _, size = circuit._matrix_wires(name, wires)
+            check = _MATRIX_CHECKS[name]
+            return self._matrices.checked(record["matrix"], (name, size), lambda array: check(array, size))
+        power = record["power"].integer() if "power" in record else 1
+        if name != "shift" and power not in (1, -1):
+            raise record["power"].unexpected("1, or -1 for the inverse")
+        return power
+
+    def _condition(self, field: Field | None) -> AbstractContextManager[None]:
+        if field is None:
+            return nullcontext()
+        bits, values = self.circuit._recording.bits, _levels(field, "bit")
+        numbers = (pair.child(0).index(len(bits), "bits") for pair in field.items())
+        return self.circuit.when([bits[number] for number in numbers], list(values.values()))
+
+
+def _levels(field: Field, noun: str) -> dict[int, int]:
+    """A list of [wire, level] or [bit, value] pairs."""
+    levels: dict[int, int] = {}
+    for pair in field.items(most=MAX_WIRES):
+        number, level = pair.integers(exactly=2)
+        if number in levels:
+            raise pair.error(f"{noun} {show(number)} is listed twice")
+        levels[number] = level
+    return levels

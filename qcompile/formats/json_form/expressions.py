@@ -1,0 +1,164 @@
+"""The parameters, and the table of expressions. A node is written once, however many others use it."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.json_form.document import Field
+from qcompile.formats.json_form.limits import MAX_AXES, MAX_RECHECKS
+from qcompile.ir.expression import (
+    BINARY_OPERATORS,
+    FUNCTIONS,
+    Expression,
+    Scalar,
+    counter,
+    entry,
+    lookup,
+    postorder,
+)
+from qcompile.ir.module import Loop, Module
+from qcompile.ir.verifier import _Verifier
+from qcompile.origins import Shapes
+from qcompile.recording import MAX_DEPTH
+from qcompile.sources import MAX_ENTRIES, checked_apply
+from qcompile.validation import check_name, show
+
+_REFERENCE = re.compile("#(0|[1-9][0-9]{0,9})")
+_ARITIES = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
+
+
+def write_parameters(shapes: Shapes) -> list[dict[str, Any]]:
+    return [{"name": name, "shape": shape} for name, shape in shapes.items()]
+
+
+def read_parameters(fields: Iterable[Field]) -> dict[str, tuple[int, ...]]:
+    """By the rules of `Circuit.parameter`, which is not called because it allocates an array of the shape."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for field in fields:
+        record = field.record(("name", "shape"))
+        with record["name"].blamed():
+            name = check_name("parameter", record["name"].text())
+        if name in shapes:
+            raise record["name"].error(f"parameter {show(name)} is already declared")
+        shapes[name] = shape = record["shape"].integers(most=MAX_AXES)
+        if any(length < 0 for length in shape):
+            raise record["shape"].error("lengths must not be negative")
+        if math.prod(max(length, 1) for length in shape) > MAX_ENTRIES:
+            raise record["shape"].error(f"the array is over the limit of {MAX_ENTRIES:,} entries")
+    return shapes
+
+
+class ExpressionWriter:
+    def __init__(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._references: dict[Expression, str] = {}
+
+    def scalar(self, value: Scalar) -> float | str:
+        """A number as itself, and an expression as a reference to its row."""
+        if not isinstance(value, Expression):
+            return float(value)
+        if value not in self._references:
+            for node in postorder([value], self._references):
+                self._references[node] = f"#{len(self.rows)}"
+                self.rows.append({"operator": node.operator} | self._details(node))
+        return self._references[value]
+
+    def _details(self, node: Expression) -> dict[str, Any]:
+        operands = [self.scalar(operand) for operand in node.operands]
+        match node.operator:
+            case "counter":
+                return {"loop": node.payload}
+            case "lookup":
+                return {"table": node.payload, "index": operands[0]}
+            case "entry":
+                name, offset = node.payload
+                return {"parameter": name, "offset": offset} | ({"shift": operands[0]} if operands[0] else {})
+        return {"operands": operands}
+
+
+class ExpressionReader:
+    def __init__(self, rows: Iterable[Field], shapes: Shapes) -> None:
+        self._shapes = shapes
+        self._nodes: list[Scalar] = []
+        for row in rows:
+            with row.blamed():
+                self._nodes.append(self._node(row))
+        self._indices = _IndexCheck(shapes)
+
+    def scalar(self, field: Field, counts: tuple[int, ...] = ()) -> Scalar:
+        """A number or a reference, to be used inside loops of these counts."""
+        value = self._operand(field)
+        if isinstance(value, Expression):
+            with field.blamed():
+                self._indices.check(value, counts)
+        return value
+
+    def _node(self, row: Field) -> Scalar:
+        name = row.member("operator")
+        operator = name.text()
+        if operator == "counter":
+            return counter(row.record(("operator", "loop"))["loop"].index(MAX_DEPTH, "loops that may nest"))
+        if operator == "lookup":
+            record = row.record(("operator", "table", "index"))
+            return lookup(tuple(record["table"].numbers()), self._index(record["index"]))
+        if operator == "entry":
+            return self._entry(row.record(("operator", "parameter", "offset"), ("shift",)))
+        if operator not in _ARITIES:
+            raise name.unexpected(f"one of entry, counter, lookup, {', '.join(_ARITIES)}")
+        operands = row.record(("operator", "operands"))["operands"].items(exactly=_ARITIES[operator])
+        return checked_apply(operator, *map(self._operand, operands))
+
+    def _entry(self, record: dict[str, Field]) -> Expression:
+        name = record["parameter"].text()
+        if name not in self._shapes:
+            raise record["parameter"].error(f"parameter {show(name)} is not declared")
+        offset = record["offset"].index(math.prod(self._shapes[name]), "the parameter's entries")
+        return entry(name, offset, self._index(record["shift"]) if "shift" in record else 0.0)
+
+    def _index(self, field: Field) -> Expression:
+        if not isinstance(index := self._operand(field), Expression):
+            raise field.unexpected("a reference to an expression of loop counters")
+        return index
+
+    def _operand(self, field: Field) -> Scalar:
+        if not isinstance(field.value, str):
+            return field.number()
+        reference = _REFERENCE.fullmatch(field.value)
+        if reference is None:
+            raise field.unexpected('a number, or a reference to an expression such as "#0"')
+        if int(reference[1]) >= len(self._nodes):
+            raise field.error(f"{field.value} is not among the {len(self._nodes)} expressions before it")
+        return self._nodes[int(reference[1])]
+
+
+class _IndexCheck(_Verifier):
+    """The IR's proof that each index stays inside its array in every iteration. Native code trusts them."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        super().__init__(Module((2,), tuple(shapes.items()), ()))
+        self._counts: tuple[int, ...] = ()
+        self._rechecks = 0
+
+    def check(self, value: Expression, counts: tuple[int, ...]) -> None:
+        # What was proved in the outer loops that have the same counts as before still holds.
+        while self._counts != counts[: len(self._counts)]:
+            self._counts = self._counts[:-1]
+            for node in self.loops.pop()[1]:
+                del self.ranges[node]
+        for depth in range(len(self._counts), len(counts)):
+            self.loops.append((Loop(depth, counts[depth], ()), []))
+        self._counts = counts
+        self.check_scalar(value)
+
+    def check_expression(self, node: Expression) -> int:
+        if node in self.depths:
+            # An entry of a table costs a small part of what a node does.
+            self._rechecks += 1 + (len(node.payload) // 16 if node.operator == "lookup" else 0)
+            if self._rechecks > MAX_RECHECKS:
+                self.fail(f"loops of different counts share over {MAX_RECHECKS:,} expressions, the limit")
+        return super().check_expression(node)
+
+    def fail(self, reason: str) -> NoReturn:
+        raise InvalidValueError(reason)

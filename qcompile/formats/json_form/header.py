@@ -1,0 +1,43 @@
+"""The two keys that say what a file holds."""
+
+from typing import Any
+
+from qcompile.formats.json_form.document import Field
+
+VERSION = 1
+CIRCUIT, OBSERVABLE = "qcompile.circuit", "qcompile.observable"
+KEYS = ("format", "version")
+
+_READERS = {
+    CIRCUIT: "this file holds a circuit, not an observable; load() reads it",
+    OBSERVABLE: "this file holds an observable, not a circuit; load_observable() reads it",
+}
+
+
+def of(kind: str) -> dict[str, Any]:
+    return {"format": kind, "version": VERSION}
+
+
+def is_present(root: Field) -> bool:
+    return isinstance(root.value, dict) and str(root.value.get("format")).startswith("qcompile")
+
+
+def check(root: Field, kind: str) -> None:
+    """This comes before any other check, because a later version may have other keys."""
+    if not isinstance(root.value, dict) or "format" not in root.value:
+        raise root.error(
+            f'expected an object with "format": "{kind}", as save() writes; '
+            "load_observable() reads a table of Pauli labels"
+        )
+    members = root.members()
+    if (found := members["format"].text()) != kind:
+        if found in _READERS:
+            raise root.error(_READERS[found])
+        raise members["format"].unexpected(f'"{kind}"')
+    version = root.member("version").integer()
+    if version > VERSION:
+        raise members["version"].error(
+            f"the file is of a newer version than {VERSION}, which this release reads; upgrade qcompile"
+        )
+    if version != VERSION:
+        raise members["version"].unexpected(str(VERSION))

@@ -1,0 +1,112 @@
+"""Observables to JSON values and back."""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from qcompile import origins
+from qcompile.errors import InvalidValueError
+from qcompile.formats.json_form import header
+from qcompile.formats.json_form.document import Field, listed, unless_empty
+from qcompile.formats.json_form.expressions import (
+    ExpressionReader,
+    ExpressionWriter,
+    read_parameters,
+    write_parameters,
+)
+from qcompile.formats.json_form.matrices import Array, MatrixReader, MatrixWriter
+from qcompile.formats.json_form.words import Words, read_word
+from qcompile.ir.expression import Expression
+from qcompile.ir.masks import mask_of, wires_of
+from qcompile.ir.operations import Dense
+from qcompile.matrix_terms import MatrixTerm
+from qcompile.observables import Hermitian, PauliSum, _make, _ordered, letters_of
+from qcompile.validation import MAX_WIRES, check_wires
+
+
+def write(observable: PauliSum) -> dict[str, Any]:
+    if origins.in_loop(observable._origin):
+        raise InvalidValueError(
+            "save: a coefficient is a loop variable, which has no meaning outside its circuit's loop"
+        )
+    expressions, matrices = ExpressionWriter(), MatrixWriter()
+
+    def weight(number: complex, factors: tuple[Expression, ...]) -> dict[str, Any]:
+        coefficient = [number.real, number.imag] if number.imag else number.real
+        return {"coefficient": coefficient} | unless_empty(factors=list(map(expressions.scalar, factors)))
+
+    terms = []
+    for (flips, signs, factors), number in observable._weights().items():
+        letters = dict(letters_of(flips, signs))
+        terms.append(weight(number, factors) | {"word": "".join(letters.values()), "wires": list(letters)})
+    for number, factors, parts in observable._matrices:
+        product = [{"matrix": matrices.number(part.matrix), "wires": part.wires} for part in parts]
+        terms.append(weight(number, factors) | {"product": product})
+    tables = unless_empty(
+        parameters=write_parameters(origins.shapes_of(observable._origin)),
+        expressions=expressions.rows,
+        matrices=matrices.rows,
+    )
+    return {"wires": wires_of(observable._wires), **tables, "terms": terms}
+
+
+def read(root: Field) -> PauliSum:
+    record = root.record((*header.KEYS, "wires", "terms"), ("parameters", "expressions", "matrices"))
+    named = frozenset(_wires(record["wires"]))
+    shapes = read_parameters(listed(record, "parameters"))
+    expressions = ExpressionReader(listed(record, "expressions"), shapes)
+    matrices = MatrixReader(listed(record, "matrices"))
+    words, products = Words(), []
+    for term in record["terms"].items():
+        is_product = isinstance(term.value, dict) and "product" in term.value
+        keys = ("product",) if is_product else ("word", "wires")
+        members = term.record(("coefficient", *keys), ("factors",))
+        number = _coefficient(members["coefficient"])
+        factors = _ordered(tuple(_factor(field, expressions) for field in listed(members, "factors")))
+        if is_product:
+            parts = tuple(_part(field, named, matrices) for field in members["product"].items())
+            if not parts:
+                raise members["product"].error("a product needs at least one matrix")
+            products.append(MatrixTerm(number, factors, parts))
+        else:
+            wires = _wires(members["wires"], named)
+            with term.blamed():
+                words.add(number, read_word(members["word"], wires), wires, factors)
+    declarations = (origins.declaration(name, shape) for name, shape in shapes.items())
+    origin = reduce(origins.merge, declarations, origins.CONSTANT)
+    return _make(words.weights, mask_of(named), origin, tuple(products))
+
+
+def _wires(field: Field, named: frozenset[int] | None = None) -> tuple[int, ...]:
+    with field.blamed():
+        wires = check_wires("observable", field.integers(most=MAX_WIRES), MAX_WIRES)
+    if named is not None and not named.issuperset(wires):
+        raise field.error(f"wire {min(set(wires) - named)} is not among the observable's wires")
+    return wires
+
+
+def _coefficient(field: Field) -> complex:
+    if isinstance(field.value, list):
+        return complex(*(part.number() for part in field.items(exactly=2)))
+    return complex(field.number())
+
+
+def _factor(field: Field, expressions: ExpressionReader) -> Expression:
+    if not isinstance(factor := expressions.scalar(field), Expression):
+        raise field.unexpected("a reference to an expression of parameters")
+    return factor
+
+
+def _part(field: Field, named: frozenset[int], matrices: MatrixReader) -> Dense:
+    record = field.record(("matrix", "wires"))
+    wires = _wires(record["wires"], named)
+    return Dense(wires, matrices.checked(record["matrix"], len(wires), partial(_hermitian, len(wires))))
+
+
+def _hermitian(wire_count: int, array: Array) -> Array:
+    if wire_count > 1 and len(array) == 1 << wire_count:
+        raise InvalidValueError("a matrix on several qubits must be written as its Pauli words")
+    Hermitian(array, *range(wire_count))
+    hermitian: Array = array / 2 + np.conj(array.T) / 2
+    return hermitian

@@ -1,0 +1,104 @@
+"""Which column of a table holds what. The only column of numbers that is left out is an index."""
+
+import re
+from collections.abc import Sequence
+
+from qcompile.formats.observables.coefficients import Place, is_number
+from qcompile.formats.observables.labels import Labels, is_label
+from qcompile.formats.source import quote
+
+# Each is matched against a name's words, in lower case and joined by blanks. The first that fits holds.
+_ROLES = {
+    "imaginary": re.compile(r"\b(?:im|imag|imaginary)\b"),
+    "real": re.compile(r"\b(?:re|real)\b"),
+    "index": re.compile(r"^(?:(?:term|row) )?(?:|index|idx|id|no|nr|number|row|unnamed)$"),
+    "coefficient": re.compile(r"\b(?:coeff?s?|coefficients?|weights?|values?)\b|^c$"),
+    "label": re.compile(r"\b(?:labels?|paulis?|terms?|words?|strings?|operators?|ops?)\b"),
+}
+
+
+def role_of(name: str) -> str | None:
+    words = " ".join(word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    if name and not words and name.strip() != "#":
+        return None
+    return next((role for role, pattern in _ROLES.items() if pattern.search(words)), None)
+
+
+def holds_number(place: Place) -> bool:
+    """Whether to leave this out could change the operator."""
+    value = place.value
+    if isinstance(value, str):
+        return value in ("+", "-") or is_number(value)
+    return not isinstance(value, bool | None)
+
+
+class Columns:
+    """The layout of a table, from its first row and from the names of its columns, if it has them."""
+
+    def __init__(self, names: Sequence[str] | None, first: Sequence[Place]) -> None:
+        self._names = names
+        roles = [role_of(name) for name in names or ()][: len(first)]
+        found = [column for column, place in enumerate(first) if is_label(place.value)]
+        named = [column for column, role in enumerate(roles) if role == "label"]
+        candidates = [column for column in found if column in named] or found or named
+        if len(candidates) != 1:
+            raise first[0].error("expected one label of the letters I, X, Y and Z, and its coefficient")
+        (self._label,) = candidates
+        others = [column for column in range(len(first)) if column != self._label]
+        numeric = [column for column in others if holds_number(first[column])]
+        if roles[self._label : self._label + 1] in (["coefficient"], ["real"], ["imaginary"]):
+            self._names, names, roles = None, None, []  # the names are not above their columns
+        # Only the first column is an index when it has no name, as pandas writes it.
+        self._indices = {
+            column
+            for column, name in enumerate(names or ())
+            if role_of(name) == "index" and (name or not column)
+        }
+        self._parts = self._coefficient_columns(first, roles, numeric or others)
+        self._ignored = self._indices | {self._label, *self._parts}
+
+    def _coefficient_columns(
+        self, first: Sequence[Place], roles: list[str | None], numeric: list[int]
+    ) -> list[int]:
+        """That of the coefficient, or those of its real and imaginary part."""
+        real, imaginary = (
+            [column for column, role in enumerate(roles) if role in wanted and column != self._label]
+            for wanted in (("coefficient", "real"), ("imaginary",))
+        )
+        if len(real) == 1 and len(imaginary) <= 1:
+            return real + imaginary
+        left = [column for column in numeric if column not in self._indices] or numeric
+        if not left:
+            raise first[self._label].error("the coefficient is missing")
+        if len(left) > 1 or imaginary:
+            raise first[left[-1]].error(
+                "it is ambiguous which column is the coefficient: name the columns label and coefficient, or "
+                "label, real and imag. Between commas, a number with a decimal comma needs quotes"
+            )
+        return left
+
+    @property
+    def width(self) -> int:
+        """The columns that every row must have."""
+        return max(self._label, *self._parts) + 1
+
+    def add(self, row: Sequence[Place], labels: Labels) -> None:
+        for column, place in enumerate(row):
+            if column not in self._ignored and place.value != "":
+                self._check_unused(column, place)
+        parts = [row[column] for column in self._parts]
+        numbers = labels.coefficients
+        labels.add(row[self._label], numbers.of_cell(*parts) if len(parts) == 1 else numbers.of_parts(*parts))
+
+    def _check_unused(self, column: int, place: Place) -> None:
+        """A remark in a named column may be left out."""
+        if self._names is None or column >= len(self._names):
+            raise place.error(
+                "the row has more than a label and a coefficient; name each column in a header. "
+                "Between commas, a number with a decimal comma needs quotes"
+            )
+        if holds_number(place):
+            raise place.error(
+                f"it is ambiguous whether the column {quote(self._names[column])} is part of the term; "
+                "remove it, or name it imag or index"
+            )

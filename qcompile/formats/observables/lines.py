@@ -1,0 +1,145 @@
+"""Labels and coefficients in lines of text: a table, or a sum such as `- 0.22 * IIZI`.
+
+The first line that reads as a term sets the layout, and every later one must have it. The lines above it are
+titles and a header, unless they could be damaged terms.
+"""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from qcompile.formats.observables import sums
+from qcompile.formats.observables.coefficients import Cell, is_number
+from qcompile.formats.observables.columns import Columns, role_of
+from qcompile.formats.observables.labels import Labels, is_label
+from qcompile.formats.source import Source, quote
+
+_MOST_TITLES = 200
+_MOST_COLUMNS = 2**14  # a spreadsheet's
+_DELIMITERS = ("\t", ";", "|", ",", ":")
+_BLANKS = " "
+"""As a delimiter, it stands for any run of white space."""
+
+_BETWEEN_BLANKS = re.compile(r"\([^()]*\)|\S+")
+_PIECE = re.compile(r"""[^\s,;|:*"']+""")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_EXPECTED = "expected a term such as '0.5 [X0 Z2]', '0.5 * XIZ' or 'XIZ,0.5'"
+
+
+def read(source: Source, labels: Labels) -> None:
+    lines = (
+        Cell(line[0], source, line.start())
+        for line in re.finditer(".+", source.text)
+        if line[0].strip(' \t,;|"').strip()  # a spreadsheet's empty row has delimiters
+    )
+    above: list[Cell] = []
+    for line in islice(lines, _MOST_TITLES):
+        if layout := _layout(line):
+            break
+        above.append(line)
+    else:
+        if not above:
+            raise source.error(f"there are no terms; {_EXPECTED}", 0)
+        culprit = next((line for line in above if _has_bare_number(line)), above[0])
+        raise culprit.error(f"{_EXPECTED}, found {quote(culprit.value.strip())}")
+
+    delimiter, width = layout
+    header = _header(above, delimiter, line) if delimiter else None
+    for title in above:
+        # Above a header, a number is a remark such as a bond length.
+        if _has_label(title, width) or (header is None and _has_bare_number(title)):
+            raise title.error(
+                f"{quote(title.value.strip())} is not a term like that on line {line.error('').line}; "
+                "correct it, or start it with '#' if it is a title"
+            )
+    if delimiter:
+        _read_table(header, (_cells(row, delimiter) for row in chain([line], lines)), labels)
+    else:
+        sums.read(chain([line], lines), labels)
+
+
+def _layout(line: Cell) -> tuple[str | None, int] | None:
+    """If the line is a term: its delimiter, or None in a sum, and the length of its label."""
+    for delimiter in (*_DELIMITERS, None, _BLANKS):
+        if delimiter is None:
+            if label := sums.first_label(line.value):
+                return None, len(label)
+        elif (values := _split(line.value, delimiter)) and any(map(is_number, values)):
+            found = [value for value in values if is_label(value)]
+            is_prose = delimiter == _BLANKS and not all(is_label(x) or is_number(x) for x in values)
+            if found and not is_prose:
+                return delimiter, len(found[0])
+    return None
+
+
+def _split(text: str, delimiter: str) -> list[str] | None:
+    """None if the quotes are faulty. They never span lines, or one that is left open would swallow rows."""
+    if delimiter == _BLANKS:
+        values = _BETWEEN_BLANKS.findall(text)
+    elif '"' in text:
+        try:
+            values = next(
+                csv.reader([text.strip(" ")], delimiter=delimiter, skipinitialspace=True, strict=True)
+            )
+        except csv.Error:
+            return None
+    else:
+        values = text.split(delimiter, _MOST_COLUMNS)
+    return [value.strip().strip("'\"") for value in values]
+
+
+def _cells(line: Cell, delimiter: str) -> list[Cell]:
+    values = _split(line.value, delimiter)
+    if values is None:
+        raise line.error("a quote is not closed, or has text after it")
+    cells, position = [], 0
+    for value in values:
+        position = max(position, line.value.find(value, position))
+        cells.append(Cell(value, line.source, line.offset + position))
+        position = min(position + len(value) + 1, len(line.value))
+    return cells
+
+
+def _header(above: Sequence[Cell], delimiter: str, first: Cell) -> list[str] | None:
+    """The names in the line above the terms, rules aside, if it has a name that a column could have."""
+    line = next((line for line in reversed(above) if re.search(r"\w", line.value)), None)
+    names = _split(line.value, delimiter) if line else None
+    if not names or len(names) < 2 or any(map(is_number, names)) or not any(role_of(x) for x in names if x):
+        return None
+    if delimiter == _BLANKS and len(names) != len(_cells(first, delimiter)):
+        return None  # a name may be several words
+    return names
+
+
+def _has_label(line: Cell, width: int) -> bool:
+    """Whether the line has, where a term has its label, something much like one."""
+    fields = [_LETTERS.findall(field) for field in re.split("[\t;|,]", line.value)]
+    words = list(chain(*fields))
+    placed = [*words[:1], *words[-1:], *(field[0] for field in fields if len(field) == 1)]
+    return any(
+        len(word) == width < 2 * sum(map(word.upper().count, "IXYZ")) and not role_of(word) for word in placed
+    )
+
+
+def _has_bare_number(line: Cell) -> bool:
+    """Whether the line has a number or a sign that is not part of a sentence."""
+    if line.value.strip() in ("+", "-") or any(
+        map(is_number, re.split("[\t;|,]", line.value.replace('"', "")))
+    ):
+        return True
+    pieces = _PIECE.findall(line.value)
+    words = [
+        piece for piece in pieces if _LETTERS.search(piece) and not (is_number(piece) or is_label(piece))
+    ]
+    return any(map(is_number, pieces)) and (len(words) <= 1 or "*" in line.value.strip(" *"))
+
+
+def _read_table(header: list[str] | None, rows: Iterator[list[Cell]], labels: Labels) -> None:
+    first = next(rows)
+    columns = Columns(header, first)
+    for row in chain([first], rows):
+        if len(row) < columns.width:
+            text = row[0].source.text[row[0].offset : row[0].offset + 80].partition("\n")[0]
+            raise row[0].error(f"expected {columns.width} columns, as in the first term, found {quote(text)}")
+        columns.add(row, labels)
