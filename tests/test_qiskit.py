@@ -164,6 +164,9 @@ OPERATIONS = {
     "annotated evolution": lambda: AnnotatedOperation(
         library.PauliEvolutionGate(MIXED, A), [InverseModifier(), ControlModifier(1)]
     ),
+    "controlled product formula": lambda: (
+        on_a_random_state(library.PauliEvolutionGate(MIXED, 0.7)).to_gate().control(1, annotated=False)
+    ),
     "evolution of projectors": lambda: library.PauliEvolutionGate(
         SparseObservable.from_list([("0+r", 0.4), ("0Z1", 0.9), ("0II", 0.3)]), A
     ),
@@ -172,6 +175,7 @@ OPERATIONS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")  # in Qiskit's exponential
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation(name):
     assert_same_state(on_a_random_state(OPERATIONS[name](), width=4), 1e-11)
@@ -490,8 +494,9 @@ REFUSED = {
     "classical variable": variable,
     "store is not supported": lambda source: source.store(source.clbits[0], True),
     r"instruction 0, 'secret' on qubits \[1\]": lambda source: source.append(Gate("secret", 1, []), [1]),
+    "'rv'.*unbound": lambda source: source.rv(A, 0, 0, 0),
     "sign is not supported": lambda source: source.rx(A.sign(), 0),
-    "an angle must be real": lambda source: source.rx(1j * A, 0),
+    "expected a real value": lambda source: source.rx(1j * A, 0),
     "'rx'.*finite": lambda source: source.rx(np.nan, 0),
     "reset is not unitary": lambda source: source.append(AnnotatedOperation(Reset(), InverseModifier()), [0]),
     "fractional power": lambda source: source.append(custom(first=A).power(0.5, annotated=True), [0, 1]),
@@ -531,7 +536,7 @@ def test_operators(operator):
 def test_coefficients_share_parameters_with_the_circuit():
     vector = ParameterVector("w", 2)
     half = SparsePauliOp(["XI", "YZ", "IZ"], np.array([vector[0], (1 + 2j) * vector[1], A * B]))
-    ratio = A / (B + 1j)
+    ratio = (A + 1j) / B.exp()
     operator = half.adjoint() @ half + SparsePauliOp("XX", np.array([ratio + ratio.conjugate()]))
     source = on_a_random_state(custom(first=A * vector[0], second=B + vector[1]))
     bindings, named = values_for(source)

@@ -251,11 +251,17 @@ def test_random_dynamic_circuits_agree_with_aer(seed):
         assert abs(mine - other) < 5 * np.sqrt(mine + other), key
 
 
-def test_the_primitives_run_on_a_gpu(gpu, compiles):
-    pub = ANSATZ, OBSERVABLES[0], values(2)
-    ours, expected = result(Estimator(device="cuda"), pub), result(StatevectorEstimator(), pub)
-    np.testing.assert_allclose(ours.data.evs, expected.data.evs, atol=1e-12, rtol=0)
-    programs._compiled.cache_clear()
+@pytest.mark.parametrize(("kind", "rest"), [(Estimator, ("Z",)), (Sampler, ())])
+def test_the_options_reach_the_compiler(kind, rest, monkeypatch):
+    def refuse(circuit, output, **options):
+        raise LookupError(options)
+
+    monkeypatch.setattr(programs, "compile", refuse)
+    circuit = QuantumCircuit(1)
+    circuit.measure_all()
+    with pytest.raises(LookupError) as caught:
+        kind(dtype="complex64", device="cuda", threads=3).run([(circuit, *rest)])
+    assert caught.value.args == ({"dtype": np.complex64, "device": "cuda", "threads": 3},)
 
 
 def test_primitives_and_jobs_can_be_copied():

@@ -37,6 +37,7 @@ from qcompile.interop.qiskit_evolution import MOST_DENSE_QUBITS, evolve
 from qcompile.interop.qiskit_parameters import Scope, angle
 from qcompile.steps import inverted
 from qcompile.symbolic import Symbolic
+from qcompile.templates.embeddings import amplitude_embedding
 
 # By class, because anyone can give a gate of their own the name "h".
 _NATIVE = {
@@ -52,11 +53,13 @@ class _Place(NamedTuple):
     """Numbers of the outermost circuit's classical bits."""
     controls: Levels | None = None
     """None, unless a control, an inverse or a power requires the operation to be unitary."""
+    is_synthesized: bool = False
+    """Whether it is inside a ControlledGate, which Qiskit builds from an evolution's product formula."""
 
     def controlled(self, count: int, state: int) -> "_Place":
         """The place of the base of an operation whose first wires are controls."""
         levels = {wire: state >> place & 1 for place, wire in enumerate(self.wires[:count])}
-        return _Place(self.wires[count:], self.bits, (self.controls or {}) | levels)
+        return self._replace(wires=self.wires[count:], controls=(self.controls or {}) | levels)
 
 
 def translate_circuit(source: QuantumCircuit, circuit: Circuit, scope: Scope) -> list[int]:
@@ -71,7 +74,7 @@ def _placed(block: QuantumCircuit, place: _Place) -> Iterator[tuple[Any, _Place]
     wires = dict(zip(block.qubits, place.wires, strict=True))
     bits = dict(zip(block.clbits, place.bits, strict=False))
     for item in block.data:
-        yield item, _Place([wires[x] for x in item.qubits], [bits[x] for x in item.clbits], place.controls)
+        yield item, _Place([wires[x] for x in item.qubits], [bits[x] for x in item.clbits], *place[2:])
 
 
 def _measurements(block: QuantumCircuit, place: _Place) -> Iterator[tuple[int, int]]:
@@ -114,19 +117,20 @@ class _Translation:
                     self._control_flow(operation, inner, dict(zip(block.clbits, place.bits, strict=True)))
                 else:
                     self._operation(operation, inner)
-            except (InvalidValueError, InvalidTypeError, MemoryLimitError) as error:
+            except (InvalidValueError, InvalidTypeError, MemoryLimitError, QiskitError) as error:
+                kind = InvalidValueError if isinstance(error, QiskitError) else type(error)
                 where = f"from_qiskit: instruction {position}, {item.name!r} on qubits {inner.wires}"
-                raise type(error)(f"{where if is_outermost else f'in {item.name!r}'}: {error}") from None
+                raise kind(f"{where if is_outermost else f'in {item.name!r}'}: {error}") from None
             self._used.update(inner.wires)
 
     def _operation(self, operation: Any, place: _Place) -> None:
-        circuit, (wires, _, controls) = self._circuit, place
+        circuit, wires, controls = self._circuit, place.wires, place.controls
         kind = operation.base_class if isinstance(operation, Instruction) else None
         if kind in _NATIVE and not _has_open_controls(operation):
             angles = [angle(value, self._scope) for value in operation.params]
             getattr(circuit, _NATIVE[kind])(*angles, *wires, controls=controls)
         elif isinstance(operation, ControlledGate) and _is_plainly_controlled(operation):
-            self._controlled(operation, place.controlled(operation.num_ctrl_qubits, operation.ctrl_state))
+            self._controlled(operation, place)
         elif isinstance(operation, AnnotatedOperation):
             self._modified(operation.base_op, operation.modifiers, place.controlled(0, 0))
         elif isinstance(operation, library.UnitaryGate):
@@ -136,7 +140,7 @@ class _Translation:
         elif isinstance(operation, library.XXMinusYYGate):
             theta, beta = (angle(value, self._scope) for value in operation.params)
             circuit.x(wires[0]).xx_plus_yy(theta, beta, *wires, controls=controls).x(wires[0])
-        elif isinstance(operation, library.PauliEvolutionGate):
+        elif isinstance(operation, library.PauliEvolutionGate) and not place.is_synthesized:
             evolve(circuit, operation.operator, angle(operation.time, self._scope), wires, controls or {})
         elif isinstance(operation, library.PermutationGate):
             self.block(synth_permutation_basic(operation.pattern), place)
@@ -151,6 +155,7 @@ class _Translation:
 
     def _controlled(self, gate: ControlledGate, place: _Place) -> None:
         base = gate.base_gate
+        place = place.controlled(gate.num_ctrl_qubits, gate.ctrl_state)._replace(is_synthesized=True)
         if isinstance(gate, library.MCMTGate):
             for wire in place.wires:
                 self._operation(base, place._replace(wires=[wire]))
@@ -192,8 +197,8 @@ class _Translation:
                 body()
 
     def _irreversible(self, operation: Instruction, place: _Place) -> None:
-        circuit, (wires, bits, controls) = self._circuit, place
-        if controls is not None:
+        circuit, wires, bits = self._circuit, place.wires, place.bits
+        if place.controls is not None:
             raise InvalidValueError(
                 f"{operation.name} is not unitary, so it cannot be controlled, inverted or raised to a power"
             )
@@ -206,7 +211,10 @@ class _Translation:
             for wire in wires:
                 if wire in self._used:  # with a reset, even an idle one, the circuit would have no state()
                     circuit.reset(wire)
-            self._operation(operation.definition.data[-1].operation, place)
+            if len(operation.params) == 1 << len(wires):  # exact, and quicker than Qiskit's synthesis
+                amplitude_embedding(circuit, operation.params, wires=wires[::-1])
+            else:
+                self._operation(operation.definition.data[-1].operation, place)
         else:
             circuit.kraus(operation.params, *reversed(wires))
 

@@ -7,7 +7,7 @@ from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
 from qcompile import symbolic
 from qcompile.errors import InvalidValueError, MemoryLimitError
-from qcompile.interop.qiskit_parameters import complex_parts, declare
+from qcompile.interop.qiskit_parameters import coefficient, declare
 from qcompile.observables import Hermitian, PauliSum
 
 OPERATORS = (SparsePauliOp, Pauli, SparseObservable, Operator)
@@ -31,11 +31,11 @@ def translate_operator(operator: Any) -> PauliSum:
             zip(labels, words.coeffs.tolist(), strict=True), label_order="wire0_first"
         )
     scope = declare(words.parameters, symbolic.parameter)
-    real, imaginary = (
-        PauliSum.from_labels(zip(labels, part, strict=True), label_order="wire0_first")
-        for part in zip(*(complex_parts(each, scope) for each in words.coeffs), strict=True)
+    terms = (
+        PauliSum.from_labels({label: 1}, label_order="wire0_first") @ coefficient(weight, scope)
+        for label, weight in zip(labels, words.coeffs, strict=True)
     )
-    return real + 1j * imaginary
+    return sum(terms, PauliSum())
 
 
 def pauli_words(operator: Any) -> SparsePauliOp:

@@ -1,25 +1,32 @@
-"""Qiskit's parameters as symbolic arrays, and its expressions as angles."""
+"""Qiskit's parameters as symbolic arrays, and its expressions as angles and coefficients."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, ParameterVectorElement
 from qiskit.circuit.parameterexpression import op_code_to_method
 
-from qcompile import origins
 from qcompile.errors import InvalidValueError
-from qcompile.ir.expression import FUNCTIONS, Scalar, add, scale
-from qcompile.sources import checked_apply
-from qcompile.symbolic import Symbolic, scalar_of
+from qcompile.ir.expression import FUNCTIONS
+from qcompile.observables import PauliSum, as_observable
+from qcompile.symbolic import Symbolic, lift
 from qcompile.validation import show
 from qcompile.values import INITIAL_STATE
 
 Real: TypeAlias = float | Symbolic
 Scope: TypeAlias = Mapping[Parameter, Real]
+_Value = TypeVar("_Value")
 
+_BINARY = ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__")
 _REFLECTED = {"__rsub__": "__sub__", "__rtruediv__": "__truediv__", "__rpow__": "__pow__"}
-_BINARY = ("__add__", "__mul__", *_REFLECTED.values())
+_OPERATIONS: dict[str, Callable[..., Symbolic]] = {
+    **{name: getattr(operator, name) for name in _BINARY},
+    **{name: getattr(np, name) for name in FUNCTIONS},
+    "conjugate": operator.pos,
+    "abs": lambda x: np.sqrt(x * x),
+}
 
 
 def declare(parameters: Iterable[Parameter], array: Callable[[str, tuple[int, ...]], Symbolic]) -> Scope:
@@ -46,100 +53,86 @@ def declare(parameters: Iterable[Parameter], array: Callable[[str, tuple[int, ..
 
 
 def angle(value: Any, scope: Scope) -> Real:
-    if type(value) is float:
-        return value
-    real, imaginary = complex_parts(value, scope)
-    if isinstance(imaginary, Symbolic) or imaginary:
-        raise InvalidValueError(f"an angle must be real, got {_text(value)}")
-    return real
+    if not _is_compound(value):
+        return _real(_leaf(value, scope))
+    return _replay(value, lambda leaf: lift(_real(_leaf(leaf, scope))), _apply)
 
 
-def complex_parts(value: Any, scope: Scope) -> tuple[Real, Real]:
-    """The real and imaginary parts of a number or an expression. A constant part is a float."""
-    if not isinstance(value, ParameterExpression):
-        return complex(value).real, complex(value).imag
-    if isinstance(value, Parameter):
-        return _look_up(value, scope), 0.0
-    leaves = {
-        each: scalar_of("from_qiskit", "a parameter", _look_up(each, scope)) for each in value.parameters
-    }
-    origin = reduce(origins.merge, (origin for _, origin in leaves.values()), origins.CONSTANT)
-    try:
-        parts = _evaluate(value, {each: scalar for each, (scalar, _) in leaves.items()})
-    except InvalidValueError as error:
-        raise InvalidValueError(f"in the expression {_text(value)}, {error}") from None
-    real, imaginary = (part if isinstance(part, float) else Symbolic(part, origin) for part in parts)
-    return real, imaginary
+def coefficient(value: Any, scope: Scope) -> PauliSum:
+    """A complex expression as a multiple of the identity.
+
+    That is a polynomial in the parameters, so the imaginary parts of a product such as `h @ h` cancel.
+    """
+    return _replay(value, lambda leaf: _Complex.of(_leaf(leaf, scope)), _apply_to_complex).value
 
 
-def _look_up(parameter: Parameter, scope: Scope) -> Real:
-    if parameter not in scope:
+def _is_compound(value: object) -> bool:
+    return isinstance(value, ParameterExpression) and not isinstance(value, Parameter)
+
+
+def _leaf(value: Any, scope: Scope) -> complex | Symbolic:
+    if not isinstance(value, Parameter):
+        return complex(value)
+    if value not in scope:
         raise InvalidValueError(
-            f"a definition uses the parameter {parameter.name!r}, which is not among its gate's params"
+            f"a definition uses the parameter {value.name!r}, which is not among its gate's params"
         )
-    return scope[parameter]
+    return scope[value]
 
 
-def _text(value: object) -> str:
-    return show(str(value))
+def _real(value: complex | Symbolic) -> Real:
+    if isinstance(value, Symbolic):
+        return value
+    if value.imag:
+        raise InvalidValueError(f"expected a real value, got {value}")
+    return value.real
 
 
-class _Complex(NamedTuple):
-    """A product of Pauli operators puts factors of i into its coefficients, so expressions are complex."""
-
-    real: Scalar
-    imaginary: Scalar = 0.0
-
-
-def _evaluate(value: Any, leaves: Mapping[Parameter, Scalar]) -> _Complex:
-    """Replay the stack program that Qiskit keeps for serializing an expression. It needs no SymPy."""
-    if isinstance(value, Parameter):
-        return _Complex(leaves[value])
-    if not isinstance(value, ParameterExpression):
-        return _Complex(complex(value).real, complex(value).imag)
-    stack: list[_Complex] = []
-    for step in value._qpy_replay:
-        stack += [_evaluate(operand, leaves) for operand in (step.lhs, step.rhs) if operand is not None]
-        method, last = op_code_to_method(step.op), stack.pop()
-        if method in _REFLECTED:
-            stack.append(_binary(_REFLECTED[method], last, stack.pop()))
-        else:
-            stack.append(_binary(method, stack.pop(), last) if method in _BINARY else _unary(method, last))
+def _replay(expression: Any, leaf: Callable[[Any], _Value], apply: Callable[..., _Value]) -> _Value:
+    """Run the stack program that Qiskit keeps for serializing an expression. It needs no SymPy."""
+    if not _is_compound(expression):
+        return leaf(expression)
+    stack: list[_Value] = []
+    try:
+        for step in expression._qpy_replay:
+            stack += [_replay(each, leaf, apply) for each in (step.lhs, step.rhs) if each is not None]
+            method, last = op_code_to_method(step.op), stack.pop()
+            if method in _REFLECTED:
+                stack.append(apply(_REFLECTED[method], last, stack.pop()))
+            else:
+                stack.append(apply(method, stack.pop(), last) if method in _BINARY else apply(method, last))
+    except InvalidValueError as error:
+        raise InvalidValueError(f"in the expression {show(str(expression))}: {error}") from None
     return stack.pop()
 
 
-def _times(left: Scalar, right: Scalar) -> Scalar:
-    return 0.0 if left == 0 or right == 0 else checked_apply("multiply", left, right)
+def _apply(method: str, *operands: Symbolic) -> Symbolic:
+    if method not in _OPERATIONS:
+        raise InvalidValueError(f"{method} is not supported")
+    return _OPERATIONS[method](*operands)
 
 
-def _squared_norm(value: _Complex) -> Scalar:
-    return add(*(_times(part, part) for part in value))
+class _Complex(NamedTuple):
+    value: PauliSum
+    conjugate: PauliSum
+
+    @staticmethod
+    def of(number: complex | Symbolic) -> "_Complex":
+        mirrored = number if isinstance(number, Symbolic) else number.conjugate()
+        return _Complex(as_observable("a coefficient", number), as_observable("a coefficient", mirrored))
+
+    def scalar(self) -> complex | Symbolic:
+        """A complex number or a real expression. Anything else is refused."""
+        return self.value.terms.get((), 0.0)
 
 
-def _binary(method: str, left: _Complex, right: _Complex) -> _Complex:
-    (a, b), (c, d) = left, right
-    match method:
-        case "__add__":
-            return _Complex(add(a, c), add(b, d))
-        case "__sub__":
-            return _Complex(add(a, scale(-1.0, c)), add(b, scale(-1.0, d)))
-        case "__mul__":
-            return _Complex(add(_times(a, c), scale(-1.0, _times(b, d))), add(_times(a, d), _times(b, c)))
-        case "__truediv__" if d == 0:
-            return _Complex(*(0.0 if part == 0 else checked_apply("divide", part, c) for part in left))
-        case "__truediv__":
-            numerator = _binary("__mul__", left, _unary("conjugate", right))
-            return _binary(method, numerator, _Complex(_squared_norm(right)))
-    if b != 0 or d != 0:
-        raise InvalidValueError("a power of complex values is not supported")
-    return _Complex(checked_apply("power", a, c))
-
-
-def _unary(method: str, value: _Complex) -> _Complex:
+def _apply_to_complex(method: str, *operands: _Complex) -> _Complex:
     if method == "conjugate":
-        return _Complex(value.real, scale(-1.0, value.imaginary))
-    if method == "abs":
-        return _Complex(checked_apply("sqrt", _squared_norm(value)))
-    if method not in FUNCTIONS or value.imaginary != 0:
-        raise InvalidValueError(f"{method}{' of a complex value' * (method in FUNCTIONS)} is not supported")
-    return _Complex(checked_apply(method, value.real))
+        return _Complex(operands[0].conjugate, operands[0].value)
+    if method in ("__add__", "__sub__", "__mul__"):
+        return _Complex(
+            *map(operator.matmul if method == "__mul__" else getattr(operator, method), *operands)
+        )
+    if method == "__truediv__":
+        return _apply_to_complex("__mul__", operands[0], _Complex.of(1 / operands[1].scalar()))
+    return _Complex.of(_apply(method, *(lift(_real(operand.scalar())) for operand in operands)))

@@ -1,0 +1,107 @@
+"""Our Estimator against Aer's EstimatorV2 on a parameter sweep: `python -m benchmarks.qiskit_estimator`.
+
+The pub is `hea:18:4` with the Ising observable, at new angles for each run. Both sides use complex128 and
+every core, each in a process of its own, and Aer takes its best fusion width. The exit status is 1 if the
+values differ or the mark is missed.
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit.library import efficient_su2
+from qiskit.quantum_info import SparsePauliOp
+
+MARK, TOLERANCE = 5, 1e-10
+FUSION_WIDTHS = (2, 3, 4, 5)
+RUNS = 3
+
+
+class Run(NamedTuple):
+    first: float
+    steady: float
+    peak_bytes: int
+    values: np.ndarray
+
+
+def workload(qubits: int, layers: int) -> tuple[QuantumCircuit, SparsePauliOp]:
+    circuit = efficient_su2(qubits, entanglement="linear", reps=layers, skip_final_rotation_layer=True)
+    terms = [("ZZ", [qubit, qubit + 1], 1.0) for qubit in range(qubits - 1)]
+    terms += [("X", [qubit], 0.7) for qubit in range(qubits)]
+    return circuit, SparsePauliOp.from_sparse_list(terms, qubits)
+
+
+def ours(threads: int) -> Any:
+    from qcompile.qiskit import Estimator
+
+    return Estimator(threads=threads)
+
+
+def aer(threads: int, width: int) -> Any:
+    from qiskit_aer.primitives import EstimatorV2
+
+    options = {"method": "statevector", "max_parallel_threads": threads, "fusion_max_qubit": width}
+    # With 0, Aer may give each thread a row of the sweep in place of a part of the state.
+    return EstimatorV2(options={"backend_options": options | {"max_parallel_experiments": 0}})
+
+
+def measure(qubits: int, layers: int, rows: int, make: Callable, *options: int) -> Run:
+    circuit, observable = workload(qubits, layers)
+    estimator, seconds, values = make(*options), [], []
+    for seed in range(RUNS + 1):
+        angles = np.random.default_rng(seed).normal(size=(rows, circuit.num_parameters))
+        start = time.perf_counter()
+        values.append(estimator.run([(circuit, observable, angles)]).result()[0].data.evs)
+        seconds.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Run(seconds[0], float(np.median(seconds[1:])), peak, np.array(values))
+
+
+def alone(name: str, *arguments: Any) -> Run:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        run = pool.submit(measure, *arguments).result()
+    print(
+        f"  {name:14} sweep {run.steady * 1e3:9.1f} ms   first sweep {run.first:6.2f} s   "
+        f"peak {run.peak_bytes / 1e6:6.0f} MB",
+        flush=True,
+    )
+    return run
+
+
+def verdict(is_met: bool, mark: str) -> bool:
+    print(f"  {'met' if is_met else 'MISSED'}: {mark}", flush=True)
+    return is_met
+
+
+def main() -> int:
+    from qcompile.codegen.cpu.host import host  # not at the top, where it would count in Aer's memory
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--qubits", type=int, default=18)
+    parser.add_argument("--layers", type=int, default=4)
+    parser.add_argument("--rows", type=int, default=16)
+    parser.add_argument("--threads", type=int, default=host().cores)
+    arguments = parser.parse_args()
+    size, threads = (arguments.qubits, arguments.layers, arguments.rows), arguments.threads
+    print(f"load average at the start: {os.getloadavg()[0]:.2f}")
+    print("hea:{}:{} at {} rows of angles, on {} threads".format(*size, threads))
+    own = alone("qcompile", *size, ours, threads)
+    peers = [alone(f"Aer, fusion {width}", *size, aer, threads, width) for width in FUSION_WIDTHS]
+    gap = max(np.abs(own.values - peer.values).max() for peer in peers)
+    ratio = min(peer.steady for peer in peers) / own.steady
+    is_met = verdict(gap < TOLERANCE, f"the values agree: they are at most {gap:.1e} apart") and verdict(
+        ratio >= MARK, f"{ratio:.1f} times as fast, and the mark is {MARK}"
+    )
+    return 0 if is_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
