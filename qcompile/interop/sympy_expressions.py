@@ -67,3 +67,16 @@ def _power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, float) and exponent in (0.5, -1):
         return np.sqrt(base) if exponent == 0.5 else 1 / base
     return np.power(base, exponent)
+
+
+def complex_parts(
+    expression: Any, symbol: Callable[[Any], float | Symbolic]
+) -> tuple[float | Symbolic, float | Symbolic]:
+    """The real and the imaginary part of a SymPy expression whose symbols are real."""
+    sympy = import_extra("sympy", "cirq")
+    if getattr(expression, "is_number", False):
+        return _constant(sympy.re(expression)), _constant(sympy.im(expression))
+    if not expression.has(sympy.I):
+        return translate(expression, symbol), 0.0
+    real, rest = sympy.expand_mul(expression).as_independent(sympy.I, as_Add=True)
+    return translate(real, symbol), translate(sympy.expand_mul(rest / sympy.I), symbol)

@@ -1,0 +1,114 @@
+"""Circuits and observables from Cirq's: the order of the qubits, and the kinds of operator."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import product
+from math import prod
+from typing import Any
+
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.extras import import_extra
+from qcompile.interop.cirq_circuits import convert_circuit
+from qcompile.interop.pauli_terms import pauli_sum
+from qcompile.observables import PauliSum
+from qcompile.validation import check_sequence, show
+
+cirq = import_extra("cirq", "cirq")
+
+_USER = "from_cirq"
+_MAX_PROJECTED = 16
+"""A projector on n qubits has 2ⁿ Pauli terms."""
+_Term = tuple[Iterable[tuple[Any, Any]], Any]
+"""(qubit, Pauli) pairs, and a coefficient."""
+
+
+def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum:
+    if isinstance(x, cirq.BaseDensePauliString):  # its letters have places, and no qubits
+        terms = [([(wire, "IXYZ"[code]) for wire, code in enumerate(x.pauli_mask)], x.coefficient)]
+        return pauli_sum(_USER, terms, len(x))
+    if (operator := _operator(x)) is not None:
+        return _observable(*operator, qubits)
+    if isinstance(x, cirq.Operation | cirq.Moment | cirq.PauliSumExponential):
+        x = cirq.Circuit(x)
+    if not isinstance(x, cirq.AbstractCircuit):
+        raise InvalidTypeError(
+            f"{_USER}: expected a cirq.Circuit, an operation, or an operator such as a cirq.PauliSum, got "
+            f"the {type(x).__name__} {show(x)}"
+        )
+    wires = _wires(x.all_qubits(), cirq.QubitOrder.DEFAULT if qubits is None else qubits)
+    if not wires:
+        raise InvalidValueError(f"{_USER}: the circuit acts on no qubits; list some in qubits=[...]")
+    return convert_circuit(x, wires)
+
+
+def _wires(used: Collection[Any], qubits: Any) -> dict[Any, int]:
+    listed = (
+        qubits.order_for(used)
+        if isinstance(qubits, cirq.QubitOrder)
+        else check_sequence(_USER, "qubits", qubits)
+    )
+    wires: dict[Any, int] = {}
+    for wire, qubit in enumerate(listed):
+        if not isinstance(qubit, cirq.Qid):
+            raise InvalidTypeError(f"{_USER}: qubits must list Cirq's qubits, got {show(qubit)}")
+        if wires.setdefault(qubit, wire) != wire:
+            raise InvalidValueError(f"{_USER}: qubits lists {qubit} twice")
+    if missing := [qubit for qubit in used if qubit not in wires]:
+        raise InvalidValueError(f"{_USER}: {min(missing)} is used, and qubits does not list it")
+    return wires
+
+
+def _observable(used: Collection[Any], terms: Iterable[_Term], qubits: Any) -> PauliSum:
+    if qubits is not None:
+        wires = _wires(used, qubits)
+    else:
+        # Sorting the operator's own qubits would move it wherever it leaves one of the circuit's out.
+        for qubit in used:
+            if not isinstance(qubit, cirq.LineQubit) or qubit.x < 0:
+                raise InvalidValueError(
+                    f"{_USER}: an operator does not tell which wire {show(qubit)} is; list the circuit's "
+                    "qubits, as in qubits=sorted(circuit.all_qubits())"
+                )
+        wires = {qubit: qubit.x for qubit in used}
+    words = (([(wires[qubit], str(pauli)) for qubit, pauli in word], weight) for word, weight in terms)
+    return pauli_sum(_USER, words, 1 + max(wires.values(), default=0))
+
+
+def _operator(x: Any) -> tuple[Collection[Any], Iterable[_Term]] | None:
+    """The qubits and the terms of an operator, if it is one."""
+    if isinstance(x, cirq.PauliString | cirq.MutablePauliString):
+        return list(x.keys()), [(x.items(), x.coefficient)]
+    if isinstance(x, cirq.PauliSum):
+        return x.qubits, ((string.items(), string.coefficient) for string in x)
+    if isinstance(x, cirq.Operation) and isinstance(x.gate, cirq.IdentityGate):
+        return x.qubits, [((), 1.0)]
+    if isinstance(x, cirq.ProjectorString | cirq.ProjectorSum):
+        strings = list(x) if isinstance(x, cirq.ProjectorSum) else [x]
+        used = {qubit for string in strings for qubit in string.projector_dict}
+        return used, (term for string in strings for term in _projector_terms(string))
+    if isinstance(x, cirq.LinearCombinationOfOperations):
+        return x.qubits, (term for each, weight in x.items() for term in _expansion(each, weight))
+    return None
+
+
+def _projector_terms(projector: Any) -> Iterator[_Term]:
+    """The product of (I ± Z)/2 on each qubit."""
+    levels = projector.projector_dict
+    if len(levels) > _MAX_PROJECTED:
+        raise InvalidValueError(
+            f"{_USER}: a projector on {len(levels)} qubits is over the limit of {_MAX_PROJECTED}; compile "
+            "qx.probabilities or qx.fidelity instead"
+        )
+    for letters in product("IZ", repeat=len(levels)):
+        word = list(zip(levels, letters, strict=True))
+        sign = prod((-1) ** levels[qubit] for qubit, letter in word if letter == "Z")
+        yield word, sign * projector.coefficient / 2 ** len(levels)
+
+
+def _expansion(operation: Any, weight: Any) -> Iterator[_Term]:
+    on_qubits = set(cirq.qid_shape(operation)) <= {2}
+    expansion = cirq.pauli_expansion(operation, default=None, atol=0) if on_qubits else None
+    if expansion is None:
+        raise InvalidValueError(f"{_USER}: {show(operation)} has no expansion in Pauli operators")
+    for letters, coefficient in expansion.items():
+        yield zip(operation.qubits, letters, strict=True), weight * coefficient

@@ -1,0 +1,37 @@
+"""An observable from the sparse terms that Cirq and OpenFermion keep."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from qcompile import symbolic
+from qcompile.errors import InvalidValueError
+from qcompile.interop.sympy_expressions import complex_parts
+from qcompile.observables import Coefficient, PauliSum
+from qcompile.validation import MAX_WIRES, check_name
+
+Word: TypeAlias = Iterable[tuple[int, str]]
+
+
+def pauli_sum(user: str, terms: Iterable[tuple[Word, Any]], width: int) -> PauliSum:
+    """The sum of words on `width` wires. A SymPy symbol in a coefficient is the parameter of its name."""
+    if width > MAX_WIRES:
+        raise InvalidValueError(f"{user}: the operator is on {width:,} wires, and the limit is {MAX_WIRES:,}")
+
+    def parameter(symbol: Any) -> symbolic.Symbolic:
+        return symbolic.parameter(check_name(user, symbol.name), ())
+
+    pairs: list[tuple[str, Coefficient]] = []
+    imaginary_pairs: list[tuple[str, Coefficient]] = []  # a parameter expression must be real
+    for word, coefficient in terms:
+        letters = bytearray(b"I") * max(width, 1)
+        for wire, letter in word:
+            letters[wire] = ord(letter)
+        label = letters.decode()
+        if hasattr(coefficient, "free_symbols"):
+            coefficient, imaginary = complex_parts(coefficient, parameter)
+            imaginary_pairs.append((label, imaginary))
+        pairs.append((label, coefficient))
+    total = PauliSum.from_labels(pairs, label_order="wire0_first")
+    if imaginary_pairs:
+        total += 1j * PauliSum.from_labels(imaginary_pairs, label_order="wire0_first")
+    return total
