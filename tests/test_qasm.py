@@ -10,9 +10,8 @@ import pytest
 
 import qcompile as qx
 from qcompile.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
-from qcompile.formats import limits, qasm2, source
-from qcompile.formats.qasm2 import includes
-from qcompile.formats.qasm2.library import BUILT_IN
+from qcompile.formats import includes, limits, qasm2, source
+from qcompile.formats.qasm2.scope import BUILT_IN
 from qcompile.ir.interpreter import interpret
 from qcompile.lowering import lower_circuit
 
@@ -376,10 +375,8 @@ FILES = [
     *((f"{HEADER}qreg q[2]; creg c[2];\n{text}", reason) for text, reason in STATEMENTS),
     ("»", "no qubits are declared"),
     ("OPENQASM »1.0;", "expected the version 2.0"),
-    ("/* title */\nOPENQASM »3.0;\nqubit q;", "OpenQASM 3 is not supported"),
-    ("OPENQASM »3;", "OpenQASM 3 is not supported"),
-    ('include »"stdgates.inc";', "OpenQASM 3, which is not supported"),
-    ("»qubit[2] q;", "OpenQASM 3, which is not supported"),
+    ('OPENQASM 2.0; include »"stdgates.inc";', "'stdgates.inc' belongs to OpenQASM 3"),
+    ("OPENQASM 2.0; »qubit[2] q;", "'qubit' belongs to OpenQASM 3, but this file is OpenQASM 2"),
 ]
 
 

@@ -107,14 +107,6 @@ def test_malformed_files_are_refused_at_the_right_line(corpus, name):
         qx.load(find(corpus, name))
 
 
-@pytest.mark.parametrize(
-    "name", ["adder", "qft", "qpt", "rb", "teleport", "inverseqft1", "inverseqft2", "qec"]
-)
-def test_openqasm_3_is_named_as_such(corpus, name):
-    with pytest.raises(ParseError, match=r"OpenQASM 3.* not supported"):
-        qx.load(corpus / "openqasm" / "examples" / f"{name}.qasm")
-
-
 @pytest.mark.parametrize(("molecule", "energy"), [("H2", -1.1372704163), ("H4", -1.9778373567)])
 def test_molecules_have_their_energies(corpus, molecule, energy):
     circuit = qx.load(corpus / "tangelo" / f"{molecule}_UCCSD.qasm")

@@ -2,11 +2,13 @@
 
 import os
 from pathlib import Path
+from typing import Protocol
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.files import check_path, replacing
-from qcompile.formats import dimacs, qasm2, source
+from qcompile.formats import dimacs, qasm2, qasm3, source
+from qcompile.formats.qasm2.version import is_version_3
 from qcompile.observables import PauliSum
 from qcompile.validation import show
 
@@ -24,11 +26,29 @@ def loads(text: str) -> Circuit:
 
 
 def _read(text: source.Source) -> Circuit:
+    return _reader_for(text).read(text)
+
+
+def _read_with_angles(text: source.Source, parameter: str) -> tuple[Circuit, list[source.FileAngle]]:
+    """A circuit without parameters, with the angles of its top-level gates as the entries of one."""
+    return _reader_for(text).read_with_angles(text, parameter)
+
+
+class _Reader(Protocol):
+    def read(self, text: source.Source, /) -> Circuit: ...
+    def read_with_angles(
+        self, text: source.Source, parameter: str, /
+    ) -> tuple[Circuit, list[source.FileAngle]]: ...
+
+
+def _reader_for(text: source.Source) -> _Reader:
     if text.text.lstrip().startswith(("{", "[")):
         from qcompile.formats import json_form
 
-        return json_form.read(text)
-    return qasm2.read(text)
+        return json_form
+    if is_version_3(text):
+        return qasm3
+    return qasm2
 
 
 def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
@@ -44,8 +64,14 @@ def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
         from qcompile.formats import json_form
 
         text = json_form.write(circuit)
-    else:
+    elif suffix not in (".qasm", ".qasm3"):
         raise InvalidValueError(f"save: {name} must end in .qasm, .qasm3 or .json, which sets the format")
+    elif isinstance(circuit, PauliSum):
+        raise InvalidValueError("save: OpenQASM 3 cannot hold an observable; save it as .json")
+    else:
+        from qcompile.formats.qasm3 import export
+
+        text = export.write(circuit)
     with replacing(path) as file:
         file.write(text.encode())
 

@@ -16,3 +16,14 @@ MAX_GATES = 5_000_000
 
 MAX_STEPS = 50_000_000
 """Operands and arithmetic steps in the expansion of definitions, which a few gates can have plenty of."""
+
+MAX_QASM3_CHARACTERS = 8 * 2**20
+"""With includes. The reference parser takes about a millisecond a line, so more would take many minutes."""
+
+MAX_INTEGER_BITS = 4_096
+
+MAX_CASES = 4_096
+"""The combinations of measured bits that one OpenQASM 3 expression tells apart."""
+
+MAX_MATRIX_QUBITS = 6
+"""For a gate that is turned into a matrix to take its root, and a matrix that is exported as gates."""

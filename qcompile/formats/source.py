@@ -4,6 +4,7 @@ import codecs
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from qcompile.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
 from qcompile.files import check_path
@@ -29,6 +30,14 @@ class Source:
     def error(self, reason: str, offset: int) -> ParseError:
         line = self.text.count("\n", 0, offset) + 1
         return ParseError(reason, self.name, line, offset - self.text.rfind("\n", 0, offset))
+
+
+class FileAngle(NamedTuple):
+    """An angle of a top-level gate, and where it is written."""
+
+    value: float
+    gate: str
+    line: int
 
 
 def from_text(text: str, name: str = "<text>", path: Path | None = None) -> Source:

@@ -3,23 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.formats.qasm2.formulas import evaluate
 from qcompile.formats.qasm2.listing import Application, Condition, Definition, Listing
-from qcompile.formats.source import Source, quote
+from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.ir.masks import mask_of
 from qcompile.recording import Bit
-
-
-class FileAngle(NamedTuple):
-    """An angle of a top-level gate, and where it is written."""
-
-    value: float
-    gate: str
-    line: int
 
 
 def build(listing: Listing) -> Circuit:

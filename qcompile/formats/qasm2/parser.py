@@ -1,11 +1,11 @@
 """Parse and check the top-level statements of an OpenQASM 2 file."""
 
 from qcompile.errors import InvalidValueError
+from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm2.formulas import evaluate, parse_formula
-from qcompile.formats.qasm2.includes import Includes
 from qcompile.formats.qasm2.listing import Application, Condition, Listing, Measurement
-from qcompile.formats.qasm2.scope import KEYWORDS, GateScope, new_name
+from qcompile.formats.qasm2.scope import KEYWORDS, NEEDS_VERSION_3, GateScope, new_name
 from qcompile.formats.qasm2.tokens import END, Tokens
 from qcompile.formats.source import Source, quote
 
@@ -75,10 +75,10 @@ class _Parser:
         return register, number
 
     def parse_version(self) -> None:
-        if self.tokens.current.partition(".")[0] == "3":
-            raise self.tokens.error("OpenQASM 3 is not supported: only OpenQASM 2 is")
         if not (self.tokens.accept("2.0") or self.tokens.accept("2")):
-            raise self.tokens.unexpected("the version 2.0")
+            raise self.tokens.unexpected(
+                "the version 2.0" if self.includes.depth else "the version 2.0 or 3.0"
+            )
         self.tokens.expect(";")
 
     def parse_include(self) -> None:
@@ -88,7 +88,7 @@ class _Parser:
         if not (name and tokens.current[0] in "\"'"):
             raise tokens.unexpected("a file name in straight quotes")
         if name == "stdgates.inc":
-            raise tokens.error("'stdgates.inc' belongs to OpenQASM 3, which is not supported")
+            raise tokens.error(f"'stdgates.inc' {NEEDS_VERSION_3}")
         tokens.take()
         tokens.expect(";")
         if name != "qelib1.inc":

@@ -5,22 +5,24 @@ from typing import TypeVar
 
 from qcompile.formats.limits import MAX_GATES, MAX_NESTING, MAX_STEPS
 from qcompile.formats.qasm2.formulas import FUNCTIONS, parse_formula
-from qcompile.formats.qasm2.library import BUILT_IN
 from qcompile.formats.qasm2.listing import Call, Definition
 from qcompile.formats.qasm2.tokens import Tokens
 from qcompile.formats.source import quote
+from qcompile.formats.standard_gates import STANDARD_GATES
 
 Angle = TypeVar("Angle")
 Operand = TypeVar("Operand")
 
+BUILT_IN = {name: Definition(*gate) for name, gate in STANDARD_GATES.items()}
 KEYWORDS = {"OPENQASM", "include", "qreg", "creg", "gate", "opaque", "measure", "reset", "barrier", "if"}
 _RESERVED = KEYWORDS | {"pi", "U", "CX", *FUNCTIONS}
 
 # A statement that starts with one of these gives away OpenQASM 3, whose version line is optional.
-_VERSION_3_WORDS = frozenset(
+VERSION_3_WORDS = frozenset(
     "angle array bit bool box cal complex const ctrl def defcal defcalgrammar duration extern float for "  # noqa: SIM905
     "gphase input int inv let negctrl output pow qubit stretch uint while".split()
 )
+NEEDS_VERSION_3 = "belongs to OpenQASM 3, but this file is OpenQASM 2; start it with 'OPENQASM 3;'"
 
 
 class GateScope:
@@ -90,8 +92,8 @@ class GateScope:
             return BUILT_IN[name]
         if name in KEYWORDS:
             reason = f"{name!r} cannot appear inside the definition of gate {quote(self._open or '')}"
-        elif name in _VERSION_3_WORDS:
-            reason = f"{name!r} belongs to OpenQASM 3, which is not supported"
+        elif name in VERSION_3_WORDS:
+            reason = f"{name!r} {NEEDS_VERSION_3}"
         elif name.lower() in BUILT_IN.keys() | KEYWORDS:
             reason = f"unknown gate {name!r}; names are case-sensitive, so did you mean {name.lower()!r}?"
         else:

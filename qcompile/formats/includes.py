@@ -17,6 +17,11 @@ class Includes:
         self._count = 0
         self._size = len(root.text)
 
+    @property
+    def depth(self) -> int:
+        """How many includes are open."""
+        return max(len(self._open) - 1, 0)
+
     @contextmanager
     def enter(self, name: str, parent: Source, offset: int) -> Iterator[Source]:
         """The file that `parent` includes at `offset`, by a name relative to its own folder."""

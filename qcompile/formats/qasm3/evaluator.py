@@ -1,0 +1,327 @@
+"""Evaluate expressions, types and operands, and store values in variables."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from openqasm3 import ast
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
+from qcompile.formats.qasm3 import values
+from qcompile.formats.qasm3.budget import Budget
+from qcompile.formats.qasm3.outcomes import combine, negation, outcome_of, size_of
+from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened, nested
+from qcompile.formats.qasm3.tape import Tape
+from qcompile.formats.qasm3.values import CONSTANTS, Duration, Sized, Type, Word, describe
+from qcompile.formats.source import quote
+
+BIT = Type("bit")
+_KINDS = {
+    ast.BoolType: "bool",
+    ast.BitType: "bit",
+    ast.IntType: "int",
+    ast.UintType: "uint",
+    ast.FloatType: "float",
+    ast.AngleType: "angle",
+    ast.DurationType: "duration",
+}
+_UNSUPPORTED = {
+    "ComplexType": "'complex' is not supported",
+    "EndStatement": "'end' is not supported",
+    "ExternDeclaration": "'extern' is not supported: there is no outside function to call",
+    "ImaginaryLiteral": "complex numbers are not supported",
+    "Pragma": "'pragma' is not supported: it may change what the circuit means",
+    "QuantumCallExpression": "calibrated measurements are not supported; call a subroutine as name(...)",
+    "StretchType": "'stretch' is not supported: it needs a device's timing",
+    "WhileLoop": "'while' is not supported; write a 'for' loop of constant length",
+}
+
+
+def unsupported(node: Any) -> InvalidValueError:
+    name = type(node).__name__
+    return InvalidValueError(_UNSUPPORTED.get(name, f"{name} is not supported here"))
+
+
+class Evaluator(ABC):
+    def __init__(self) -> None:
+        self.budget = Budget()
+        self.tape = Tape(self.budget)
+        self.scope = self.globals = Scope()
+        self.changes = 0
+        """Counts what makes one iteration of a loop differ from the next."""
+
+    @abstractmethod
+    def call(self, node: Any) -> Any: ...
+
+    @abstractmethod
+    def measure(self, node: Any, target: Variable | None) -> Any: ...
+
+    @abstractmethod
+    def physical_qubit(self, wire: int) -> Qubits: ...
+
+    def evaluate(self, node: Any, as_real: bool = False) -> Any:
+        """A classical value, or the `Variable` of an array. `as_real` says that a real number is wanted."""
+        match node:
+            case ast.IntegerLiteral() | ast.FloatLiteral() | ast.BooleanLiteral():
+                value = values.checked(node.value)
+            case ast.BitstringLiteral():
+                value = values.convert(values.checked(node.value), Type("bit", node.width))
+            case ast.DurationLiteral():
+                value = Duration()
+            case ast.Identifier() | ast.IndexExpression() | ast.IndexedIdentifier() | ast.Concatenation():
+                value = self.value_in(self.locate(node))
+            case ast.UnaryExpression():
+                value = values.unary(node.op.name, self.evaluate(node.expression, as_real))
+            case ast.BinaryExpression(op=op) if op.name in ("&&", "||"):
+                value = self._logical(node)
+            case ast.BinaryExpression():
+                left, right = self.evaluate(node.lhs, as_real), self.evaluate(node.rhs, as_real)
+                value = self.operate(node.op.name, left, right, as_real)
+            case ast.Cast():
+                value = self.converted(node.argument, self.scalar_type(node.type))
+            case ast.FunctionCall():
+                if (value := self.call(node)) is None:
+                    raise InvalidValueError(f"{quote(node.name.name)} returns no value")
+            case ast.QuantumMeasurement():
+                value = self.measure(node, None)
+            case ast.SizeOf():
+                shape = self.variable(node.target).shape
+                axis = 0 if node.index is None else self.integer(node.index, "an axis")
+                value = shape[_position(axis, len(shape), "the axes")]
+            case _:
+                raise unsupported(node)
+        self.budget.spend(steps=sum(map(size_of, value.bits)) if isinstance(value, Word) else size_of(value))
+        return value
+
+    def operate(self, symbol: str, left: Any, right: Any, as_real: bool) -> Any:
+        if as_real and isinstance(left, int) and isinstance(right, int):
+            # In OpenQASM 2, and in some readers of 3, these are a true division and a power.
+            text = f"{describe(left)} {symbol} {describe(right)}"
+            if symbol == "/" and right and left % right:
+                raise InvalidValueError(
+                    f"{text} divides integers, which drops the remainder; write {describe(left)}.0 / "
+                    f"{describe(right)} or float(...) for the fraction, or int({text}) to drop it"
+                )
+            if symbol == "^" and not isinstance(left, bool):
+                raise InvalidValueError(f"{text} is an exclusive or; write '**' for a power, or int({text})")
+        return values.binary(symbol, left, right)
+
+    def _logical(self, node: Any) -> Any:
+        left = values.truth(self.evaluate(node.lhs))
+        is_and = node.op.name == "&&"
+        with self.tape.guarded(left if is_and else negation(left)) as reached:
+            if not reached:
+                return left
+            right = values.truth(self.evaluate(node.rhs))
+        return values.binary("&" if is_and else "|", left, right)
+
+    def converted(self, node: Any, target: Type) -> Any:
+        return values.convert(self.evaluate(node, target.kind in ("float", "angle")), target)
+
+    def integer(self, node: Any, role: str) -> int:
+        return values.integer(self.evaluate(node), role)
+
+    def size(self, node: Any, role: str, limit: int) -> int:
+        size = self.integer(node, role)
+        if not 1 <= size <= limit:
+            raise InvalidValueError(f"{role} must be 1 to {limit:,}, not {describe(size)}")
+        return size
+
+    def scalar_type(self, node: Any) -> Type:
+        if (kind := _KINDS.get(type(node))) is None:
+            raise unsupported(node)
+        if getattr(node, "size", None) is None:
+            return Type(kind)
+        return Type(
+            kind, self.size(node.size, f"the size of {kind}", MAX_BITS if kind == "bit" else MAX_INTEGER_BITS)
+        )
+
+    def new_variable(self, node: Any) -> Variable:
+        """A variable of a declared type, with each cell at 0."""
+        is_array = isinstance(node, ast.ArrayType)
+        kind = self.scalar_type(node.base_type if is_array else node)
+        shape = [self.size(length, "a length", MAX_BITS) for length in node.dimensions] if is_array else []
+        if kind.kind == "bit" and kind.width:
+            shape, kind = [*shape, kind.width], BIT
+        if len(shape) > MAX_NESTING or math.prod(shape) > MAX_BITS:
+            raise InvalidValueError(f"an array is limited to {MAX_BITS:,} entries and {MAX_NESTING} axes")
+        self.budget.spend(steps=math.prod(shape) * max(len(shape), 1))
+        zero = Duration() if kind.kind == "duration" else values.convert(0, kind)
+        return Variable(kind, nested([Cell(zero, self.tape.guard) for _ in range(math.prod(shape))], shape))
+
+    def locate(self, node: Any) -> Variable | Qubits:
+        """What a name, a part of one or a concatenation refers to."""
+        match node:
+            case ast.Identifier(name=name):
+                if name.startswith("$"):
+                    return self.physical_qubit(int(name[1:]) if len(name) < 20 else MAX_QUBITS)
+                found = self.scope.find(name)
+                if isinstance(found, Variable):
+                    found.used = True
+                elif found is None and name not in CONSTANTS:
+                    raise InvalidValueError(f"{quote(name)} is not declared")
+                return found or Variable(Type("float"), Cell(CONSTANTS[name]), constant=True)
+            case ast.IndexExpression():
+                return self._part(self.locate(node.collection), node.index, _name_of(node.collection))
+            case ast.IndexedIdentifier():
+                place = self.locate(node.name)
+                for index in node.indices:
+                    place = self._part(place, index, _name_of(node.name))
+                return place
+            case ast.Concatenation():
+                return self._joined(self.locate(node.lhs), self.locate(node.rhs))
+        value = self.evaluate(node)
+        return value if isinstance(value, Variable) else _temporary(value)
+
+    def _joined(self, left: Variable | Qubits, right: Variable | Qubits) -> Variable | Qubits:
+        if isinstance(left, Qubits) and isinstance(right, Qubits):
+            return Qubits(self._distinct([*flattened(left.wires), *flattened(right.wires)]))
+        if isinstance(left, Qubits) or isinstance(right, Qubits) or left.type != right.type:
+            raise InvalidValueError("'++' joins two registers or arrays of one type")
+        if left.shape[1:] != right.shape[1:]:
+            raise InvalidValueError(f"'++' cannot join the shapes {left.shape} and {right.shape}")
+        parts = [item for side in (left, right) for item in (side.cells if side.shape else [side.cells])]
+        self._distinct(list(flattened(parts)))
+        return Variable(left.type, parts, left.constant or right.constant)
+
+    def _distinct(self, items: list[Any]) -> list[Any]:
+        self.budget.spend(steps=len(items))
+        if len(set(items)) < len(items):
+            raise InvalidValueError("'++' cannot join parts that overlap")
+        return items
+
+    def _part(self, whole: Variable | Qubits, index: Any, name: str) -> Variable | Qubits:
+        selectors = index if isinstance(index, list) else [index]
+        if isinstance(whole, Qubits):
+            return Qubits(self._pick(whole.wires, selectors, name))
+        if not whole.shape and whole.type.kind in ("int", "uint"):
+            whole = _temporary(values.convert(whole.cells.value, Type("bit", _width_of(whole))))
+        elif not whole.shape and whole.type.kind == "angle":
+            raise InvalidValueError("the bits of an angle are not supported")
+        return Variable(whole.type, self._pick(whole.cells, selectors, name), whole.constant)
+
+    def _pick(self, items: Any, selectors: Sequence[Any], name: str) -> Any:
+        if not selectors:
+            return items
+        if not isinstance(items, list):
+            raise InvalidValueError(f"{name} is given more indices than it has")
+        first, *rest = selectors
+        positions: Sequence[int]
+        if isinstance(first, ast.DiscreteSet):
+            positions = [_position(self.integer(each, "an index"), len(items), name) for each in first.values]
+        elif isinstance(first, ast.RangeDefinition):
+            start, step, end = self.bounds(first)
+            ends = (0, -1) if step > 0 else (-1, 0)
+            start = _position(ends[0] if start is None else start, len(items), name)
+            positions = inclusive(start, step, _position(ends[1] if end is None else end, len(items), name))
+        else:
+            return self._pick(items[_position(self.integer(first, "an index"), len(items), name)], rest, name)
+        if not positions:
+            raise InvalidValueError(
+                f"this slice of {name} is empty; a range is [first:last] or [first:step:last]"
+            )
+        self.budget.spend(steps=len(positions))
+        return [self._pick(items[position], rest, name) for position in positions]
+
+    def bounds(self, node: Any) -> tuple[int | None, int, int | None]:
+        start, step, end = (
+            None if part is None else self.integer(part, "each part of a range")
+            for part in (node.start, node.step, node.end)
+        )
+        if step == 0:
+            raise InvalidValueError("the step of a range cannot be 0; a range is [first:step:last]")
+        return start, step or 1, end
+
+    def qubits(self, node: Any) -> int | list[int]:
+        place = self.locate(node)
+        if not isinstance(place, Qubits):
+            raise InvalidValueError(f"{_name_of(node)} is not a qubit or a register of qubits")
+        return place.wires
+
+    def variable(self, node: Any) -> Variable:
+        place = self.locate(node)
+        if not isinstance(place, Variable):
+            raise InvalidValueError(f"{_name_of(node)} is {place}, not a classical variable")
+        return place
+
+    def writable(self, node: Any) -> Variable:
+        place = self.variable(node)
+        if place.constant:
+            raise InvalidValueError(
+                f"cannot assign to {_name_of(node)}: constants, inputs and the bits of a number are read-only"
+            )
+        self.changes += 1
+        return place
+
+    def value_in(self, place: Variable | Qubits) -> Any:
+        if isinstance(place, Qubits):
+            raise InvalidValueError(f"expected a classical value, not {place}")
+        if isinstance(place.cells, Cell):
+            return place.cells.value
+        if place.type == BIT and len(place.shape) == 1:
+            return Word(tuple(cell.value for cell in place.cells))
+        return place
+
+    def fill(self, place: Variable, node: Any) -> None:
+        """Give a variable the value of an initializer, or of the right side of `=`."""
+        if isinstance(node, ast.QuantumMeasurement):
+            self.measure(node, place)
+        elif not isinstance(node, ast.ArrayLiteral):
+            self.store(place, self.evaluate(node, place.type.kind in ("float", "angle")))
+        elif place.shape[:1] != (len(node.values),):
+            raise InvalidValueError(f"a list of {len(node.values)} cannot fill the shape {place.shape}")
+        else:
+            for row, item in zip(place.cells, node.values, strict=True):
+                self.fill(Variable(place.type, row), item)
+
+    def store(self, place: Variable, value: Any) -> None:
+        shape = place.shape
+        if isinstance(value, Variable) and value.shape == shape:
+            new = [values.convert(cell.value, place.type) for cell in flattened(value.cells)]
+        elif not shape:
+            new = [values.convert(value, place.type)]
+        elif place.type == BIT and len(shape) == 1:
+            new = values.convert(value, Type("bit", shape[0])).bits
+        else:
+            raise InvalidValueError(f"{place} cannot hold {describe(value)}")
+        self.budget.spend(steps=len(new))
+        for cell, item in zip(flattened(place.cells), new, strict=True):
+            self.store_cell(cell, item)
+
+    def store_cell(self, cell: Cell, value: Any) -> None:
+        """In a run that skips the current statement, the cell keeps its old value."""
+        guard, outcome = self.tape.guard, outcome_of(value)
+        if cell.guard != guard and not (cell.value is False and outcome and outcome.guard == guard):
+            new, old = values.number(value), values.number(cell.value)
+            value = combine(lambda runs, new, old: new if runs else old, guard, new, old)
+            self.budget.spend(steps=size_of(value))
+        cell.value = value
+
+
+def inclusive(start: int, step: int, end: int) -> range:
+    return range(start, end + (1 if step > 0 else -1), step)
+
+
+def _position(index: int, length: int, name: str) -> int:
+    if not -length <= index < length:
+        raise InvalidValueError(f"index {describe(index)} is outside {name}, of size {length}")
+    return index % length
+
+
+def _temporary(value: Any) -> Variable:
+    if isinstance(value, Word):
+        return Variable(BIT, [Cell(bit) for bit in value.bits], constant=True)
+    return Variable(value.type if isinstance(value, Sized) else Type("int"), Cell(value), constant=True)
+
+
+def _width_of(integer: Variable) -> int:
+    value = integer.cells.value
+    return len(value.bits) if isinstance(value, Word) else integer.type.width or 64
+
+
+def _name_of(node: Any) -> str:
+    while isinstance(node, ast.IndexExpression | ast.IndexedIdentifier):
+        node = node.collection if isinstance(node, ast.IndexExpression) else node.name
+    return quote(node.name) if isinstance(node, ast.Identifier) else "this value"

@@ -1,0 +1,76 @@
+"""Gates that stdgates.inc lacks, defined with their global phase.
+
+None uses `U`, `u2` or `u3`, whose phases differ between the standard and Qiskit.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from qcompile.gates import GATES
+
+STANDARD = frozenset(
+    "CX ccx ch cp cphase crx cry crz cswap cu cx cy cz gphase h id p phase rx ry rz s sdg swap sx t tdg "  # noqa: SIM905
+    "u1 u2 u3 x y z".split()
+)
+
+_PAIR = "cx q0, q1; cx q0, q2; cx q0, q3"
+DEFINED = {
+    "sxdg": "inv @ sx q0",
+    "r": "rz(-p1) q0; rx(p0) q0; rz(p1) q0",
+    "u": "p(p2) q0; ry(p0) q0; p(p1) q0",
+    "iswap": "s q0; s q1; cz q0, q1; swap q0, q1",
+    "ecr": "s q0; rx(pi / 2) q1; cx q0, q1; x q0",
+    "xx_plus_yy": "rz(-p1) q1; rxx(p0 / 2) q0, q1; ryy(p0 / 2) q0, q1; rz(p1) q1",
+    "fsim": "rxx(p0) q0, q1; ryy(p0) q0, q1; cp(-p1) q0, q1",
+    "single_excitation": "cx q0, q1; cry(p0) q1, q0; cx q0, q1",
+    "double_excitation": f"{_PAIR}; negctrl @ ctrl(2) @ ry(p0) q1, q2, q3, q0; {_PAIR}",
+}
+
+_TO_Z = {"x": "h", "y": "rx(pi / 2)"}
+_FROM_Z = {"x": "h", "y": "rx(-pi / 2)"}
+
+
+class Definitions:
+    """The `gate` statements that a file needs, each after those that it uses."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._known = set(STANDARD)
+
+    def require(self, name: str) -> None:
+        """A gate of the gate table, or a Pauli rotation named as in `rxzy`."""
+        if name in self._known:
+            return
+        if name in DEFINED:
+            for used in re.findall(r"\br[xyz]{2}\b", DEFINED[name]):
+                self.require(used)
+            self.add(name, GATES[name].angles, GATES[name].wires, DEFINED[name].split("; "))
+        else:
+            self.add(name, 1, len(name) - 1, _pauli_rotation(name[1:]))
+
+    def add(self, name: str, angle_count: int, wire_count: int, body: Iterable[str]) -> None:
+        # Qiskit binds a definition's angles in alphabetical order, which p0, p1, ... are in.
+        header = call(name, [f"p{k}" for k in range(angle_count)], [f"q{k}" for k in range(wire_count)])
+        self.lines += [f"gate {header} {{", *(f"  {statement};" for statement in body), "}"]
+        self._known.add(name)
+
+
+def call(
+    name: str, angles: Sequence[str], wires: Sequence[str], controls: Sequence[tuple[str, int]] = ()
+) -> str:
+    """A gate's statement, without the semicolon. A control is a qubit and its level."""
+    modifiers, operands = "", []
+    for keyword, wanted in (("ctrl", 1), ("negctrl", 0)):
+        if qubits := [qubit for qubit, level in controls if level == wanted]:
+            modifiers += f"{keyword}({len(qubits)}) @ " if len(qubits) > 1 else f"{keyword} @ "
+            operands += qubits
+    arguments = f"({', '.join(angles)})" if angles else ""
+    return f"{modifiers}{name}{arguments} {', '.join([*operands, *wires])}".rstrip()
+
+
+def _pauli_rotation(word: str) -> list[str]:
+    before = [f"{_TO_Z[letter]} q{k}" for k, letter in enumerate(word) if letter != "z"]
+    after = [f"{_FROM_Z[letter]} q{k}" for k, letter in enumerate(word) if letter != "z"]
+    ladder = [f"cx q{a}, q{b}" for a, b in pairwise(range(len(word)))]
+    return [*before, *ladder, f"rz(p0) q{len(word) - 1}", *reversed(ladder), *after]

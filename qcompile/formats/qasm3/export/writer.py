@@ -1,0 +1,157 @@
+"""Walk a circuit's steps, and write a statement for each."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_MATRIX_QUBITS
+from qcompile.formats.qasm3.export.angles import Angles
+from qcompile.formats.qasm3.export.definitions import Definitions, call
+from qcompile.formats.qasm3.export.matrices import decompose
+from qcompile.gates import CHANNELS, QUDIT_GATES, Instruction
+from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
+from qcompile.ir.operations import Constant, Controls
+from qcompile.steps import Repetition, Step, instructions
+
+_ON_QUBITS = dict(zip(QUDIT_GATES, ("x", "z", "h", "cx"), strict=True))
+_MAX_NESTED_IFS = 16
+
+
+def write(circuit: Circuit) -> str:
+    recording = circuit._recording
+    recording.check_complete("save")
+    _check(circuit)
+    writer = _Writer(circuit)
+    writer.write(recording.steps, {}, 0, "")
+    registers = [f"qubit[{circuit.num_wires}] q;", *[f"bit[{len(recording.bits)}] c;"] * bool(recording.bits)]
+    sections = (
+        ["OPENQASM 3.0;", 'include "stdgates.inc";'],
+        writer.definitions.lines,
+        writer.angles.declarations + registers,
+        writer.lines,
+    )
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _refusal(what: str) -> InvalidValueError:
+    return InvalidValueError(f"save: OpenQASM 3 cannot hold {what}; save the circuit as .json")
+
+
+def _check(circuit: Circuit) -> None:
+    for wire, dimension in enumerate(circuit.dims):
+        if dimension != 2:
+            raise _refusal(f"qudits, and wire {wire} has dimension {dimension}")
+    if circuit._confusion is not None:
+        raise _refusal("a readout error")
+    sizes = {name: math.prod(shape) for name, shape in circuit.parameters.items()}
+    if empty := [name for name, size in sizes.items() if not size]:
+        raise _refusal(f"the empty parameter {empty[0]!r}")
+    if sum(sizes.values()) > MAX_BITS:
+        raise _refusal(f"parameters of more than {MAX_BITS:,} entries")
+    if _written_size(circuit._recording.steps, 0) > MAX_GATES:
+        raise _refusal(f"more than {MAX_GATES:,} gates, which this circuit has with its scans written out")
+
+
+def _written_size(steps: Sequence[Step], depth: int) -> int:
+    return sum(
+        _written_size(step.body, depth + 1) * (step.times if _varies(step, depth) else 1)
+        if isinstance(step, Repetition)
+        else 1
+        for step in steps
+    )
+
+
+def _varies(loop: Repetition, depth: int) -> bool:
+    angles = (angle for instruction, _ in instructions(loop.body) for angle in instruction.angles)
+    return any(node.operator == "counter" and node.payload == depth for node in postorder(angles))
+
+
+class _Writer:
+    def __init__(self, circuit: Circuit) -> None:
+        self.lines: list[str] = []
+        self.angles, self.definitions = Angles(circuit.parameters), Definitions()
+        self._matrices: dict[Constant, str] = {}
+
+    def write(self, steps: Sequence[Step], counters: dict[int, float], depth: int, indent: str) -> None:
+        """`counters` has the iteration of each loop that is being written out."""
+        substitute = rewriter(lambda node: _counter_value(node, counters))
+        start = 0
+        while start < len(steps):
+            step = steps[start]
+            if isinstance(step, Repetition):
+                self._loop(step, counters, depth, indent)
+                start += 1
+            else:
+                run = _under_one_test(steps, start)
+                self._conditional(step.condition, [self._statement(each, substitute) for each in run], indent)
+                start += len(run)
+
+    def _loop(self, loop: Repetition, counters: dict[int, float], depth: int, indent: str) -> None:
+        if _varies(loop, depth):  # inputs are scalars, which a loop cannot step through
+            for iteration in range(loop.times):
+                self.write(loop.body, counters | {depth: float(iteration)}, depth + 1, indent)
+        else:
+            self.lines.append(f"{indent}for int i{depth} in [0:{loop.times - 1}] {{")
+            self.write(loop.body, counters, depth + 1, indent + "  ")
+            self.lines.append(f"{indent}}}")
+
+    def _conditional(self, condition: Controls, statements: list[str], indent: str) -> None:
+        tests = [f"{'' if level else '!'}c[{bit}]" for bit, level in condition]
+        if len(tests) > _MAX_NESTED_IFS:  # Qiskit reads nested tests, but no `&&`
+            tests = [" && ".join(tests)]
+        margins = [indent + "  " * level for level in range(len(tests) + 1)]
+        self.lines += [f"{margin}if ({test}) {{" for margin, test in zip(margins, tests, strict=False)]
+        self.lines += [f"{margins[-1]}{statement};" for statement in statements]
+        self.lines += [f"{margin}}}" for margin in reversed(margins[:-1])]
+
+    def _statement(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> str:
+        name, angles, wires, controls, data, _ = instruction
+        if name in CHANNELS:
+            raise _refusal(f"noise, such as {name} on wire {wires[0]}")
+        if name == "measure":
+            return f"c[{data}] = measure q[{wires[0]}]"
+        if name == "reset":
+            return f"reset q[{wires[0]}]"
+        if isinstance(data, Constant):
+            name = self._matrix(name, data, len(wires))
+        elif isinstance(data, str):
+            name, angles = (f"r{data.lower()}", angles) if data else ("gphase", (scale(-0.5, angles[0]),))
+        elif isinstance(data, int):  # on qubits, each qudit gate is its own inverse
+            name, wires = (_ON_QUBITS[name], wires) if data % 2 else ("id", wires[:1])
+        elif data == (1, 0) and name != "rx":  # exchanging the levels negates Y and Z
+            angles = (scale(-1.0, angles[0]),)
+        self.definitions.require(name)
+        return call(
+            name,
+            [self.angles.text(substitute(angle)) for angle in angles],
+            [f"q[{wire}]" for wire in wires],
+            [(f"q[{wire}]", level) for wire, level in controls],
+        )
+
+    def _matrix(self, kind: str, constant: Constant, wire_count: int) -> str:
+        if constant not in self._matrices:
+            limit = MAX_MATRIX_QUBITS * (2 if kind == "diagonal" else 1)
+            if wire_count > limit:
+                raise _refusal(f"a {kind} on {wire_count} wires, as only those on up to {limit} become gates")
+            name = self._matrices[constant] = f"matrix{len(self._matrices)}"
+            body = decompose(constant.array, [f"q{k}" for k in range(wire_count)])
+            self.definitions.add(name, 0, wire_count, body)
+        return self._matrices[constant]
+
+
+def _counter_value(node: Expression, counters: dict[int, float]) -> Scalar:
+    return counters[node.payload] if node.operator == "counter" else node
+
+
+def _under_one_test(steps: Sequence[Step], start: int) -> list[Instruction]:
+    """The instructions from `start` with the same condition, until one measures into a bit of it."""
+    run: list[Instruction] = []
+    for position in range(start, len(steps)):
+        step = steps[position]
+        if isinstance(step, Repetition) or (run and step.condition != run[0].condition):
+            break
+        run.append(step)
+        if step.name == "measure" and any(bit == step.data for bit, _ in step.condition):
+            break
+    return run

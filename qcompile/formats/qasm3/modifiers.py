@@ -1,0 +1,81 @@
+"""What `ctrl`, `negctrl`, `inv` and `pow` do to the steps of a gate."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import schur
+
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_MATRIX_QUBITS
+from qcompile.formats.qasm3.budget import Budget
+from qcompile.gates import GATES, Instruction
+from qcompile.ir.expression import Expression
+from qcompile.ir.interpreter import interpret
+from qcompile.ir.operations import Constant, Controls
+from qcompile.lowering import lower_circuit
+from qcompile.recording import MAX_DEPTH
+from qcompile.sources import checked_apply
+from qcompile.steps import Repetition, Step, instructions, inverted, mapped, moved
+
+_ROTATIONS = {name for name, gate in GATES.items() if gate.angles == 1}
+_BRANCH_CUT = -math.pi + 1e-10  # an eigenvalue of -1 has the phase +π, whichever way it was rounded
+
+
+def controlled(steps: Sequence[Step], controls: Controls) -> list[Step]:
+    """A global phase is a step too, so it becomes a relative one."""
+    return mapped(steps, lambda each: [each._replace(controls=tuple(sorted(each.controls + controls)))])
+
+
+def repeated(steps: list[Step], times: int) -> list[Step]:
+    if times < 2 or any(len(counts) == MAX_DEPTH for _, counts in instructions(steps)):
+        return steps * times
+    return [Repetition(times, tuple(steps))] if steps else []
+
+
+def power(steps: list[Step], exponent: float, budget: Budget) -> list[Step]:
+    size = sum(math.prod(counts) for _, counts in instructions(steps))
+    budget.spend(steps=size)
+    if not steps:
+        return steps
+    if not exponent.is_integer():
+        return _principal_power(steps, exponent, size, budget)
+    if len(steps) == 1 and isinstance(only := steps[0], Instruction) and only.name in _ROTATIONS:
+        return [only._replace(angles=(checked_apply("multiply", exponent, only.angles[0]),))]
+    times = int(abs(exponent))
+    budget.spend(gates=size * max(times - 1, 0))
+    return repeated(inverted(steps) if exponent < 0 else steps, times)
+
+
+def _principal_power(steps: list[Step], exponent: float, size: int, budget: Budget) -> list[Step]:
+    """Scale the phases of the eigenvalues, taken in (-π, π]."""
+    found = [instruction for instruction, _ in instructions(steps)]
+    if any(isinstance(angle, Expression) for each in found for angle in each.angles):
+        raise InvalidValueError(
+            f"pow({exponent:g}) needs a gate with constant angles; scale the angle of a rotation instead"
+        )
+    wires = sorted({wire for each in found for wire in (*each.wires, *dict(each.controls))})
+    if len(wires) > MAX_MATRIX_QUBITS:
+        raise InvalidValueError(
+            f"pow({exponent:g}) needs the matrix of a gate on {len(wires)} qubits; "
+            f"the limit is {MAX_MATRIX_QUBITS}"
+        )
+    budget.spend(steps=(size + 4 ** len(wires) // 16) * 100)
+    diagonal, vectors = schur(_matrix(steps, wires), output="complex")
+    phases = np.angle(diagonal.diagonal())
+    phases[phases < _BRANCH_CUT] += math.tau
+    if not wires:
+        return [Instruction("gphase", (exponent * float(phases[0]),), ())]
+    matrix = vectors * np.exp(1j * exponent * phases) @ vectors.conj().T
+    return [Instruction("unitary", (), tuple(wires), (), Constant(matrix))]
+
+
+def _matrix(steps: list[Step], wires: list[int]) -> np.ndarray:
+    """The steps, run on the rows of the identity. At least one wire stands for its columns."""
+    size, columns = 2 ** len(wires), max(len(wires), 1)
+    circuit = Circuit(len(wires) + columns)
+    places = np.searchsorted(wires, range(max(wires, default=0) + 1)).tolist()
+    circuit._recording.extend("pow", moved(steps, places, {}, 0, 0))
+    start = np.eye(size, 2**columns, dtype=complex).ravel()
+    return np.reshape(interpret(lower_circuit(circuit).module, None, start), (size, -1))[:, :size]

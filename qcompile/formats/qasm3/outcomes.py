@@ -1,0 +1,90 @@
+"""Values that depend on measurements, as decision trees whose leaves are ordinary values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeAlias
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_CASES
+
+
+@dataclass(eq=False, slots=True)
+class Outcome:
+    """The result of one measurement."""
+
+    order: int
+    store: int
+    """Where it is kept. A conditional measurement shares the store of the outcome that it may replace."""
+    guard: Truth
+    """The outcome is 0 unless this holds."""
+    replaced: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """The value if an outcome is 0, and if it is 1. Earlier outcomes are nearer to the root."""
+
+    outcome: Outcome
+    options: tuple[Any, Any]
+    size: int = 2
+
+
+Truth: TypeAlias = bool | Branch
+Path: TypeAlias = tuple[tuple[Outcome, int], ...]
+
+
+def bit_of(outcome: Outcome) -> Branch:
+    return Branch(outcome, (False, True))
+
+
+def outcome_of(value: object) -> Outcome | None:
+    """The outcome that a value is a plain copy of."""
+    return value.outcome if isinstance(value, Branch) and value.options == (False, True) else None
+
+
+def combine(function: Callable[..., Any], *operands: Any) -> Any:
+    """A function of ordinary values, applied in each case that the operands tell apart."""
+    visited = count(1)
+
+    def split(values: Sequence[Any]) -> Any:
+        outcomes = [value.outcome for value in values if isinstance(value, Branch)]
+        if not outcomes:
+            if next(visited) > MAX_CASES:
+                raise InvalidValueError(
+                    f"this depends on more than {MAX_CASES:,} combinations of measured bits, the limit"
+                )
+            return function(*values)
+        first = min(outcomes, key=lambda outcome: outcome.order)
+        zero = split([_given(value, first, 0) for value in values])
+        one = split([_given(value, first, 1) for value in values])
+        return zero if zero == one else Branch(first, (zero, one), size_of(zero) + size_of(one))
+
+    return split(operands)
+
+
+def both(left: Truth, right: Truth) -> Any:
+    return combine(lambda a, b: a and b, left, right)
+
+
+def negation(truth: Truth) -> Any:
+    return combine(lambda a: not a, truth)
+
+
+def cases(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each leaf, with the outcomes that lead to it. Exactly one of the paths holds in any run."""
+    if isinstance(value, Branch):
+        for level, option in enumerate(value.options):
+            yield from cases(option, (*path, (value.outcome, level)))
+    else:
+        yield path, value
+
+
+def size_of(value: object) -> int:
+    return value.size if isinstance(value, Branch) else 1
+
+
+def _given(value: Any, outcome: Outcome, level: int) -> Any:
+    return value.options[level] if isinstance(value, Branch) and value.outcome is outcome else value

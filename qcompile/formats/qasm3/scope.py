@@ -1,0 +1,90 @@
+"""What names stand for, and where they can be seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.qasm3.outcomes import Truth
+from qcompile.formats.qasm3.values import Type
+from qcompile.formats.source import quote
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    """The storage for one bit or number. Aliases and slices share it."""
+
+    value: Any
+    guard: Truth = True
+    """The condition on measurements under which it was declared."""
+
+
+@dataclass(eq=False)
+class Variable:
+    type: Type
+    """Of each cell."""
+    cells: Any
+    """One cell, or nested lists of them."""
+    constant: bool = False
+    used: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        lengths, part = [], self.cells
+        while isinstance(part, list):
+            lengths.append(len(part))
+            part = part[0]
+        return tuple(lengths)
+
+    def __str__(self) -> str:
+        return f"an array of shape {self.shape}"
+
+
+@dataclass(frozen=True)
+class Qubits:
+    wires: int | list[int]
+
+    def __str__(self) -> str:
+        return "a qubit" if isinstance(self.wires, int) else f"{len(self.wires)} qubits"
+
+
+class Scope:
+    def __init__(self, parent: Scope | None = None, *, sealed: bool = False) -> None:
+        """A sealed scope, that of a gate or a subroutine, sees only the constants around it."""
+        self._parent, self._sealed = parent, sealed
+        self._names: dict[str, Variable | Qubits] = {}
+
+    def declare(self, name: str, meaning: Variable | Qubits) -> None:
+        if name in self._names:
+            raise InvalidValueError(f"{quote(name)} is already declared")
+        self._names[name] = meaning
+
+    def find(self, name: str) -> Variable | Qubits | None:
+        scope: Scope | None = self
+        sealed = False
+        while scope and name not in scope._names:
+            sealed, scope = sealed or scope._sealed, scope._parent
+        if scope is None:
+            return None
+        meaning = scope._names[name]
+        if sealed and not (isinstance(meaning, Variable) and meaning.constant):
+            raise InvalidValueError(
+                f"{quote(name)} is not a constant, so a gate or subroutine must take it as an argument"
+            )
+        return meaning
+
+
+def flattened(items: Any) -> Iterator[Any]:
+    if isinstance(items, list):
+        for item in items:
+            yield from flattened(item)
+    else:
+        yield items
+
+
+def nested(items: list[Any], shape: Sequence[int]) -> Any:
+    for length in reversed(shape):
+        items = [items[start : start + length] for start in range(0, len(items), length)]
+    return items[0]

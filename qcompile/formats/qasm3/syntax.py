@@ -1,0 +1,153 @@
+"""Run the reference parser one statement at a time, so that a bad file fails at its first fault.
+
+`openqasm3.parse` prints some errors, loses the place of others, and predicts in a mode that is eight times
+slower, so its lexer, parser and visitor are driven from here.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from antlr4 import CommonTokenStream, InputStream, PredictionMode, Token  # type: ignore
+from antlr4.error.ErrorListener import ErrorListener  # type: ignore
+from antlr4.error.Errors import InputMismatchException, ParseCancellationException  # type: ignore
+from antlr4.error.ErrorStrategy import BailErrorStrategy  # type: ignore
+from openqasm3 import parser as reference
+
+from qcompile.errors import ParseError
+from qcompile.formats.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_QASM3_CHARACTERS
+from qcompile.formats.source import Source, quote
+
+TOO_DEEP = "this statement is nested too deeply, or has too long an expression; split it"
+
+_Lexer, _Parser = reference.qasm3Lexer, reference.qasm3Parser
+_OPENERS = {_Lexer.LPAREN, _Lexer.LBRACKET, _Lexer.LBRACE}
+_CLOSERS = {_Lexer.RPAREN, _Lexer.RBRACKET, _Lexer.RBRACE}
+_PREFIXES = {_Lexer.MINUS, _Lexer.TILDE, _Lexer.EXCLAMATION_POINT}
+_SEPARATORS = {_Lexer.SEMICOLON, _Lexer.COMMA, _Lexer.LBRACE, _Lexer.RBRACE}
+_MAX_EXPRESSION_TOKENS = 5_000
+_UNUSUAL_SPACE = re.compile(r"[^\S \n]")
+
+
+def parse(source: Source) -> Iterator[Any]:
+    """The top-level statements, as nodes of `openqasm3.ast`."""
+    if len(source.text) > MAX_QASM3_CHARACTERS:
+        raise source.error(f"OpenQASM 3 text is limited to {MAX_QASM3_CHARACTERS // 2**20} MiB", 0)
+    stream = CommonTokenStream(_CheckedLexer(source))
+    parser = _Parser(stream)
+    parser.removeErrorListeners()
+    parser._errHandler = BailErrorStrategy()  # the Python runtime has no setter
+    if stream.LA(1) == _Lexer.OPENQASM:
+        version = _parse_rule(parser, parser.version, source).VersionSpecifier().symbol
+        if version.text not in ("3", "3.0", "3.1"):
+            raise source.error(f"expected the version 3.0 or 3.1, found {quote(version.text)}", version.start)
+    released = 0
+    while (first := stream.LT(1)).type != Token.EOF:
+        if first.type == _Lexer.OPENQASM:
+            raise source.error("the version line must be the first statement of a file", first.start)
+        if first.type == _Lexer.SEMICOLON:  # as in `gate g a { ... };`
+            stream.consume()
+            continue
+        try:
+            statement = _as_node(parser, _parse_rule(parser, parser.statementOrScope, source))
+        except reference.QASM3ParsingError as error:
+            line, column = getattr(error, "line", None), getattr(error, "column", None)
+            reason = re.sub(r"^L\d+:C\d+: |, but received \[.*", "", str(error))
+            raise ParseError(reason, source.name, line or first.line, (column or 0) + 1) from None
+        except RecursionError:
+            raise source.error(TOO_DEEP, first.start) from None
+        yield statement
+        # The stream would keep every token, at a hundred times the size of the text.
+        stream.tokens[released : first.tokenIndex] = [None] * (first.tokenIndex - released)
+        released = first.tokenIndex
+
+
+def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
+    """The fast mode gives the same tree as the full one, or fails. Only the full one's failure counts."""
+    stream = parser.getTokenStream()
+    start = stream.index
+    for mode in (PredictionMode.SLL, PredictionMode.LL):
+        parser._interp.predictionMode = mode
+        stream.seek(start)
+        try:
+            return rule()
+        except ParseCancellationException as error:
+            cause = error.args[0]
+    raise _syntax_error(cause, stream.tokens[start:], source)
+
+
+def _as_node(parser: Any, tree: Any) -> Any:
+    program = _Parser.ProgramContext(parser)
+    program.addChild(tree)
+    program.start, program.stop = tree.start, tree.stop
+    return reference.QASMNodeVisitor().visitProgram(program).statements[0]
+
+
+def _syntax_error(cause: Any, tokens: list[Any], source: Source) -> ParseError:
+    found = cause.offendingToken
+    before = [each for each in tokens if each.tokenIndex < found.tokenIndex and not each.channel]
+    shown = "the end of the file" if found.type == Token.EOF else quote(found.text)
+    balanced = sum((each.text in "([") - (each.text in ")]") for each in before) == 0
+    ends_a_line = before and (found.type == Token.EOF or before[-1].line < found.line)
+    if ends_a_line and balanced and before[-1].type not in _SEPARATORS:
+        # A missing semicolon belongs to the statement that lacks it, not to the line after.
+        return source.error(f"expected ';', found {shown}", before[-1].stop + 1)
+    expected = list(cause.getExpectedTokens()) if isinstance(cause, InputMismatchException) else []
+    if len(expected) == 1 and expected[0] == _Lexer.Identifier:
+        return source.error(f"expected a name, found {shown}", found.start)
+    if (
+        len(expected) == 1
+        and (literal := dict(enumerate(_Parser.literalNames)).get(expected[0], "<"))[0] == "'"
+    ):
+        return source.error(f"expected {literal}, found {shown}", found.start)
+    if before and before[-1].type == _Lexer.FOR:
+        return source.error(f"expected the type of the loop variable, found {shown}", found.start)
+    return source.error(f"syntax error at {shown}", found.start)
+
+
+class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
+    """Refuses what the parser would take too long over, or would misread."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(InputStream(_UNUSUAL_SPACE.sub(" ", source.text)))
+        self.removeErrorListeners()
+        self.addErrorListener(self)
+        self._source = source
+        self._previous = self._depth = self._prefixes = self._powers = self._length = 0
+
+    def syntaxError(self, *_: object) -> None:
+        offset = self._tokenStartCharIndex
+        text = self._source.text[offset : offset + 40].partition("\n")[0]
+        raise self._source.error(f"syntax error at {quote(text)}", offset)
+
+    def nextToken(self) -> Any:
+        token = super().nextToken()
+        if not token.channel:
+            if reason := self._objection(token):
+                raise self._source.error(reason, token.start)
+            self._previous = token.type
+        return token
+
+    def _objection(self, token: Any) -> str | None:
+        kind = token.type
+        self._depth += (kind in _OPENERS) - (kind in _CLOSERS)
+        self._prefixes = self._prefixes + 1 if kind in _PREFIXES else 0
+        self._powers += kind == _Lexer.DOUBLE_ASTERISK
+        self._length += 1
+        if kind in _SEPARATORS:
+            self._powers = self._length = 0
+        if max(self._depth, self._prefixes, self._powers) > MAX_NESTING:
+            return f"this is nested deeper than the limit of {MAX_NESTING}"
+        if self._length > _MAX_EXPRESSION_TOKENS:
+            return TOO_DEEP
+        if kind == _Lexer.DecimalIntegerLiteral and len(token.text) > MAX_INTEGER_BITS // 3:
+            return f"the number {quote(token.text)} is too large"
+        if kind == _Lexer.SLASH and self._source.text.startswith("/*", token.start):
+            return "this comment is never closed by '*/'"
+        if kind == _Lexer.DURATIONOF:
+            return "'durationof' is not supported: it needs a device's timing"
+        if kind in (_Lexer.CAL, _Lexer.DEFCAL, _Lexer.DEFCALGRAMMAR):
+            return f"{token.text!r} is not supported: pulse calibrations cannot be simulated"
+        if kind == _Lexer.MEASURE and self._previous == _Lexer.CompoundAssignmentOperator:
+            return "a measurement can only be assigned with '='"  # the visitor would drop the operator
+        return None

@@ -1,0 +1,301 @@
+"""Classical values, their conversions and their operators.
+
+A value is a bool (which a bit is too), an int, a float, an `Expression` of inputs, a `Duration`, a `Branch`
+over any of those, or a `Word` of bits.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+from qcompile.errors import InvalidValueError
+from qcompile.formats.limits import MAX_INTEGER_BITS
+from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
+from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
+from qcompile.sources import checked_apply
+
+
+class Type(NamedTuple):
+    kind: str
+    """bool, bit, int, uint, float, angle or duration."""
+    width: int | None = None
+
+    def __str__(self) -> str:
+        return self.kind if self.width is None else f"{self.kind}[{self.width}]"
+
+
+@dataclass(frozen=True)
+class Duration:
+    """An idle qubit keeps its state, so the length does not matter."""
+
+
+@dataclass(frozen=True)
+class Word:
+    """Bits, least significant first. Kept apart, n measured bits compare in n cases, not in 2ⁿ."""
+
+    bits: tuple[Truth, ...]
+    signed: bool = False
+
+
+class Sized(int):
+    """An integer that remembers its type, for the operators that depend on a width."""
+
+    type: Type
+
+    @classmethod
+    def wrap(cls, number: int, kind: Type) -> Self:
+        modulus = 1 << (kind.width or 64)
+        lowest = -modulus // 2 if kind.kind == "int" else 0
+        result = cls((number - lowest) % modulus + lowest)
+        result.type = kind
+        return result
+
+
+_REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
+_EXACT = _BITWISE | {"+": operator.add, "-": operator.sub, "*": operator.mul, ">>": operator.rshift}
+
+
+def describe(value: object) -> str:
+    match value:
+        case Branch():
+            return "a value that depends on a measurement"
+        case Expression():
+            return "a value that depends on an input"
+        case Word():
+            return f"{len(value.bits)} bits"
+        case Duration():
+            return "a duration"
+        case int() if value.bit_length() > 64:
+            return f"an integer of {value.bit_length():,} bits"
+        case int() | float():
+            return str(value).lower()
+    return str(value)
+
+
+def number(value: Any) -> Any:
+    """A word as the integer that it spells, and any other value as it is."""
+    if not isinstance(value, Word):
+        return value
+    _check_length(len(value.bits))
+    total: Any = 0
+    for place, bit in enumerate(value.bits):
+        if bit is not False:
+            weight = -(1 << place) if value.signed and place == len(value.bits) - 1 else 1 << place
+            total = combine(lambda rest, bit, weight: rest + bit * weight, total, bit, weight)
+    return total
+
+
+def integer(value: Any, role: str) -> int:
+    value = number(value)
+    if not isinstance(value, int):
+        raise InvalidValueError(f"{role} must be an integer known before the run, not {describe(value)}")
+    return int(checked(value))
+
+
+def real(value: Any) -> Scalar:
+    if isinstance(value, Expression):
+        return value
+    if not isinstance(value, int | float):
+        raise InvalidValueError(f"expected a real number, not {describe(value)}")
+    if abs(value) > 1e300:
+        raise InvalidValueError(f"{describe(value)} is too large")
+    return float(value)
+
+
+def truth(value: Any) -> Any:
+    if isinstance(value, Word):
+        return negation(_equal(value.bits, (False,) * len(value.bits)))
+    return combine(lambda leaf: bool(_known(leaf, "a condition")), value)
+
+
+def checked(value: Any) -> Any:
+    if isinstance(value, int):
+        _check_length(value.bit_length())
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise InvalidValueError("this number is too large")
+    return value
+
+
+def convert(value: Any, target: Type) -> Any:
+    """The value that a cast gives, or that a variable of this type takes."""
+    kind, width = target
+    if kind == "bool":
+        return truth(value)
+    if kind == "bit":
+        bits = _bits(value, width or 1)
+        if bits is None:
+            raise InvalidValueError(f"{target} cannot hold {describe(value)}")
+        return Word(bits) if width else bits[0]
+    if kind in ("int", "uint") and isinstance(value, Word) and not value.signed:
+        width = width or max(64, len(value.bits) + 1)
+        return Word((value.bits + (False,) * width)[:width], signed=kind == "int")
+    if kind == "angle" and isinstance(value, Word):
+        raise InvalidValueError("the bits of an angle are not supported")
+    return combine(partial(_convert_leaf, target), number(value))
+
+
+def _convert_leaf(target: Type, value: Any) -> Any:
+    kind, width = target
+    if kind == "duration":
+        if not isinstance(value, Duration):
+            raise InvalidValueError(f"expected a duration such as 10ns, not {describe(value)}")
+        return value
+    if kind in ("int", "uint"):
+        whole = int(_known(value, str(target)))
+        return whole if target == Type("int") else Sized.wrap(whole, target)
+    value = real(value)
+    if kind == "float" or isinstance(value, Expression):
+        return value
+    if width is None or width > 52:
+        return value % math.tau
+    return round(value % math.tau / math.tau * 2**width) % 2**width * math.tau / 2**width
+
+
+def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
+    """The value in exactly this many bits, in two's complement. None if it does not fit."""
+    if isinstance(value, Word):
+        return value.bits if len(value.bits) == width else None
+    fits = combine(lambda leaf: isinstance(leaf, int) and -(1 << width) // 2 <= leaf < 1 << width, value)
+    if fits is not True:
+        return None
+    if isinstance(value, int):
+        return tuple(digit == "1" for digit in reversed(f"{value % (1 << width):0{width}b}"))
+    _check_length(width)
+    return tuple(combine(lambda leaf, place: bool(leaf >> place & 1), value, place) for place in range(width))
+
+
+def unary(symbol: str, value: Any) -> Any:
+    if symbol == "!":
+        return negation(truth(value))
+    if symbol == "-":
+        return binary("*", -1, value)
+    if isinstance(value, Word):
+        return Word(tuple(map(negation, value.bits)), value.signed)
+    return combine(_complement, value)
+
+
+def _complement(value: Any) -> int:
+    if isinstance(value, bool):
+        return not value
+    result = ~integer(value, "the operand of '~'")
+    return Sized.wrap(result, value.type) if isinstance(value, Sized) else result
+
+
+def binary(symbol: str, left: Any, right: Any) -> Any:
+    if isinstance(right, Word) and not isinstance(left, Word) and symbol in ("==", "!=", *_BITWISE):
+        left, right = right, left
+    if isinstance(left, Word) and (result := _bit_by_bit(symbol, left, right)) is not None:
+        return result
+    return combine(partial(_arithmetic, symbol), number(left), number(right))
+
+
+def _bit_by_bit(symbol: str, left: Word, right: Any) -> Any:
+    """None if the operands must be taken as numbers."""
+    width = len(left.bits)
+    if symbol in ("<<", ">>") and not left.signed and isinstance(right, int) and right >= 0:
+        zeros = (False,) * min(right, width)
+        return Word((zeros + left.bits)[:width] if symbol == "<<" else (left.bits + zeros)[-width:])
+    if symbol not in ("==", "!=", *_BITWISE) or not isinstance(right, int | Word):
+        return None
+    # A signed word also matches its unsigned reading: the standard's own examples test `int[2](c) == 3`.
+    other = None if isinstance(right, int) and right < 0 and not left.signed else _bits(right, width)
+    if symbol in _BITWISE:
+        bits = other and tuple(map(partial(combine, _BITWISE[symbol]), left.bits, other))
+        return bits and Word(bits, left.signed)
+    if other is None and isinstance(right, Word):
+        return None
+    equal = other is not None and _equal(left.bits, other)
+    return equal if symbol == "==" else negation(equal)
+
+
+def _equal(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
+    agreements = [combine(operator.eq, a, b) for a, b in zip(left, right, strict=True) if a is not b]
+    return reduce(both, agreements, True)
+
+
+def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    if isinstance(left, Duration) or isinstance(right, Duration):
+        scaled = symbol == "*" or (symbol == "/" and isinstance(left, Duration))
+        if symbol in ("+", "-") if left == right else scaled:
+            return Duration()
+        raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
+    if symbol in _COMPARISONS:
+        return _COMPARISONS[symbol](_known(left, "a comparison"), _known(right, "a comparison"))
+    if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
+        return checked(_integer_arithmetic(symbol, left, right))
+    if symbol in _REAL:
+        return checked_apply(_REAL[symbol], real(left), real(right))
+    if symbol == "%":
+        return checked_apply("fmod", real(_known(left, "'%'")), real(_known(right, "'%'")))
+    hint = "; a power is written '**'" if symbol == "^" else ""
+    raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
+
+
+def _integer_arithmetic(symbol: str, left: int, right: int) -> Any:
+    if symbol in ("<<", ">>") and right < 0:
+        raise InvalidValueError(f"cannot shift by {describe(right)}")
+    if symbol in _EXACT:
+        return _EXACT[symbol](left, right)
+    if symbol == "**":
+        _check_length((abs(left).bit_length() - 1) * right)
+        return left**right
+    if symbol == "<<":
+        _check_length(right)
+        return Sized.wrap(left << right, left.type) if isinstance(left, Sized) else left << right
+    if not right:
+        raise InvalidValueError("division by zero")
+    quotient = abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)  # towards zero, as in C
+    return quotient if symbol == "/" else left - quotient * right
+
+
+def _known(value: Any, user: str) -> int | float:
+    if not isinstance(value, int | float):
+        raise InvalidValueError(f"{user} cannot use {describe(value)}")
+    return value
+
+
+def _check_length(bits: int) -> None:
+    if bits > MAX_INTEGER_BITS:
+        raise InvalidValueError(f"this integer is larger than the limit of {MAX_INTEGER_BITS:,} bits")
+
+
+def _on_reals(name: str, value: Any) -> Any:
+    def leaf(argument: Any) -> Scalar:
+        return checked_apply(name, real(argument if name in FUNCTIONS else _known(argument, name)))
+
+    return combine(leaf, number(value))
+
+
+def _popcount(value: Any) -> Any:
+    if isinstance(value, Word):
+        return reduce(partial(binary, "+"), value.bits, 0)
+    return combine(lambda leaf: integer(leaf, "the argument of popcount").bit_count(), value)
+
+
+_SPELLINGS = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "ln": "log", "ceiling": "ceil"}
+
+BUILT_IN_FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    **{
+        name: (1, partial(_on_reals, _SPELLINGS.get(name, name)))
+        for name in (*FUNCTIONS, *_SPELLINGS, "floor")
+    },
+    "mod": (2, partial(binary, "%")),
+    "popcount": (1, _popcount),
+}
+"""The number of arguments, and the function."""
+
+CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
