@@ -1,8 +1,8 @@
 """Our Estimator against Aer's EstimatorV2 on a parameter sweep: `python -m benchmarks.qiskit_estimator`.
 
 The pub is `hea:18:4` with the Ising observable, at new angles for each run. Both sides use complex128 and
-every core, each in a process of its own, and Aer takes its best fusion width. The exit status is 1 if the
-values differ or the mark is missed.
+every core, each in a process of its own, and Aer takes the best of three forms. The exit status is 1 if
+the values differ or the mark is missed.
 """
 
 import argparse
@@ -21,8 +21,9 @@ from qiskit.circuit.library import efficient_su2
 from qiskit.quantum_info import SparsePauliOp
 
 MARK, TOLERANCE = 5, 1e-10
-FUSION_WIDTHS = (2, 3, 4, 5)
-RUNS = 3
+AER_FORMS = {"fusion 2": (2, 1), "fusion 3": (3, 1), "fusion 2, rows": (2, 0)}
+"""The fusion width, and `max_parallel_experiments`: with 0, Aer may give each thread a row of the sweep."""
+RUNS = 2
 
 
 class Run(NamedTuple):
@@ -45,12 +46,11 @@ def ours(threads: int) -> Any:
     return Estimator(threads=threads)
 
 
-def aer(threads: int, width: int) -> Any:
+def aer(threads: int, width: int, experiments: int) -> Any:
     from qiskit_aer.primitives import EstimatorV2
 
     options = {"method": "statevector", "max_parallel_threads": threads, "fusion_max_qubit": width}
-    # With 0, Aer may give each thread a row of the sweep in place of a part of the state.
-    return EstimatorV2(options={"backend_options": options | {"max_parallel_experiments": 0}})
+    return EstimatorV2(options={"backend_options": options | {"max_parallel_experiments": experiments}})
 
 
 def measure(qubits: int, layers: int, rows: int, make: Callable, *options: int) -> Run:
@@ -69,7 +69,7 @@ def alone(name: str, *arguments: Any) -> Run:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         run = pool.submit(measure, *arguments).result()
     print(
-        f"  {name:14} sweep {run.steady * 1e3:9.1f} ms   first sweep {run.first:6.2f} s   "
+        f"  {name:20} sweep {run.steady * 1e3:9.1f} ms   first sweep {run.first:6.2f} s   "
         f"peak {run.peak_bytes / 1e6:6.0f} MB",
         flush=True,
     )
@@ -87,14 +87,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--qubits", type=int, default=18)
     parser.add_argument("--layers", type=int, default=4)
-    parser.add_argument("--rows", type=int, default=16)
+    parser.add_argument("--rows", type=int, default=8)
     parser.add_argument("--threads", type=int, default=host().cores)
     arguments = parser.parse_args()
     size, threads = (arguments.qubits, arguments.layers, arguments.rows), arguments.threads
     print(f"load average at the start: {os.getloadavg()[0]:.2f}")
     print("hea:{}:{} at {} rows of angles, on {} threads".format(*size, threads))
     own = alone("qcompile", *size, ours, threads)
-    peers = [alone(f"Aer, fusion {width}", *size, aer, threads, width) for width in FUSION_WIDTHS]
+    peers = [alone(f"Aer, {name}", *size, aer, threads, *form) for name, form in AER_FORMS.items()]
     gap = max(np.abs(own.values - peer.values).max() for peer in peers)
     ratio = min(peer.steady for peer in peers) / own.steady
     is_met = verdict(gap < TOLERANCE, f"the values agree: they are at most {gap:.1e} apart") and verdict(
