@@ -6,17 +6,15 @@ samples. Each side runs alone in a process of its own. The exit status is 1 if a
 
 import argparse
 import math
-import multiprocessing
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.marks import alone, peak_bytes, verdict
 from qcompile import iqp
 
 OPERATORS = SAMPLES = DATA_ROWS = 1000
@@ -83,14 +81,9 @@ def measure(make: Callable, qubits: int, weight: int, steps: int, *options: str)
         start = time.perf_counter()
         step(params, seed)
         seconds.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = peak_bytes()
     draws = np.array([np.append(*step(angles(0), seed)) for seed in range(DRAWS)], np.float64)
     return Run(len(gates), build, seconds[0], float(np.median(seconds[1:])), peak, draws)
-
-
-def alone(*arguments: Any) -> Run:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> tuple[bool, str]:
@@ -116,11 +109,6 @@ def report(name: str, run: Run) -> None:
     )
 
 
-def verdict(is_met: bool, mark: str) -> bool:
-    print(f"  {'met' if is_met else 'MISSED'}: {mark}", flush=True)
-    return is_met
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", choices=["float64", "float32"], default="float64", help="phox's")
@@ -128,7 +116,10 @@ def main() -> int:
     print(f"load average at the start: {os.getloadavg()[0]:.2f}")
     verdicts = []
     for (qubits, weight), mark in RATIO_MARKS.items():
-        own, peer = alone(ours, qubits, weight, 30), alone(phox, qubits, weight, 3, precision)
+        own, peer = (
+            alone(measure, ours, qubits, weight, 30),
+            alone(measure, phox, qubits, weight, 3, precision),
+        )
         print(f"{qubits} qubits, {own.gates:,} gates up to weight {weight}")
         report("qcompile", own)
         report(f"phox {precision}", peer)
@@ -138,7 +129,7 @@ def main() -> int:
             verdict(agrees, f"the results agree: {text}")
             and verdict(ratio >= mark, f"{ratio:.1f} times as fast, and the mark is {mark}")
         )
-    own = alone(ours, *LARGE, 10)
+    own = alone(measure, ours, *LARGE, 10)
     print(f"{LARGE[0]:,} qubits, {own.gates:,} gates up to weight {LARGE[1]}")
     report("qcompile", own)
     verdicts.append(verdict(own.build < BUILD_SECONDS, f"built in under {BUILD_SECONDS} s"))

@@ -6,19 +6,18 @@ the values differ or the mark is missed.
 """
 
 import argparse
-import multiprocessing
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import efficient_su2
 from qiskit.quantum_info import SparsePauliOp
+
+from benchmarks.marks import alone, peak_bytes, verdict
 
 MARK, TOLERANCE = 5, 1e-10
 AER_FORMS = {"fusion 2": (2, 1), "fusion 3": (3, 1), "fusion 2, rows": (2, 0)}
@@ -61,24 +60,17 @@ def measure(qubits: int, layers: int, rows: int, make: Callable, *options: int) 
         start = time.perf_counter()
         values.append(estimator.run([(circuit, observable, angles)]).result()[0].data.evs)
         seconds.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Run(seconds[0], float(np.median(seconds[1:])), peak, np.array(values))
+    return Run(seconds[0], float(np.median(seconds[1:])), peak_bytes(), np.array(values))
 
 
-def alone(name: str, *arguments: Any) -> Run:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        run = pool.submit(measure, *arguments).result()
+def reported(name: str, *arguments: Any) -> Run:
+    run = alone(measure, *arguments)
     print(
         f"  {name:20} sweep {run.steady * 1e3:9.1f} ms   first sweep {run.first:6.2f} s   "
         f"peak {run.peak_bytes / 1e6:6.0f} MB",
         flush=True,
     )
     return run
-
-
-def verdict(is_met: bool, mark: str) -> bool:
-    print(f"  {'met' if is_met else 'MISSED'}: {mark}", flush=True)
-    return is_met
 
 
 def main() -> int:
@@ -93,8 +85,8 @@ def main() -> int:
     size, threads = (arguments.qubits, arguments.layers, arguments.rows), arguments.threads
     print(f"load average at the start: {os.getloadavg()[0]:.2f}")
     print("hea:{}:{} at {} rows of angles, on {} threads".format(*size, threads))
-    own = alone("qcompile", *size, ours, threads)
-    peers = [alone(f"Aer, {name}", *size, aer, threads, *form) for name, form in AER_FORMS.items()]
+    own = reported("qcompile", *size, ours, threads)
+    peers = [reported(f"Aer, {name}", *size, aer, threads, *form) for name, form in AER_FORMS.items()]
     gap = max(np.abs(own.values - peer.values).max() for peer in peers)
     ratio = min(peer.steady for peer in peers) / own.steady
     is_met = verdict(gap < TOLERANCE, f"the values agree: they are at most {gap:.1e} apart") and verdict(

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.linalg import expm
 
 import qcompile as qx
 
@@ -52,8 +53,25 @@ def every_gate(x):
     for gate in (qml.CNOT, qml.CY, qml.CZ, qml.CH, qml.SWAP, qml.ISWAP, qml.SISWAP, qml.ECR):
         gate([e, b]), qml.H(e)
     for number, name in enumerate(
-        "CRX CRY CRZ CPhase CPhaseShift00 CPhaseShift01 CPhaseShift10 IsingXX IsingYY IsingZZ IsingXY PSWAP "
-        "SingleExcitation SingleExcitationPlus SingleExcitationMinus FermionicSWAP MultiRZ".split()
+        [
+            "CRX",
+            "CRY",
+            "CRZ",
+            "CPhase",
+            "CPhaseShift00",
+            "CPhaseShift01",
+            "CPhaseShift10",
+            "IsingXX",
+            "IsingYY",
+            "IsingZZ",
+            "IsingXY",
+            "PSWAP",
+            "SingleExcitation",
+            "SingleExcitationPlus",
+            "SingleExcitationMinus",
+            "FermionicSWAP",
+            "MultiRZ",
+        ]
     ):
         getattr(qml, name)(x[number % 5], [LABELS[number % 5], LABELS[(number + 2) % 5]])
     for gate in (qml.DoubleExcitation, qml.DoubleExcitationPlus, qml.OrbitalRotation):
@@ -133,14 +151,31 @@ def test_gradient_through_the_state_and_coefficients(device_vjp):
 
 
 def test_evolution_without_a_decomposition_has_a_gradient():
-    def function(t):
-        qml.H(1), qml.evolve(qml.X(0) @ qml.Z(1) + 0.7 * qml.Z(0) + qml.Y(1), t)
-        return qml.expval(qml.Z(0) + qml.X(1))
+    generator, observable = qml.X(0) @ qml.Z(1) + 0.7 * qml.Z(0) + qml.Y(1), qml.Z(0) + qml.X(1)
+    node, _ = both(lambda t: (qml.H(1), qml.evolve(generator, t), qml.expval(observable))[2], 2)
+    h, o = qml.matrix(generator, [0, 1]), qml.matrix(observable, [0, 1])
+    state = expm(-0.8j * h) @ [1, 1, 0, 0] / np.sqrt(2)
+    assert_close(node(0.8), state.conj() @ o @ state)
+    assert_close(qml.grad(node)(pnp.array(0.8)), 1j * state.conj() @ (h @ o - o @ h) @ state)
 
-    ours, theirs = both(function, 2)
-    t = pnp.array(0.8)
-    assert_close(ours(t), theirs(t))
-    assert_close(qml.grad(ours)(t), (theirs(t + 1e-6) - theirs(t - 1e-6)) / 2e-6, 1e-8)
+
+def test_matrices_in_trainable_arrays_are_constants_unless_they_are_differentiated():
+    def function(x):
+        qml.StatePrep(pnp.array(unitary(2)[0]), [0, 1]), qml.QubitUnitary(pnp.array(unitary(3)), [2, 0, 1])
+        qml.RX(x, 0)
+        return qml.expval(qml.Hermitian(pnp.array(MATRIX), [0, 2]))
+
+    assert_close(*(qml.grad(node)(pnp.array(0.4)) for node in both(function, 3)))
+
+
+def test_tangents_and_tapes_run_directly():
+    tape = qml.tape.QuantumScript(
+        [qml.RX(0.3, 0), qml.CRY(0.8, [0, 1])], [qml.expval(qml.Z(1)), qml.expval(qml.Y(0))]
+    )
+    ours, theirs = qml.device("qcompile.qubit"), qml.device("default.qubit")
+    assert_close(ours.execute_and_compute_derivatives(tape), theirs.execute_and_compute_derivatives(tape))
+    for method in ("execute_and_compute_jvp", "execute_and_compute_vjp"):
+        assert_close(*(getattr(device, method)(tape, (0.5, -2.0)) for device in (ours, theirs)))
 
 
 def test_sparse_hamiltonians_and_mutual_information():
@@ -367,7 +402,7 @@ def test_the_device_suite_of_pennylane(shots, tmp_path):
         f"--shots={shots}",
     ]
     run = subprocess.run(
-        [*command, "-q", "--no-flaky-report", "-p", "no:cacheprovider"],
+        [*command, "-q", "--no-flaky-report", "--disable-warnings", "-p", "no:cacheprovider"],
         cwd=tmp_path,
         capture_output=True,
         text=True,

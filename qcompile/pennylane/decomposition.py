@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from qcompile.errors import InvalidValueError
+from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.gates import has_angles, has_constant
 
 _WIDEST_GENERATOR = 8
@@ -40,7 +40,7 @@ def _parts(operation: Any) -> list[Any]:
     if operation.has_decomposition:
         return list(operation.decomposition())
     reason = "a trained parameter but no" if has_constant(operation) else "neither a small matrix nor a"
-    raise InvalidValueError(
+    raise UnsupportedError(
         f"the operation {operation.name} on wires {operation.wires.tolist()} is not supported: it has "
         f"{reason} decomposition"
     )

@@ -9,12 +9,12 @@ import numpy as np
 import pennylane as qml
 from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
-from pennylane.exceptions import DeviceError
 
 from qcompile.options import check_options
 from qcompile.pennylane.compiled import Compiled
+from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.outline import Job, Outline, exact_job
-from qcompile.pennylane.preprocessing import prepare
+from qcompile.pennylane.preprocessing import is_traced, prepare
 from qcompile.pennylane.sampling import Sampler
 
 _KEPT_PROGRAMS = 64
@@ -69,15 +69,15 @@ class QubitDevice(Device):  # type: ignore[misc]
     def setup_execution_config(self, config: Any = None, circuit: Any = None) -> Any:
         config = config or ExecutionConfig()
         if config.mcm_config.mcm_method not in (None, "deferred", "device"):
-            raise DeviceError(
+            raise UnsupportedError(
                 f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}, which defers "
                 "measurements"
             )
         if not (config.gradient_method and self.supports_derivatives(config, circuit)):
             return config
         with_value = config.grad_on_execution
-        if with_value is None:  # one backward pass gives both, where a Jacobian would often go unused
-            with_value = circuit is None or len(circuit.measurements) == 1 == _count_expvals(circuit)
+        if with_value is None:
+            with_value = circuit is None or _wants_gradient(circuit)
         return replace(
             config, gradient_method="adjoint", use_device_gradient=True, grad_on_execution=with_value
         )
@@ -141,7 +141,7 @@ class QubitDevice(Device):  # type: ignore[misc]
 
     def _jvp(self, tape: Any, tangents: Any) -> Any:
         if not tape.trainable_params:
-            return qml.math.zeros_like(self._execute(tape))
+            return _bare([np.zeros_like(each) for each in self._run(exact_job(tape))])
         return _bare([np.tensordot(np.ravel(tangents), np.array(each), 1) for each in self._jacobians(tape)])
 
     def _vjp(self, tape: Any, cotangents: Any) -> Any:
@@ -162,8 +162,11 @@ class QubitDevice(Device):  # type: ignore[misc]
         return tuple(np.array(products).T) if extra else tuple(products[0])
 
 
-def _count_expvals(tape: Any) -> int:
-    return sum(isinstance(each, qml.measurements.ExpectationMP) for each in tape.measurements)
+def _wants_gradient(tape: Any) -> bool:
+    """One pass gives an expectation value with its gradient. A Jacobian waits until it is asked for."""
+    return [type(each) for each in tape.measurements] == [qml.measurements.ExpectationMP] and any(
+        is_traced(value) for operation in tape.operations for value in operation.data
+    )
 
 
 def _bare(items: Sequence[Any]) -> Any:

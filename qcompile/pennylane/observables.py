@@ -1,5 +1,6 @@
 """PennyLane's observables, each split into a hashable tree and its real coefficients."""
 
+import math
 import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import reduce
@@ -10,7 +11,7 @@ import pennylane as qml
 from scipy import sparse
 
 from qcompile.errors import InvalidValueError
-from qcompile.observables import I, PauliSum, X, Z, from_flip_rows
+from qcompile.observables import Coefficient, I, PauliSum, X, Z, from_flip_rows
 from qcompile.pennylane.gates import PAULIS
 
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z", qml.H: "H"}
@@ -60,7 +61,7 @@ def of_matrix(matrix: Any, wires: Sequence[Hashable], slots: int = 0) -> Tree:
     return Tree("matrix", tuple(wires), (), slots, tuple(part.tobytes() for part in parts))
 
 
-def build(tree: Tree, coefficients: Iterator[Any], wire_of: Mapping[Hashable, int]) -> PauliSum:
+def build(tree: Tree, coefficients: Iterator[Coefficient], wire_of: Mapping[Hashable, int]) -> PauliSum:
     own = [next(coefficients) for _ in range(tree.slots)]
     wires = [wire_of[label] for label in tree.wires]
     operands = [build(operand, coefficients, wire_of) for operand in tree.operands]
@@ -70,11 +71,12 @@ def build(tree: Tree, coefficients: Iterator[Any], wire_of: Mapping[Hashable, in
         case "product" | "power":
             return reduce(operator.matmul, operands * (tree.constant or 1))
         case "scaled":
-            return operands[0] * (own[0] if tree.constant is None else tree.constant)
+            factor: Coefficient = own[0] if tree.constant is None else tree.constant
+            return operands[0] * factor
         case "I":
             return reduce(operator.matmul, map(I, wires), PauliSum() + 1.0)
         case "H":
-            return (X(wires[0]) + Z(wires[0])) * 0.5**0.5
+            return (X(wires[0]) + Z(wires[0])) / math.sqrt(2)
         case "matrix":
             return _from_entries(*map(np.frombuffer, tree.constant, ("i8", "i8", "c16")), wires=wires)
     return PAULIS[tree.kind](wires[0])

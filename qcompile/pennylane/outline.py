@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 from pennylane import measurements
+from scipy import sparse
 
 from qcompile.errors import InvalidValueError
 from qcompile.ir.operations import Constant
@@ -21,6 +22,8 @@ _ON_WIRES = {
     measurements.PurityMP: "purity",
 }
 _OF_OBSERVABLES = {measurements.ExpectationMP: "expval", measurements.VarianceMP: "variance"}
+OUTPUTS = _ON_WIRES | _OF_OBSERVABLES
+PREPARATION = "StatePrep"
 
 
 class Request(NamedTuple):
@@ -61,19 +64,18 @@ def split_operations(operations: Sequence[Any], values: list[Any]) -> tuple[list
     return [Form(PREPARATION, first.wires.labels, 1), *rest], first
 
 
-PREPARATION = "StatePrep"
-
-
 def request_for(measurement: Any, values: list[Any], shots: int | None = None) -> Request:
     kind, observable = type(measurement), measurement.obs
     if kind in _ON_WIRES:
-        if observable is not None:
-            values += [0.0] * len(observable.data)
-        return Request(_ON_WIRES[kind], measurement.wires.labels, slots=len(getattr(observable, "data", ())))
+        if observable is not None and observable.diagonalizing_gates():
+            raise InvalidValueError(f"the measurement {measurement} needs the device's preprocessing")
+        data = getattr(observable, "data", ())
+        values += [0.0] * len(data)
+        return Request(_ON_WIRES[kind], measurement.wires.labels, slots=len(data))
     if kind not in _OF_OBSERVABLES:
         raise InvalidValueError(f"the measurement {measurement} is not supported without shots")
     if observable is None:
-        tree = observables.of_matrix(observables.sparse.diags(1.0 * measurement.eigvals()), measurement.wires)
+        tree = observables.of_matrix(sparse.diags(1.0 * measurement.eigvals()), measurement.wires)
     elif isinstance(observable, qml.Projector) and kind is measurements.ExpectationMP:
         # As Pauli words, it would have at least 2^n terms.
         values.append(0.0)

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from operator import itemgetter
+from functools import partial
+from operator import is_, itemgetter
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 from pennylane import measurements
 from pennylane.devices.preprocess import device_resolve_dynamic_wires, validate_device_wires
-from pennylane.exceptions import DeviceError
 
-from qcompile.errors import InvalidValueError
 from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.gates import has_angles
+from qcompile.pennylane.outline import OUTPUTS
 from qcompile.pennylane.sampling import SHADOWS
 
 Expansion = tuple[Sequence[Any], Callable[[Sequence[Any]], Any]]
@@ -23,13 +24,14 @@ _ENTROPIES = (measurements.VnEntropyMP, measurements.MutualInfoMP)
 def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
     is_adjoint = config.gradient_method == "adjoint"
     if is_adjoint and tape.shots:
-        raise DeviceError("Finite shots are not supported with the adjoint method on qcompile.qubit")
+        raise UnsupportedError("Finite shots are not supported with the adjoint method on qcompile.qubit")
     (tape,), _ = validate_device_wires.tape_transform(_with_plain_gates(tape, wires, is_adjoint), wires)
+    tape = _with_checked_measurements(tape)
     if wires is None:
         tape = _with_listed_wires(tape)
     if tape.shots or not any(map(_is_derived, tape.measurements)):
         return _with_rows(tape, config)
-    tapes, join = _underived(tape)
+    tapes, join = _underived(tape, wires)
     expansions = [_with_rows(each, config) for each in tapes]
 
     def postprocess(results: Sequence[Any]) -> Any:
@@ -42,7 +44,7 @@ def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
 def _with_plain_gates(tape: Any, wires: Any, is_adjoint: bool) -> Any:
     if all(map(has_angles, tape.operations)):
         return tape
-    is_variable = qml.math.requires_grad if is_adjoint else lambda _: False
+    is_variable = is_traced if is_adjoint else lambda _: False
     kinds = set(map(type, tape.operations))
     if qml.allocation.Allocate in kinds:
         (tape,), _ = device_resolve_dynamic_wires(tape, wires, allow_resets=True)
@@ -56,14 +58,38 @@ def _with_plain_gates(tape: Any, wires: Any, is_adjoint: bool) -> Any:
         start = [first]
     else:
         rest = [first, *rest]
-    try:
-        return tape.copy(operations=start + decomposed(rest, is_variable))
-    except InvalidValueError as error:
-        raise UnsupportedError(str(error)) from None
+    operations = start + decomposed(rest, is_variable)
+    return tape.copy(operations=[each if has_angles(each) else _detached(each) for each in operations])
 
 
-class UnsupportedError(InvalidValueError, DeviceError):  # type: ignore[misc]
-    """What PennyLane expects of a device that cannot run a tape."""
+def is_traced(value: Any) -> bool:
+    """Whether a derivative may be asked for. PennyLane's own arrays are boxed when one is."""
+    return not isinstance(value, np.ndarray) and bool(qml.math.requires_grad(value))
+
+
+def _detached(operator: Any) -> Any:
+    """PennyLane's arrays count as trainable by default, which a constant matrix must not."""
+    if not any(map(_is_idle_matrix, operator.data)):
+        return operator
+    values = [value.unwrap() if _is_idle_matrix(value) else value for value in operator.data]
+    return qml.ops.functions.bind_new_parameters(operator, values)
+
+
+def _is_idle_matrix(value: Any) -> bool:
+    return isinstance(value, qml.numpy.tensor) and bool(value.ndim and value.requires_grad)
+
+
+def _with_checked_measurements(tape: Any) -> Any:
+    accepted = (measurements.SampleMeasurement, *SHADOWS) if tape.shots else measurements.StateMeasurement
+    listed = list(tape.measurements)
+    for number, each in enumerate(listed):
+        if not isinstance(each, accepted):
+            mode = "with finite shots" if tape.shots else "without shots"
+            raise UnsupportedError(f"the measurement {type(each).__name__} is not accepted {mode}")
+        if each.obs is not None and (detached := _detached(each.obs)) is not each.obs:
+            listed[number] = copy(each)
+            listed[number].obs = detached
+    return tape if all(map(is_, listed, tape.measurements)) else tape.copy(measurements=listed)
 
 
 def _with_listed_wires(tape: Any) -> Any:
@@ -80,28 +106,30 @@ def _with_listed_wires(tape: Any) -> Any:
 
 
 def _is_derived(measurement: Any) -> bool:
-    return isinstance(measurement, _ENTROPIES) or (
+    return type(measurement) not in OUTPUTS or (
         isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None
     )
 
 
-def _underived(tape: Any) -> Expansion:
-    """A tape for each measurement: an entropy comes from a reduced state, and probabilities from a basis."""
+def _underived(tape: Any, wires: Any) -> Expansion:
+    """A tape for each measurement, with an output of qcompile from which it follows."""
     tapes = []
+    finishers: list[Callable[[Any], Any]] = []
     for measurement in tape.measurements:
-        operations, plain = tape.operations, measurement
+        operations, plain, finish = tape.operations, measurement, lambda result: result
         if isinstance(measurement, _ENTROPIES):
-            plain = measurements.DensityMatrixMP(measurement.wires)
+            plain, finish = measurements.DensityMatrixMP(measurement.wires), partial(_entropy, measurement)
+        elif type(measurement) not in OUTPUTS:  # the user's own class
+            order = wires or tape.wires
+            plain, finish = measurements.StateMP(order), partial(measurement.process_state, wire_order=order)
         elif _is_derived(measurement):
             operations = operations + decomposed(measurement.diagonalizing_gates(), lambda _: False)
             plain = measurements.ProbabilityMP(wires=measurement.wires)
         tapes.append(tape.copy(operations=operations, measurements=[plain]))
+        finishers.append(finish)
 
     def join(results: Sequence[Any]) -> Any:
-        finished = tuple(
-            _entropy(measurement, result) if isinstance(measurement, _ENTROPIES) else result
-            for measurement, result in zip(tape.measurements, results, strict=True)
-        )
+        finished = tuple(finish(result) for finish, result in zip(finishers, results, strict=True))
         return finished if len(finished) > 1 else finished[0]
 
     return tapes, join

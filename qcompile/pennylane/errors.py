@@ -1,0 +1,9 @@
+"""The error for what the device cannot run."""
+
+from pennylane.exceptions import DeviceError
+
+from qcompile.errors import InvalidValueError
+
+
+class UnsupportedError(InvalidValueError, DeviceError):  # type: ignore[misc]
+    """PennyLane catches its own class to find out what a device can do."""
