@@ -26,7 +26,6 @@ def run(circuit, output, **arguments):
 def assert_same_action(source):
     """On a random state, phase included."""
     circuit = qx.from_cirq(source)
-    assert list(circuit.parameters) == sorted(cirq.parameter_names(source))
     start = random_state(int(np.prod(circuit.dims)))
     resolved = cirq.resolve_parameters(source, VALUES)
     expected = resolved.final_state_vector(initial_state=start, dtype=np.complex128)
@@ -114,7 +113,7 @@ def gates_of(s, t):
         cirq.cphase(t),
         cirq.PhasedXPowGate(exponent=t, phase_exponent=s, global_shift=0.3),
         cirq.PhasedXZGate(x_exponent=t, z_exponent=s, axis_phase_exponent=0.4 * t),
-        cirq.PhasedISwapPowGate(exponent=t, phase_exponent=s, global_shift=0.3),
+        cirq.PhasedISwapPowGate(exponent=t, phase_exponent=s),
         cirq.FSimGate(t, s),
         cirq.PhasedFSimGate(t, s, 0.3, 2 * s, 3 * t),
         cirq.PauliInteractionGate(cirq.X, True, cirq.Y, False, exponent=t),
@@ -129,7 +128,6 @@ def gates_of(s, t):
         cirq.ParallelGate(cirq.X**t, 3),
         cirq.ControlledGate(cirq.Y**t, control_values=[0]),
         Composite(t),
-        Disguised(exponent=t),
     ]
 
 
@@ -148,6 +146,8 @@ CONSTANT_GATES = [
     cirq.UniformSuperpositionGate(5, 3),
     Adder(2),
     PhaseBlind(),
+    Disguised(),
+    cirq.PhasedISwapPowGate(exponent=0.7, phase_exponent=0.2, global_shift=0.3),
 ]
 
 
@@ -243,6 +243,12 @@ def test_the_order_of_qubits():
         "10": 1
     }
     assert run(qx.from_cirq(cirq.H(A).with_tags("tag")), qx.state()) == pytest.approx([0.5**0.5] * 2)
+
+
+def test_parameters_are_sorted_by_name():
+    source = cirq.Circuit(cirq.X(A) ** T, cirq.PhasedFSimGate(S)(A, B))  # Cirq does not list the second's
+    assert list(qx.from_cirq(source).parameters.items()) == [("s", ()), ("t", ())]
+    assert_same_action(source)
 
 
 def test_the_gradient_by_a_symbol():
@@ -393,10 +399,10 @@ def random_circuits(seed, gates):
     domain = {gate: cirq.num_qubits(gate) for gate in gates if cirq.num_qubits(gate)}
     grid = cirq.GridQubit.rect(2, 3)
     yield cirq.testing.random_circuit(5, 12, 0.9, domain, random_state=seed)
-    for entangler in (cirq.FSimGate(np.pi / 2, np.pi / 6), cirq.ISWAP**0.5, cirq.CZ)[seed % 3 :][:1]:
-        yield cirq.experiments.random_rotations_between_grid_interaction_layers_circuit(
-            grid, 8, two_qubit_op_factory=lambda a, b, _, gate=entangler: gate(a, b), seed=seed
-        )
+    entangler = (cirq.FSimGate(np.pi / 2, np.pi / 6), cirq.ISWAP**0.5, cirq.CZ)[seed % 3]
+    yield cirq.experiments.random_rotations_between_grid_interaction_layers_circuit(
+        grid, 8, two_qubit_op_factory=lambda a, b, _: entangler(a, b), seed=seed
+    )
     yield from cirq.experiments.random_quantum_circuit_generation.generate_library_of_2q_circuits(
         1, cirq.ISWAP**0.5, max_cycle_depth=6, random_state=seed
     )

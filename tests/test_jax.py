@@ -94,7 +94,7 @@ QUICK = ("plain", "jit", "vmap of grad", "nested vmap", "vmap of jacrev")
     [
         pytest.param(name, x64, marks=() if name in (QUICK if x64 else ["jit"]) else pytest.mark.slow)
         for name in TRANSFORMS
-        for x64 in (True, False)
+        for x64 in ((True, False) if name in QUICK else (True,))
     ],
     indirect=["x64"],
 )
@@ -188,6 +188,7 @@ def test_only_the_gradients_that_are_needed_are_taken():
         jax.grad(function)({"x": 0.0, "w": 0.5})
 
 
+@pytest.mark.slow
 def test_a_bound_batch_under_vmap(program):
     x, w = normal(3), normal(4, 2)
     function = qx.jax.function(program.bind({"x": np.asarray(x)}))

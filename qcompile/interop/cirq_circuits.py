@@ -45,7 +45,18 @@ def convert_circuit(source: Any, wires: dict[Any, int]) -> Circuit:
                 except QCompileError as error:
                     kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
                     raise kind(f"from_cirq: {_name(operation)} in moment {number}: {error}") from None
-    return out.circuit
+    return _with_sorted_parameters(out.circuit)
+
+
+def _with_sorted_parameters(circuit: Circuit) -> Circuit:
+    """Some gates do not report their symbols, which were then declared as they were met."""
+    names = sorted(circuit.parameters)
+    if names == list(circuit.parameters):
+        return circuit
+    result = Circuit(dims=circuit.dims)
+    for name in names:
+        result.parameter(name)
+    return result.append(circuit, share=True)
 
 
 def _name(operation: Any) -> str:

@@ -91,8 +91,9 @@ def write_gate(out: Writer, gate: Any, wires: Wires) -> bool:
 def _kind(gate_type: Any) -> str | None:
     """The name of the Cirq class whose action a type of gate has."""
     for base in gate_type.__mro__:
-        if base.__name__ in _RULES and base is getattr(cirq, base.__name__, None):
-            return str(base.__name__)
+        name: str = base.__name__
+        if name in _RULES and getattr(cirq, name, None) is base:
+            return name
         if vars(base).keys() & {"_unitary_", "_apply_unitary_", "_eigen_components", "_kraus_", "_mixture_"}:
             break
     return None
