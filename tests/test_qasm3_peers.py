@@ -69,10 +69,13 @@ LIBRARY = {
     "mcphase": lambda library: library.MCPhaseGate(0.7, 3),
     "adder": lambda library: library.FullAdderGate(2),
     "multiplier": lambda library: library.MultiplierGate(1),
-    "diagonal": lambda library: library.DiagonalGate(np.exp(1j * np.arange(8) ** 2)),
     "permutation": lambda library: library.PermutationGate([2, 0, 1]),
-    "graph_state": lambda library: library.GraphStateGate([[0, 1, 1], [1, 0, 0], [1, 0, 0]]),
-    "ucry": lambda library: library.UCRYGate([0.1, 0.2, 0.3, 0.4]),
+    # Qiskit cannot export these three until they are decomposed.
+    "diagonal": lambda library: library.DiagonalGate(np.exp(1j * np.arange(8) ** 2)).definition.decompose(
+        reps=4
+    ),
+    "graph_state": lambda library: library.GraphStateGate([[0, 1, 1], [1, 0, 0], [1, 0, 0]]).definition,
+    "ucry": lambda library: library.UCRYGate([0.1, 0.2, 0.3, 0.4]).definition.decompose(),
 }
 
 

@@ -34,6 +34,7 @@ _UNSUPPORTED = {
     "ImaginaryLiteral": "complex numbers are not supported",
     "Pragma": "'pragma' is not supported: it may change what the circuit means",
     "QuantumCallExpression": "calibrated measurements are not supported; call a subroutine as name(...)",
+    "QuantumNop": "'nop' is not supported",
     "StretchType": "'stretch' is not supported: it needs a device's timing",
     "WhileLoop": "'while' is not supported; write a 'for' loop of constant length",
 }

@@ -26,6 +26,7 @@ _CLOSERS = {_Lexer.RPAREN, _Lexer.RBRACKET, _Lexer.RBRACE}
 _PREFIXES = {_Lexer.MINUS, _Lexer.TILDE, _Lexer.EXCLAMATION_POINT}
 _SEPARATORS = {_Lexer.SEMICOLON, _Lexer.COMMA, _Lexer.LBRACE, _Lexer.RBRACE}
 _MAX_EXPRESSION_TOKENS = 5_000
+_MAX_RETRIED_ELSES = 8
 _UNUSUAL_SPACE = re.compile(r"[^\S \n]")
 
 
@@ -63,7 +64,7 @@ def parse(source: Source) -> Iterator[Any]:
 
 
 def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
-    """The fast mode gives the same tree as the full one, or fails. Only the full one's failure counts."""
+    """The fast mode gives the same tree as the full one, or fails. The full one then has the last word."""
     stream = parser.getTokenStream()
     start = stream.index
     for mode in (PredictionMode.SLL, PredictionMode.LL):
@@ -73,6 +74,9 @@ def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
             return rule()
         except ParseCancellationException as error:
             cause = error.args[0]
+        # Each `else` is ambiguous, and the full mode would take minutes over a deep nest of them.
+        if sum(token.type == _Lexer.ELSE for token in stream.tokens[start:]) > _MAX_RETRIED_ELSES:
+            break
     raise _syntax_error(cause, stream.tokens[start:], source)
 
 
