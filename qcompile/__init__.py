@@ -7,7 +7,7 @@ from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
 from qcompile.drawing.figures import plot_counts
 from qcompile.errors import QCompileError
-from qcompile.formats import load, load_observable, loads
+from qcompile.formats import load, load_observable, loads, save
 from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
 from qcompile.noise import NoiseModel
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
@@ -55,6 +55,7 @@ __all__ = [
     "probabilities",
     "purity",
     "samples",
+    "save",
     "state",
     "train",
     "training_steps",

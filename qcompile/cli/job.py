@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import qcompile as qx
 from qcompile import formats, origins
 from qcompile.errors import InvalidValueError
-from qcompile.formats import json_form, observables, qasm2, source
+from qcompile.formats import observables, source
 from qcompile.lowering import lower_circuit
 from qcompile.outputs import Output
 from qcompile.validation import show
@@ -83,7 +83,7 @@ class Job:
     arguments: argparse.Namespace
     circuit: qx.Circuit
     observable: qx.PauliSum | None
-    angles: list[qasm2.FileAngle]
+    angles: list[source.FileAngle]
     """The entries of ANGLES, if the files have no parameters and a gradient is asked for."""
 
     @staticmethod
@@ -94,13 +94,13 @@ class Job:
         if arguments.label_order and arguments.observable is None:
             raise InvalidValueError("--label-order needs --observable FILE, whose labels it describes")
         text = source.from_file(arguments.file)  # once, since it may be a pipe
-        circuit, angles, observable = formats._read(text), list[qasm2.FileAngle](), _observable(arguments)
+        circuit, angles, observable = formats._read(text), list[source.FileAngle](), _observable(arguments)
         if observable is not None:
             for name, shape in origins.shapes_of(observable._origin).items():
                 if name not in circuit.parameters:
                     circuit.parameter(name, shape)
         if gradient_flag and not circuit.parameters:
-            circuit, angles = _read_with_angles(text)
+            circuit, angles = formats._read_with_angles(text, ANGLES)
             if not angles:
                 raise InvalidValueError(
                     f"{arguments.file}: no top-level gate has an angle for {gradient_flag} to use"
@@ -152,9 +152,3 @@ def _observable(arguments: argparse.Namespace) -> qx.PauliSum | None:
         return qx.load_observable(arguments.observable, label_order=arguments.label_order)
     except observables.MissingLabelOrderError as error:
         raise InvalidValueError(error.asking_for("--label-order {}")) from None
-
-
-def _read_with_angles(text: source.Source) -> tuple[qx.Circuit, list[qasm2.FileAngle]]:
-    if text.text.lstrip().startswith("{"):
-        return json_form.read_with_angles(text, ANGLES)
-    return qasm2.read_with_angles(text, ANGLES)
