@@ -1,4 +1,4 @@
-"""What the benchmarks that stand alone have in common: a process for each side, and a verdict on each mark."""
+"""What the stand-alone benchmarks share: a process for each side, and a verdict on each mark."""
 
 import multiprocessing
 import resource

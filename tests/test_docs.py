@@ -6,11 +6,24 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("programs", "qudits", "noise", "training", "iqp"))]
+PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in path.read_text(encoding="utf-8")
+]
+NEEDS = {
+    "autodiff": ["torch", "jax"],
+    "cirq": ["cirq", "openfermion"],
+    "files": ["openqasm3"],
+    "pennylane": ["pennylane"],
+    "qiskit": ["qiskit"],
+}
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    for package in NEEDS.get(Path(page).stem, ()):
+        pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
