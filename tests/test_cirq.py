@@ -430,7 +430,7 @@ def test_random_circuits_directly_and_through_qasm(seed):
         0.5 * cirq.X(C) * cirq.Y(A) - 2j * cirq.Z(B) + 3,
         cirq.PauliSum(),
     ],
-    ids=repr,
+    ids=lambda operator: type(operator).__name__,
 )
 def test_pauli_operators(operator):
     order = [C, A, B]

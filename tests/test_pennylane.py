@@ -150,6 +150,32 @@ def test_gradient_through_the_state_and_coefficients(device_vjp):
     assert_close(qml.grad(overlap(ours))(x), qml.grad(overlap(theirs))(x))
 
 
+@pytest.mark.parametrize("name", ["state", "density_matrix", "vn_entropy"])
+def test_torch_differentiates_complex_outputs(name):
+    torch = pytest.importorskip("torch")
+
+    def circuit(x):
+        qml.RY(x[0], 0), qml.CRX(x[1], [0, 1]), qml.RX(x[0], 1)
+        return qml.state() if name == "state" else getattr(qml, name)([1])
+
+    def gradient(node):
+        x = torch.tensor([0.4, 0.9], dtype=torch.float64, requires_grad=True)
+        return torch.autograd.grad((((1 + 2j) * node(x)).real ** 3).sum(), x)[0]
+
+    assert_close(*map(gradient, both(circuit, wires=2)))
+
+
+def test_second_derivatives_are_right_or_refused():
+    def circuit(x):
+        qml.RY(x, 0)
+        return qml.expval(qml.Z(0))
+
+    x = pnp.array(0.4)
+    assert_close(qml.grad(qml.grad(both(circuit, max_diff=2)[0]))(x), -np.cos(0.4))
+    with pytest.raises(qx.QCompileError, match="only first derivatives"):
+        qml.grad(qml.grad(both(circuit, max_diff=2, diff_method="adjoint")[0]))(x)
+
+
 def test_evolution_without_a_decomposition_has_a_gradient():
     generator, observable = qml.X(0) @ qml.Z(1) + 0.7 * qml.Z(0) + qml.Y(1), qml.Z(0) + qml.X(1)
     node, _ = both(lambda t: (qml.H(1), qml.evolve(generator, t), qml.expval(observable))[2], 2)

@@ -181,7 +181,7 @@ def test_an_operation(name):
     assert_same_state(on_a_random_state(OPERATIONS[name](), width=4), 1e-11)
 
 
-@pytest.mark.parametrize("bindings", [{A: 0.3, B: 0.8}, {A: B}, {A: 2 * A}], ids=str)
+@pytest.mark.parametrize("bindings", [{A: 0.3, B: 0.8}, {A: B}, {A: 2 * A}])
 def test_a_controlled_definition_follows_assigned_parameters(bindings):
     source = on_a_random_state(custom(first=A, second=B).control(1, annotated=False), width=4)
     assert_same_state(source.assign_parameters(bindings))

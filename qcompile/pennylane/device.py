@@ -14,7 +14,7 @@ from qcompile.options import check_options
 from qcompile.pennylane.compiled import Compiled
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.outline import Job, Outline, exact_job
-from qcompile.pennylane.preprocessing import is_traced, prepare
+from qcompile.pennylane.preprocessing import has_complex_output, is_traced, prepare
 from qcompile.pennylane.sampling import Sampler
 
 _KEPT_PROGRAMS = 64
@@ -75,6 +75,9 @@ class QubitDevice(Device):  # type: ignore[misc]
             )
         if not (config.gradient_method and self.supports_derivatives(config, circuit)):
             return config
+        if config.interface.value == "torch" and circuit is not None and has_complex_output(circuit):
+            # PennyLane's own product with a complex Jacobian is complex, which torch refuses as a gradient.
+            config = replace(config, use_device_jacobian_product=True)
         with_value = config.grad_on_execution
         if with_value is None:
             with_value = circuit is None or _wants_gradient(circuit)

@@ -25,6 +25,11 @@ def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
     is_adjoint = config.gradient_method == "adjoint"
     if is_adjoint and tape.shots:
         raise UnsupportedError("Finite shots are not supported with the adjoint method on qcompile.qubit")
+    if is_adjoint and config.derivative_order > 1:  # PennyLane would take the higher derivatives as zero
+        raise UnsupportedError(
+            "the adjoint method on qcompile.qubit gives only first derivatives; with max_diff above 1, "
+            'use diff_method="best" or "parameter-shift"'
+        )
     (tape,), _ = validate_device_wires.tape_transform(_with_plain_gates(tape, wires, is_adjoint), wires)
     tape = _with_checked_measurements(tape)
     if wires is None:
@@ -108,6 +113,13 @@ def _with_listed_wires(tape: Any) -> Any:
 def _is_derived(measurement: Any) -> bool:
     return type(measurement) not in OUTPUTS or (
         isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None
+    )
+
+
+def has_complex_output(tape: Any) -> bool:
+    """Whether a measurement is a state or a density matrix, or follows from one."""
+    return any(
+        type(each) not in OUTPUTS or isinstance(each, measurements.StateMP) for each in tape.measurements
     )
 
 

@@ -15,10 +15,18 @@ _ROLES = {
     "coefficient": re.compile(r"\b(?:coeff?s?|coefficients?|weights?|values?)\b|^c$"),
     "label": re.compile(r"\b(?:labels?|paulis?|terms?|words?|strings?|operators?|ops?)\b"),
 }
+# Such a column changes its term even if it holds text, as in "0 3" or "minus".
+_PART_OF_TERM = re.compile(
+    r"(?:qubit|wire|site|target)s?(?: (?:index|indices|ids?))?|indices|qargs|support|signs?|phases?"
+)
+
+
+def _words(name: str) -> str:
+    return " ".join(word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
 
 
 def role_of(name: str) -> str | None:
-    words = " ".join(word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+    words = _words(name)
     if name and not words and name.strip() != "#":
         return None
     return next((role for role, pattern in _ROLES.items() if pattern.search(words)), None)
@@ -48,6 +56,12 @@ class Columns:
         numeric = [column for column in others if holds_number(first[column])]
         if roles[self._label : self._label + 1] in (["coefficient"], ["real"], ["imaginary"]):
             self._names, names, roles = None, None, []  # the names are not above their columns
+        for column, name in enumerate((names or ())[: len(first)]):
+            if column != self._label and _PART_OF_TERM.fullmatch(_words(name)):
+                raise first[column].error(
+                    f"the column {quote(name)} is not supported; write labels with a letter for every wire, "
+                    "and coefficients with their signs"
+                )
         # Only the first column is an index when it has no name, as pandas writes it.
         self._indices = {
             column
@@ -67,7 +81,10 @@ class Columns:
         )
         if len(real) == 1 and len(imaginary) <= 1:
             return real + imaginary
-        left = [column for column in numeric if column not in self._indices] or numeric
+        # A column with a name such as "number" may be the coefficient, unless it counts the rows.
+        left = [column for column in numeric if column not in self._indices] or [
+            column for column in numeric if not str(first[column].value).isdigit()
+        ]
         if not left:
             raise first[self._label].error("the coefficient is missing")
         if len(left) > 1 or imaginary:
