@@ -8,6 +8,7 @@ from qcompile.circuit import Circuit
 from qcompile.drawing.figures import plot_counts
 from qcompile.errors import QCompileError
 from qcompile.formats import load, load_observable, loads, save
+from qcompile.frontend import compile
 from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
 from qcompile.noise import NoiseModel
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
@@ -22,7 +23,7 @@ from qcompile.outputs import (
     state,
     variance,
 )
-from qcompile.program import Program, compile
+from qcompile.program import Program
 from qcompile.training.loop import train, training_steps
 
 __all__ = [

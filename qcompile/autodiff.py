@@ -35,7 +35,7 @@ class Differentiable:
         self.user, self.program, self.results = user, program, engine.results
         self.shapes = dict(engine.module.parameters) | {INITIAL_STATE: (engine.amplitudes,)}
         # A bound value may be a batch, so it has to broadcast with the others.
-        self._bound, self._unbound = program._signature.bound, Program(engine, program._source, {})
+        self._bound, self._unbound = program._signature.bound, type(program)(engine, program._source, {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Differentiable, (self.user, self.program)

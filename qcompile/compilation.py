@@ -20,12 +20,15 @@ from qcompile.options import Options
 from qcompile.passes import pipeline
 from qcompile.passes.adjoint import adjoint
 from qcompile.passes.deferral import purify
+from qcompile.passes.distribution import can_distribute
 from qcompile.passes.doubling import double_wires
 from qcompile.passes.stages import Stage, split_stages
 from qcompile.runtime.checkpoints import FEWEST_COPIES
-from qcompile.runtime.encoding import encode
+from qcompile.runtime.encoding import NativePlan, encode
 from qcompile.runtime.execution import Array, CpuExecutor, Executor, result_bytes
 from qcompile.runtime.memory import require
+from qcompile.runtime.mpi.courier import Courier
+from qcompile.runtime.mpi.execution import SpreadExecutor
 from qcompile.runtime.plan import state_arrays
 
 if TYPE_CHECKING:
@@ -41,12 +44,13 @@ class Purpose(NamedTuple):
     """Whether the gradient by the initial state is wanted."""
 
 
-def _limits(module: Module, options: Options, purpose: Purpose) -> Limits:
+def _limits(module: Module, options: Options, purpose: Purpose, ranks: int = 1) -> Limits:
     if options.device == "cuda":
         return cuda_limits(
             options.real_bytes, paired=len(state_arrays(module, gradient=purpose.gradient)) > 1
         )
-    return limits_for(host(), Geometry(module).amplitudes, options.real_bytes, gradient=purpose.gradient)
+    machine, amplitudes = options.cluster.host if options.cluster else host(), Geometry(module).amplitudes
+    return limits_for(machine, amplitudes // ranks, options.real_bytes, gradient=purpose.gradient)
 
 
 class _Step(Generic[_Value]):
@@ -127,13 +131,19 @@ class Compilation:
         self.seconds = 0.0
 
     @_Step
+    def ranks(self) -> int:
+        """How many share the state. One that is too small to be cut up stays whole."""
+        ranks = self.options.ranks
+        return ranks if ranks > 1 and can_distribute(self.module, ranks) else 1
+
+    @_Step
     def limits(self) -> Limits:
-        return _limits(self.module, self.options, self.purpose)
+        return _limits(self.module, self.options, self.purpose, self.ranks)
 
     @_Step
     def optimized(self) -> Module:
         return pipeline.optimize(
-            self.module, self.limits, self.options.disabled, gradient=self.purpose.gradient
+            self.module, self.limits, self.options.disabled, gradient=self.purpose.gradient, ranks=self.ranks
         )
 
     @_Step
@@ -142,7 +152,8 @@ class Compilation:
 
     @_Step
     def placer(self) -> Placer:
-        return Placer(Geometry(self.optimized), self.options.real_bytes)
+        rank = self.options.cluster.rank if self.options.cluster and self.ranks > 1 else 0
+        return Placer(Geometry(self.optimized, rank), self.options.real_bytes)
 
     def _schedule(self, module: Module) -> Module:
         return pipeline.schedule(
@@ -169,7 +180,7 @@ class Compilation:
         gradient = self.purpose.gradient
         states = self.state_bytes(), f"{'the gradient of ' * gradient}{self._subject()}", self._advice()
         result = (
-            result_bytes(self.module, self.options.real_bytes),
+            result_bytes(replace(self.module, ranks=self.ranks), self.options.real_bytes),
             "the result",
             "ask for fewer wires or shots",
         )
@@ -180,12 +191,18 @@ class Compilation:
                 gpu.require(*states)
             require(*result)
             return execution.DeviceExecutor(self.device_plan, self.constants)
-        require(*states)
+        cluster = self.options.cluster
+        require(*states, cluster.neighbours if cluster else 1)
         require(*result)
-        plan = encode(
-            self.forward, self.backward if gradient else None, self.placer, to_start=self.purpose.to_start
-        )
-        return CpuExecutor(plan, self.options.threads or host().cores, self.constants)
+        threads = self.options.threads or (cluster.threads if cluster else host().cores)
+        if cluster and self.ranks > 1:
+            courier = Courier(cluster, self.placer.geometry, self.options.real_bytes)
+            return SpreadExecutor(self._native_plan(courier), threads, cluster, courier)
+        return CpuExecutor(self._native_plan(None), threads, self.constants)
+
+    def _native_plan(self, courier: Courier | None) -> NativePlan:
+        backward = self.backward if self.purpose.gradient else None
+        return encode(self.forward, backward, self.placer, to_start=self.purpose.to_start, courier=courier)
 
     def _subject(self) -> str:
         module = self.module
@@ -195,21 +212,27 @@ class Compilation:
             rows = sum(wire < module.doubled for wire in wires) - bits
             return f"the density matrix of {rows} wires" + f" for each value of {bits} bits" * bool(bits)
         fresh = sum(module.fresh >> wire & 1 for wire in wires) * (module.start != "resumed")
-        return f"a circuit on {len(wires) - fresh} wires" + f" and {fresh} measurements or resets" * bool(
-            fresh
-        )
+        circuit = f"a circuit on {len(wires) - fresh} wires"
+        if self.ranks > 1:
+            return f"{circuit}, on each of {self.ranks} ranks,"
+        return circuit + f" and {fresh} measurements or resets" * bool(fresh)
 
     def _advice(self) -> str:
         halving = "dtype='complex64' halves that, and " * (self.options.real_bytes == 8)
         if self.module.doubled:
             return f"{halving}method='trajectories' needs only a state vector"
+        if self.options.cluster:
+            return f"{halving}twice as many machines need half as much each"
         return f"{halving}each qubit less halves the size"
 
     def state_bytes(self) -> int:
-        """The memory of the states that a call holds, at the least."""
+        """The memory of the states that a call holds in this process, at the least."""
         states = len(state_arrays(self.module, gradient=self.purpose.gradient))
         states += (FEWEST_COPIES - 1) * (self.purpose.gradient and bool(self.module.doubled))
-        return states * 2 * self.options.real_bytes * Geometry(self.module).amplitudes
+        return states * self.whole_state_bytes() // self.ranks
+
+    def whole_state_bytes(self) -> int:
+        return 2 * self.options.real_bytes * Geometry(self.module).amplitudes
 
     def shapes(self) -> list[KernelShape]:
         shapes = (

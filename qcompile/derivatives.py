@@ -58,7 +58,8 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
     size, parts = math.prod(result.shape), 1 + result.is_complex
     angles = _trained_angles(engine.module.body + result.readouts[0].body)
     can_shift = not any(isinstance(each, Channel) and each.trained for each in operations(engine.module.body))
-    if (
+    is_slice = result.name == "state" and size < engine.amplitudes  # a backward pass would mix the ranks'
+    if is_slice or (
         can_shift
         and engine.options.method != "trajectories"
         and INITIAL_STATE not in names
@@ -88,7 +89,9 @@ def _state_engine(engine: Engine) -> Engine:
     result = state_result(engine.amplitudes, engine.options.dtype)
     return engine.derived(
         "state",
-        lambda: Engine(engine.module, (result,), replace(engine.options, method=None, trajectories=None)),
+        lambda: type(engine)(
+            engine.module, (result,), replace(engine.options, method=None, trajectories=None)
+        ),
     )
 
 

@@ -1,6 +1,7 @@
 """A module with its results and its compiled variants: what a program runs, on checked arguments."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice
@@ -10,7 +11,7 @@ import numpy as np
 import numpy.ma  # NumPy would load it in some call, and a fork during an import leaves its lock held
 
 from qcompile.compilation import Purpose, Variant
-from qcompile.errors import InvalidValueError
+from qcompile.errors import InvalidValueError, MemoryLimitError
 from qcompile.histories import Explorer
 from qcompile.ir.module import Module
 from qcompile.methods import Form
@@ -138,6 +139,20 @@ class Engine:
         if variant.form == "histories":
             return self._explore(variant, arguments, random, ())[0]
         return variant.parts[0].executor.forward(self.inputs(arguments, variant.form), random)
+
+    @contextmanager
+    def naming_rows(self, *batches: Arguments | None) -> Iterator[None]:
+        """For work done in batches of its own, whose row numbers would mean nothing to the caller.
+
+        If it fails, a plain run of the caller's rows gets the chance to report the fault.
+        """
+        try:
+            yield
+        except InvalidValueError:
+            for arguments in filter(None, batches):
+                with suppress(MemoryLimitError):
+                    self.raw(arguments, np.random.default_rng(0))
+            raise
 
     def _explore(
         self, variant: Variant, arguments: Arguments, random: Random, observers: Sequence[Observer]

@@ -36,6 +36,10 @@ class DeviceError(QCompileError, RuntimeError):
     """A GPU, or the software that it needs, is missing or has failed."""
 
 
+class RankError(QCompileError, RuntimeError):
+    """An MPI rank has failed, or has exited too early."""
+
+
 class MemoryLimitError(QCompileError, MemoryError):
     """A call needs more memory than this process may use."""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from qcompile.codegen.cpu.library import kernel_source
 from qcompile.codegen.shapes import KernelShape
 from qcompile.compilation import Compilation, Purpose
+from qcompile.distributed.checks import unsupported
 from qcompile.drawing.sketch import Sketch
 from qcompile.drawing.sweeps import sketch_sweeps
 from qcompile.engine import Engine
@@ -36,7 +37,9 @@ def sketch(engine: Engine) -> Sketch:
     """Without phase tables, which hide their gates. They are merged after the sweeps are settled."""
     disabled = engine.options.disabled | {"merge_diagonals"}
     parts = _parts(engine, False)
-    return sketch_sweeps([optimize(part.module, part.limits, disabled, gradient=False) for part in parts])
+    return sketch_sweeps(
+        [optimize(part.module, part.limits, disabled, gradient=False, ranks=part.ranks) for part in parts]
+    )
 
 
 def _parts(engine: Engine, backward: bool) -> list[Compilation]:
@@ -49,6 +52,8 @@ def _shapes(parts: list[Compilation]) -> list[KernelShape]:
 
 def source_text(engine: Engine, kind: str, backward: bool) -> str:
     check_choice("source", "kind", kind, ("llvm", "asm", "ptx"))
+    if kind == "ptx" and engine.options.cluster:
+        raise unsupported("source", "'ptx'")
     parts = _parts(engine.on_device("cuda" if kind == "ptx" else "cpu"), backward)
     if kind == "ptx":
         from qcompile.runtime.cuda.compiler import ptx

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
 from qcompile.validation import check_integer, show
+
+if TYPE_CHECKING:
+    from qcompile.runtime.mpi.cluster import Cluster
 
 _MOST_THREADS = 1024
 MOST_TRAJECTORIES = 999_999_999
@@ -25,6 +28,9 @@ class Options:
     method: str | None = None
     trajectories: int | None = None
     device: str = "cpu"
+    ranks: int = 1
+    cluster: "Cluster | None" = None
+    """The processes that are those ranks. An estimate has none."""
 
     @property
     def dtype(self) -> np.dtype[Any]:

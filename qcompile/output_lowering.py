@@ -37,7 +37,7 @@ def lower_output(output: object, circuit: Circuit, lowered: Lowered, options: Op
             f"or be a tuple of those; got {show(output)}"
         )
     if output._name == "state":
-        result = state_result(math.prod(circuit.dims), options.dtype)
+        result = _state(output, circuit, options)
     elif output._observables:
         result = _observed(output, circuit, options)
     elif output._name in ("probabilities", "samples", "counts"):
@@ -47,6 +47,15 @@ def lower_output(output: object, circuit: Circuit, lowered: Lowered, options: Op
     cause = f"method={options.method!r}" if options.method in ("density", "trajectories") else None
     cause = lowered.mixed_by or cause
     return result.of_mixture(circuit.dims, cause) if cause else result
+
+
+def _state(output: Output, circuit: Circuit, options: Options) -> Result:
+    length = math.prod(circuit.dims) // (1 if output._gather else options.ranks)
+    if not length:
+        raise InvalidValueError(
+            f"state: there are fewer amplitudes than the {options.ranks} ranks; use qx.state(gather=True)"
+        )
+    return state_result(length, options.dtype, gathers=output._gather)
 
 
 def _wires(output: Output, circuit: Circuit) -> tuple[int, ...]:

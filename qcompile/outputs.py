@@ -28,11 +28,17 @@ class Output:
     _listed: bool = False
     _error: bool = False
     _target: Any = None
+    _gather: bool = False
 
 
-def state() -> Output:
-    """The amplitudes, with wire 0 the most significant digit of the index."""
-    return Output("state")
+def state(*, gather: bool = False) -> Output:
+    """The amplitudes, with wire 0 the most significant digit of the index.
+
+    With `comm`, each rank gets its slice of them or, with `gather`, all.
+    """
+    if not isinstance(gather, bool | np.bool_):
+        raise InvalidTypeError(f"state: gather must be True or False, got {show(gather)}")
+    return Output("state", _gather=bool(gather))
 
 
 def probabilities(wires: Wires = None, *, bits: Bits = None) -> Output:

@@ -1,23 +1,15 @@
-"""`compile`, and the programs that it returns."""
+"""The programs that `compile` returns."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qcompile import outputs
-from qcompile.circuit import Circuit
 from qcompile.drawing.figures import plot_sketch
 from qcompile.drawing.text import as_html, as_text
-from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.lowering import gate_count, lower_circuit
-from qcompile.options import check_options
-from qcompile.output_lowering import lower_output
-from qcompile.outputs import Output
+from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.results import Random, Result, Samples
 from qcompile.validation import show
 from qcompile.values import (
@@ -33,55 +25,15 @@ from qcompile.values import (
 )
 
 if TYPE_CHECKING:
+    from qcompile.distributed.sizing import Estimate
     from qcompile.engine import Engine
     from qcompile.stats import Stats
     from qcompile.strengths import StrengthCheck
 
-_STATE = outputs.state()
 Names = Iterable[str] | None
 
 
-def compile(
-    circuit: Circuit,
-    output: Output | tuple[Output, ...] = _STATE,
-    *,
-    dtype: Any = "complex128",
-    device: str = "cpu",
-    fusion: bool = True,
-    threads: int | None = None,
-    disable: Iterable[str] = (),
-    method: str | None = None,
-    trajectories: int | None = None,
-) -> Program:
-    """Take a snapshot of a circuit and its output. Machine code is made when a call first needs it."""
-    from qcompile.engine import Engine  # LLVM loads only when there is something to compile
-    from qcompile.strengths import StrengthCheck
-
-    start = time.perf_counter()
-    if not isinstance(circuit, Circuit):
-        raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")
-    options = check_options(dtype, device, fusion, threads, disable, method, trajectories)
-    if options.device == "cuda":
-        from qcompile.runtime.cuda.driver import gpu
-
-        gpu()  # it says what is missing
-    if isinstance(output, tuple) and not output:
-        raise InvalidValueError("compile: the tuple of outputs is empty")
-    lowered = lower_circuit(circuit)
-    if lowered.is_noisy and options.method == "statevector":
-        raise InvalidValueError(
-            "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
-        )
-    requests = output if isinstance(output, tuple) else (output,)
-    results = tuple(lower_output(request, circuit, lowered, options) for request in requests)
-    check = StrengthCheck(circuit, options) if lowered.is_noisy else None
-    source = _Source(
-        isinstance(output, tuple), gate_count(circuit), lowered.mixed_by, check, time.perf_counter() - start
-    )
-    return Program(Engine(lowered.module, results, options), source, {})
-
-
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """What a program knows of the circuit and the output that it came from."""
 
     is_tuple: bool
@@ -99,7 +51,7 @@ class Program:
     of `values`; `wrt` limits it to some names, among which may be "initial_state".
     """
 
-    def __init__(self, engine: Engine, source: _Source, bound: dict[str, Array]) -> None:
+    def __init__(self, engine: Engine, source: Source, bound: dict[str, Array]) -> None:
         self._engine, self._source, self._is_tuple = engine, source, source.is_tuple
         self._signature = Signature(engine.module.parameters, bound)
 
@@ -124,7 +76,7 @@ class Program:
         """A program with some parameters fixed, which shares this one's compiled code."""
         given = self._signature.checked("bind: values", values, partial=True)
         bound = {**self._signature.bound, **{name: array.copy() for name, array in given.items()}}
-        return Program(self._engine, self._source, bound)
+        return type(self)(self._engine, self._source, bound)
 
     def flatten(self, values: Any) -> Array:
         """The values as one vector, in declaration order."""
@@ -246,7 +198,7 @@ class Program:
         self._require_pure("metric_tensor")
         _, arguments = self._prepare(values, initial_state)
         size = sum(int(np.prod(self._signature.shapes[name])) for name in names)
-        with _naming_rows(self._engine, arguments):
+        with self._engine.naming_rows(arguments):
             rows = [metric_tensor(self._engine, arguments.row(row), names) for row in range(arguments.rows)]
         return np.reshape(rows, (arguments.rows, size, size)) if arguments.batched else rows[0]
 
@@ -257,7 +209,7 @@ class Program:
         self._require_pure("kernel_matrix")
         _, left = self._prepare(a, initial_state)
         right = None if b is None else self._prepare(b, initial_state)[1]
-        with _naming_rows(self._engine, left, right):
+        with self._engine.naming_rows(left, right):
             matrix = kernel_matrix(self._engine, left, right)
         return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
 
@@ -301,6 +253,14 @@ class Program:
 
         return stats(self._engine, self._source.gates, self._source.seconds)
 
+    def estimate(self, ranks: int, *, gradient: bool = False) -> Estimate:
+        """What a call would take on so many MPI ranks. It allocates no state, and needs no MPI."""
+        from qcompile.distributed.sizing import estimate
+
+        if gradient:
+            self._require_exact("estimate", self._engine.results)
+        return estimate(self._engine, self._source.mixed_by, ranks, bool(gradient))
+
     def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
         if wrt is None:
             return list(self._signature.shapes)
@@ -315,7 +275,7 @@ class Program:
         if initial_state is not None:
             if initial_density is not None:
                 raise InvalidValueError("give initial_state or initial_density, not both")
-            start = _checked_start(initial_state, engine)
+            start = self._checked_start(initial_state)
         elif INITIAL_STATE in names:
             raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
         elif initial_density is not None:
@@ -325,6 +285,22 @@ class Program:
         if self._source.strengths:
             self._source.strengths.run(arguments)
         return engine, arguments
+
+    def _checked_start(self, value: Any) -> Any:
+        engine = self._engine
+        size, dtype = engine.amplitudes, engine.options.dtype
+        if not hasattr(value, "__cuda_array_interface__"):
+            return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
+        if engine.options.device != "cuda":
+            raise InvalidTypeError(
+                "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
+            )
+        from qcompile.runtime.cuda.execution import borrow, norms
+
+        states = borrow(value, dtype)
+        check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
+        check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
+        return states
 
     def _require_pure(self, user: str) -> None:
         if cause := self._source.mixed_by:
@@ -391,7 +367,7 @@ class Program:
         """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
         jacobians = []
         for number, result in enumerate(self._engine.results):
-            with _naming_rows(engine, arguments):
+            with engine.naming_rows(arguments):
                 rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
             named = {}
             for name in names:
@@ -402,37 +378,6 @@ class Program:
                 )
             jacobians.append(_in_form_of(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
-
-
-def _checked_start(value: Any, engine: Engine) -> Any:
-    size, dtype = engine.amplitudes, engine.options.dtype
-    if not hasattr(value, "__cuda_array_interface__"):
-        return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
-    if engine.options.device != "cuda":
-        raise InvalidTypeError(
-            "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
-        )
-    from qcompile.runtime.cuda.execution import borrow, norms
-
-    states = borrow(value, dtype)
-    check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
-    check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
-    return states
-
-
-@contextmanager
-def _naming_rows(engine: Engine, *batches: Arguments | None) -> Iterator[None]:
-    """For work done in batches of its own, whose row numbers would mean nothing to the caller.
-
-    If it fails, a plain run of the caller's rows gets the chance to report the fault.
-    """
-    try:
-        yield
-    except InvalidValueError:
-        for arguments in filter(None, batches):
-            with suppress(MemoryLimitError):
-                engine.raw(arguments, np.random.default_rng(0))
-        raise
 
 
 def _in_form_of(values: Any, gradient: dict[str, Array]) -> Any:

@@ -30,6 +30,8 @@ class Result:
     target: Array | None = None
     with_error: bool = False
     """Whether a result is a pair: the values, and their standard errors."""
+    gathers: bool = False
+    """Whether a state is whole on every rank."""
 
     exact = True
     is_linear = True
@@ -85,8 +87,8 @@ def _flat(rows: Array, dtype: Any) -> Array:
     return np.ascontiguousarray(rows.reshape(len(rows), math.prod(rows.shape[1:])), dtype)
 
 
-def state_result(amplitudes: int, dtype: Any) -> Result:
-    return Result("state", (Readout("state"),), (amplitudes,), dtype)
+def state_result(amplitudes: int, dtype: Any, *, gathers: bool = True) -> Result:
+    return Result("state", (Readout("state"),), (amplitudes,), dtype, gathers=gathers)
 
 
 @dataclass(frozen=True, eq=False)

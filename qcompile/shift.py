@@ -59,7 +59,7 @@ class Shifter:
             replace(readout, body=tuple(map(self._separate, readout.body))) for readout in result.readouts
         )
         module = replace(engine.module, parameters=((_ANGLES, (len(self._rules),)),), body=body)
-        self._engine = Engine(
+        self._engine = type(engine)(
             module, (replace(self._result, readouts=readouts),), engine.options, engine.takes_density
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from qcompile.drawing.text import as_html
-from qcompile.ir.module import Kernel, Loop, Node, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Node, Sweep
 from qcompile.runtime.memory import describe_bytes
 
 
@@ -34,8 +34,12 @@ class Stats:
             "compile time": f"{self.compile_seconds:.3f} s",
             "peak memory": describe_bytes(self.peak_bytes),
         }
-        width = max(map(len, rows.values()))
-        return "\n".join(f"{name:<14}{value:>{width}}" for name, value in rows.items())
+        return as_table(rows)
+
+
+def as_table(rows: dict[str, str]) -> str:
+    left, right = max(map(len, rows)) + 2, max(map(len, rows.values()))
+    return "\n".join(f"{name:<{left}}{value:>{right}}" for name, value in rows.items())
 
 
 def count_executed(body: Iterable[Node]) -> tuple[int, int]:
@@ -47,6 +51,6 @@ def count_executed(body: Iterable[Node]) -> tuple[int, int]:
             repeats = node.count if isinstance(node, Loop) else 1
             operations += repeats * inner_operations
             sweeps += repeats * inner_sweeps + isinstance(node, Sweep)
-        else:
+        elif not isinstance(node, Exchange):
             operations += 1
     return operations, sweeps

@@ -72,14 +72,19 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
 
 def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> Array:
     """A state of the given size, or a batch of them, as a C-contiguous array that may be the value itself."""
+    array, squares = vectors_and_squares(role, value, size, dtype, batch=batch)
+    check_norms(role, np.sqrt(squares), is_batch=array.ndim > 1)
+    return array
+
+
+def vectors_and_squares(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> tuple[Array, Array]:
+    """The same without a check of the norms, whose squares come second."""
     array = _numbers(role, value, "fiubc")
     check_state_shape(role, array.shape, size, batch=batch)
     with np.errstate(all="ignore"):
         array = np.ascontiguousarray(array, dtype)
         parts = array.view(array.real.dtype)
-        norms = np.sqrt(np.einsum("...i,...i->...", parts, parts, dtype=np.float64)).reshape(-1)
-    check_norms(role, norms, is_batch=array.ndim > 1)
-    return array
+        return array, np.einsum("...i,...i->...", parts, parts, dtype=np.float64).reshape(-1)
 
 
 def check_state_shape(role: str, shape: Shape, size: int, *, batch: bool) -> None:

@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         return _write(_COMMANDS[arguments.command].execute(arguments) + "\n")
-    except SystemExit:  # argparse has printed the help
-        return _write("")
+    except SystemExit as leaving:  # argparse has printed the help, or another rank does the printing
+        return _write("") or int(leaving.code or 0)
     except compare.ComparisonFailed as failed:
         status = _write(failed.summary + "\n")
         for failure in failed.failures:

@@ -129,7 +129,9 @@ class Job:
             values[name] = np.array(numbers, np.float64).reshape(shape)
         return values
 
-    def compile(self, output: Output | None = None, *, fusion: bool = True) -> qx.Program:
+    def compile(
+        self, output: Output | None = None, *, fusion: bool = True, comm: object = None
+    ) -> qx.Program:
         """By default, for the expectation value; else for the state, or a mixture's probabilities."""
         if output is None and self.observable is not None:
             output = qx.expval(self.observable)
@@ -142,6 +144,7 @@ class Job:
             device=self.arguments.device,
             threads=self.arguments.threads,
             fusion=fusion and self.arguments.fusion,
+            comm=comm,
         )
 
 

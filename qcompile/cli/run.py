@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 import qcompile as qx
 from qcompile.cli import job
 from qcompile.cli.table import table
-from qcompile.errors import InvalidValueError
+from qcompile.errors import InvalidValueError, QCompileError
+from qcompile.extras import import_extra
 
 _MAX_OUTCOMES = 32
 _NEGLIGIBLE = 1e-12  # above the square of an amplitude's rounding error, in either precision
@@ -33,29 +35,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=job.whole_number(0), metavar="N", help="make the samples repeatable")
     parser.add_argument("--json", action="store_true", help="print one JSON object, in full precision")
+    group = parser.add_argument_group("many machines")
+    group.add_argument(
+        "--mpi", action="store_true", help="share the work among the ranks that mpiexec starts"
+    )
+    group.add_argument(
+        "--dry-run",
+        type=job.whole_number(1),
+        metavar="RANKS",
+        help="run nothing, and print the memory and the traffic on so many ranks",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> str:
+    if not arguments.mpi:
+        return _run(arguments, None)
+    from qcompile.distributed.checks import cluster_of
+
+    comm = import_extra("mpi4py.MPI", "mpi").COMM_WORLD
+    try:
+        with cluster_of(comm).together():  # a file may be missing on one machine alone
+            text = _run(arguments, comm)
+    except QCompileError:
+        if comm.rank:  # rank 0 has the same error, and prints it
+            raise SystemExit(2) from None
+        raise
+    if comm.rank:
+        raise SystemExit(0)
+    return text
+
+
+def _run(arguments: argparse.Namespace, comm: Any) -> str:
     if arguments.shots and arguments.grad:
         raise InvalidValueError("--shots cannot be used with --grad, whose gradient is exact")
     loaded = job.Job.load(arguments, "--grad" if arguments.grad else None)
-    values = loaded.values()
+    if loaded.observable is not None:
+        output = qx.expval(loaded.observable, shots=arguments.shots)
+    else:
+        output = qx.counts(arguments.shots) if arguments.shots else qx.probabilities()
+    if arguments.dry_run:
+        estimate = loaded.compile(output).estimate(arguments.dry_run, gradient=arguments.grad)
+        return json.dumps(asdict(estimate)) if arguments.json else str(estimate)
+    values, program = loaded.values(), loaded.compile(output, comm=comm)
     result: dict[str, Any]
     if arguments.grad:
-        result = _differentiate(loaded, values)
+        result = _differentiate(loaded, program, values)
     elif loaded.observable is not None:
-        output = qx.expval(loaded.observable, shots=arguments.shots)
-        result = {"expval": loaded.compile(output)(values, seed=arguments.seed)}
+        result = {"expval": program(values, seed=arguments.seed)}
     elif arguments.shots:
-        counts = loaded.compile(qx.counts(arguments.shots))(values, seed=arguments.seed)
+        counts = program(values, seed=arguments.seed)
         result = {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}
     else:
-        result = {"probabilities": _likeliest(loaded.compile(qx.probabilities())(values), loaded.circuit)}
+        result = {"probabilities": _likeliest(program(values), loaded.circuit)}
     return json.dumps(result) if arguments.json else _as_text(result)
 
 
-def _differentiate(loaded: job.Job, values: dict[str, NDArray[np.float64]]) -> dict[str, Any]:
-    value, gradient = loaded.compile().value_and_grad(values)
+def _differentiate(
+    loaded: job.Job, program: qx.Program, values: dict[str, NDArray[np.float64]]
+) -> dict[str, Any]:
+    value, gradient = program.value_and_grad(values)
     if not loaded.angles:
         return {
             "expval": float(value),

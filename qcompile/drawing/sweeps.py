@@ -3,19 +3,26 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import count
 
 from qcompile.drawing.sketch import MAX_DRAWN, Labels, Section, Sketch, labels_of, wire_name
 from qcompile.gates import GATES, Instruction
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
 from qcompile.ir.operations import Block, Dense, LevelRotation, Linear, Operation, Permutation, Rotation
-from qcompile.ir.transform import map_wires, operations
+from qcompile.ir.transform import gates_of, map_wires, operations
 
 
 def sketch_sweeps(modules: Sequence[Module]) -> Sketch:
     sections, drawn, left_out = list[Section](), 0, 0
     sweeps = (each for module in modules for each in _sweeps(module.body, ""))
-    for number, (sweep, loops) in enumerate(sweeps, 1):
+    numbers = count(1)
+    for sweep, loops in sweeps:
+        if isinstance(sweep, Exchange):
+            if drawn < MAX_DRAWN:
+                sections.append(Section(f"exchange{loops}", list(map(_labels, gates_of(sweep)))))
+            continue
+        number = next(numbers)
         gates = [operation for operation in operations(sweep.body) if operation.moves | operation.reads]
         shown = gates[: max(MAX_DRAWN - drawn, 0)]
         drawn, left_out = drawn + len(shown), left_out + len(gates) - len(shown)
@@ -27,11 +34,11 @@ def sketch_sweeps(modules: Sequence[Module]) -> Sketch:
     return Sketch(dict(sorted(names.items())), sections, notes)
 
 
-def _sweeps(body: Iterable[Node], loops: str) -> Iterator[tuple[Sweep, str]]:
+def _sweeps(body: Iterable[Node], loops: str) -> Iterator[tuple[Sweep | Exchange, str]]:
     for node in body:
         if isinstance(node, Loop):
             yield from _sweeps(node.body, f"{loops} for i{node.counter}<{node.count}")
-        elif isinstance(node, Sweep):
+        elif isinstance(node, Sweep | Exchange):
             yield node, loops
 
 

@@ -8,15 +8,21 @@ from qcompile.ir.module import Module
 
 
 class Geometry:
-    """The lane wires index the amplitudes within a vector; the *outer* wires index the vectors."""
+    """The lane wires index the amplitudes within a vector; the *outer* wires index the vectors.
 
-    def __init__(self, module: Module) -> None:
+    Sizes are those of one rank's part of the state, in which the global wires have fixed levels.
+    """
+
+    def __init__(self, module: Module, rank: int = 0) -> None:
         self.layout = module.layout or tuple(range(len(module.dims)))
         ascending = self.layout[::-1]
         self.dims = module.dims
         self.lane_wires = ascending[: module.lanes]
-        self.outer_wires = ascending[module.lanes :]
+        self.outer_wires = ascending[module.lanes : len(ascending) - len(module.global_wires)]
         """Both from the least significant up."""
+        self.global_wires, self.rank = module.global_wires, rank
+        self.raised = mask_of(wire for bit, wire in enumerate(self.global_wires[::-1]) if rank >> bit & 1)
+        """The global wires that are at level 1 on this rank."""
         self.lane_mask = mask_of(self.lane_wires)
         self.width = 1 << module.lanes
         self.strides = dict(zip(ascending, self.place_values(ascending), strict=True))
@@ -24,8 +30,9 @@ class Geometry:
         self.packed = dict(module.packed)
         self.strides |= {wire: self.strides[qubits[-1]] for wire, qubits in module.packed}
         owners = {qubit: wire for wire, qubits in module.packed for qubit in qubits}
-        self.stored = tuple(dict.fromkeys(owners.get(wire, wire) for wire in self.layout))
-        """The layout, with each packed qudit in place of its qubits."""
+        local = self.layout[len(self.global_wires) :]
+        self.stored = tuple(dict.fromkeys(owners.get(wire, wire) for wire in local))
+        """The local part of the layout, with each packed qudit in place of its qubits."""
         self.vectors = self.size(1 << wire for wire in self.outer_wires)
         self.amplitudes = self.vectors * self.width
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import evaluate
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep
 from qcompile.ir.operations import (
     Block,
     Dense,
@@ -29,7 +29,7 @@ from qcompile.ir.operations import (
     Rotation,
     Stochastic,
 )
-from qcompile.ir.transform import inverse, map_wires, operations
+from qcompile.ir.transform import gates_of, inverse, map_wires, walk
 
 State = NDArray[np.complex128]
 
@@ -56,16 +56,16 @@ def interpret(
         given = state[tuple(0 if module.fresh >> wire & 1 else slice(None) for wire in range(len(dims)))]
         given[...] = np.reshape(initial_state, given.shape)
     for wire, qubits in packed.items():
-        state = _exchange(state, wire, qubits)
+        state = _repack(state, wire, qubits)
     state = _run(module.body, state, values or {}, {}, module.adjoint)
     for wire, qubits in packed.items():
-        state = _exchange(state, wire, qubits)
+        state = _repack(state, wire, qubits)
     hidden = {qubit for qubits in packed.values() for qubit in qubits}
     hidden.update(wires_of(module.bits << module.doubled) if module.doubled else ())
     return state[tuple(0 if wire in hidden else slice(None) for wire in range(len(dims)))].ravel()
 
 
-def _exchange(state: State, wire: int, qubits: tuple[int, ...]) -> State:
+def _repack(state: State, wire: int, qubits: tuple[int, ...]) -> State:
     """Swap a qudit's level with the number that its qubits hold. One of the two is zero."""
     front = np.moveaxis(state, (wire, *qubits), range(1 + len(qubits)))
     pairs = front.reshape(len(front), 1 << len(qubits), -1).copy()
@@ -78,7 +78,12 @@ def expectations(
 ) -> NDArray[np.float64]:
     """The expectation value of each observable in a readout's body, for a state tensor."""
     results = np.zeros(size)
-    for part in operations(body):
+    for part in walk(body):
+        if isinstance(part, Sweep | Kernel):
+            continue
+        if isinstance(part, Exchange):
+            state = _run([part], state, {}, {}, False)
+            continue
         if isinstance(part, ObserveMatrix):
             image = _apply_matrix(state, _sum(part, values or {}, {}), part.wires)
             results[part.output] += np.vdot(state, image).real
@@ -114,6 +119,8 @@ def _run(
                 state = _run(node.body, state, values, counters | {node.counter: iteration}, undo)
         elif isinstance(node, Sweep | Kernel):
             state = _run(node.body, state, values, counters, undo)
+        elif isinstance(node, Exchange):
+            state = _run(gates_of(node), state, values, counters, undo)
         else:
             assert not isinstance(node, Observation)
             if isinstance(node, Stochastic) or (undo and isinstance(node, Linear)):

@@ -49,7 +49,22 @@ class Sweep:
     zero: int = 0
 
 
-Node: TypeAlias = Operation | Loop | Kernel | Sweep
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """Moves amplitudes between ranks. It is its own inverse.
+
+    Each of the `global_wires` is swapped with the local wire that stands beside it in `local_wires`. With a
+    local `control` in place of those, each is flipped where the control is 1. As in a sweep, only the
+    amplitudes that have every `zero` wire at level 0 are touched.
+    """
+
+    global_wires: tuple[int, ...]
+    local_wires: tuple[int, ...] = ()
+    control: int | None = None
+    zero: int = 0
+
+
+Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange
 
 ReadoutKind: TypeAlias = Literal[
     "state", "probabilities", "samples", "expval", "variance", "density", "fidelity"
@@ -94,9 +109,16 @@ class Module:
     """The wires as they lie in memory, most significant first. Empty until a layout is chosen."""
     lanes: int = 0
     """How many of the layout's last wires lie across the lanes of a vector."""
+    ranks: int = 1
+    """How many processes share the state: a power of two. The layout's first wires, the *global* ones,
+    spell a rank's number. Operations may read them, and only an exchange moves them."""
     adjoint: bool = False
     """In an adjoint module the readouts come first and seed the cotangent. The body then undoes each
     operation, in the order listed, on the state and the cotangent; its loops count down."""
+
+    @property
+    def global_wires(self) -> tuple[int, ...]:
+        return self.layout[: self.ranks.bit_length() - 1]
 
     @property
     def asleep(self) -> int:
@@ -105,8 +127,9 @@ class Module:
 
     @property
     def amplitudes(self) -> int:
-        """The length of a given or a returned state."""
-        return math.prod(levels for wire, levels in enumerate(self.dims) if not self.fresh >> wire & 1)
+        """The length of a given or a returned state, or of one rank's slice of it."""
+        levels = (levels for wire, levels in enumerate(self.dims) if not self.fresh >> wire & 1)
+        return math.prod(levels) // self.ranks
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpack_module, (pack({field.name: getattr(self, field.name) for field in fields(self)}),)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar, get_args
 from qcompile.errors import InvalidTypeError, InvalidValueError, ParseError
 from qcompile.ir.expression import FUNCTIONS, Expression, Scalar, apply, counter
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
 from qcompile.ir.operations import (
     Block,
     Branch,
@@ -57,11 +57,12 @@ _HEADER_KEYWORDS = (
     "doubled",
     "packed",
     "layout",
+    "ranks",
     "adjoint",
 )
 _STATEMENTS = (
     *("rotate", "diagonal", "permute", "dense", "block", "turn", "linear", "channel", "measure", "reset"),
-    *("observe", "loop", "sweep", "kernel"),
+    *("observe", "loop", "sweep", "kernel", "exchange"),
 )
 
 
@@ -344,8 +345,8 @@ class _Parser(_ExpressionParser):
                     fields["start"] = self.choice(("zero", "given", "resumed"))
                 case "fresh" | "bits":
                     fields[keyword] = self.mask()
-                case "doubled":
-                    fields["doubled"] = self.integer()
+                case "doubled" | "ranks":
+                    fields[keyword] = self.integer()
                 case "packed":
                     fields["packed"] = ()
                     while self.at_integer(("q",)):
@@ -425,11 +426,23 @@ class _Parser(_ExpressionParser):
                 return self.block()
             case "loop":
                 return Loop(self.integer("i", "a counter such as i0"), self.integer(), self.braces())
+            case "exchange":
+                return self.exchange()
             case "sweep":
                 tile = self.directions() if self.accept("tile") else ()
                 zero = self.mask() if self.accept("zero") else 0
                 return Sweep(tile, self.braces(), zero)
         return Kernel(self.directions(), self.braces())
+
+    def exchange(self) -> Exchange:
+        global_wires = self.wires("q")
+        if self.choice(("with", "if")) == "with":
+            local_wires, control = self.wires("q"), None
+        else:
+            local_wires, control = (), self.wire("q")
+            self.expect("=")
+            self.expect("1")
+        return Exchange(global_wires, local_wires, control, self.mask() if self.accept("zero") else 0)
 
     def block(self) -> Block:
         wires, controls, members = self.wires("q"), self.controls(), self.braces()

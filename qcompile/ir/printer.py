@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from qcompile.errors import InvalidTypeError
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postorder
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Sweep
 from qcompile.ir.operations import (
     Block,
     Channel,
@@ -104,6 +104,8 @@ def _header(module: Module) -> list[str]:
     if module.layout:
         split = len(module.layout) - module.lanes
         lines.append(_words("layout", *module.layout[:split], *_clause("lanes", module.layout[split:])))
+    if module.ranks > 1:
+        lines.append(f"ranks {module.ranks}")
     if module.adjoint:
         lines.append("adjoint")
     return lines
@@ -151,6 +153,13 @@ class _Printer:
                 )
             case Kernel():
                 return _words("kernel", *_directions(node.slots))
+            case Exchange():
+                partners = (
+                    f"with {_targets(node.local_wires)}" if node.control is None else f"if q{node.control}=1"
+                )
+                return _words(
+                    "exchange", _targets(node.global_wires), partners, *_clause("zero", _wires(node.zero))
+                )
             case Readout():
                 return _words("read", node.kind, node.size or "", _targets(node.wires))
         return _words(

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from qcompile.ir.expression import Scalar, scale
-from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.masks import mask_of, parity, wires_of
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep
 from qcompile.ir.operations import (
     Block,
     Branch,
@@ -45,7 +45,39 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
 
 
 def operations(body: Iterable[Node]) -> Iterator[Operation]:
-    return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel))
+    return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel | Exchange))
+
+
+def gates_of(exchange: Exchange) -> list[Permutation]:
+    """What an exchange does to the whole state."""
+    if exchange.control is not None:
+        return [Permutation((wire,), (1, 0), ((exchange.control, 1),)) for wire in exchange.global_wires]
+    return [swap(*pair) for pair in zip(exchange.global_wires, exchange.local_wires, strict=True)]
+
+
+def swap(first: int, second: int) -> Permutation:
+    return Permutation((first, second), (0, 2, 1, 3))
+
+
+def moved_wires(body: Iterable[Node]) -> int:
+    moved = 0
+    for node in walk(body):
+        if isinstance(node, Exchange):
+            moved |= mask_of(node.global_wires + node.local_wires)
+        elif not isinstance(node, Loop | Sweep | Kernel):
+            moved |= node.moves
+    return moved
+
+
+def still_asleep(asleep: int, body: Iterable[Node]) -> int:
+    """Which wires are known to be at level 0 after a body, given those that were before it."""
+    for node in body:
+        if isinstance(node, Exchange) and node.local_wires:
+            for pair in map(mask_of, zip(node.global_wires, node.local_wires, strict=True)):
+                asleep ^= pair * parity(asleep & pair)
+        elif asleep:
+            asleep &= ~moved_wires([node])
+    return asleep
 
 
 def is_lossy(sweep: Sweep) -> bool:
@@ -70,11 +102,11 @@ def weights(operation: Operation) -> list[Scalar]:
     return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
 
 
-def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | Kernel]:
-    """The containers of a body, and the unbroken runs of operations between them."""
+def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | Kernel | Exchange]:
+    """The containers and exchanges of a body, and the unbroken runs of operations between them."""
     run: list[Operation] = []
     for node in body:
-        if isinstance(node, Loop | Sweep | Kernel):
+        if isinstance(node, Loop | Sweep | Kernel | Exchange):
             yield from (run, node) if run else (node,)
             run = []
         else:
@@ -89,7 +121,7 @@ def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable
     for segment in segments(body):
         if isinstance(segment, list):
             result += rewrite(segment)
-        elif isinstance(segment, Kernel):
+        elif isinstance(segment, Kernel | Exchange):
             result.append(segment)
         elif (inner := map_runs(segment.body, rewrite)) or not isinstance(segment, Loop):
             result.append(replace(segment, body=inner))
@@ -161,7 +193,7 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
 
     if isinstance(node, Loop):
         return replace(node, body=tuple(map_wires(inner, names) for inner in node.body))
-    assert not isinstance(node, Sweep | Kernel), "a schedule fixes the wires"
+    assert not isinstance(node, Sweep | Kernel | Exchange), "a schedule fixes the wires"
     controls = tuple(sorted((names[wire], level) for wire, level in node.controls))
     if isinstance(node, Rotation | Observe):
         terms = tuple(term._replace(signs=rename(term.signs)) for term in node.terms)
@@ -224,9 +256,10 @@ def without_schedule(module: Module) -> Module:
     def flatten(body: Iterable[Node]) -> tuple[Node, ...]:
         nodes: list[Node] = []
         for node in body:
-            nodes += (
-                [replace(node, body=flatten(node.body))] if isinstance(node, Loop) else operations([node])
-            )
+            if isinstance(node, Loop):
+                nodes.append(replace(node, body=flatten(node.body)))
+            else:
+                nodes += [replace(node, zero=0)] if isinstance(node, Exchange) else operations([node])
         return tuple(nodes)
 
     return map_sections(module, lambda body, _: flatten(body))

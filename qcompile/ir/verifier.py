@@ -9,7 +9,7 @@ import numpy as np
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, postorder
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
 from qcompile.ir.operations import (
     Block,
     Channel,
@@ -30,7 +30,7 @@ from qcompile.ir.operations import (
     Summand,
 )
 from qcompile.ir.printer import parameter_text, quote
-from qcompile.ir.transform import operations
+from qcompile.ir.transform import moved_wires, still_asleep
 
 _UNITARY_TOLERANCE = 1e-5
 _ARITIES = (
@@ -70,6 +70,7 @@ class _Verifier:
         self.qudits = mask_of(wire for wire, dimension in enumerate(module.dims) if dimension != 2)
         self.placed = (1 << len(module.dims)) - 1
         self.lanes = 0
+        self.global_wires = 0
         self.moved = ~module.asleep  # the wires that may have left level 0 by now
         self.packed = 0
         self.readout: Readout | None = None
@@ -149,6 +150,11 @@ class _Verifier:
                 self.forbid(missing, "is left out of the layout, which needs a zero start")
             self.placed, self.lanes = listed, mask_of(layout[len(layout) - lanes :])
             self.forbid(self.lanes & self.qudits, "is a lane, so it must be a qubit")
+        self.culprit, ranks = "ranks", self.module.ranks
+        if ranks < 1 or ranks.bit_count() != 1 or ranks.bit_length() - 1 > len(layout) - lanes:
+            self.fail(f"{ranks} ranks must be a power of two, with a wire of the layout for each factor")
+        self.global_wires = mask_of(self.module.global_wires)
+        self.forbid(self.global_wires & self.qudits, "is global, so it must be a qubit")
 
     # Wires
 
@@ -186,6 +192,8 @@ class _Verifier:
                 self.check_loop(node)
             elif isinstance(node, Sweep):
                 self.check_sweep(node)
+            elif isinstance(node, Exchange):
+                self.check_exchange(node)
             elif isinstance(node, Kernel):
                 self.fail("a kernel must be directly inside a sweep")
             else:
@@ -199,7 +207,7 @@ class _Verifier:
         if loop.count < 0:
             self.fail(f"the count {loop.count} is negative")
         if not self.loops:  # from the second iteration on, all of the body has come before
-            self.moved |= union(operation.moves for operation in operations(loop.body))
+            self.moved |= moved_wires(loop.body)
         self.loops.append((loop, []))
         self.check_body(loop.body)
         for node in self.loops.pop()[1]:
@@ -209,7 +217,7 @@ class _Verifier:
         tile = self.check_directions(sweep.tile)
         for node in sweep.body:
             self.culprit = node
-            if isinstance(node, Loop | Sweep):
+            if isinstance(node, Loop | Sweep | Exchange):
                 self.fail("a sweep holds only kernels and operations")
             elif isinstance(node, Kernel):
                 self.check_kernel(node, tile)
@@ -217,14 +225,28 @@ class _Verifier:
                 self.check_operation(node)
                 self.check_spanned(node.directions, tile, "sweep's tile")
         self.culprit = sweep
-        if self.check_mask(sweep.zero):
-            if sweep.zero & ~self.module.asleep:
-                self.fail("a sweep can have zero wires only after a zero start, or if they are fresh")
-            self.forbid(
-                sweep.zero & (tile.pivots | self.lanes), "is marked zero, but is in the tile or a lane"
-            )
-            moved = self.moved | union(operation.moves for operation in operations(sweep.body))
-            self.forbid(sweep.zero & moved, "is marked zero, but has been moved")
+        self.forbid(
+            self.check_mask(sweep.zero) & (tile.pivots | self.lanes),
+            "is marked zero, but is in the tile or a lane",
+        )
+        self.check_zero(sweep)
+
+    def check_zero(self, node: Sweep | Exchange) -> None:
+        if self.check_mask(node.zero) & ~self.module.asleep:
+            self.fail("a sweep can have zero wires only after a zero start, or if they are fresh")
+        self.forbid(node.zero & self.global_wires, "is marked zero, but is global")
+        self.forbid(node.zero & (self.moved | moved_wires([node])), "is marked zero, but has been moved")
+
+    def check_exchange(self, exchange: Exchange) -> None:
+        if len(exchange.local_wires) != len(exchange.global_wires) * (exchange.control is None):
+            self.fail("an exchange has a local wire for each global one, or else a control")
+        self.forbid(self.check_wires(exchange.global_wires) & ~self.global_wires, "is not global")
+        local = self.check_wires(exchange.local_wires if exchange.control is None else [exchange.control])
+        self.check_placed(local)
+        self.forbid(local & (self.global_wires | self.qudits), "is not a local qubit")
+        self.check_zero(exchange)
+        if not self.loops:
+            self.moved = ~still_asleep(~self.moved, [exchange])
 
     def check_kernel(self, kernel: Kernel, tile: Span) -> None:
         slots = self.check_directions(kernel.slots)
@@ -233,7 +255,7 @@ class _Verifier:
         tangled = mask_of(wire for wire in wires_of(union(kernel.slots)) if 1 << wire not in slots)
         for node in kernel.body:
             self.culprit = node
-            if isinstance(node, Loop | Sweep | Kernel):
+            if isinstance(node, Loop | Sweep | Kernel | Exchange):
                 self.fail("a kernel holds only operations")
             self.check_operation(node)
             self.check_spanned(node.directions, slots, "kernel's slots")
@@ -244,6 +266,7 @@ class _Verifier:
         for direction in directions:
             self.check_placed(self.check_mask(direction))
             self.forbid(direction & self.lanes, "is a lane, so it cannot be in a direction")
+            self.forbid(direction & self.global_wires, "is global, so it cannot be in a direction")
             if direction.bit_count() > 1:
                 self.forbid(direction & self.qudits, "is a qudit, so it must be a direction of its own")
         span = Span(directions)
@@ -268,6 +291,7 @@ class _Verifier:
         if operation.controls:
             used |= self.check_controls(operation, used)
         self.check_placed(used & ~self.packed if self.readout and self.module.doubled else used)
+        self.forbid(operation.moves & self.global_wires, "is global, so only an exchange can move it")
         if self.readout is None:
             self.moved |= operation.moves
 

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.masks import wires_of
+from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, Linear, Operation, Rotation
 from qcompile.ir.transform import map_runs, weights, without_controls
@@ -18,8 +18,14 @@ def fuse_dense(module: Module, *, gradient: bool = False) -> Module:
     """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers."""
     costs = _Costs(Geometry(module).vectors, gradient)
 
+    # A block moves its wires, which a global one forbids.
+    qubits = mask_of(wire for wire, levels in enumerate(module.dims) if levels == 2)
+    allowed = qubits & ~mask_of(module.global_wires)
+
     def fuse(run: list[Operation]) -> list[Operation]:
-        return _fuse_groups(_fuse_groups(run, 1, module.dims, costs), 2, module.dims, costs)
+        for width in (1, 2):
+            run = _fuse_groups(run, _groups(run, width, allowed), module.dims, costs)
+        return run
 
     return replace(module, body=map_runs(module.body, fuse))
 
@@ -64,7 +70,7 @@ class _Group:
     positions: list[int]
 
 
-def _groups(run: list[Operation], width: int, dims: tuple[int, ...]) -> list[_Group]:
+def _groups(run: list[Operation], width: int, allowed: int) -> list[_Group]:
     """The longest runs of gates on `width` qubits that nothing else on those qubits interrupts."""
     groups: list[_Group] = []
     latest: dict[int, _Group] = {}
@@ -78,7 +84,7 @@ def _groups(run: list[Operation], width: int, dims: tuple[int, ...]) -> list[_Gr
         for group in current:
             for wire in group.wires:
                 latest.pop(wire, None)
-        if fusable and wires and len(wires) <= width and all(dims[wire] == 2 for wire in wires):
+        if fusable and wires and len(wires) <= width and all(allowed >> wire & 1 for wire in wires):
             absorbed = [
                 earlier for group in current if len(group.wires) < width for earlier in group.positions
             ]
@@ -89,9 +95,12 @@ def _groups(run: list[Operation], width: int, dims: tuple[int, ...]) -> list[_Gr
     return groups
 
 
-def _fuse_groups(run: list[Operation], width: int, dims: tuple[int, ...], costs: _Costs) -> list[Operation]:
+def _fuse_groups(
+    run: list[Operation], groups: list[_Group], dims: tuple[int, ...], costs: _Costs
+) -> list[Operation]:
     result: list[Operation | None] = list(run)
-    for group in _groups(run, width, dims):
+    for group in groups:
+        width = len(group.wires)
         if len(group.positions) < 2:
             continue
         gates = [gate for position in group.positions for gate in _members(run[position])]

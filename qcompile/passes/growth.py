@@ -11,9 +11,9 @@ from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import Span, mask_of, union, wires_of
-from qcompile.ir.module import Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
 from qcompile.ir.operations import Operation, Rotation
-from qcompile.ir.transform import operations
+from qcompile.ir.transform import moved_wires, operations, still_asleep
 
 _SWEEP_WORK = 30
 """What one more pass over the state costs, in the units of `_work`."""
@@ -27,7 +27,7 @@ def _work(operation: Operation) -> int:
     return 3 if isinstance(operation, Rotation) else 3 * len(operation.directions) ** 2
 
 
-def _awaited_wires(run: Iterable[Operation], sleeping: int) -> Iterator[int]:
+def awaited_wires(run: Iterable[Operation], sleeping: int) -> Iterator[int]:
     """For each operation, the sleeping wires that it, or something that it must follow, moves."""
     after_moves: dict[int, int] = defaultdict(int)
     after_reads: dict[int, int] = defaultdict(int)
@@ -64,15 +64,15 @@ def _last_to_first(run: list[Operation], awaited: list[int]) -> Iterator[tuple[i
         del totals[last]
 
 
-def waking_order(module: Module) -> list[int]:
-    """The wires that the module moves, from the last that needs to wake to the first."""
+def waking_order(module: Module, sleeping: int = -1) -> list[int]:
+    """The sleeping wires that the module moves, from the last that needs to wake to the first."""
     run = list(operations(module.body))
-    return [wire for wire, _ in _last_to_first(run, list(_awaited_wires(run, -1)))]
+    return [wire for wire, _ in _last_to_first(run, list(awaited_wires(run, sleeping)))]
 
 
 def growth_stages(run: list[Operation], sleeping: int, geometry: Geometry) -> list[list[Operation]]:
     """Split a run into stages, each on a larger state than the one before."""
-    awaited = list(_awaited_wires(run, sleeping))
+    awaited = list(awaited_wires(run, sleeping))
     idle = sleeping & ~union(awaited)
     vectors = whole = geometry.vectors // geometry.size(1 << wire for wire in wires_of(idle))
     groups, group_vectors = [0], vectors
@@ -93,9 +93,10 @@ def growth_stages(run: list[Operation], sleeping: int, geometry: Geometry) -> li
 
 
 def sleeping_wires(module: Module) -> int:
-    """The outer wires that start at level 0. The qubits of a packed qudit start as it does."""
+    """The wires outside the lanes that start at level 0. The qubits of a packed qudit start as it does."""
     awake = (qubits for wire, qubits in module.packed if not module.asleep >> wire & 1)
-    return module.asleep & mask_of(Geometry(module).outer_wires) & ~union(map(mask_of, awake))
+    wires = Geometry(module).outer_wires + module.global_wires
+    return module.asleep & mask_of(wires) & ~union(map(mask_of, awake))
 
 
 def skip_zero_tiles(module: Module) -> Module:
@@ -103,16 +104,18 @@ def skip_zero_tiles(module: Module) -> Module:
 
     The marks hold for the backward pass too: a cotangent matters only where the state can be non-zero.
     """
-    sleeping = sleeping_wires(module)
+    sleeping, outer = sleeping_wires(module), mask_of(Geometry(module).outer_wires)
 
-    def mark(node: Node) -> Node:
+    def mark(node: Node, zero: int) -> Node:
         if isinstance(node, Loop):
-            return replace(node, body=tuple(map(mark, node.body)))
-        return replace(node, zero=sleeping & ~Span(node.tile).pivots) if isinstance(node, Sweep) else node
+            return replace(node, body=tuple(mark(inner, zero) for inner in node.body))
+        if isinstance(node, Sweep):
+            return replace(node, zero=zero & ~Span(node.tile).pivots)
+        return replace(node, zero=zero) if isinstance(node, Exchange) else node
 
     body = []
     for node in module.body:
-        if sleeping:
-            sleeping &= ~union(operation.moves for operation in operations([node]))
-        body.append(mark(node) if sleeping else node)
+        zero = sleeping and sleeping & outer & ~moved_wires([node])
+        body.append(mark(node, zero) if zero else node)
+        sleeping = still_asleep(sleeping, [node])
     return replace(module, body=tuple(body))

@@ -7,6 +7,7 @@ from qcompile.ir.module import Loop, Module
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.deferral import defer_measurements
 from qcompile.passes.dense import fuse_dense
+from qcompile.passes.distribution import distribute
 from qcompile.passes.growth import skip_zero_tiles
 from qcompile.passes.kernels import ShapeOf, limit_kernels, schedule_kernels
 from qcompile.passes.layout import choose_layout
@@ -63,12 +64,16 @@ def unroll(module: Module, limits: Limits, disabled: Collection[str]) -> Module:
     return simplify(unroll_loops(module, limits), disabled)
 
 
-def optimize(module: Module, limits: Limits, disabled: Collection[str], *, gradient: bool) -> Module:
+def optimize(
+    module: Module, limits: Limits, disabled: Collection[str], *, gradient: bool, ranks: int = 1
+) -> Module:
     """From operations on a vector to sweeps of them: all that the forward and backward programs share."""
     if "pack_qudits" not in disabled:
         module = pack_qudits(module, limits)
     grow = "skip_zero_tiles" not in disabled
     module = choose_layout(module, limits, grow=grow)
+    if ranks > 1:
+        module = distribute(module, ranks, reorder="schedule_sweeps" not in disabled, gradient=gradient)
     if "fuse_dense" not in disabled:
         module = fuse_dense(module, gradient=gradient)
     module = module if module.doubled else split_observables(module, limits)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.masks import union
+from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Module, Node, Sweep
 from qcompile.ir.operations import Linear, Observe, Operation
-from qcompile.ir.transform import map_runs, operations, segments
+from qcompile.ir.transform import map_runs, segments, still_asleep
 from qcompile.passes.grouping import Room, fill
 from qcompile.passes.growth import growth_stages, sleeping_wires
 
@@ -35,7 +35,7 @@ def schedule_sweeps(
     With `grow` and a zero start, the order also keeps the state small for as long as it can.
     """
     geometry = Geometry(module)
-    sleeping = sleeping_wires(module) if grow else 0
+    sleeping, outer = sleeping_wires(module) if grow else 0, mask_of(geometry.outer_wires)
 
     def schedule(run: list[Operation]) -> list[Sweep]:
         return _sweeps(run, sleeping, geometry, limits, fuse)
@@ -43,10 +43,10 @@ def schedule_sweeps(
     body: list[Node] = []
     for segment in segments(module.body):
         stages: Sequence[Sequence[Node]] = [segment if isinstance(segment, list) else [segment]]
-        if isinstance(segment, list) and fuse and sleeping:
-            stages = growth_stages(segment, sleeping, geometry)
+        if isinstance(segment, list) and fuse and sleeping & outer:
+            stages = growth_stages(segment, sleeping & outer, geometry)
         for stage in stages:
-            sleeping &= ~union(operation.moves for operation in operations(stage))
+            sleeping = still_asleep(sleeping, stage)
             body += map_runs(stage, schedule)
     readouts = tuple(
         readout

@@ -9,9 +9,9 @@ import numpy as np
 from qcompile import outputs
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
+from qcompile.frontend import compile
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.outline import PREPARATION, Job, Outline, Request, constant_slots, labels_of
-from qcompile.program import compile
 from qcompile.values import Array
 
 

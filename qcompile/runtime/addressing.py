@@ -141,7 +141,10 @@ class Tiling:
             if self.mixed_radix
             else [xor for xor, _ in changes]
         )
-        columns = zip(*(self.along(selector, [self.one, *self.axes]) for selector in selectors), strict=True)
+        columns = zip(
+            *(self.along(selector, [self.one | geometry.raised, *self.axes]) for selector in selectors),
+            strict=True,
+        )
         return KernelAddressing(
             addressing=pools.append([*header, *fields]),
             levels=pools.shared(_raised_axes(extents)) if self.mixed_radix else 0,

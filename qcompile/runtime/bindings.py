@@ -8,7 +8,7 @@ from qcompile.codegen.placement import PlacedStep
 from qcompile.codegen.shapes import MatrixStep, PauliStep
 from qcompile.ir.expression import Expression, Scalar, postorder
 from qcompile.ir.interpreter import word_matrix
-from qcompile.ir.masks import parity_patterns
+from qcompile.ir.masks import parity, parity_patterns
 from qcompile.ir.operations import (
     Block,
     Constant,
@@ -30,14 +30,19 @@ _OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATOR
 
 class SweepBindings:
     def __init__(
-        self, pools: Pools, width: int, parameter_numbers: Mapping[str, int], tile_axes: Sequence[int]
+        self,
+        pools: Pools,
+        width: int,
+        parameter_numbers: Mapping[str, int],
+        tile_axes: Sequence[int],
+        raised: int,
     ) -> None:
         self.nodes: list[NodeRecord] = []
         self.bindings: list[Binding] = []
         self.coefficient_count = 0
         self.sum_count = 0
         self.depends_on_tile = False
-        self._tile_axes = tile_axes
+        self._tile_axes, self._raised = tile_axes, raised
         self._pools, self._width, self._parameter_numbers = pools, width, parameter_numbers
         self._node_numbers: dict[Scalar, int] = {}
         self._last_rescale: int | None = None
@@ -105,6 +110,8 @@ class SweepBindings:
         terms = []
         for term, (row, lanes), tiles in zip(operation.terms, step.words, tile_bits, strict=True):
             sign = direction * _sign(term, operation.flips)
+            if step.by_tile and parity(term.signs & self._raised):  # no selector reads the global wires
+                sign = -sign
             terms.append(
                 TermRecord(self._node(term.weight), sign, row, pools.lane_signs(lanes), tiles, term.output)
             )

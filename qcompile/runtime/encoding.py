@@ -1,13 +1,13 @@
 """Encode scheduled modules as a plan that the native driver can run on the CPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
 from qcompile.codegen.placement import Placer
 from qcompile.ir.masks import Span
-from qcompile.ir.module import Kernel, Loop, Module, Readout, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Sweep
 from qcompile.ir.transform import walk
 from qcompile.runtime import views
 from qcompile.runtime.native import records
@@ -56,12 +56,20 @@ class Clock(NamedTuple):
 
 
 STARTING = -1
+Courier = Callable[[Exchange, tuple[int, ...]], int]
+"""For an exchange of some arrays, the address of a routine that carries it out."""
 
 
 def encode(
-    module: Module, adjoint: Module | None, placer: Placer, *, to_start: bool, clock: Clock | None = None
+    module: Module,
+    adjoint: Module | None,
+    placer: Placer,
+    *,
+    to_start: bool,
+    clock: Clock | None = None,
+    courier: Courier | None = None,
 ) -> NativePlan:
-    encoder = _NativeEncoder(module, placer, clock)
+    encoder = _NativeEncoder(module, placer, clock, courier)
     plan, pools = encoder.plan(adjoint, to_start=to_start), encoder.pools
     setting = Setting(
         code=pools.code.buffer_info()[0],
@@ -87,9 +95,9 @@ def encode(
 
 
 class _NativeEncoder(Encoder):
-    def __init__(self, module: Module, placer: Placer, clock: Clock | None) -> None:
+    def __init__(self, module: Module, placer: Placer, clock: Clock | None, courier: Courier | None) -> None:
         super().__init__(module, placer.geometry, placer.real_bytes)
-        self._clock = clock
+        self._clock, self._courier = clock, courier
         self.pools = Pools(self.geometry.width)
         self.sweeps = SweepEncoder(module, placer, self.pools)
         self.sweeps.need(ARRAY.frame, 8 * (records.FRAME_SIZE + result_array(len(module.readouts))))
@@ -123,6 +131,10 @@ class _NativeEncoder(Encoder):
             records.CALL, self.pools.routine("clock", "stamp"), self.pools.shared((callback,))
         )
         return [stamp._replace(step=STARTING), run, stamp._replace(step=len(sweeps) - 1)]
+
+    def exchange(self, exchange: Exchange, arrays: tuple[int, ...]) -> Instruction:
+        assert self._courier is not None
+        return Instruction(records.CALL, self._courier(exchange, arrays))
 
     def call(self, name: str, record: tuple[int, ...], request: int) -> Instruction:
         self.work += self.geometry.amplitudes

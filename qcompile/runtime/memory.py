@@ -21,16 +21,16 @@ def _field(path: Path, name: str) -> int:
     return int(words[words.index(name) + 1])
 
 
-def available_bytes() -> int:
-    """The least of what the machine has free, what the control groups allow and the address space limit."""
+def available_bytes(sharers: int = 1) -> int:
+    """The least of what the machine has free, what the control groups allow and the address space limit.
+
+    The first two are divided among so many processes, which are all about to ask for as much.
+    """
     limits = [sys.maxsize]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with contextlib.suppress(OSError, ValueError):
         limits.append(_field(Path("/proc/meminfo"), "MemAvailable:") << 10)
-    with contextlib.suppress(OSError, ValueError):
-        used = _field(Path("/proc/self/status"), "VmSize:") << 10
-        limits.append(_field(Path("/proc/self/limits"), "space") - used)  # "Max address space"
     groups = {Path()}
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
@@ -41,6 +41,10 @@ def available_bytes() -> int:
             with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
                 used = int((folder / usage).read_text()) - _field(folder / "memory.stat", reclaimable)
                 limits.append(int((folder / limit).read_text()) - used)
+    limits = [min(limits) // sharers]
+    with contextlib.suppress(OSError, ValueError):
+        used = _field(Path("/proc/self/status"), "VmSize:") << 10
+        limits.append(_field(Path("/proc/self/limits"), "space") - used)  # "Max address space"
     return max(min(limits), 0)
 
 
@@ -51,7 +55,7 @@ def describe_bytes(size: int) -> str:
     return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
 
 
-def require(size: int, purpose: str, advice: str) -> None:
-    if size > ALWAYS_FITS and size > (limit := available_bytes()):
+def require(size: int, purpose: str, advice: str, sharers: int = 1) -> None:
+    if size > ALWAYS_FITS and size > (limit := available_bytes(sharers)):
         need, room = describe_bytes(size), describe_bytes(limit)
         raise MemoryLimitError(f"{purpose} needs {need} of memory, and {room} is available; {advice}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.module import Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Exchange, Loop, Module, Node, Readout, Sweep
 from qcompile.ir.transform import is_lossy
 from qcompile.runtime.checkpoints import rewinding
 from qcompile.runtime.native import records
@@ -49,6 +49,13 @@ def state_arrays(module: Module, *, gradient: bool) -> tuple[int, ...]:
     return (ARRAY.state, *[ARRAY.cotangent] * gradient, *[ARRAY.spare] * has_variance)
 
 
+def returns_state(module: Module, *, gradient: bool) -> bool:
+    """Whether the state's own array can be the result."""
+    kinds = [readout.kind for readout in module.readouts]
+    in_order = module.layout == tuple(range(len(module.dims)))
+    return not gradient and kinds == ["state"] and in_order and not module.fresh
+
+
 class Encoder(ABC):
     def __init__(self, module: Module, geometry: Geometry, real_bytes: int) -> None:
         self.module, self.geometry, self.real_bytes = module, geometry, real_bytes
@@ -68,6 +75,9 @@ class Encoder(ABC):
     def reduce(self, readout: Readout, result: int, backward: bool) -> Iterable[Instruction]:
         """A readout that takes no sweeps."""
 
+    def exchange(self, exchange: Exchange, arrays: tuple[int, ...]) -> Instruction:
+        raise AssertionError("only the CPU's states are spread over ranks")
+
     @abstractmethod
     def finish(self, instructions: list[Instruction]) -> int: ...
 
@@ -81,16 +91,11 @@ class Encoder(ABC):
     def plan(self, adjoint: Module | None, *, to_start: bool) -> Plan:
         """With `to_start`, the backward pass ends by adding the cotangent to `initial_gradient`."""
         module = self.module
-        returns_state = (
-            adjoint is None
-            and [readout.kind for readout in module.readouts] == ["state"]
-            and module.layout == tuple(range(len(module.dims)))
-            and not module.fresh
-        )
+        returns = returns_state(module, gradient=adjoint is not None)
         start = self._start()
-        body = self.returned_body() if returns_state else self.body(module.body, Role())
+        body = self.returned_body() if returns else self.body(module.body, Role())
         evolve = self.finish([*start, *body])
-        read = self.finish([] if returns_state else [*self._readouts(module.readouts, backward=False)])
+        read = self.finish([] if returns else [*self._readouts(module.readouts, backward=False)])
         backward, copies = -1, 1
         if adjoint is not None:
             seed = [
@@ -105,15 +110,17 @@ class Encoder(ABC):
             if to_start:
                 undo.append(self.transfer(ARRAY.cotangent, ARRAY.initial_gradient, records.ADD_OUT))
             backward = self.finish([*(start if self._lossy else seed), *undo])
-        return Plan(module, self.geometry, self.real_bytes, evolve, read, backward, returns_state, copies)
+        return Plan(module, self.geometry, self.real_bytes, evolve, read, backward, returns, copies)
 
     def outside_wires(self) -> list[int]:
-        """The wires that index a given or a returned state."""
-        return [wire for wire in range(len(self.module.dims)) if not self.module.fresh >> wire & 1]
+        """The wires that index a given or a returned state, or a rank's slice of it."""
+        wires = range(len(self.module.global_wires), len(self.module.dims))
+        return [wire for wire in wires if not self.module.fresh >> wire & 1]
 
     def _start(self) -> list[Instruction]:
         if self.module.start != "given":
-            return [Instruction(records.CLEAR, ARRAY.state, 1)] if self.module.start == "zero" else []
+            first = int(not self.geometry.rank)
+            return [Instruction(records.CLEAR, ARRAY.state, first)] if self.module.start == "zero" else []
         load = self.transfer(ARRAY.state, ARRAY.initial_state, records.LOAD)
         return [Instruction(records.CLEAR, ARRAY.state), load] if self.module.fresh else [load]
 
@@ -124,6 +131,9 @@ class Encoder(ABC):
                 instructions += self.sweep(node, role, repeats)
                 if role.paired and is_lossy(node):
                     self._lossy.add(instructions[-1])
+                continue
+            if isinstance(node, Exchange):
+                instructions.append(self.exchange(node, role.states[: 1 + role.paired]))
                 continue
             assert isinstance(node, Loop)
             if node.count:

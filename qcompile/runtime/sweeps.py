@@ -104,7 +104,8 @@ class SweepEncoder:
         return pools.append(record), work + len(bindings.nodes) * tiling.count**bindings.depends_on_tile
 
     def new_bindings(self, tile_axes: Sequence[int] = ()) -> SweepBindings:
-        return SweepBindings(self._pools, self._placer.geometry.width, self._parameter_numbers, tile_axes)
+        geometry = self._placer.geometry
+        return SweepBindings(self._pools, geometry.width, self._parameter_numbers, tile_axes, geometry.raised)
 
     def record(self, bindings: SweepBindings, role: Role) -> SweepRecord:
         """A sweep with these bindings, and no kernels yet."""

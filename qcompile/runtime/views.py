@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.ir.geometry import Geometry
+from qcompile.ir.masks import wires_of
 from qcompile.runtime.native.records import OffsetsRecord, ViewRecord
 from qcompile.runtime.pools import Pools
 
@@ -44,6 +45,7 @@ def view(
 
     offsets = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] < _CHUNK)
     keys = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] >= _CHUNK)
+    keys += sum(weights.get(wire, 0) for wire in wires_of(geometry.raised))
     chunks = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
     distinct = np.unique(keys[chunks])
     return ViewRecord(

@@ -1,0 +1,1 @@
+"""Programs on many MPI ranks, and what they would cost."""

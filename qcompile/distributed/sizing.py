@@ -1,0 +1,76 @@
+"""Size a job from its schedule alone. It needs neither MPI nor the memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from qcompile.compilation import Purpose
+from qcompile.distributed.checks import check_contents, check_settings
+from qcompile.engine import Engine
+from qcompile.errors import InvalidValueError
+from qcompile.ir.module import Exchange, Loop, Node, Sweep
+from qcompile.ir.transform import sections
+from qcompile.runtime.execution import result_bytes
+from qcompile.runtime.memory import describe_bytes
+from qcompile.runtime.plan import returns_state
+from qcompile.stats import as_table
+from qcompile.validation import check_integer
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For one call from a zero start, with one row of values."""
+
+    ranks: int
+    memory_bytes: int
+    """Of each rank: its share of the states, and the results."""
+    sweeps: int
+    exchanges: int
+    sent_bytes: int
+    """By each rank, in all the exchanges."""
+
+    def __str__(self) -> str:
+        return as_table(
+            {
+                "ranks": f"{self.ranks:,}",
+                "memory per rank": describe_bytes(self.memory_bytes),
+                "sweeps": f"{self.sweeps:,}",
+                "exchanges": f"{self.exchanges:,}",
+                "sent per rank": describe_bytes(self.sent_bytes),
+            }
+        )
+
+
+def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool) -> Estimate:
+    count = check_integer("estimate", "ranks", ranks)
+    check_settings("estimate", count, engine.options)
+    check_contents("estimate", engine.module, engine.results, mixed_by)
+    options = replace(engine.options, ranks=count)
+    (part,) = Engine(engine.module, engine.results, options).variant(Purpose(gradient=gradient)).parts
+    if part.ranks < count:
+        raise InvalidValueError(f"estimate: this state has too few qubits to spread over {count:,} ranks")
+    module = part.optimized
+    # The backward pass takes the readouts itself.
+    bodies = [(module.body, False), *sections(part.adjoint)] if gradient else sections(module)
+    sweeps = exchanges = sent = 0
+    share = part.whole_state_bytes() // count
+    for body, paired in bodies:
+        for node, repeats in _executed(body, 1):
+            if isinstance(node, Sweep):
+                sweeps += repeats
+            elif isinstance(node, Exchange):
+                touched = share >> node.zero.bit_count()
+                kept = touched >> (len(node.local_wires) or 1)
+                exchanges, sent = exchanges + repeats, sent + repeats * (1 + paired) * (touched - kept)
+    memory = part.state_bytes()
+    if not returns_state(module, gradient=gradient):
+        memory += result_bytes(module, options.real_bytes)
+    gathered = sum(result.name == "state" and result.gathers for result in engine.results)
+    return Estimate(count, memory + gathered * share * count * (count > 1), sweeps, exchanges, sent)
+
+
+def _executed(body: Iterable[Node], repeats: int) -> Iterator[tuple[Node, int]]:
+    for node in body:
+        if isinstance(node, Loop):
+            yield from _executed(node.body, repeats * node.count)
+        else:
+            yield node, repeats

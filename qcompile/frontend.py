@@ -1,0 +1,89 @@
+"""`compile`: from a circuit and its outputs to a program."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from qcompile import outputs
+from qcompile.circuit import Circuit
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.ir.module import Module
+from qcompile.lowering import gate_count, lower_circuit
+from qcompile.options import Options, check_options
+from qcompile.output_lowering import lower_output
+from qcompile.outputs import Output
+from qcompile.program import Program, Source
+from qcompile.results import Result
+from qcompile.validation import show
+
+_STATE = outputs.state()
+
+
+def compile(
+    circuit: Circuit,
+    output: Output | tuple[Output, ...] = _STATE,
+    *,
+    dtype: Any = "complex128",
+    device: str = "cpu",
+    fusion: bool = True,
+    threads: int | None = None,
+    disable: Iterable[str] = (),
+    method: str | None = None,
+    trajectories: int | None = None,
+    comm: Any = None,
+) -> Program:
+    """Take a snapshot of a circuit and its output. Machine code is made when a call first needs it.
+
+    With `comm`, an mpi4py communicator, its ranks share the work. Each of them has to make every call.
+    """
+    from qcompile.engine import Engine  # LLVM loads only when there is something to compile
+
+    settings = dtype, device, fusion, threads, disable, method, trajectories
+    if comm is not None:
+        return _compile_together(comm, circuit, output, settings)
+    options = check_options(*settings)
+    if options.device == "cuda":
+        from qcompile.runtime.cuda.driver import gpu
+
+        gpu()  # it says what is missing
+    module, results, source = _lower(circuit, output, options)
+    return Program(Engine(module, results, options), source, {})
+
+
+def _compile_together(comm: Any, circuit: Circuit, output: object, settings: tuple[Any, ...]) -> Program:
+    from qcompile.distributed import checks, engine, program
+
+    cluster = checks.cluster_of(comm)
+    with cluster.together():
+        options = replace(check_options(*settings), ranks=cluster.size, cluster=cluster)
+        checks.check_settings("compile", cluster.size, options)
+        module, results, source = _lower(circuit, output, options)
+        checks.check_contents("compile", module, results, source.mixed_by)
+        shared = engine.ClusterEngine(module, results, options)
+        cluster.agree("the circuit, the output or the options", shared.fingerprint)
+        return program.ClusterProgram(shared, source, {})
+
+
+def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, tuple[Result, ...], Source]:
+    from qcompile.strengths import StrengthCheck
+
+    start = time.perf_counter()
+    if not isinstance(circuit, Circuit):
+        raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")
+    if isinstance(output, tuple) and not output:
+        raise InvalidValueError("compile: the tuple of outputs is empty")
+    lowered = lower_circuit(circuit)
+    if lowered.is_noisy and options.method == "statevector":
+        raise InvalidValueError(
+            "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
+        )
+    requests = output if isinstance(output, tuple) else (output,)
+    results = tuple(lower_output(request, circuit, lowered, options) for request in requests)
+    check = StrengthCheck(circuit, options) if lowered.is_noisy else None
+    seconds = time.perf_counter() - start
+    return (
+        lowered.module,
+        results,
+        Source(isinstance(output, tuple), gate_count(circuit), lowered.mixed_by, check, seconds),
+    )

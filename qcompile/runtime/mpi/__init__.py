@@ -1,0 +1,1 @@
+"""Run one plan on many processes, each with its part of the state."""

@@ -1,0 +1,74 @@
+"""Run a plan on one rank's part of the state, and add up what the ranks find."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidValueError
+from qcompile.runtime.encoding import NativePlan
+from qcompile.runtime.execution import Array, CpuExecutor, Drawn, Gradients, Inputs
+from qcompile.runtime.mpi.cluster import Cluster
+from qcompile.runtime.mpi.courier import Courier
+from qcompile.runtime.workspace import Division, Workspace
+
+
+class SpreadExecutor(CpuExecutor):
+    """States, given or returned, are this rank's slices. All else is whole, and the same on every rank."""
+
+    def __init__(self, plan: NativePlan, threads: int, cluster: Cluster, courier: Courier) -> None:
+        super().__init__(plan, threads, {})
+        self._cluster, self._courier = cluster, courier
+
+    def divide(self, rows: int, lends_state: bool) -> Division:
+        """One row at a time, so that the exchanges come in the same order on every rank."""
+        team = super().divide(1, lends_state).team
+        return Division(team, team, lends_state)
+
+    def _run(self, workspace: Workspace, rows: int, *entries: int) -> None:
+        try:
+            super()._run(workspace, rows, *entries)
+        except InvalidValueError:
+            error, self._courier.error = self._courier.error, None
+            if error is None:
+                raise
+            raise error from None
+
+    def forward(
+        self,
+        inputs: Inputs,
+        random: np.random.Generator | None,
+        states: Array | None = None,
+        shots: Mapping[int, Array] | None = None,
+    ) -> list[Any]:
+        results = super().forward(inputs, random, states, shots)
+        for readout, result in zip(self._readouts, results, strict=True):
+            if readout.kind in ("expval", "probabilities"):
+                self._cluster.total(result)
+        if self._sampled:
+            assert random is not None
+            shares = results[0]
+            for number in self._sampled:
+                self._deal(results[number], shares, random)
+        return results[bool(self._sampled) :]
+
+    def _deal(self, drawn: Drawn, shares: Array, random: np.random.Generator) -> None:
+        """Each rank has drawn every shot from its own part. One of them, picked by its share, counts."""
+        keys, cluster = drawn.keys, self._cluster
+        keys += cluster.rank * self.plan.geometry.amplitudes
+        for row, chances in zip(keys, shares, strict=True):
+            row *= random.choice(cluster.size, len(row), p=chances / chances.sum()) == cluster.rank
+        cluster.total(keys)
+
+    def backward(
+        self,
+        inputs: Inputs,
+        cotangents: Sequence[Array | None],
+        states: Array | None = None,
+        *,
+        to_start: bool = False,
+    ) -> tuple[list[Array], Gradients]:
+        scalars, gradients = super().backward(inputs, cotangents, states, to_start=to_start)
+        for array in (*scalars, gradients.values):
+            self._cluster.total(array)
+        return scalars, gradients
