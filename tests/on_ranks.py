@@ -1,6 +1,7 @@
 """Tests that every rank runs at once. test_mpi.py starts them under mpiexec."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -244,6 +245,17 @@ def test_a_failure_between_exchanges(monkeypatch):
     assert program.value_and_grad(1.0) == expected
 
 
+@several
+def test_exchanges_stay_off_the_thread_that_takes_signals(monkeypatch):
+    program, threads = energy(), set()
+    trade = program._engine.cluster.trade
+    monkeypatch.setattr(
+        program._engine.cluster, "trade", lambda *given: threads.add(threading.get_ident()) or trade(*given)
+    )
+    program(1.0)
+    assert threads and threading.get_ident() not in threads
+
+
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -263,6 +275,23 @@ def test_a_failure_between_exchanges(monkeypatch):
 def test_refusals(fault, reason):
     with pytest.raises(qx.QCompileError, match=reason):
         fault()
+
+
+def test_a_freed_communicator_leaves_nothing_behind():
+    """MPICH has about 2,000 to give out."""
+    for _ in range(2100 if SIZE <= 2 else 3):  # ranks that share a core take long over it
+        program = qx.compile(qx.Circuit(2), comm=(comm := COMM.Dup()))
+        comm.Free()
+    with pytest.raises(qx.QCompileError, match="has been freed"):
+        program()
+
+
+@several
+def test_the_ranks_of_a_machine_share_its_memory(monkeypatch):
+    monkeypatch.setattr("qcompile.runtime.memory.available_bytes", lambda sharers=1: (100 << 20) // sharers)
+    for output in (qx.probabilities(), qx.state(gather=True)):
+        with pytest.raises(qx.QCompileError, match="on each rank, this call needs"):
+            qx.compile(qx.Circuit(22), output, comm=COMM)()
 
 
 @pytest.mark.skipif(SIZE != 4, reason="needs four ranks")

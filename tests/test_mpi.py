@@ -88,7 +88,7 @@ import os, signal, sys
 from mpi4py import MPI
 import qcompile as qx
 comm = MPI.COMM_WORLD
-program = qx.compile(qx.Circuit(4).h(0).cx(0, 3), comm=comm)
+program = qx.compile(qx.Circuit(4).h(0).cx(0, 3).h(0), comm=comm)
 if comm.rank:
     {}
 else:
@@ -99,8 +99,12 @@ else:
 @pytest.mark.parametrize(
     ("one", "other", "message"),
     [
-        ("sys.exit()", "program()", "rank 1 has exited"),
-        pytest.param("1 / 0", "program()", "rank 1 has exited", marks=slow),
+        ("sys.exit()", "program()", "rank 1 has left"),
+        pytest.param("MPI.Finalize()", "program()", "rank 1 has left", marks=slow),
+        pytest.param(
+            "type(program._engine.cluster).trade = None; program()", "program()", "TypeError", marks=slow
+        ),
+        pytest.param("1 / 0", "program()", "rank 1 has left", marks=slow),
         pytest.param("1 / 0", "comm.Barrier()", "ZeroDivisionError", marks=slow),
         pytest.param(
             "signal.signal(signal.SIGALRM, signal.default_int_handler); signal.alarm(1); program()",
@@ -109,7 +113,14 @@ else:
             marks=slow,
         ),
     ],
-    ids=["exit", "exception", "exception while the other is busy", "interrupt"],
+    ids=[
+        "exit",
+        "finalize",
+        "exception in an exchange",
+        "exception",
+        "exception while the other is busy",
+        "interrupt",
+    ],
 )
 def test_a_rank_that_leaves_ends_the_job(one, other, message):
     status, _, errors = launch(2, "-c", SCRIPT.format(one, other))

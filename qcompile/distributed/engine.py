@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from qcompile.compilation import Purpose
+from qcompile.distributed.sizing import memory_per_rank
 from qcompile.engine import Engine, Pullback, check_gradient
 from qcompile.ir.module import Module
 from qcompile.ir.printer import to_text
@@ -21,7 +22,7 @@ _SMALL_STATE_BYTES = 16 << 20
 
 
 class ClusterEngine(Engine):
-    """A state that comes in, as a start or a cotangent, may be whole or this rank's slice."""
+    """A state, as a start, a result or a cotangent, is whole or this rank's slice: its length tells which."""
 
     def __init__(
         self, module: Module, results: tuple[Result, ...], options: Options, takes_density: bool = False
@@ -79,8 +80,10 @@ class ClusterEngine(Engine):
         (part,), cluster = self.variant(purpose).parts, self.cluster
         is_small = part.whole_state_bytes() <= _SMALL_STATE_BYTES
         spreads = part.ranks > 1 and not (is_small and arguments.rows >= cluster.size)
-        if spreads:
-            part.executor  # noqa: B018 (every rank checks the free memory before any takes some)
+        if spreads:  # every rank checks the free memory before any takes some
+            part.executor  # noqa: B018
+            size = memory_per_rank(part, self.results, 1 if purpose.gradient else arguments.rows)
+            require(size, "on each rank, this call", ADVICE, cluster.neighbours)
         cluster.agree("the program that is called", self.fingerprint, purpose)
         shared = (self._shared_part(array, name == INITIAL_STATE) for name, array in arguments.arrays.items())
         cluster.agree("the values", *shared)

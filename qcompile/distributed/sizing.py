@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from qcompile.compilation import Purpose
+from qcompile.compilation import Compilation, Purpose
 from qcompile.distributed.checks import check_contents, check_settings
 from qcompile.engine import Engine
 from qcompile.errors import InvalidValueError
 from qcompile.ir.module import Exchange, Loop, Node, Sweep
 from qcompile.ir.transform import sections
+from qcompile.results import Result
 from qcompile.runtime.execution import result_bytes
 from qcompile.runtime.memory import describe_bytes
 from qcompile.runtime.plan import returns_state
@@ -61,11 +62,14 @@ def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool
                 touched = share >> node.zero.bit_count()
                 kept = touched >> (len(node.local_wires) or 1)
                 exchanges, sent = exchanges + repeats, sent + repeats * (1 + paired) * (touched - kept)
-    memory = part.state_bytes()
-    if not returns_state(module, gradient=gradient):
-        memory += result_bytes(module, options.real_bytes)
-    gathered = sum(result.name == "state" and result.gathers for result in engine.results)
-    return Estimate(count, memory + gathered * share * count * (count > 1), sweeps, exchanges, sent)
+    return Estimate(count, memory_per_rank(part, engine.results), sweeps, exchanges, sent)
+
+
+def memory_per_rank(part: Compilation, results: Iterable[Result], rows: int = 1) -> int:
+    """The share of the states, and the results, of which only a state may be shared out."""
+    gathered = sum(result.gathers for result in results) * part.whole_state_bytes() * (part.ranks > 1)
+    states = 0 if returns_state(part.optimized, gradient=part.purpose.gradient) else part.state_bytes()
+    return states + rows * (result_bytes(part.optimized, part.options.real_bytes) + gathered)
 
 
 def _executed(body: Iterable[Node], repeats: int) -> Iterator[tuple[Node, int]]:

@@ -43,6 +43,8 @@ class NativePlan(Plan):
     """A rough count of vector operations for one row."""
     tiles: int
     driver: int
+    calls_back: bool
+    """Whether it enters Python. On the main thread a signal's exception would be raised there, and lost."""
     memory: object
     """Keeps alive the pools and the machine code that the addresses here point to."""
 
@@ -90,6 +92,7 @@ def encode(
         work=encoder.work,
         tiles=encoder.sweeps.tiles,
         driver=pools.routine("driver", "run"),
+        calls_back=courier is not None,
         memory=(pools.code, pools.reals, pools.functions),
     )
 

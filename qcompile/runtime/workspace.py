@@ -140,7 +140,7 @@ class CpuWorkspace:
         context = self._context
         context[CONTEXT.rows] = rows
         context[CONTEXT.first_entry], context[CONTEXT.second_entry] = first_entry, second_entry
-        long = rows * self.plan.work > _LONG_WORK * self.threads
+        long = self.plan.calls_back or rows * self.plan.work > _LONG_WORK * self.threads
         if self.threads == 1 and not long:
             self._driver(context, None, 0)
         else:

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -54,17 +54,26 @@ def join(mpi: Any, comm: Any) -> "Cluster":
 
 @cache
 def _attribute_key(mpi: Any) -> int:
-    atexit.register(_leave, mpi, os.getpid())
-    return int(mpi.Comm.Create_keyval())
+    """A cluster lasts until its communicator is freed, the process exits, or MPI is finalized."""
+    process = os.getpid()
+
+    def leave(*_: object) -> None:
+        if os.getpid() == process and not mpi.Is_finalized():
+            _close(mpi, list(_clusters))
+
+    atexit.register(leave)
+    mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=leave), True)  # Finalize deletes this first
+    return int(mpi.Comm.Create_keyval(delete_fn=lambda _, __, cluster: _close(mpi, {cluster} & {*_clusters})))
 
 
-def _leave(mpi: Any, process: int) -> None:
-    if os.getpid() != process or mpi.Is_finalized():
-        return
-    farewells = [cluster.farewell() for cluster in _clusters if not cluster.departure]
+def _close(mpi: Any, clusters: Collection["Cluster"]) -> None:
+    farewells = [cluster.farewell() for cluster in clusters if not cluster.departure]
     has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     if not _wait([request for request, _ in farewells], _PATIENCE_SECONDS if has_crashed else np.inf):
         mpi.COMM_WORLD.Abort(1)
+    for cluster in clusters:
+        _clusters.remove(cluster)
+        cluster.free()
 
 
 def _wait(requests: Sequence[Any], seconds: float = np.inf) -> bool:
@@ -103,8 +112,8 @@ class Cluster:
         self.host = self._comm.bcast(replace(host(), cores=self.threads))
         """Rank 0's. All ranks compile for it, so that their states have one layout."""
         self.departure: str | None = None
-        """Says which rank has exited, once one has."""
-        self._lock = threading.RLock()
+        """Why the ranks can talk no more, once that is so."""
+        self._call_lock, self._talk_lock = threading.RLock(), threading.RLock()
 
     def __reduce__(self) -> NoReturn:
         raise InvalidTypeError("a program that was compiled with comm cannot be pickled; pickle its circuit")
@@ -112,19 +121,36 @@ class Cluster:
     @contextmanager
     def together(self) -> Iterator[None]:
         """Every rank leaves this block normally, or every rank leaves it with an error."""
-        with self._lock:
+        with self._call_lock:
             try:
                 yield
                 self.agree("the end of a call")
             except Exception as error:
-                if not (getattr(error, "_is_known_to_all", False) or self.departure):
+                if not self._is_known_to_all(error):
                     self._vote("an error", 0, error)
                 raise
-            except KeyboardInterrupt:
-                if self.size > 1:  # a message may be half sent, so the ranks cannot talk again
-                    print(f"qcompile: rank {self.rank} was interrupted", file=sys.stderr, flush=True)
-                    self._comm.Abort(130)
+            except KeyboardInterrupt as interrupt:  # the others may be too busy to hear of it
+                self._abort(interrupt)
                 raise
+
+    @contextmanager
+    def talking(self) -> Iterator[None]:
+        """For messages that the other ranks count on. If they are broken off, the job cannot be saved."""
+        with self._talk_lock:
+            try:
+                yield
+            except BaseException as error:
+                if not self._is_known_to_all(error):
+                    self._abort(error)
+                raise
+
+    def _is_known_to_all(self, error: BaseException) -> bool:
+        return bool(self.departure or vars(error).get("_is_verdict"))
+
+    def _abort(self, cause: BaseException) -> None:
+        if self.size > 1:
+            print(f"qcompile: rank {self.rank} was interrupted by {cause!r}", file=sys.stderr, flush=True)
+            self._comm.Abort(1)
 
     def agree(self, topic: str, *contents: object) -> None:
         """Check that every rank has come here, and with equal contents."""
@@ -133,32 +159,39 @@ class Cluster:
     def farewell(self) -> tuple[Any, NDArray[np.int64]]:
         """The request, and the buffer that must outlive it."""
         votes = np.array([0, 0, 0, self.rank + 1], np.int64)
-        return self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX), votes
+        with self.talking():
+            return self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX), votes
+
+    def free(self) -> None:
+        self.departure = "this program's communicator has been freed, or MPI has been finalized"
+        self._comm.Free()
 
     def _vote(self, topic: str, digest: int, error: Exception | None) -> None:
         if self.departure:
             raise RankError(self.departure)
         votes = np.array([digest, -digest, error is not None, 0], np.int64)
-        _wait([self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX)])
-        highest, negated_lowest, has_failed, departed = votes.tolist()
-        if departed:
-            self.departure = f"rank {departed - 1} has exited, and every rank has to make each call"
-            raise RankError(self.departure) from error
-        if has_failed or highest != -negated_lowest:
-            reports = self._comm.allgather(_Report(topic, digest, _portable(error) if error else None))
-            verdict = error if error and len(set(reports)) == 1 else _verdict(reports)
-            vars(verdict)["_is_known_to_all"] = True
-            raise verdict
+        with self.talking():
+            _wait([self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX)])
+            highest, negated_lowest, has_failed, departed = votes.tolist()
+            if departed:
+                self.departure = f"rank {departed - 1} has left, and every rank has to make each call"
+                raise RankError(self.departure) from error
+            if has_failed or highest != -negated_lowest:
+                reports = self._comm.allgather(_Report(topic, digest, _portable(error) if error else None))
+                verdict = error if error and len(set(reports)) == 1 else _verdict(reports)
+                vars(verdict)["_is_verdict"] = True
+                raise verdict
 
     def total(self, array: NDArray[Any]) -> NDArray[Any]:
         """Replace a C-contiguous array by its sum over the ranks, with the same rounding on each."""
-        self.agree("a sum over the ranks", array.shape, array.dtype)
-        flat, step = array.reshape(-1), CHUNK_BYTES // array.itemsize
-        for start in range(0, len(flat), step):
-            chunk = flat[start : start + step]
-            buffers = (chunk, None) if self.rank else (self._mpi.IN_PLACE, chunk)
-            _wait([self._comm.Ireduce(*buffers, self._mpi.SUM)])
-            _wait([self._comm.Ibcast(chunk)])
+        with self.talking():
+            self.agree("a sum over the ranks", array.shape, array.dtype)
+            flat, step = array.reshape(-1), CHUNK_BYTES // array.itemsize
+            for start in range(0, len(flat), step):
+                chunk = flat[start : start + step]
+                buffers = (chunk, None) if self.rank else (self._mpi.IN_PLACE, chunk)
+                _wait([self._comm.Ireduce(*buffers, self._mpi.SUM)])
+                _wait([self._comm.Ibcast(chunk)])
         return array
 
     def trade(self, partner: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:

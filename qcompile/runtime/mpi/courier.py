@@ -58,14 +58,16 @@ class Courier:
         frame = ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
         if frame[records.FRAME.member]:  # the rest of the team waits at the next barrier
             return
+        signals = frame[records.FRAME_SIZE + records.ARRAY.signals]
+        status = ctypes.c_int64.from_address(signals + 8 * records.STATUS)
         try:
-            self._cluster.agree("an exchange", exchange, self._axes, arrays)
-            for array in arrays:
-                self._exchange(exchange, frame[records.FRAME_SIZE + array])
+            with self._cluster.talking():
+                if status.value == records.RUNNING:  # or else the caller's thread is reporting an error
+                    self._cluster.agree("an exchange", exchange, self._axes, arrays)
+                    for array in arrays:
+                        self._exchange(exchange, frame[records.FRAME_SIZE + array])
         except BaseException as error:
-            self.error = error
-            signals = frame[records.FRAME_SIZE + records.ARRAY.signals]
-            ctypes.c_int64.from_address(signals + 8 * records.STATUS).value = records.INTERRUPTED
+            self.error, status.value = error, records.INTERRUPTED
 
     def _exchange(self, exchange: Exchange, address: int) -> None:
         memory = (ctypes.c_byte * (self._real.itemsize << len(self._axes))).from_address(address)

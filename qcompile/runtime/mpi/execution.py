@@ -26,13 +26,11 @@ class SpreadExecutor(CpuExecutor):
         return Division(team, team, lends_state)
 
     def _run(self, workspace: Workspace, rows: int, *entries: int) -> None:
+        self._courier.error = None
         try:
             super()._run(workspace, rows, *entries)
-        except InvalidValueError:
-            error, self._courier.error = self._courier.error, None
-            if error is None:
-                raise
-            raise error from None
+        except InvalidValueError as fault:
+            raise self._courier.error or fault from None
 
     def forward(
         self,
