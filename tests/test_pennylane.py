@@ -165,6 +165,22 @@ def test_torch_differentiates_complex_outputs(name):
     assert_close(*map(gradient, both(circuit, wires=2)))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["state", "density_matrix", "vn_entropy"])
+def test_jax_differentiates_complex_outputs(name):
+    jax = pytest.importorskip("jax")
+
+    def circuit(x):
+        qml.RY(x[0], 0), qml.CRX(x[1], [0, 1]), qml.RX(x[0], 1)
+        return qml.state() if name == "state" else getattr(qml, name)([1])
+
+    def results(node):
+        x = jax.numpy.array([0.4, 0.9])
+        return node(x), jax.jit(node)(x), jax.grad(lambda x: (((1 + 2j) * node(x)).real ** 3).sum())(x)
+
+    assert_close(*map(results, both(circuit, wires=2)), tolerance=1e-4)
+
+
 def test_second_derivatives_are_right_or_refused():
     def circuit(x):
         qml.RY(x, 0)

@@ -75,8 +75,8 @@ class QubitDevice(Device):  # type: ignore[misc]
             )
         if not (config.gradient_method and self.supports_derivatives(config, circuit)):
             return config
-        if config.interface.value == "torch" and circuit is not None and has_complex_output(circuit):
-            # PennyLane's own product with a complex Jacobian is complex, which torch refuses as a gradient.
+        if config.interface.value in ("torch", "jax") and circuit is not None and has_complex_output(circuit):
+            # Both refuse PennyLane's own product with a complex Jacobian, which has the wrong type.
             config = replace(config, use_device_jacobian_product=True)
         with_value = config.grad_on_execution
         if with_value is None:
