@@ -163,6 +163,7 @@ def run_in_qcompile(task, workload):
     return task(Setup(workload, "complex128", 1, "fused")).call(workload.angles())
 
 
+@pytest.mark.slow
 def test_qutrits_is_the_stated_circuit_and_spin_chain():
     workload = build("qutrits:3:2")
     csum = np.eye(9)[:, [3 * a + (a + b) % 3 for a, b in product(range(3), repeat=2)]]
@@ -181,6 +182,7 @@ def test_qutrits_is_the_stated_circuit_and_spin_chain():
     assert abs(run_in_qcompile(adapter.call, workload) - np.vdot(state, chain @ state)) < 1e-10
 
 
+@pytest.mark.slow
 def test_noisy_is_hea_with_the_stated_noise():
     def conjugate(density, matrix, wires):
         return apply(apply(density, matrix, wires), matrix.conj(), [3 + wire for wire in wires])

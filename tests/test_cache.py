@@ -191,12 +191,14 @@ cache._SHARDS, cache.SIZE_LIMIT = 1, 3 * 4096
 """
 
 
+@pytest.mark.slow
 def test_the_limit_holds_over_processes_that_store_once(folder):
     for number in range(5):
         finish(start(SMALL_CACHE + "cache.store(sys.argv[1], b'code')", folder, number))
         assert blocks_in(folder) == min(number + 1, 3)
 
 
+@pytest.mark.slow
 def test_racing_writers_readers_and_clearers_see_whole_entries(folder):
     script = """
 hits = 0

@@ -196,8 +196,8 @@ def resident_after(steps):
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 program, steps = build(), int(sys.argv[2])
-before = resident_after(steps // 2)
-print(resident_after(steps) - before)
+sizes = [resident_after(steps // 2), *(resident_after(steps) for _ in range(3))]
+print(int(np.median(np.diff(sizes))))  # a leak shows in each stretch, and a step of the allocator in one
 """
 
 
@@ -230,6 +230,7 @@ def check_peak(program, states, state_bytes, overhead, *, gradient):
 
 @pytest.mark.parametrize("gradient", [False, True])
 @pytest.mark.parametrize(("terms", "depth"), [(1, 1), (500, 1), (1, 100)])
+@pytest.mark.slow
 def test_memory_grows_with_neither_terms_nor_depth(terms, depth, gradient):
     letters = np.random.default_rng(0).choice(list("IXYZ"), (terms, 18), p=[0.85, 0.05, 0.05, 0.05])
     letters[0] = "Z"  # no wire is idle

@@ -97,6 +97,7 @@ def test_examples_that_run_out_of_time_fail():
     assert parts[-1][1] == "| `vqe` | missing | missing |"
 
 
+@pytest.mark.slow
 def test_a_wrong_result_fails(emulator):
     wrong = gate_by_gate.Library("NumPy", np, lambda array: 1.01 * array)
     agrees, row = gpu.measure("forward,tfim:3:1,complex128", wrong)

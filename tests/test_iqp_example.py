@@ -18,6 +18,7 @@ def run_digits(folder, *options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=folder)
 
 
+@pytest.mark.slow
 def test_digits_meets_its_mark_and_draws_a_picture(tmp_path):
     result = run_digits(tmp_path)
     assert result.returncode == 0, result.stderr

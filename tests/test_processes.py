@@ -116,6 +116,7 @@ def test_numbas_thread_setting_is_neither_an_obstacle_nor_changed(run):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.slow
 def test_ctrl_c_during_a_long_run_leaves_the_program_usable(run):
     run("""
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored

@@ -121,6 +121,7 @@ def test_constructs(reader, build):
     assert_same_state(reader, build())
 
 
+@pytest.mark.slow
 def test_functions_powers_and_large_expressions():
     circuit = qx.Circuit(1)
     x = circuit.parameter("x", 300)

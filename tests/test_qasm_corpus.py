@@ -51,9 +51,8 @@ def test_every_file_is_listed(corpus):
     assert names == sorted([*NARROW.split(), *WIDE.split(), *DYNAMIC.split(), *REFUSED])
 
 
-@pytest.mark.parametrize(
-    "name", [*NARROW.split(), *(pytest.param(name, marks=pytest.mark.slow) for name in WIDE.split())]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*NARROW.split(), *WIDE.split()])
 def test_unitary_files_give_qiskits_state_with_its_phase(corpus, name):
     path = find(corpus, name)
     expected = qiskit_state(path.read_text(encoding="utf-8"))
@@ -86,6 +85,7 @@ def aer_counts(text, shots):
 
 
 @pytest.mark.parametrize("name", DYNAMIC.split())
+@pytest.mark.slow
 def test_dynamic_files_give_aers_distribution(corpus, name):
     """Aer's counts and ours each pass Pearson's test against our exact probabilities, at the level 1e-4."""
     path, shots = find(corpus, name), 4000
