@@ -176,7 +176,7 @@ def test_compiling_ten_times_the_gates_takes_ten_times_the_work(gates):
 
 
 LEAK_SCRIPT = """
-import gc, os, sys
+import ctypes, gc, os, sys
 import numpy as np
 import qcompile as qx
 
@@ -193,6 +193,7 @@ def resident_after(steps):
     for _ in range(steps):
         (build() if sys.argv[1] == "compile" else program).value_and_grad(random.normal(size=6))
     gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # or a leak could hide in free pages that are resident
     return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 program, steps = build(), int(sys.argv[2])
