@@ -17,6 +17,7 @@ import numpy as np
 import qcompile as qx
 from benchmarks.marks import verdict
 from benchmarks.simulators.qcompile import build_circuit, energy
+from benchmarks.worker import memory_status
 from benchmarks.workloads import qft, tfim
 from qcompile.runtime.memory import describe_bytes
 
@@ -24,11 +25,6 @@ WIDTH, DEPTH, RUNS, ROUNDS = 24, 8, 5, 3
 MOST_SLOWDOWN, MOST_EXTRA_MEMORY, MOST_EXCHANGES = 1.5, 0.1, 2
 TASKS = {"state": 1, "expval": 1, "gradient": 2}
 """With the number of states that each holds."""
-
-
-def _status(field: str) -> int:
-    words = Path("/proc/self/status").read_text().split()
-    return int(words[words.index(f"{field}:") + 1]) << 10
 
 
 def measure(task: str, ranks: int) -> None:
@@ -43,12 +39,12 @@ def measure(task: str, ranks: int) -> None:
     call = program.value_and_grad if task == "gradient" else program
     program.ir("scheduled", adjoint=task == "gradient")
     _ = program.stats  # it makes the machine code, and allocates no state
-    before, seconds = _status("VmRSS"), []
+    before, seconds = memory_status("VmRSS"), []
     for run in range(RUNS + 1):
         values, start = workload.angles(run), time.perf_counter()
         call(values)
         seconds.append(time.perf_counter() - start)
-    added = comm.allreduce(_status("VmHWM") - before, MPI.MAX)
+    added = comm.allreduce(memory_status("VmHWM") - before, MPI.MAX)
     if comm.rank == 0:
         print(json.dumps([min(seconds[1:]), added]))
 

@@ -57,7 +57,7 @@ def measure(adapter: ModuleType, job: Job, form: str, cutoff: float | None) -> M
         # A small circuit loads the compiler and leaves behind no buffer that the real one could hide in.
         small = build(WARM_UP)
         getattr(adapter, job.task)(replace(setup, workload=small)).call(small.angles())
-        baseline = _memory("VmRSS")
+        baseline = memory_status("VmRSS")
     prepared = getattr(adapter, job.task)(setup)
     if prepared is None:
         return None
@@ -70,7 +70,7 @@ def measure(adapter: ModuleType, job: Job, form: str, cutoff: float | None) -> M
     signal.setitimer(signal.ITIMER_REAL, cutoff + _GRACE if cutoff else 0)
     first, result = timed_call(setup.workload.angles())
     signal.setitimer(signal.ITIMER_REAL, 0)
-    finished, peak = time.time(), _memory("VmHWM")
+    finished, peak = time.time(), memory_status("VmHWM")
     fingerprint = TASKS[job.task].fingerprint(prepared.read(result)).tolist()
     del result
     peak_bytes = peak - baseline if peak and baseline else None
@@ -88,7 +88,7 @@ def pin(threads: int) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
 
 
-def _memory(key: str) -> int | None:
+def memory_status(key: str) -> int | None:
     """Bytes, from the kernel's account. `getrusage` would not do: its peak is inherited from the parent."""
     status = Path("/proc/self/status")
     lines = status.read_text().splitlines() if status.exists() else []

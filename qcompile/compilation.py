@@ -229,8 +229,9 @@ class Compilation:
         """The memory of the states that a call holds in this process, at the least."""
         states = len(state_arrays(self.module, gradient=self.purpose.gradient))
         states += (FEWEST_COPIES - 1) * (self.purpose.gradient and bool(self.module.doubled))
-        return states * self.whole_state_bytes() // self.ranks
+        return states * self.whole_state_bytes // self.ranks
 
+    @_Step
     def whole_state_bytes(self) -> int:
         return 2 * self.options.real_bytes * Geometry(self.module).amplitudes
 

@@ -226,9 +226,7 @@ class Engine:
     def linearize(
         self, arguments: Arguments, names: Collection[str], random: Random
     ) -> tuple[list[Any], Pullback]:
-        arguments = replace(
-            arguments, arrays={name: array.copy() for name, array in arguments.arrays.items()}
-        )
+        arguments = arguments.copied()
         variant = self.gradient_variant(INITIAL_STATE in arguments.arrays, INITIAL_STATE in names)
         executor = variant.parts[0].executor
         fits = arguments.rows <= 1 or arguments.rows * executor.plan.state_bytes <= _KEPT_BATCH_BYTES

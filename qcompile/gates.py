@@ -13,6 +13,7 @@ import numpy as np
 
 from qcompile.ir.expression import Scalar, scale
 from qcompile.ir.operations import Constant, Controls, Dense, Gate, Permutation, Rotation, Term
+from qcompile.ir.transform import swap
 
 Angles: TypeAlias = tuple[Scalar, ...]
 Wires: TypeAlias = tuple[int, ...]
@@ -80,11 +81,6 @@ def _raised(wires: Wires, controls: Controls) -> Controls:
 def pauli_rotation(angle: Scalar, word: str, wires: Wires, controls: Controls) -> Rotation:
     flips, signs = _masks(word, wires)
     return Rotation(flips, (Term(angle, signs),), controls)
-
-
-def swap(dimension: int, wires: Wires, controls: Controls) -> Permutation:
-    levels = range(dimension)
-    return Permutation(wires, tuple([low * dimension + high for high in levels for low in levels]), controls)
 
 
 def _masks(word: str, wires: Wires) -> tuple[int, int]:

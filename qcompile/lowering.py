@@ -24,7 +24,7 @@ from qcompile.ir.operations import (
     Reset,
     Stochastic,
 )
-from qcompile.ir.transform import controlled, operations
+from qcompile.ir.transform import controlled, operations, swap
 from qcompile.qudits import lower_level_rotation, lower_qudit_gate
 from qcompile.recording import Bit
 from qcompile.steps import Repetition, Step, instructions, last_iteration
@@ -160,7 +160,7 @@ class _Lowering:
         name, angles, wires, controls, data, _ = instruction
         dims = self._circuit.dims
         if name == "swap":
-            return (gates.swap(dims[wires[0]], wires, controls),)
+            return (swap(dims[wires[0]], wires, controls),)
         if isinstance(data, tuple):
             return lower_level_rotation(instruction, dims)
         if name in GATES:

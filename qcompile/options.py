@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.errors import InvalidValueError
 from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
-from qcompile.validation import check_integer, show
+from qcompile.validation import check_flag, check_integer, show
 
 if TYPE_CHECKING:
     from qcompile.runtime.mpi.cluster import Cluster
@@ -68,8 +68,7 @@ def check_options(
         )
     if runs is not None and method not in (None, "trajectories"):
         raise InvalidValueError(f"compile: trajectories={runs} needs method='trajectories', not {method!r}")
-    if not isinstance(fusion, bool | np.bool_):
-        raise InvalidTypeError(f"compile: fusion must be True or False, got {show(fusion)}")
+    check_flag("compile", "fusion", fusion)
     count = None if threads is None else check_integer("compile", "threads", threads)
     if count is not None and not 1 <= count <= _MOST_THREADS:
         raise InvalidValueError(f"compile: threads must be from 1 to {_MOST_THREADS}, got {show(count)}")

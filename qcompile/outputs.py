@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.observables import as_observable
 from qcompile.recording import Bit
-from qcompile.validation import check_integer, check_sequence, show
+from qcompile.validation import check_flag, check_integer, check_sequence, show
 
 Wires = Iterable[int] | None
 Bits = Iterable[Bit | int] | None
@@ -36,9 +36,7 @@ def state(*, gather: bool = False) -> Output:
 
     With `comm`, each rank gets its slice of them or, with `gather`, all.
     """
-    if not isinstance(gather, bool | np.bool_):
-        raise InvalidTypeError(f"state: gather must be True or False, got {show(gather)}")
-    return Output("state", _gather=bool(gather))
+    return Output("state", _gather=check_flag("state", "gather", gather))
 
 
 def probabilities(wires: Wires = None, *, bits: Bits = None) -> Output:
@@ -74,8 +72,7 @@ def expval(observable: Any, *, shots: int | None = None, error: bool = False) ->
     (mean, standard error).
     """
     count = 0 if shots is None else _check_shots("expval", shots)
-    if not isinstance(error, bool | np.bool_):
-        raise InvalidTypeError(f"expval: error must be True or False, got {show(error)}")
+    check_flag("expval", "error", error)
     if error and count == 1:
         raise InvalidValueError(
             f"expval: error=True needs at least 2 shots to estimate it from, got shots={shots}"

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from qcompile.drawing.table import table
 from qcompile.drawing.text import as_html
-from qcompile.ir.module import Exchange, Kernel, Loop, Node, Sweep
+from qcompile.ir.module import Node, Sweep
+from qcompile.ir.operations import Operation
+from qcompile.ir.transform import executed
 from qcompile.runtime.memory import describe_bytes
 
 
@@ -34,23 +37,13 @@ class Stats:
             "compile time": f"{self.compile_seconds:.3f} s",
             "peak memory": describe_bytes(self.peak_bytes),
         }
-        return as_table(rows)
-
-
-def as_table(rows: dict[str, str]) -> str:
-    left, right = max(map(len, rows)) + 2, max(map(len, rows.values()))
-    return "\n".join(f"{name:<{left}}{value:>{right}}" for name, value in rows.items())
+        return table(list(rows.items()))
 
 
 def count_executed(body: Iterable[Node]) -> tuple[int, int]:
     """How many operations and sweeps run, counting every iteration of a loop."""
     operations = sweeps = 0
-    for node in body:
-        if isinstance(node, Loop | Sweep | Kernel):
-            inner_operations, inner_sweeps = count_executed(node.body)
-            repeats = node.count if isinstance(node, Loop) else 1
-            operations += repeats * inner_operations
-            sweeps += repeats * inner_sweeps + isinstance(node, Sweep)
-        elif not isinstance(node, Exchange):
-            operations += 1
+    for node, repeats in executed(body):
+        operations += repeats * isinstance(node, Operation)
+        sweeps += repeats * isinstance(node, Sweep)
     return operations, sweeps

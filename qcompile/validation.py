@@ -34,6 +34,12 @@ def unwrapped(value: object) -> object:
     return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value
 
 
+def check_flag(user: str, role: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InvalidTypeError(f"{user}: {role} must be True or False, got {show(value)}")
+    return bool(value)
+
+
 def check_integer(user: str, role: str, value: object, hint: str = "") -> int:
     number = unwrapped(value)
     if not isinstance(number, int) or isinstance(number, bool):

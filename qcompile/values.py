@@ -149,6 +149,9 @@ class Arguments:
         }
         return Arguments(arrays, frozenset(), 1)
 
+    def copied(self) -> "Arguments":
+        return replace(self, arrays={name: array.copy() for name, array in self.arrays.items()})
+
     def sliced(self, rows: slice) -> "Arguments":
         arrays = {name: array[rows] if name in self.batched else array for name, array in self.arrays.items()}
         return Arguments(arrays, self.batched, len(range(self.rows)[rows]))

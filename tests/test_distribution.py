@@ -3,11 +3,12 @@
 import json
 import tracemalloc
 
-import numpy as np
 import pytest
 from oracle import Case, assert_close
 
 import qcompile as qx
+from benchmarks.simulators.qcompile import build_circuit
+from benchmarks.workloads import build
 from qcompile import ir
 from qcompile.cli import main
 from qcompile.ir.interpreter import expectations
@@ -33,34 +34,9 @@ def test_spreading_keeps_the_meaning(seed, ranks):
     assert_close(expectations(module.readouts[0].body, 1, state)[0], case.energy())
 
 
-def ising(width, depth):
-    circuit = qx.Circuit(width)
-    angles = circuit.parameter("angles", (depth, width, 2))
-    for wire in range(width):
-        circuit.h(wire)
-    for layer in range(depth):
-        for wire in range(width - 1):
-            circuit.rzz(angles[layer, wire, 0], wire, wire + 1)
-        for wire in range(width):
-            circuit.rx(angles[layer, wire, 1], wire)
-    return circuit
-
-
-def fourier(width):
-    circuit = qx.Circuit(width)
-    for wire in range(width):
-        circuit.ry(0.1 + wire, wire)
-    for wire in range(width):
-        circuit.h(wire)
-        for other in range(wire + 1, width):
-            circuit.cp(np.pi / 2 ** (other - wire), other, wire)
-    for wire in range(width // 2):
-        circuit.swap(wire, width - 1 - wire)
-    return circuit
-
-
-@pytest.mark.parametrize("circuit", [ising(40, 8), fourier(40)], ids=["ising", "fourier"])
-def test_forty_qubits_need_few_exchanges_and_no_memory(circuit):
+@pytest.mark.parametrize("name", ["tfim:40:8", "qft:40"])
+def test_forty_qubits_need_few_exchanges_and_no_memory(name):
+    circuit = build_circuit(build(name))
     tracemalloc.start()
     estimate = qx.compile(circuit).estimate(256)
     peak = tracemalloc.get_traced_memory()[1]

@@ -150,35 +150,34 @@ def test_gradient_through_the_state_and_coefficients(device_vjp):
     assert_close(qml.grad(overlap(ours))(x), qml.grad(overlap(theirs))(x))
 
 
-@pytest.mark.parametrize("name", ["state", "density_matrix", "vn_entropy"])
-def test_torch_differentiates_complex_outputs(name):
-    torch = pytest.importorskip("torch")
-
+@pytest.fixture(params=["state", "density_matrix", "vn_entropy"])
+def complex_nodes(request):
     def circuit(x):
         qml.RY(x[0], 0), qml.CRX(x[1], [0, 1]), qml.RX(x[0], 1)
-        return qml.state() if name == "state" else getattr(qml, name)([1])
+        return qml.state() if request.param == "state" else getattr(qml, request.param)([1])
+
+    return both(circuit, wires=2)
+
+
+def test_torch_differentiates_complex_outputs(complex_nodes):
+    torch = pytest.importorskip("torch")
 
     def gradient(node):
         x = torch.tensor([0.4, 0.9], dtype=torch.float64, requires_grad=True)
         return torch.autograd.grad((((1 + 2j) * node(x)).real ** 3).sum(), x)[0]
 
-    assert_close(*map(gradient, both(circuit, wires=2)))
+    assert_close(*map(gradient, complex_nodes))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["state", "density_matrix", "vn_entropy"])
-def test_jax_differentiates_complex_outputs(name):
+def test_jax_differentiates_complex_outputs(complex_nodes):
     jax = pytest.importorskip("jax")
-
-    def circuit(x):
-        qml.RY(x[0], 0), qml.CRX(x[1], [0, 1]), qml.RX(x[0], 1)
-        return qml.state() if name == "state" else getattr(qml, name)([1])
 
     def results(node):
         x = jax.numpy.array([0.4, 0.9])
         return node(x), jax.jit(node)(x), jax.grad(lambda x: (((1 + 2j) * node(x)).real ** 3).sum())(x)
 
-    assert_close(*map(results, both(circuit, wires=2)), tolerance=1e-4)
+    assert_close(*map(results, complex_nodes), tolerance=1e-4)
 
 
 def test_second_derivatives_are_right_or_refused():

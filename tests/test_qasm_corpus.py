@@ -9,14 +9,12 @@ from mixed_oracle import assert_drawn_from
 import qcompile as qx
 from qcompile.errors import ParseError
 
-NARROW = """
+UNITARY = """
     adder_n10 adder_n4 basis_change_n3 basis_test_n4 basis_trotter_n4 bell_n4 bv_n14 cat_state_n4
     deutsch_n2 dnn_n16 dnn_n2 dnn_n8 error_correctiond3_n5 fredkin_n3 gcm_h6 grover_n2 hhl_n7 hs4_n4
     ising_n10 iswap_n2 linearsolver_n3 lpn_n5 multiplier_n15 multiply_n13 pea_n5 qaoa_n3 qaoa_n6
     qec_en_n5 qf21_n15 qft_n4 qpe_n9 qrng_n4 quantumwalks_n2 sat_n11 sat_n7 simon_n6 teleportation_n3
     toffoli_n3 variational_n4 vqe_n4 wstate_n3
-"""
-WIDE = """
     bigadder_n18 bv_n19 cat_state_n22 ghz_state_n23 ising_n26 knn_n25 qec9xz_n17 qft_n18 qram_n20
     swap_test_n25
 """
@@ -48,11 +46,11 @@ def qiskit_state(text):
 
 def test_every_file_is_listed(corpus):
     names = sorted(path.stem for path in corpus.glob("qasmbench/*/*.qasm"))
-    assert names == sorted([*NARROW.split(), *WIDE.split(), *DYNAMIC.split(), *REFUSED])
+    assert names == sorted([*UNITARY.split(), *DYNAMIC.split(), *REFUSED])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*NARROW.split(), *WIDE.split()])
+@pytest.mark.parametrize("name", UNITARY.split())
 def test_unitary_files_give_qiskits_state_with_its_phase(corpus, name):
     path = find(corpus, name)
     expected = qiskit_state(path.read_text(encoding="utf-8"))

@@ -8,7 +8,7 @@ import numpy as np
 
 import qcompile as qx
 from qcompile.cli import job
-from qcompile.cli.table import table
+from qcompile.drawing.table import table
 from qcompile.stats import Stats
 
 _MAX_RUNS = 100

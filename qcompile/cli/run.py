@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import qcompile as qx
 from qcompile.cli import job
-from qcompile.cli.table import table
+from qcompile.drawing.table import table
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.extras import import_extra
 

@@ -72,13 +72,13 @@ class ClusterEngine(Engine):
         self, arguments: Arguments, names: Collection[str], random: Random
     ) -> tuple[list[Any], Pullback]:
         """The pullback runs forward again, since memory is what these states are short of."""
-        kept = replace(arguments, arrays={name: array.copy() for name, array in arguments.arrays.items()})
+        kept = arguments.copied()
         return self.forward(kept, random), lambda cotangents: self.backward(kept, cotangents, names)[1]
 
     def _spreads(self, arguments: Arguments, purpose: Purpose) -> bool:
         """Choose the way, and check that the ranks are about to do the same."""
         (part,), cluster = self.variant(purpose).parts, self.cluster
-        is_small = part.whole_state_bytes() <= _SMALL_STATE_BYTES
+        is_small = part.whole_state_bytes <= _SMALL_STATE_BYTES
         spreads = part.ranks > 1 and not (is_small and arguments.rows >= cluster.size)
         if spreads:  # every rank checks the free memory before any takes some
             part.executor  # noqa: B018

@@ -1,19 +1,19 @@
 """Size a job from its schedule alone. It needs neither MPI nor the memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from qcompile.compilation import Compilation, Purpose
 from qcompile.distributed.checks import check_contents, check_settings
+from qcompile.drawing.table import table
 from qcompile.engine import Engine
 from qcompile.errors import InvalidValueError
-from qcompile.ir.module import Exchange, Loop, Node, Sweep
-from qcompile.ir.transform import sections
+from qcompile.ir.module import Exchange, Sweep
+from qcompile.ir.transform import executed, sections
 from qcompile.results import Result
 from qcompile.runtime.execution import result_bytes
 from qcompile.runtime.memory import describe_bytes
 from qcompile.runtime.plan import returns_state
-from qcompile.stats import as_table
 from qcompile.validation import check_integer
 
 
@@ -30,15 +30,14 @@ class Estimate:
     """By each rank, in all the exchanges."""
 
     def __str__(self) -> str:
-        return as_table(
-            {
-                "ranks": f"{self.ranks:,}",
-                "memory per rank": describe_bytes(self.memory_bytes),
-                "sweeps": f"{self.sweeps:,}",
-                "exchanges": f"{self.exchanges:,}",
-                "sent per rank": describe_bytes(self.sent_bytes),
-            }
-        )
+        rows = {
+            "ranks": f"{self.ranks:,}",
+            "memory per rank": describe_bytes(self.memory_bytes),
+            "sweeps": f"{self.sweeps:,}",
+            "exchanges": f"{self.exchanges:,}",
+            "sent per rank": describe_bytes(self.sent_bytes),
+        }
+        return table(list(rows.items()))
 
 
 def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool) -> Estimate:
@@ -53,9 +52,9 @@ def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool
     # The backward pass takes the readouts itself.
     bodies = [(module.body, False), *sections(part.adjoint)] if gradient else sections(module)
     sweeps = exchanges = sent = 0
-    share = part.whole_state_bytes() // count
+    share = part.whole_state_bytes // count
     for body, paired in bodies:
-        for node, repeats in _executed(body, 1):
+        for node, repeats in executed(body):
             if isinstance(node, Sweep):
                 sweeps += repeats
             elif isinstance(node, Exchange):
@@ -67,14 +66,6 @@ def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool
 
 def memory_per_rank(part: Compilation, results: Iterable[Result], rows: int = 1) -> int:
     """The share of the states, and the results, of which only a state may be shared out."""
-    gathered = sum(result.gathers for result in results) * part.whole_state_bytes() * (part.ranks > 1)
+    gathered = sum(result.gathers for result in results) * part.whole_state_bytes * (part.ranks > 1)
     states = 0 if returns_state(part.optimized, gradient=part.purpose.gradient) else part.state_bytes()
     return states + rows * (result_bytes(part.optimized, part.options.real_bytes) + gathered)
-
-
-def _executed(body: Iterable[Node], repeats: int) -> Iterator[tuple[Node, int]]:
-    for node in body:
-        if isinstance(node, Loop):
-            yield from _executed(node.body, repeats * node.count)
-        else:
-            yield node, repeats

@@ -21,12 +21,6 @@ def check_width(user: str, value: object) -> int:
     return check_count(user, "the number of qubits", value, 1, MAX_WIRES)
 
 
-def check_flag(user: str, role: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InvalidTypeError(f"{user}: {role} must be True or False, got {show(value)}")
-    return bool(value)
-
-
 def check_vector(user: str, role: str, value: object, size: int) -> Array:
     vector = finite_array(f"{user}: {role}", value)
     if vector.shape != (size,):

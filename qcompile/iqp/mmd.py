@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_count, check_flag, check_visible, generator
+from qcompile.iqp.arguments import check_bits, check_count, check_visible, generator
 from qcompile.iqp.estimator import Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
 from qcompile.iqp.twin import BitFlipModel
 from qcompile.iqp.words import Words
 from qcompile.runtime.memory import require
-from qcompile.validation import show
+from qcompile.validation import check_flag, show
 from qcompile.values import Array, finite_array
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidValueError
-from qcompile.iqp.arguments import check_count, check_flag, check_width, generator
+from qcompile.iqp.arguments import check_count, check_width, generator
 from qcompile.iqp.words import LETTERS
 from qcompile.runtime.memory import require
-from qcompile.validation import check_sequence, show
+from qcompile.validation import check_flag, check_sequence, show
 from qcompile.values import Array
 
 _GATE_BYTES = 300

@@ -48,15 +48,24 @@ def operations(body: Iterable[Node]) -> Iterator[Operation]:
     return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel | Exchange))
 
 
+def executed(body: Iterable[Node], repeats: int = 1) -> Iterator[tuple[Node, int]]:
+    """Every node, with the number of times that it runs."""
+    for node in body:
+        yield node, repeats
+        if isinstance(node, Loop | Sweep | Kernel):
+            yield from executed(node.body, repeats * node.count if isinstance(node, Loop) else repeats)
+
+
 def gates_of(exchange: Exchange) -> list[Permutation]:
     """What an exchange does to the whole state."""
     if exchange.control is not None:
         return [Permutation((wire,), (1, 0), ((exchange.control, 1),)) for wire in exchange.global_wires]
-    return [swap(*pair) for pair in zip(exchange.global_wires, exchange.local_wires, strict=True)]
+    return [swap(2, pair) for pair in zip(exchange.global_wires, exchange.local_wires, strict=True)]
 
 
-def swap(first: int, second: int) -> Permutation:
-    return Permutation((first, second), (0, 2, 1, 3))
+def swap(dimension: int, wires: tuple[int, ...], controls: Controls = ()) -> Permutation:
+    levels = range(dimension)
+    return Permutation(wires, tuple([low * dimension + high for high in levels for low in levels]), controls)
 
 
 def moved_wires(body: Iterable[Node]) -> int:

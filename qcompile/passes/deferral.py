@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from qcompile.ir.masks import mask_of, union
+from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node
 from qcompile.ir.operations import Channel, Measure, Operation, Permutation, Reset, Stochastic
-from qcompile.ir.transform import map_operations, operations
+from qcompile.ir.transform import map_operations, moved_wires, operations
 from qcompile.passes.light_cone import readout_footprint
 from qcompile.passes.loops import inline_loops
 
@@ -41,7 +41,7 @@ def defer_measurements(module: Module) -> Module:
                 )
                 body[position] = None
                 continue
-        moved |= union(operation.moves for operation in operations([node]))
+        moved |= moved_wires([node])
         for control in {wire for operation in operations([node]) for wire, _ in operation.controls}:
             if module.bits >> control & 1:
                 users.setdefault(control, []).append(position)
@@ -51,7 +51,7 @@ def defer_measurements(module: Module) -> Module:
 def _without_idle_resets(body: Iterable[Node], sleeping: int) -> Iterable[Node]:
     for node in body:
         if not (isinstance(node, Reset) and node.moves & sleeping):
-            sleeping &= ~union(operation.moves for operation in operations([node]))
+            sleeping &= ~moved_wires([node])
             yield node
 
 

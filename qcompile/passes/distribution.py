@@ -179,7 +179,7 @@ class _Planner:
             nodes += self._exchange(arrivals or {wrong[0]: self._wire_in(self._local[0])})
         for place in self._local:
             if (other := self.place[wanted[place]]) != place:
-                nodes.append(swap(place, other))
+                nodes.append(swap(2, (place, other)))
                 self._swap(place, other)
         return nodes
 

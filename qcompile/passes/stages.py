@@ -15,7 +15,6 @@ import numpy as np
 from qcompile.ir.channels import as_channel, gathered
 from qcompile.ir.expression import Expression, Scalar, add, apply, entry, scale
 from qcompile.ir.interpreter import matrix_of
-from qcompile.ir.masks import union
 from qcompile.ir.module import Module, Node, Readout
 from qcompile.ir.operations import (
     Channel,
@@ -30,7 +29,7 @@ from qcompile.ir.operations import (
     Stochastic,
     Summand,
 )
-from qcompile.ir.transform import map_weights, operations
+from qcompile.ir.transform import map_weights, moved_wires
 from qcompile.passes.deferral import involves_outcomes
 from qcompile.passes.loops import inline_loops
 from qcompile.passes.matrices import as_rotation
@@ -101,7 +100,7 @@ class _Splitter:
         parameters = (*module.parameters, (self._name, (self._size,)))
         stage = replace(module, parameters=parameters, body=body, readouts=readouts)
         self.stages.append(Stage(tuple(self._events), stage))
-        sleeping = module.asleep & ~union(operation.moves for operation in operations(body))
+        sleeping = module.asleep & ~moved_wires(body)
         self._module = replace(module, start="resumed", fresh=sleeping)
         self._body, self._events, self._size = [], [], 0
 

@@ -3,19 +3,15 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
 from qcompile.circuit import Circuit
-from qcompile.errors import InvalidTypeError
 from qcompile.templates.arguments import adding
-from qcompile.validation import show
+from qcompile.validation import check_flag
 
 
 def qft(circuit: Circuit, *, inverse: bool = False, wires: Iterable[int] | None = None) -> Circuit:
     """Take |j⟩ to Σ exp(2πi jk/N) |k⟩ / √N. The first wire is the most significant digit of j and of k."""
     with adding("qft", circuit, wires) as qubits:
-        if not isinstance(inverse, bool | np.bool_):
-            raise InvalidTypeError(f"qft: inverse must be True or False, got {show(inverse)}")
+        check_flag("qft", "inverse", inverse)
         turn = -math.pi if inverse else math.pi  # the matrix is symmetric, so its conjugate is its inverse
         for place, wire in enumerate(qubits):
             circuit.h(wire)
