@@ -6,14 +6,14 @@ from typing import Any
 
 def from_qiskit(x: Any) -> Any:
     """A Circuit from a QuantumCircuit, or an observable from an operator. Qiskit's qubit k is wire k."""
-    from qcompile.interop.qiskit import convert
+    from qcompile.interop.qiskit.conversion import convert
 
     return convert(x)
 
 
 def from_cirq(x: Any, *, qubits: Iterable[Any] | None = None) -> Any:
     """A Circuit or an observable from Cirq's. `qubits` lists the qubit of each wire."""
-    from qcompile.interop.cirq import convert
+    from qcompile.interop.cirq.conversion import convert
 
     return convert(x, qubits)
 

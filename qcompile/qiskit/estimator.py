@@ -7,7 +7,7 @@ import numpy as np
 from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PubResult
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
-from qcompile.interop.qiskit_operators import translate_operator
+from qcompile.interop.qiskit.operators import translate_operator
 from qcompile.outputs import expval
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, checked_seed, submit
 

@@ -11,7 +11,7 @@ from qiskit.primitives import PrimitiveJob, PrimitiveResult
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.frontend import compile
-from qcompile.interop.qiskit_circuits import translate_circuit
+from qcompile.interop.qiskit.circuits import translate_circuit
 from qcompile.options import Options, check_options
 from qcompile.outputs import Output
 from qcompile.program import Program

@@ -11,18 +11,17 @@ from functools import cache, reduce
 from operator import add, matmul
 from typing import Any, TypeAlias
 
+import cirq
 import numpy as np
+import sympy
 
 from qcompile import observables
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.extras import import_extra
 from qcompile.gates import Wires
 from qcompile.interop.sympy_expressions import translate
 from qcompile.symbolic import Symbolic
 from qcompile.validation import MATRIX_TOLERANCE, show
-
-cirq, sympy = import_extra("cirq", "cirq"), import_extra("sympy", "cirq")
 
 Real: TypeAlias = float | Symbolic
 

@@ -1,21 +1,20 @@
-"""Circuits and operators from Qiskit. Its qubit k is wire k."""
+"""Tell Qiskit's circuits from its operators, and translate either."""
 
 from typing import Any
 
+from qiskit import QuantumCircuit
+
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError
-from qcompile.extras import import_extra
+from qcompile.interop.qiskit.circuits import translate_circuit
+from qcompile.interop.qiskit.operators import OPERATORS, translate_operator
+from qcompile.interop.qiskit.parameters import declare
 from qcompile.observables import PauliSum
 from qcompile.validation import show
 
 
 def convert(x: Any) -> Circuit | PauliSum:
-    qiskit = import_extra("qiskit", "qiskit")
-    from qcompile.interop.qiskit_circuits import translate_circuit
-    from qcompile.interop.qiskit_operators import OPERATORS, translate_operator
-    from qcompile.interop.qiskit_parameters import declare
-
-    if isinstance(x, qiskit.QuantumCircuit):
+    if isinstance(x, QuantumCircuit):
         circuit = Circuit(x.num_qubits)
         translate_circuit(x, circuit, declare(x.parameters, circuit.parameter))
         return circuit

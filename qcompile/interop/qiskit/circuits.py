@@ -32,9 +32,9 @@ from qiskit.synthesis import synth_permutation_basic
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.gates import GATES
-from qcompile.interop.qiskit_conditions import Levels, cases
-from qcompile.interop.qiskit_evolution import MOST_DENSE_QUBITS, evolve
-from qcompile.interop.qiskit_parameters import Scope, angle
+from qcompile.interop.qiskit.conditions import Levels, cases
+from qcompile.interop.qiskit.evolution import MOST_DENSE_QUBITS, evolve
+from qcompile.interop.qiskit.parameters import Scope, angle
 from qcompile.steps import inverted
 from qcompile.symbolic import Symbolic
 from qcompile.templates.embeddings import amplitude_embedding

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+import cirq
 import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.errors import InvalidValueError
-from qcompile.extras import import_extra
 from qcompile.recording import Bit
-
-cirq = import_extra("cirq", "cirq")
 
 Case: TypeAlias = dict[Bit, int]
 """The values that some bits must have."""

@@ -1,19 +1,18 @@
-"""Circuits and observables from Cirq's: the order of the qubits, and the kinds of operator."""
+"""Tell Cirq's circuits from its kinds of operator, and put their qubits in order."""
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 from math import prod
 from typing import Any
 
+import cirq
+
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.extras import import_extra
-from qcompile.interop.cirq_circuits import convert_circuit
+from qcompile.interop.cirq.circuits import convert_circuit
 from qcompile.interop.pauli_terms import pauli_sum
 from qcompile.observables import PauliSum
 from qcompile.validation import check_sequence, show
-
-cirq = import_extra("cirq", "cirq")
 
 _USER = "from_cirq"
 _MAX_PROJECTED = 16

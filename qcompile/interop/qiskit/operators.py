@@ -7,7 +7,7 @@ from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
 from qcompile import symbolic
 from qcompile.errors import InvalidValueError, MemoryLimitError
-from qcompile.interop.qiskit_parameters import coefficient, declare
+from qcompile.interop.qiskit.parameters import coefficient, declare
 from qcompile.observables import Hermitian, PauliSum
 
 OPERATORS = (SparsePauliOp, Pauli, SparseObservable, Operator)

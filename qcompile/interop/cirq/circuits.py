@@ -6,18 +6,17 @@ from itertools import product
 from textwrap import shorten
 from typing import Any
 
+import cirq
 import numpy as np
+import sympy
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError, QCompileError
-from qcompile.extras import import_extra
 from qcompile.gates import Wires
-from qcompile.interop.cirq_conditions import Case, Records
-from qcompile.interop.cirq_gates import Writer, write_eigen_gate, write_gate
+from qcompile.interop.cirq.conditions import Case, Records
+from qcompile.interop.cirq.gates import Writer, write_eigen_gate, write_gate
 from qcompile.ir.channels import check_levels
 from qcompile.recording import Bit
-
-cirq, sympy = import_extra("cirq", "cirq"), import_extra("sympy", "cirq")
 
 _MAX_MATRIX_ROWS = 1 << 10
 _MAX_COPIES = 1 << 16

@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.interop.qiskit_operators import pauli_words
-from qcompile.interop.qiskit_parameters import Real
+from qcompile.interop.qiskit.operators import pauli_words
+from qcompile.interop.qiskit.parameters import Real
 from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z
 
 MOST_DENSE_QUBITS = 10
