@@ -49,7 +49,7 @@ TOPICS = {
     "Program.parameter_shift Program.metric_tensor Program.kernel_matrix",
     "programs.md#looking-inside": "Program.ir Program.source Program.stats",
     "mpi.md#sizing-a-job": "Program.estimate",
-    "drawing.md": "plot_counts Circuit.plot Program.draw Program.plot",
+    "drawing.md": "plot_counts Circuit.draw Circuit.plot Program.draw Program.plot",
     "training.md": "train training_steps",
     "files.md": "load loads save",
     "observable-files.md": "load_observable",
@@ -161,7 +161,9 @@ def _entries(public_module: str, names: Iterable[str]) -> Iterator[tuple[str, st
         assert found, f"{public_module}.{name} is neither a function nor a class"
         module, node = found
         if isinstance(node, ast.FunctionDef):
-            yield name, f"{name}({_arguments(module, node)})", _summary(node)
+            # A pass's other arguments are the compiler's own.
+            arguments = "module" if public_module == "qcompile.passes" else _arguments(module, node)
+            yield name, f"{name}({arguments})", _summary(node)
             continue
         yield name, name + _constructor(module, node), _summary(node)
         for member, method in ({} if name in OPAQUE else _members(module, node)).items():

@@ -1,7 +1,7 @@
 """A compiler for quantum circuits: fused vector kernels with reverse-mode gradients."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import typing as _typing
 
 from qcompile import losses, optimizers
 from qcompile.circuit import Circuit
@@ -25,6 +25,8 @@ from qcompile.outputs import (
 )
 from qcompile.program import Program
 from qcompile.training.loop import train, training_steps
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Circuit",
@@ -67,7 +69,7 @@ _ON_USE = ("iqp", "jax", "pennylane", "qiskit", "templates", "torch")
 """Submodules that are slow to import, or need an extra."""
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> _typing.Any:
     if name not in _ON_USE:
         raise AttributeError(f"module 'qcompile' has no attribute {name!r}")
-    return importlib.import_module(f"qcompile.{name}")
+    return _importlib.import_module(f"qcompile.{name}")

@@ -21,7 +21,7 @@ from qcompile.ir.operations import Constant, Controls
 from qcompile.named_gates import ControlWires, Levels, NamedGates
 from qcompile.noise import NoiseModel
 from qcompile.observables import PauliSum, as_observable, hermitian_terms, letters_of
-from qcompile.recording import Bit, ConditionBlock, LoopBlock, Recording, check_count, check_operands
+from qcompile.recording import Bit, ConditionBlock, LoopBlock, Recording, check_iterations, check_operands
 from qcompile.sources import checked_apply
 from qcompile.steps import Repetition, Step, instructions, inverted, moved
 from qcompile.symbolic import Angle, Symbolic, scalar_of
@@ -63,6 +63,7 @@ class Circuit(NamedGates):
 
     @property
     def num_wires(self) -> int:
+        """The number of qubits or qudits."""
         return len(self._dims)
 
     @property
@@ -159,7 +160,7 @@ class Circuit(NamedGates):
         hamiltonian = as_observable(name, hamiltonian)
         self._check_observable(name, hamiltonian)
         duration = self._angle(name, time, "the time")
-        steps, order = check_count(name, "steps", steps, least=1), check_order(name, order)
+        steps, order = check_iterations(name, "steps", steps, least=1), check_order(name, order)
         angles = {
             letters_of(*masks): checked_apply("multiply", 2.0, checked_apply("multiply", weight, duration))
             for masks, weight in hermitian_terms(name, hamiltonian).items()
@@ -195,7 +196,7 @@ class Circuit(NamedGates):
 
     def repeat(self, count: int) -> LoopBlock[None]:
         """A loop that runs its body `count` times: `with circuit.repeat(count):`."""
-        count = check_count("repeat", "the count", count, least=0)
+        count = check_iterations("repeat", "the count", count, least=0)
         return LoopBlock(self._recording, "repeat", count, (), lambda _: None)
 
     def depolarize(self, p: Angle, *wires: int) -> Self:
@@ -233,7 +234,7 @@ class Circuit(NamedGates):
             raise InvalidTypeError(f"with_noise: expected a NoiseModel, got {show(model)}")
         result = self._copy("with_noise")
         result._confusion = model._confusion_for(self._dims, self._confusion)
-        steps = model._applied(self._recording.steps, self._emptied)
+        steps = model._applied(self._recording.steps, self._dims, self._channel_apart)
         result._recording.steps, result._recording.size = [], 0
         result._recording.extend("with_noise", steps)
         return result
@@ -308,11 +309,12 @@ class Circuit(NamedGates):
         result._confusion = self._confusion
         return result
 
-    def _emptied(self) -> Circuit:
-        """A circuit with the same wires and parameters, and no steps."""
-        result = Circuit(dims=self._dims)
-        result._recording.parameters = self._recording.parameters
-        return result
+    def _channel_apart(self, name: str, argument: Any, wires: Wires) -> list[Instruction]:
+        """What a channel's method would record. This circuit stays as it is."""
+        apart = Circuit(1)
+        apart._dims, apart._recording.parameters = self._dims, self._recording.parameters
+        getattr(apart, name)(argument, *wires)
+        return [instruction for instruction, _ in instructions(apart._recording.steps)]
 
     def __getstate__(self) -> dict[str, Any]:
         recording = self._recording.copy("pickle or deepcopy")
@@ -329,8 +331,11 @@ class Circuit(NamedGates):
         """The number of gates, channels and measurements, in every iteration of their loops."""
         return self._recording.size
 
-    def __str__(self) -> str:
+    def draw(self) -> str:
+        """The text drawing that `print` shows."""
         return as_text(self._sketch())
+
+    __str__ = draw
 
     def _repr_html_(self) -> str:
         return as_html(repr(self), self)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from qcompile.codegen.cpu.host import host, limits_for
-from qcompile.codegen.cpu.linker import compiling
 from qcompile.codegen.cuda.calling import cuda_limits
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.shapes import KernelShape
@@ -30,6 +29,7 @@ from qcompile.runtime.memory import require
 from qcompile.runtime.mpi.courier import Courier
 from qcompile.runtime.mpi.execution import SpreadExecutor
 from qcompile.runtime.plan import state_arrays
+from qcompile.shelter import compiling
 
 if TYPE_CHECKING:
     from qcompile.runtime.cuda.encoding import DevicePlan

@@ -1,6 +1,6 @@
 """Jacobians, the metric tensor and kernel matrices, as batches of forward and backward runs.
 
-Each function takes one row of arguments, apart from `fidelities` and `kernel_matrix`.
+An argument called `row` has no batch axis.
 """
 
 import math
@@ -14,7 +14,7 @@ from qcompile.ir.expression import is_trained
 from qcompile.ir.module import Loop, Node
 from qcompile.ir.operations import Channel
 from qcompile.ir.transform import operations, weights
-from qcompile.results import Random, state_result
+from qcompile.results import Random, Result, state_result
 from qcompile.runtime.memory import require
 from qcompile.shift import CHUNK_NUMBERS, shifter
 from qcompile.values import INITIAL_STATE, Arguments, Array, split
@@ -27,16 +27,18 @@ def _entries(row: Arguments, names: Sequence[str]) -> list[tuple[str, int]]:
     return [(name, offset) for name in names for offset in range(row.arrays[name].size)]
 
 
-def _require_jacobian(outputs: int, row: Arguments, names: Sequence[str]) -> None:
-    size = 32 * outputs * sum(row.arrays[name].size for name in names)
-    require(size, "this Jacobian", "ask for a smaller output, name fewer parameters in wrt, or use vjp")
+def require_jacobians(results: Sequence[Result], arguments: Arguments, names: Sequence[str]) -> None:
+    """Room for each row's, for the stack of them, and for the batch of runs that is under way."""
+    entries = sum(arguments.size_in_a_row(name) for name in names)
+    row = sum(8 * (1 + result.is_complex) * math.prod(result.shape) * entries for result in results)
+    advice = "ask for a smaller output or fewer rows, name fewer parameters in wrt, or use vjp"
+    require(2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS), "this Jacobian", advice)
 
 
 def shifted_jacobian(
     engine: Engine, number: int, row: Arguments, names: Sequence[str], random: Random = None
 ) -> dict[str, Array]:
     """The Jacobian of one of the outputs, with a few forward runs for each trained angle."""
-    _require_jacobian(math.prod(engine.results[number].shape), row, names)
     group = {key: position for position, key in enumerate(_entries(row, names))}
     (rows,) = shifter(engine, number).derivatives(row, [group], random)
     parts = split(np.moveaxis(rows, 0, -1), {name: row.arrays[name].shape for name in names})
@@ -66,7 +68,6 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
         and size * parts > max(angles, 16)
     ):
         return shifted_jacobian(engine, number, row, names)
-    _require_jacobian(size, row, names)
     chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
     cotangents: list[Array] = [other.zero_cotangent() for other in engine.results]
     blocks: list[dict[str, Array]] = []
@@ -95,10 +96,20 @@ def _state_engine(engine: Engine) -> Engine:
     )
 
 
-def metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:
+def metric_tensors(engine: Engine, arguments: Arguments, names: Sequence[str]) -> Array:
+    entries = sum(arguments.size_in_a_row(name) for name in names)
+    tangents = min(entries, max(CHUNK_NUMBERS // engine.amplitudes, 1)) * engine.amplitudes
+    size = 8 * (arguments.rows + 2) * entries**2 + 3 * 16 * tangents
+    require(size, "this metric tensor", "use fewer rows, or name fewer parameters in wrt")
+    metrics = np.empty((arguments.rows, entries, entries))
+    for number in range(arguments.rows):
+        metrics[number] = _metric_tensor(_state_engine(engine), arguments.row(number), names)
+    return metrics
+
+
+def _metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:
     """Re⟨∂ᵢψ|(1 - |ψ⟩⟨ψ|)|∂ⱼψ⟩. To hold few states, column j is the pullback of the projected ∂ⱼψ."""
-    engine, entries = _state_engine(engine), _entries(row, names)
-    require(16 * len(entries) ** 2, "this metric tensor", "name fewer parameters in wrt")
+    entries = _entries(row, names)
     state = engine.forward(row)[0][0]
     chunk = max(CHUNK_NUMBERS // max(len(state), len(entries)), 1)
     starts = range(0, len(entries), chunk)
@@ -133,8 +144,9 @@ def fidelities(engine: Engine, left: Arguments, right: Arguments) -> Array:
 def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> Array:
     """|⟨ψ(left[i])|ψ(right[j])⟩|², block by block. Without `right`, half of the blocks mirror the others."""
     engine, other = _state_engine(engine), right or left
-    require(8 * left.rows * other.rows, "this kernel matrix", "use fewer rows at a time")
     block = min(_block_rows(engine), math.isqrt(CHUNK_NUMBERS))
+    overlaps = min(block, left.rows) * min(block, other.rows)
+    require(8 * left.rows * other.rows + 24 * overlaps, "this kernel matrix", "use fewer rows at a time")
     matrix = np.empty((left.rows, other.rows))
     for top in range(0, left.rows, block):
         rows = slice(top, top + block)
@@ -143,4 +155,6 @@ def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> A
             columns = slice(side, side + block)
             kets = bras if right is None and side == top else engine.forward(other.sliced(columns))[0]
             matrix[rows, columns] = np.abs(bras.conj() @ kets.T) ** 2
-    return matrix if right else np.triu(matrix) + np.triu(matrix, 1).T
+    for row in range(0 if right else left.rows):
+        matrix[row, :row] = matrix[:row, row]
+    return matrix

@@ -17,7 +17,7 @@ from qcompile.ir.module import Module
 from qcompile.methods import Form
 from qcompile.options import Options
 from qcompile.results import Random, Result
-from qcompile.runtime.execution import Inputs
+from qcompile.runtime.execution import Inputs, result_bytes
 from qcompile.runtime.memory import require
 from qcompile.tally import Observer, stacked
 from qcompile.values import INITIAL_STATE, Arguments, Array, all_finite, split
@@ -158,6 +158,7 @@ class Engine:
         self, variant: Variant, arguments: Arguments, random: Random, observers: Sequence[Observer]
     ) -> tuple[list[Any], list[list[Array]]]:
         """The raw readouts, and for each row the observers' standard errors."""
+        require(2 * arguments.rows * result_bytes(variant.unrolled, 8), "the result")
         rows, random = map(arguments.row, range(arguments.rows)), np.random.default_rng(random)
         tallies = [Explorer(variant, self.inputs(row), row.arrays, random).run(observers) for row in rows]
         return stacked(tallies, variant.unrolled), [tally.spreads() for tally in tallies]

@@ -17,6 +17,10 @@ class InvalidIndexError(QCompileError, IndexError):
     """An index lies outside a symbolic array."""
 
 
+class InvalidAttributeError(QCompileError, AttributeError):
+    """An object is taken for one of another kind."""
+
+
 class ParseError(InvalidValueError):
     """Text cannot be read. The message starts with the source's name, line and column."""
 

@@ -7,6 +7,10 @@ from typing import Any
 
 from qcompile import outputs
 from qcompile.circuit import Circuit
+from qcompile.cluster_program import ClusterProgram
+from qcompile.distributed import checks
+from qcompile.distributed.engine import ClusterEngine
+from qcompile.engine import Engine
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.module import Module
 from qcompile.lowering import gate_count, lower_circuit
@@ -15,6 +19,7 @@ from qcompile.output_lowering import lower_output
 from qcompile.outputs import Output
 from qcompile.program import Program, Source
 from qcompile.results import Result
+from qcompile.strengths import StrengthCheck
 from qcompile.validation import show
 
 _STATE = outputs.state()
@@ -37,8 +42,6 @@ def compile(
 
     With `comm`, an mpi4py communicator, its ranks share the work. Each of them has to make every call.
     """
-    from qcompile.engine import Engine  # LLVM loads only when there is something to compile
-
     settings = dtype, device, fusion, threads, disable, method, trajectories
     if comm is not None:
         return _compile_together(comm, circuit, output, settings)
@@ -52,22 +55,18 @@ def compile(
 
 
 def _compile_together(comm: Any, circuit: Circuit, output: object, settings: tuple[Any, ...]) -> Program:
-    from qcompile.distributed import checks, engine, program
-
     cluster = checks.cluster_of(comm)
     with cluster.together():
         options = replace(check_options(*settings), ranks=cluster.size, cluster=cluster)
         checks.check_settings("compile", cluster.size, options)
         module, results, source = _lower(circuit, output, options)
         checks.check_contents("compile", module, results, source.mixed_by)
-        shared = engine.ClusterEngine(module, results, options)
+        shared = ClusterEngine(module, results, options)
         cluster.agree("the circuit, the output or the options", shared.fingerprint)
-        return program.ClusterProgram(shared, source, {})
+        return ClusterProgram(shared, source, {})
 
 
 def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, tuple[Result, ...], Source]:
-    from qcompile.strengths import StrengthCheck
-
     start = time.perf_counter()
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"compile: expected a Circuit, got {show(circuit)}")

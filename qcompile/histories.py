@@ -21,7 +21,6 @@ from qcompile.options import MOST_TRAJECTORIES
 from qcompile.passes.stages import Choice, Stage, Test
 from qcompile.results import steady
 from qcompile.runtime.execution import Inputs, result_bytes
-from qcompile.runtime.memory import require
 from qcompile.tally import Observer, Tally
 from qcompile.values import Array
 
@@ -78,7 +77,6 @@ class Explorer:
 
     def run(self, observers: Sequence[Observer] = ()) -> Tally:
         module, stages = self._variant.unrolled, self._variant.stages
-        require(result_bytes(module, 8), "the result", "ask for fewer wires or shots")
         tally = Tally(module, self._columns, self._runs, observers, self._random)
         bits = np.zeros((1, len(self._columns)), np.int16)
         start = _Histories(np.zeros(1, np.int64), np.array([self._runs or 1.0]), bits)

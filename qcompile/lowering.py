@@ -110,8 +110,12 @@ class _Lowering:
         self._fixed: dict[Instruction, Sequence[Operation]] = {}  # a gate with no angles is lowered once
         self._constants: dict[Constant, Constant] = {}
         self.misread: set[int] = set()
-        """The bits whose readout error matters before the end. That of the others is left to the outputs."""
+        """The bits whose readout error is settled in the body. That of the others is left to the outputs."""
         if circuit._confusion is not None:
+            # A bit from a loop of no iterations is never measured, and so never misread.
+            written = instructions(circuit._recording.steps)
+            self.misread.update(range(len(circuit._recording.bits)))
+            self.misread.difference_update(each.data for each, _ in written if each.name == "measure")
             for instruction, _ in instructions(steps):
                 self.misread.update(dict(instruction.condition))
                 if instruction.name == "measure" and instruction.condition:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +12,15 @@ from qcompile.channels import check_strength
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.gates import CHANNELS, GATES, QUDIT_GATES, Instruction
 from qcompile.ir.operations import Constant
-from qcompile.steps import Step, instructions, mapped
+from qcompile.steps import Step, mapped
 from qcompile.symbolic import scalar_of
 from qcompile.validation import MATRIX_TOLERANCE, check_sequence, show
 from qcompile.values import finite_array
 
-if TYPE_CHECKING:
-    from qcompile.circuit import Circuit
-
 _GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "pauli_rotation"})
 _Noise = tuple[str, Any]
+_Build = Callable[[str, Any, tuple[int, ...]], list[Instruction]]
+"""From a channel's name, argument and wires to its instructions, checked as the circuit's method does."""
 
 
 class NoiseModel:
@@ -65,7 +64,7 @@ class NoiseModel:
             )
         return self._confusion
 
-    def _applied(self, steps: Sequence[Step], new_circuit: Callable[[], Circuit]) -> list[Step]:
+    def _applied(self, steps: Sequence[Step], dims: tuple[int, ...], build: _Build) -> list[Step]:
         known: dict[tuple[str, tuple[int, ...]], list[Instruction]] = {}
 
         def follow(gate: Instruction) -> Iterator[Instruction]:
@@ -73,22 +72,22 @@ class NoiseModel:
             key = gate.name, (*dict(gate.controls), *gate.wires)
             if gate.name in _GATE_NAMES and key[1]:
                 if key not in known:
-                    known[key] = self._channels(*key, new_circuit())
+                    known[key] = list(self._channels(*key, dims, build))
                 yield from (channel._replace(condition=gate.condition) for channel in known[key])
 
         return mapped(steps, follow)
 
-    def _channels(self, gate: str, wires: tuple[int, ...], circuit: Circuit) -> list[Instruction]:
-        """The builder checks them, on a circuit of their own."""
+    def _channels(
+        self, gate: str, wires: tuple[int, ...], dims: tuple[int, ...], build: _Build
+    ) -> Iterator[Instruction]:
         for name, argument in self._after.get(gate, self._after.get(len(wires), ())):
-            levels = math.prod(circuit.dims[wire] for wire in wires)
+            levels = math.prod(dims[wire] for wire in wires)
             jointly = name == "depolarize" or (name == "kraus" and np.shape(argument[0]) == (levels, levels))
             for group in [wires] if jointly else [(wire,) for wire in wires]:
                 try:
-                    getattr(circuit, name)(argument, *group)
+                    yield from build(name, argument, group)
                 except InvalidValueError as error:
                     raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
-        return [instruction for instruction, _ in instructions(circuit._recording.steps)]
 
 
 def _check_key(key: object) -> str | int:

@@ -10,11 +10,12 @@ from __future__ import annotations
 import cmath
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import partial, reduce
 from itertools import chain, islice, product
 from numbers import Complex
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, NoReturn, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,13 +65,13 @@ class PauliSum:
     Build one from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
-    __slots__ = ("_content", "_matrices", "_origin", "_size", "_wires")
+    __slots__ = ("_content", "_origin", "_own_matrices", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
     def __init__(self) -> None:
         self._content: _Weights | tuple[PauliSum, PauliSum] = {}
         """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
-        self._matrices: tuple[MatrixTerm, ...] = ()
+        self._own_matrices: tuple[MatrixTerm, ...] = ()
         self._size = 0
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
@@ -199,17 +200,25 @@ class PauliSum:
         if isinstance(content, dict):
             return content
         total: _Weights = {}
+        matrices: list[MatrixTerm] = []
         stack = [self]
         while stack:
-            content = stack.pop()._content
+            content = (part := stack.pop())._content
             if isinstance(content, tuple):
                 stack += content[::-1]
-            else:
-                for key, number in content.items():
-                    total[key] = total.get(key, 0) + number
+                continue
+            matrices += part._own_matrices
+            for key, number in content.items():
+                total[key] = total.get(key, 0) + number
+        self._own_matrices = tuple(matrices)  # first, since another thread trusts it once it sees a dict
         self._content = total = {key: number for key, number in total.items() if number}
-        self._size = len(total)
+        self._size = len(total) + len(matrices)
         return total
+
+    @property
+    def _matrices(self) -> tuple[MatrixTerm, ...]:
+        self._weights()
+        return self._own_matrices
 
     def _coefficients(self, rounding: float = 0.0) -> dict[tuple[int, int], tuple[Scalar, Scalar]]:
         """The real and imaginary part of each word's coefficient. Imaginary `rounding` is dropped."""
@@ -231,7 +240,6 @@ class PauliSum:
         (self if self._size < other._size else other)._weights()
         result = PauliSum()
         result._content, result._size = (self, other), self._size + other._size
-        result._matrices = self._matrices + other._matrices
         result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
         return result
 
@@ -278,6 +286,18 @@ class PauliSum:
         return _product(self, other)
 
     __rmatmul__ = __matmul__  # reached only with something else on the left, to give the same error
+
+    def __pow__(self, _: object) -> NoReturn:
+        raise InvalidTypeError("** does not take an observable; for its square, write a @ a")
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the terms are the same, with exactly equal coefficients."""
+        if not isinstance(other, PauliSum):
+            return NotImplemented
+        return self._weights() == other._weights() and Counter(self._matrices) == Counter(other._matrices)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._weights()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (pack((self._weights(), self._wires, self._origin, self._matrices)),)
@@ -385,7 +405,10 @@ def as_observable(user: str, value: object) -> PauliSum:
     if isinstance(value, PauliSum):
         return value
     if not isinstance(unwrapped(value), Complex | Symbolic):
-        raise InvalidTypeError(f"{user}: expected an observable such as Z(0), or a number, got {show(value)}")
+        hint = "; for a matrix, write qx.Hermitian(matrix, *wires)" * (getattr(value, "ndim", 0) == 2)
+        raise InvalidTypeError(
+            f"{user}: expected an observable such as Z(0), or a number, got {show(value)}{hint}"
+        )
     return _constant(user, value)
 
 
@@ -439,9 +462,9 @@ def _make(
     weights: _Weights, wires: int, origin: Origin = origins.CONSTANT, matrices: tuple[MatrixTerm, ...] = ()
 ) -> PauliSum:
     result = PauliSum()
-    result._matrices = matrices
+    result._own_matrices = matrices
     result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
-    result._size, result._wires, result._origin = len(weights), wires, origin
+    result._size, result._wires, result._origin = len(weights) + len(matrices), wires, origin
     return result
 
 

@@ -54,7 +54,7 @@ def check_options(
     trajectories: object,
 ) -> Options:
     try:
-        precision = np.dtype(dtype).name
+        precision = None if dtype is None else np.dtype(dtype).name
     except (TypeError, ValueError):
         precision = dtype
     check_choice("compile", "dtype", precision, ("complex64", "complex128"))

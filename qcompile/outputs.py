@@ -30,6 +30,9 @@ class Output:
     _target: Any = None
     _gather: bool = False
 
+    def __repr__(self) -> str:
+        return f"<output {self._name}>"
+
 
 def state(*, gather: bool = False) -> Output:
     """The amplitudes, with wire 0 the most significant digit of the index.

@@ -3,15 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from qcompile.derivatives import (
+    fidelities,
+    jacobian,
+    kernel_matrix,
+    metric_tensors,
+    require_jacobians,
+    shifted_jacobian,
+)
+from qcompile.distributed.sizing import Estimate, estimate
 from qcompile.drawing.figures import plot_sketch
 from qcompile.drawing.text import as_html, as_text
+from qcompile.engine import Engine
 from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.inspection import ir_text, sketch, source_text, stats
 from qcompile.results import Random, Result, Samples
-from qcompile.validation import show
+from qcompile.stats import Stats
+from qcompile.strengths import StrengthCheck
+from qcompile.validation import check_flag, show
 from qcompile.values import (
     INITIAL_STATE,
     Arguments,
@@ -23,12 +36,6 @@ from qcompile.values import (
     finite_array,
     unit_vectors,
 )
-
-if TYPE_CHECKING:
-    from qcompile.distributed.sizing import Estimate
-    from qcompile.engine import Engine
-    from qcompile.stats import Stats
-    from qcompile.strengths import StrengthCheck
 
 Names = Iterable[str] | None
 
@@ -89,6 +96,7 @@ class Program:
     def __call__(
         self, values: Any = None, *, initial_state: Any = None, initial_density: Any = None, seed: Any = None
     ) -> Any:
+        """Run the program, and give the output's result; for a tuple of outputs, a tuple."""
         engine, arguments = self._prepare(values, initial_state, initial_density)
         return self._results(engine.forward(arguments, self._random(seed)), arguments)
 
@@ -148,8 +156,6 @@ class Program:
         self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
     ) -> Any:
         """Derivatives with the output's shape and then the parameter's; a batch gives one for each row."""
-        from qcompile.derivatives import jacobian
-
         self._require_exact("jacobian", self._engine.results)
         names = self._names(wrt)
         if INITIAL_STATE in names and any(result.is_complex for result in self._engine.results):
@@ -171,8 +177,6 @@ class Program:
         seed: Any = None,
     ) -> Any:
         """A scalar's gradient or an array's Jacobian from forward runs alone, also for expval with shots."""
-        from qcompile.derivatives import shifted_jacobian
-
         names, random = self._names(wrt, initial_state=False), self._random(seed)
         self._require_exact(
             "parameter_shift", [result for result in self._engine.results if isinstance(result, Samples)]
@@ -191,21 +195,16 @@ class Program:
 
     def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
         """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
-        from qcompile.derivatives import metric_tensor
-
         wanted = self._names(wrt, initial_state=False)
         names = [name for name in self._signature.shapes if name in wanted]
         self._require_pure("metric_tensor")
         _, arguments = self._prepare(values, initial_state)
-        size = sum(int(np.prod(self._signature.shapes[name])) for name in names)
         with self._engine.naming_rows(arguments):
-            rows = [metric_tensor(self._engine, arguments.row(row), names) for row in range(arguments.rows)]
-        return np.reshape(rows, (arguments.rows, size, size)) if arguments.batched else rows[0]
+            metrics = metric_tensors(self._engine, arguments, names)
+        return metrics if arguments.batched else metrics[0]
 
     def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
         """The fidelities between the circuit's states at two batches of values; by default, within one."""
-        from qcompile.derivatives import kernel_matrix
-
         self._require_pure("kernel_matrix")
         _, left = self._prepare(a, initial_state)
         right = None if b is None else self._prepare(b, initial_state)[1]
@@ -215,8 +214,6 @@ class Program:
 
     def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
         """The diagonal of `kernel_matrix`, for two batches of one length."""
-        from qcompile.derivatives import fidelities
-
         self._require_pure("fidelity")
         return fidelities(
             self._engine, self._prepare(a, initial_state)[1], self._prepare(b, initial_state)[1]
@@ -224,40 +221,28 @@ class Program:
 
     def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
         """The text of the IR at a stage: "lowered", "optimized" or "scheduled"."""
-        from qcompile.inspection import ir_text
-
-        return ir_text(self._engine, stage, adjoint)
+        return ir_text(self._engine, stage, check_flag("ir", "adjoint", adjoint))
 
     def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
         """The generated kernels as "llvm", "asm" or "ptx"; with `adjoint`, those of a gradient."""
-        from qcompile.inspection import source_text
-
-        return source_text(self._engine, kind, adjoint)
+        return source_text(self._engine, kind, check_flag("source", "adjoint", adjoint))
 
     def draw(self) -> str:
         """A text drawing of the sweeps of a forward call, each with the gates that it runs."""
-        from qcompile.inspection import sketch
-
         return as_text(sketch(self._engine))
 
     def plot(self, ax: Any = None) -> Any:
         """The same drawing on matplotlib axes, new ones by default, which it returns."""
-        from qcompile.inspection import sketch
-
         return plot_sketch(sketch(self._engine), ax)
 
     @property
     def stats(self) -> Stats:
         """Figures for what was last run or shown, forward or gradient; at first, for a forward call."""
-        from qcompile.inspection import stats
-
         return stats(self._engine, self._source.gates, self._source.seconds)
 
     def estimate(self, ranks: int, *, gradient: bool = False) -> Estimate:
         """What a call would take on so many MPI ranks. It allocates no state, and needs no MPI."""
-        from qcompile.distributed.sizing import estimate
-
-        if gradient:
+        if check_flag("estimate", "gradient", gradient):
             self._require_exact("estimate", self._engine.results)
         return estimate(self._engine, self._source.mixed_by, ranks, bool(gradient))
 
@@ -365,6 +350,7 @@ class Program:
         summed: Sequence[str] = (),
     ) -> Any:
         """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
+        require_jacobians(engine.results, arguments, names)
         jacobians = []
         for number, result in enumerate(self._engine.results):
             with engine.naming_rows(arguments):

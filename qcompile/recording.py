@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from qcompile import origins
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
 from qcompile.gates import Instruction
 from qcompile.ir.expression import Expression, counter
 from qcompile.ir.operations import Controls
@@ -38,6 +38,11 @@ class Bit:
         raise InvalidTypeError(
             f"{self!r} has no value while the circuit is built; branch on it by `with circuit.when(bit, "
             "value):`, or read it with qx.samples or qx.counts"
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise InvalidAttributeError(
+            f"a bit has no {name!r}: measure returns its bit, not the circuit, so it ends a chain of calls"
         )
 
     def __repr__(self) -> str:
@@ -281,7 +286,7 @@ class ConditionBlock:
             self._recording.forget_since(mark)
 
 
-def check_count(user: str, role: str, value: object, least: int) -> int:
+def check_iterations(user: str, role: str, value: object, least: int) -> int:
     count = check_integer(user, role, value)
     if not least <= count <= MAX_ITERATIONS:
         raise InvalidValueError(f"{user}: {role} must be {least} to {MAX_ITERATIONS:,}, got {show(count)}")

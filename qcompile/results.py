@@ -18,6 +18,9 @@ Array = NDArray[Any]
 Random = np.random.Generator | None
 Raws = Sequence[Any]
 
+_BYTES_A_COUNT = 200
+"""For the Python objects that stand for an outcome, beside its digits."""
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -101,6 +104,7 @@ class _Measured(Result):
 class Probabilities(_Measured):
     def _confused(self, rows: Array, *, transposed: bool) -> Array:
         for column, matrix in self.confusions:
+            require(2 * rows.nbytes)
             tensor = rows.reshape(
                 len(rows), math.prod(self.levels[:column]), len(matrix), math.prod(self.levels[column + 1 :])
             )
@@ -116,6 +120,7 @@ class Probabilities(_Measured):
 
 class DensityMatrix(Result):
     def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        require(2 * 16 * cotangent.size)
         return [_flat(cotangent + cotangent.conj().swapaxes(1, 2), np.complex128)]
 
 
@@ -221,7 +226,9 @@ class Counts(Samples):
     def finish(self, raws: Raws, random: Random) -> list[dict[str, int]]:
         assert random is not None
         keys, digits = raws[0]
-        distinct = (np.unique(row, return_counts=True) for row in keys)
+        distinct = [np.unique(row, return_counts=True) for row in keys]
+        outcomes = keys.size if self.confusions else sum(len(row) for row, _ in distinct)
+        require(min(outcomes, len(keys) * math.prod(self.levels)) * (_BYTES_A_COUNT + 24 * len(self.levels)))
         return [self._count(digits(row), numbers, random) for row, numbers in distinct]
 
     def _count(self, digits: Array, numbers: Array, random: np.random.Generator) -> dict[str, int]:
@@ -272,6 +279,7 @@ class Estimates(Result):
 
     def finish(self, raws: Raws, random: Random) -> Any:
         assert random is not None
+        require(4 * raws[0].nbytes)
         words, *spectra, weights = self._parts(raws)
         words, *spectra = map(steady, (words, *spectra))
         chances = np.where(self.constant, 1, np.clip((1 + words) / 2, 0, 1))

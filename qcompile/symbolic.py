@@ -190,8 +190,13 @@ class Symbolic:
             "compared or tested. For a function of it, use NumPy's (np.sin), not math's"
         )
 
-    __float__ = __int__ = __complex__ = __bool__ = __abs__ = __round__ = _needs_value
-    __lt__ = __le__ = __gt__ = __ge__ = __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _needs_value
+    __float__ = __int__ = __complex__ = __bool__ = __round__ = _needs_value
+    __lt__ = __le__ = __gt__ = __ge__ = _needs_value
+
+    def _not_smooth(self, *_: object) -> NoReturn:
+        _unsupported("abs, % or //")
+
+    __abs__ = __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _not_smooth
 
     def __repr__(self) -> str:
         if isinstance(self._source, float | Expression) and not self.ndim:

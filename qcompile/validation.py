@@ -65,7 +65,8 @@ def check_real(user: str, role: str, value: object) -> float:
             return float(number)
     except OverflowError:
         pass
-    raise InvalidValueError(f"{user}: {role} must be finite, got {show(value)}")
+    hint = "; so must twice its value" if isinstance(number, float) and math.isfinite(number) else ""
+    raise InvalidValueError(f"{user}: {role} must be finite, got {show(value)}{hint}")
 
 
 def check_sequence(user: str, role: str, value: object) -> list[Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.runtime.memory import require
 from qcompile.validation import show
 
 Array = NDArray[Any]
@@ -81,6 +82,8 @@ def vectors_and_squares(role: str, value: Any, size: int, dtype: Any, *, batch: 
     """The same without a check of the norms, whose squares come second."""
     array = _numbers(role, value, "fiubc")
     check_state_shape(role, array.shape, size, batch=batch)
+    if array.dtype != dtype or not array.flags.c_contiguous:
+        require(array.size * np.dtype(dtype).itemsize, f"a copy of {role} as {np.dtype(dtype)}")
     with np.errstate(all="ignore"):
         array = np.ascontiguousarray(array, dtype)
         parts = array.view(array.real.dtype)
@@ -115,6 +118,7 @@ def density_matrices(value: Any, size: int, dtype: Any) -> Array:
         raise InvalidValueError(
             f"{role} must have shape ({shape}), or (rows, {shape}) for a batch, got {array.shape}"
         )
+    require(2 * array.itemsize * size**2 + array.size * np.dtype(dtype).itemsize, f"checking {role}")
     for row, matrix in enumerate(array.reshape(-1, size, size)):
         if fault := _density_fault(matrix):
             raise InvalidValueError(f"{role} must {fault}{f' in row {row}' * (array.ndim > 2)}")
@@ -148,6 +152,9 @@ class Arguments:
             name: array[number] if name in self.batched else array for name, array in self.arrays.items()
         }
         return Arguments(arrays, frozenset(), 1)
+
+    def size_in_a_row(self, name: str) -> int:
+        return math.prod(self.arrays[name].shape[name in self.batched :])
 
     def copied(self) -> "Arguments":
         return replace(self, arrays={name: array.copy() for name, array in self.arrays.items()})

@@ -27,6 +27,7 @@ def _private_cache(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA conformance tests on a real GPU")
+    parser.addoption("--campaign", metavar="FIRST:END", help="the seeds of the random programs to run")
 
 
 @pytest.fixture

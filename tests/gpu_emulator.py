@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import numpy as np
 from llvmlite import binding, ir
 
-from qcompile.codegen.cpu import linker
+from qcompile.codegen.cpu import linker, llvm
 from qcompile.codegen.cuda.calling import LAUNCH, THREADS
 from qcompile.codegen.cuda.kernel import Place, Thread
 from qcompile.codegen.cuda.machine import LONG, WORD, Machine
@@ -55,7 +55,7 @@ class CheckedMachine(Machine):
 
 @cache
 def quick_target():
-    linker.target_machine()
+    llvm.target_machine()
     return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         opt=0, reloc="pic", codemodel="small"
     )
@@ -77,9 +77,7 @@ def phase_function(shape):
     )
     builder.store(builder.zext(barrier, LONG), field(BARRIER))
     builder.ret_void()
-    code = quick_target().emit_object(linker.parse(str(module)))
-    library = binding.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol("phase")
-    return library.link(linker._engine(), f"emulated{next(linker._library_numbers)}")
+    return llvm.link(quick_target().emit_object(llvm.parse(str(module))), "phase")
 
 
 def block_runner():

@@ -429,6 +429,22 @@ def test_processes_race_to_compile_the_same_kernels(copy, warmed):
 
 
 @pytest.mark.slow
+def test_eight_processes_fill_one_empty_cache(tmp_path, warmed):
+    for process in [start(PROGRAM, tmp_path, t / 10, 0.7, 1.5) for t in range(8)]:
+        finish(process)
+    assert [path.name for path in files_in(tmp_path)] == [path.name for path in files_in(warmed)]
+    assert run(tmp_path) == (0, False)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_disk_that_fills_in_the_middle_of_each_write(tmp_path, warmed):
+    before = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert run(tmp_path, before=before) == (len(files_in(warmed)), True)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.slow
 def test_damaged_drivers_are_compiled_again(copy):
     for path in (entries := files_in(copy)):
         DAMAGE["truncated"](path, None)

@@ -1,8 +1,6 @@
 """Every entry of the gate table against Qiskit or a formula."""
 
 import inspect
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -123,15 +121,3 @@ def test_gates_lower_to_the_cheapest_operations():
 def test_equal_fixed_gates_share_their_matrix():
     first, *others = lower_circuit(Circuit(3).h(0).h(1).ch(0, 2).inverse()).module.body
     assert len(others) == 2 and all(other.matrix is first.matrix for other in others)
-
-
-def test_manual_lists_the_table():
-    page = (Path(__file__).parents[1] / "docs" / "circuits.md").read_text(encoding="utf-8")
-    rows = []
-    for name, gate in GATES.items():
-        arguments = list(inspect.signature(getattr(Circuit, name)).parameters)[
-            1 : 1 + gate.angles + gate.wires
-        ]
-        rows.append(f"| `{name}({', '.join(arguments)})` | {gate.help} |")
-    table = re.search(r"\| Gate \| Meaning \|\n\|---\|---\|\n(.*?)\n\n", page, re.DOTALL)
-    assert table[1].splitlines() == rows

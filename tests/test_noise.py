@@ -265,3 +265,12 @@ def start_from(density, **options):
 def test_bad_input(action, message):
     with pytest.raises(qx.QCompileError, match=message):
         action()
+
+
+def test_a_bit_that_is_never_measured_is_never_misread():
+    circuit = qx.Circuit(1)
+    with circuit.repeat(0):
+        circuit.measure(0)
+    circuit.measure(0)
+    noisy = circuit.with_noise(qx.NoiseModel(readout=0.1))
+    assert_close(qx.compile(noisy, qx.probabilities())(), [0.9, 0.1, 0, 0])

@@ -2,6 +2,7 @@
 
 import pickle
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -209,3 +210,16 @@ def test_misuse_is_refused(action, kind, message):
     with pytest.raises(kind, match=message) as caught:
         action()
     assert isinstance(caught.value, QCompileError)
+
+
+def test_observables_compare_by_their_terms():
+    qutrit = Hermitian(np.diag([1, 2, 3]), 2)
+    assert len({X(0) + 2 * Z(1) + qutrit, qutrit + Z(1) + X(0) + Z(1), X(0) + 2 * Z(1), X(0) + Z(1)}) == 3
+    assert X(0) @ Y(0) == 1j * Z(0) != Z(0) != 1
+
+
+def test_a_sum_of_many_matrices_is_not_copied_at_each_addition():
+    terms = [Hermitian(np.diag([1, 2, number]), 0) for number in range(100)]
+    partial_sums = list(accumulate(terms))
+    assert sum(len(each._own_matrices) for each in partial_sums) < 10
+    assert np.diag(partial_sums[-1].matrix(dims=[3])).tolist() == [100, 200, 4950]

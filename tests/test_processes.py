@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 PRELUDE = '''
-import multiprocessing, os, signal, threading
+import importlib.abc, multiprocessing, os, signal, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -40,6 +40,11 @@ def check(program, t, layers=2):
 
 def check_inherited(t):
     return check(program, t)
+
+
+def interrupt():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    return lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 
 if __name__ == "__main__":
@@ -115,18 +120,108 @@ def test_numbas_thread_setting_is_neither_an_obstacle_nor_changed(run):
     )
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+@needs_signals
 @pytest.mark.slow
 def test_ctrl_c_during_a_long_run_leaves_the_program_usable(run):
     run("""
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         program = build(wires=20, layers=20)
         check(program, 0.1, layers=20)
         for call in (program, program.value_and_grad):
             try:
-                threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(0.02, interrupt()).start()
                 while True:
                     call(0.2)
             except KeyboardInterrupt:
                 check(program, 0.3, layers=20)
+    """)
+
+
+@needs_signals
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["sweeps", "one tile", "rows", "density matrix"])
+def test_ctrl_c_stops_a_call_that_would_take_hours(run, kind):
+    run(f"""
+        from qcompile.runtime import threads
+
+        wires, count, rows = {{
+            "sweeps": (18, 10**10, ()), "one tile": (2, 10**12, ()), "rows": (8, 10**6, 10**5),
+            "density matrix": (25, 1, ()),
+        }}["{kind}"]
+        circuit = qx.Circuit(wires)
+        t = circuit.parameter("t")
+        with circuit.repeat(count):
+            for wire in range(wires):
+                circuit.ry(t, wire).cx(wire, (wire + 1) % wires)
+        output = qx.purity(range(12)) if count == 1 else qx.expval(qx.Z(0))
+        program = qx.compile(circuit, output, dtype="complex64", threads=2)
+        program.stats  # this compiles
+        try:
+            threading.Timer(3 if count == 1 else 0.3, interrupt()).start()
+            program(np.full(rows, 0.2))
+            raise AssertionError("the call ended by itself")
+        except KeyboardInterrupt:
+            used = time.process_time()
+            while len(threads._idle) < sum(each.name == "qcompile-worker" for each in threading.enumerate()):
+                assert time.process_time() - used < 20, "the workers have not given up"
+                time.sleep(0.01)
+        check(build(), 0.3)
+    """)
+
+
+@needs_signals
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "module",
+    ["llvmlite.binding.targets", "numba.core.types.scalars", "numba.core.datamodel", "numba.np.linalg"],
+)
+def test_ctrl_c_while_the_first_compile_imports_leaves_the_program_usable(run, module):
+    run(
+        f"""
+        class Tripwire(importlib.abc.MetaPathFinder):
+            def find_spec(self, name, *_):
+                if name == "{module}" and not stopped.is_set():
+                    press()
+                    assert stopped.wait(100), "Ctrl-C had to wait for the compiler"
+
+        press, stopped, program = interrupt(), threading.Event(), build(wires=3)
+        sys.meta_path.insert(0, Tripwire())
+        try:
+            check(program, 0.1)
+            raise AssertionError("nothing was interrupted")
+        except KeyboardInterrupt:
+            stopped.set()
+        check(program, 0.2)
+        """,
+        QCOMPILE_CACHE_DIR="off",
+    )
+
+
+@needs_signals
+@pytest.mark.slow
+def test_ctrl_c_at_any_point_of_a_compile_leaves_the_program_usable(run):
+    run("""
+        check(build(wires=4), 0.1)
+
+        def interrupt_after(calls):
+            def count(*_):
+                nonlocal calls
+                if (calls := calls - 1) == 0:
+                    raise KeyboardInterrupt
+
+            sys.settrace(count)
+
+        interrupted = 0
+        for calls in range(1, 30_000, 101):
+            program = build(wires=4)
+            try:
+                interrupt_after(calls)
+                program.value_and_grad(0.1)
+            except KeyboardInterrupt:
+                interrupted += 1
+            sys.settrace(None)
+            check(program, 0.2)
+        assert 30 < interrupted < 290  # the last ones come after the end
     """)

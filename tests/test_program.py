@@ -8,7 +8,7 @@ import pytest
 from oracle import Case, assert_close, derivative
 
 import qcompile as qx
-from qcompile import ir
+from qcompile import ir, passes
 
 chisquare = pytest.importorskip("scipy.stats").chisquare
 
@@ -393,3 +393,28 @@ def test_a_gradient_that_cannot_fit_needs_two_states():
 
 def test_shots_that_cannot_fit_are_refused():
     refused(MemoryError, "needs .* is available", qx.compile(qx.Circuit(1), qx.samples(10**15)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda p: ir.interpret(ir.parse(p.ir())), "a dict that has 't'"),
+        (lambda p: ir.interpret(ir.parse(p.ir()), [0.1]), "a dict that has 't'"),
+        (lambda p: ir.interpret(ir.parse(p.ir()), {"t": 0.1}, [1, 0, 0]), "must have 2 amplitudes"),
+        (lambda p: ir.interpret(p.ir()), "takes a Module, not str"),
+        (lambda p: passes.cancel_and_merge(p.ir()), "takes a Module, not str"),
+        (lambda p: passes.schedule_sweeps(ir.parse(p.ir("scheduled"))), "has sweeps already"),
+        (lambda p: p.ir(adjoint="no"), "True or False"),
+        (lambda p: qx.Z(0) ** 2, "a @ a"),
+        (lambda p: qx.expval(np.eye(2)), "qx.Hermitian"),
+        (lambda p: qx.Circuit(1).measure(0).h(0), "ends a chain of calls"),
+        (lambda p: qx.Circuit(1).rz(1e308, 0), "twice its value"),
+        (lambda p: abs(qx.Circuit(1).parameter("t")), "do not support abs"),
+        (lambda p: qx.compile(qx.Circuit(1), dtype=None), "got None"),
+        (lambda p: qx.compile(qx.Circuit(1), [qx.state()]), r"got \[<output state>\]"),
+    ],
+)
+def test_a_newcomers_mistake_is_named(mistake, message):
+    circuit = qx.Circuit(1)
+    with pytest.raises(qx.QCompileError, match=message):
+        mistake(qx.compile(circuit.ry(circuit.parameter("t"), 0)))

@@ -13,8 +13,8 @@ from qcompile.ir.module import Module
 from qcompile.ir.printer import to_text
 from qcompile.options import Options
 from qcompile.results import Random, Result
-from qcompile.runtime.execution import ADVICE, Drawn
-from qcompile.runtime.memory import require
+from qcompile.runtime.execution import Drawn
+from qcompile.runtime.memory import ADVICE, require
 from qcompile.runtime.mpi.cluster import digest
 from qcompile.values import INITIAL_STATE, Arguments, Array
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import evaluate
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Dense,
@@ -40,6 +40,7 @@ _PAULIS = {
 }
 
 
+@takes_module
 def interpret(
     module: Module, values: Mapping[str, Any] | None = None, initial_state: ArrayLike | None = None
 ) -> State:
@@ -48,6 +49,13 @@ def interpret(
     Like a given state, they leave out the fresh wires that only store others: the qubits of packed qudits,
     and the columns of bits.
     """
+    for name, shape in module.parameters:
+        if not isinstance(values, Mapping) or name not in values or np.shape(values[name]) != shape:
+            raise InvalidValueError(f"interpret: values must be a dict that has {name!r}, of shape {shape}")
+    if initial_state is not None and np.size(initial_state) != module.amplitudes * module.ranks:
+        raise InvalidValueError(
+            f"interpret: initial_state must have {module.amplitudes * module.ranks} amplitudes"
+        )
     dims, packed = list(module.dims), dict(module.packed)
     state = np.zeros(dims, np.complex128)
     if initial_state is None:

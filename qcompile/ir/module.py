@@ -7,9 +7,12 @@ serves every batch size.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias
+from functools import wraps
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
+from qcompile.errors import InvalidTypeError
 from qcompile.ir.expression import Packed, pack, unpack
 from qcompile.ir.operations import Operation
 
@@ -88,6 +91,8 @@ class Readout:
 
 @dataclass(frozen=True, slots=True)
 class Module:
+    """A circuit and its readouts, at any stage. `parse` and the passes make one."""
+
     dims: tuple[int, ...]
     parameters: tuple[tuple[str, tuple[int, ...]], ...] = ()
     """Names and shapes, in declaration order."""
@@ -137,3 +142,21 @@ class Module:
 
 def _unpack_module(packed: Packed) -> Module:
     return Module(**unpack(packed))
+
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def takes_module(function: _Function) -> _Function:
+    """For a public function whose first argument is a module, where a user may well pass its text."""
+
+    @wraps(function)
+    def checked(module: object, *arguments: Any, **keywords: Any) -> Any:
+        if not isinstance(module, Module):
+            raise InvalidTypeError(
+                f"{function.__name__} takes a Module, not {type(module).__name__}; "
+                "qcompile.ir.parse(program.ir()) gives one"
+            )
+        return function(module, *arguments, **keywords)
+
+    return cast(_Function, checked)

@@ -12,10 +12,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from qcompile.errors import InvalidTypeError
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postorder
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Channel,
@@ -60,10 +59,9 @@ _INFIX = {
 }
 
 
+@takes_module
 def to_text(module: Module) -> str:
     """The module as text, from which `parse` gives an equal module."""
-    if not isinstance(module, Module):
-        raise InvalidTypeError(f"to_text takes a Module, not {type(module).__name__}")
     printer = _Printer(module)
     parts = (module.readouts, module.body) if module.adjoint else (module.body, module.readouts)
     for part in parts:

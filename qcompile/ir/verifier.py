@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, NoReturn, get_args
+from typing import NoReturn, get_args
 
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, postorder
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Channel,
@@ -30,12 +29,10 @@ from qcompile.ir.operations import (
     Summand,
 )
 from qcompile.ir.printer import parameter_text, quote
+from qcompile.ir.scope import Scope
 from qcompile.ir.transform import moved_wires, still_asleep
 
 _UNITARY_TOLERANCE = 1e-5
-_ARITIES = (
-    {"counter": 0, "entry": 1, "lookup": 1} | dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
-)
 
 
 class InvalidModuleError(InvalidValueError):
@@ -45,28 +42,16 @@ class InvalidModuleError(InvalidValueError):
     """The node at fault, or the name of a field of the module."""
 
 
+@takes_module
 def verify(module: Module) -> None:
-    """Raise `InvalidValueError`, quoting the statement at fault, unless the module is well formed."""
-    if not isinstance(module, Module):
-        raise InvalidTypeError(f"verify takes a Module, not {type(module).__name__}")
+    """Raise a `QCompileError`, quoting the statement at fault, unless the module is well formed."""
     _Verifier(module).run()
-
-
-class _Range(NamedTuple):
-    """Bounds on a whole-number expression. Any other expression has the bounds of `_UNBOUNDED`."""
-
-    low: float
-    high: float
-
-
-_UNBOUNDED = _Range(-math.inf, math.inf)
 
 
 class _Verifier:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.culprit: Node | Readout | str = "dims"
-        self.sizes = {name: math.prod(shape) for name, shape in module.parameters}
         self.qudits = mask_of(wire for wire, dimension in enumerate(module.dims) if dimension != 2)
         self.placed = (1 << len(module.dims)) - 1
         self.lanes = 0
@@ -75,9 +60,7 @@ class _Verifier:
         self.packed = 0
         self.readout: Readout | None = None
         self.unitaries: set[tuple[Constant, int]] = set()
-        self.loops: list[tuple[Loop, list[Expression]]] = []  # each with the nodes whose ranges end with it
-        self.ranges: dict[Expression, _Range] = {}
-        self.depths: dict[Expression, int] = {}  # how many of the enclosing loops a node needs
+        self.scope = Scope(module, self.fail)
 
     def fail(self, reason: str) -> NoReturn:
         if not isinstance(self.culprit, str):
@@ -202,16 +185,14 @@ class _Verifier:
     def check_loop(self, loop: Loop) -> None:
         if self.readout is not None:
             self.fail("a readout cannot hold a loop")
-        if loop.counter != len(self.loops):
-            self.fail(f"a loop's counter must be its depth, i{len(self.loops)}")
+        if loop.counter != len(self.scope.loops):
+            self.fail(f"a loop's counter must be its depth, i{len(self.scope.loops)}")
         if loop.count < 0:
             self.fail(f"the count {loop.count} is negative")
-        if not self.loops:  # from the second iteration on, all of the body has come before
+        if not self.scope.loops:  # from the second iteration on, all of the body has come before
             self.moved |= moved_wires(loop.body)
-        self.loops.append((loop, []))
-        self.check_body(loop.body)
-        for node in self.loops.pop()[1]:
-            del self.ranges[node]
+        with self.scope.inside(loop):
+            self.check_body(loop.body)
 
     def check_sweep(self, sweep: Sweep) -> None:
         tile = self.check_directions(sweep.tile)
@@ -245,7 +226,7 @@ class _Verifier:
         self.check_placed(local)
         self.forbid(local & (self.global_wires | self.qudits), "is not a local qubit")
         self.check_zero(exchange)
-        if not self.loops:
+        if not self.scope.loops:
             self.moved = ~still_asleep(~self.moved, [exchange])
 
     def check_kernel(self, kernel: Kernel, tile: Span) -> None:
@@ -348,7 +329,7 @@ class _Verifier:
             0 <= level < self.module.dims[rotation.wire] for level in rotation.levels
         ):
             self.fail(f"{first} and {second} are not two levels of wire {rotation.wire}")
-        self.check_scalar(rotation.angle)
+        self.scope.check_scalar(rotation.angle)
         return mask
 
     def check_stochastic(self, operation: Stochastic) -> int:
@@ -361,7 +342,7 @@ class _Verifier:
             if not operation.branches:
                 self.fail("there must be at least one branch")
             for weight, summands, outcome in operation.branches:
-                self.check_scalar(weight)
+                self.scope.check_scalar(weight)
                 self.check_sum(summands, math.prod(dims[wire] for wire in wires))
                 outcomes.append(outcome)
         if isinstance(operation, Reset) or operation.bit is None:
@@ -377,7 +358,7 @@ class _Verifier:
         if not summands:
             self.fail("there must be at least one matrix")
         for weight, matrix in summands:
-            self.check_scalar(weight)
+            self.scope.check_scalar(weight)
             if matrix.array.shape != (size, size):
                 self.fail(f"an array of shape {matrix.array.shape} does not fit wires of {size} levels")
 
@@ -421,85 +402,6 @@ class _Verifier:
             if self.readout is None and output:
                 self.fail("a rotation's term cannot have an output")
             self.check_output(output)
-            self.check_scalar(weight)
+            self.scope.check_scalar(weight)
         self.forbid(self.check_mask(used) & self.qudits, "is not a qubit, so it cannot be in a Pauli word")
         return used
-
-    # Expressions
-
-    def check_scalar(self, value: Scalar) -> None:
-        if not isinstance(value, Expression):
-            if not math.isfinite(value):
-                self.fail(f"the constant {value} is not finite")
-        elif value not in self.ranges:
-            for node in postorder([value], self.ranges):
-                depth = self.check_expression(node)
-                self.ranges[node], self.depths[node] = self.bound(node), depth
-                if depth:
-                    self.loops[depth - 1][1].append(node)
-
-    def check_expression(self, node: Expression) -> int:
-        """Check a node whose operands have passed, and return how many loops it needs."""
-        if _ARITIES.get(node.operator) != len(node.operands):
-            self.fail(f"{node.operator!r} is not an operator with {len(node.operands)} operands")
-        if node.operator == "counter":
-            if not 0 <= node.payload < len(self.loops):
-                self.fail(f"the counter i{node.payload} is used outside its loop")
-            return int(node.payload) + 1
-        depth = -1
-        for operand in node.operands:
-            if isinstance(operand, Expression):
-                depth = max(depth, self.depths[operand])
-            else:
-                self.check_scalar(operand)
-        if depth < 0 and (node.operator, node.operands) != ("entry", (0.0,)):
-            self.fail(f"the {node.operator} has only constant operands, which must be folded")
-        if node.operator == "divide" and node.operands[1] == 0:
-            self.fail("an expression is divided by zero")
-        if node.operator == "entry":
-            name, offset = node.payload
-            if name not in self.sizes:
-                self.fail(f"parameter {parameter_text(name)} is not declared")
-            self.check_index(node.operands[0], offset, self.sizes[name], name)
-        elif node.operator == "lookup":
-            self.check_index(node.operands[0], 0, len(node.payload), None)
-            if not all(map(math.isfinite, node.payload)):
-                self.fail("a table holds a number that is not finite")
-        return max(depth, 0)
-
-    def check_index(self, index: Scalar, offset: int, size: int, parameter: str | None) -> None:
-        low, high = self.range_of(index)
-        if low < -offset or high >= size - offset:
-            name = "a table" if parameter is None else parameter_text(parameter)
-            if math.isinf(low):
-                self.fail(
-                    f"an index into {name} must be made of counters and whole numbers, by +, -, * and tables"
-                )
-            position = offset + int(low if low < -offset else high)
-            self.fail(f"an index into {name} may reach position {position}, outside its {size} entries")
-
-    def range_of(self, value: Scalar) -> _Range:
-        return self.ranges[value] if isinstance(value, Expression) else _hull([value])
-
-    def bound(self, node: Expression) -> _Range:
-        if node.trained:
-            return _UNBOUNDED
-        match node.operator, [self.range_of(operand) for operand in node.operands]:
-            case "counter", _:
-                return _hull([0, max(self.loops[node.payload][0].count - 1, 0)])
-            case "lookup", [index]:
-                return _hull(node.payload[int(index.low) : int(index.high) + 1])
-            case "add", [left, right]:
-                return _hull([left.low + right.low, left.high + right.high])
-            case "subtract", [left, right]:
-                return _hull([left.low - right.high, left.high - right.low])
-            case "multiply", [left, right]:
-                return _hull([x * y for x in left for y in right])
-        return _UNBOUNDED
-
-
-def _hull(values: Sequence[float]) -> _Range:
-    """The range of some numbers, if they are whole and small enough for float arithmetic to be exact."""
-    if all(abs(value) < 2**53 and value == int(value) for value in values):
-        return _Range(min(values), max(values))
-    return _UNBOUNDED

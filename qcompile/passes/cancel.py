@@ -9,7 +9,7 @@ from dataclasses import replace
 from qcompile.ir.expression import Scalar, add
 from qcompile.ir.limits import UNROLLED_LEVELS
 from qcompile.ir.masks import Span, wires_of
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Dense, Diagonal, Operation, Permutation, Rotation, Term
 from qcompile.ir.transform import map_runs
 from qcompile.passes.matrices import product, simplest_gate
@@ -18,6 +18,7 @@ _MERGED_RANK = 5
 """The most independent words in a merged rotation: its angle table doubles with each."""
 
 
+@takes_module
 def cancel_and_merge(module: Module) -> Module:
     """Merge rotations that flip the same wires, and constant gates on the same wires; drop identities."""
     return replace(module, body=map_runs(module.body, lambda run: _merge_run(run, module.dims)))

@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Loop, Module, Node
+from qcompile.ir.module import Loop, Module, Node, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation, Permutation, Reset, Stochastic
 from qcompile.ir.transform import map_operations, moved_wires, operations
 from qcompile.passes.light_cone import readout_footprint
 from qcompile.passes.loops import inline_loops
 
 
+@takes_module
 def defer_measurements(module: Module) -> Module:
     """Drop each measurement whose wire keeps its level to the end, and read the wire in place of its bit.
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, Linear, Operation, Rotation
 from qcompile.ir.transform import map_runs, weights, without_controls
 from qcompile.passes.matrices import product, simplest_gate
 
 
+@takes_module
 def fuse_dense(module: Module, *, gradient: bool = False) -> Module:
     """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers."""
     costs = _Costs(Geometry(module).vectors, gradient)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import Span, mask_of, union, wires_of
-from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep, takes_module
 from qcompile.ir.operations import Operation, Rotation
 from qcompile.ir.transform import moved_wires, operations, still_asleep
 
@@ -99,6 +99,7 @@ def sleeping_wires(module: Module) -> int:
     return module.asleep & mask_of(wires) & ~union(map(mask_of, awake))
 
 
+@takes_module
 def skip_zero_tiles(module: Module) -> Module:
     """Mark the wires that are still at level 0 in each sweep, so that it skips the tiles that are empty.
 

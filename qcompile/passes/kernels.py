@@ -8,7 +8,7 @@ from dataclasses import replace
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits, is_looped
 from qcompile.ir.masks import Span, first_wire, mask_of, union, wires_of
-from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep, takes_module
 from qcompile.ir.operations import Linear, Observe, Operation, Permutation, Rotation
 from qcompile.ir.transform import is_lossy, map_sections, map_sweeps, operations, sections
 from qcompile.passes.grouping import Room, fill
@@ -121,6 +121,7 @@ def _map_sweeps(module: Module, limits: Limits, rewrite: Callable[[Sweep, int], 
     return map_sections(module, rewrite_section)
 
 
+@takes_module
 def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: bool = True) -> Module:
     """Reorder each sweep into few kernels. Without `fuse`, each operation is a kernel."""
     geometry = Geometry(module)

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Loop, Module, Node, Readout
+from qcompile.ir.module import Loop, Module, Node, Readout, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation
 from qcompile.ir.transform import map_operations, operations
 
 
+@takes_module
 def prune_light_cone(module: Module) -> Module:
     """Walk back from the readouts, dropping each gate that commutes with them and with all that was kept.
 

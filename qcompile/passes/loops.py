@@ -7,7 +7,7 @@ from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import Expression, Scalar, add, counter, rewriter, scale
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.module import Loop, Module, Node
+from qcompile.ir.module import Loop, Module, Node, takes_module
 from qcompile.ir.operations import Operation
 from qcompile.ir.transform import map_weights, operations
 
@@ -18,6 +18,7 @@ _FEWEST_OPERATIONS = 16
 """A shorter body would leave its kernels half empty, even where the state is one tile."""
 
 
+@takes_module
 def unroll_loops(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Unroll as far as saves sweeps. A state of one tile saves none, and keeps its loops."""
     geometry = Geometry(module)

@@ -11,7 +11,7 @@ from qcompile.ir.expression import scale
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import (
     Constant,
     Dense,
@@ -34,6 +34,7 @@ _FEWEST_AMPLITUDES = 256
 """A smaller state spends its time on coefficients, of which each lane needs its own."""
 
 
+@takes_module
 def pack_qudits(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Pack the qudits that waste least, as long as the wider vectors gain more than the padding costs."""
     dims, layout = list(module.dims), module.layout or range(len(module.dims))

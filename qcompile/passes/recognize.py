@@ -14,7 +14,7 @@ import numpy as np
 from qcompile.ir.expression import scale
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Dense, Diagonal, Gate, Operation, Permutation, Rotation, Term
 from qcompile.ir.transform import map_runs, map_wires, without_controls
 from qcompile.passes.matrices import product
@@ -30,6 +30,7 @@ class _Conjugation(NamedTuple):
     phase: float
 
 
+@takes_module
 def recognize_rotations(module: Module) -> Module:
     """Peel matching Clifford gates off both sides of a rotation, from the inside out.
 

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from qcompile.ir.module import Module, Node
+from qcompile.ir.module import Module, Node, takes_module
 from qcompile.ir.operations import Permutation
 from qcompile.ir.transform import map_wires
 
 
+@takes_module
 def relabel_swaps(module: Module) -> Module:
     """Move each swap to the start, renaming the wires of the gates that it passes.
 

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
+from qcompile.errors import InvalidValueError
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Module, Node, Sweep
+from qcompile.ir.module import Module, Node, Sweep, takes_module
 from qcompile.ir.operations import Linear, Observe, Operation
-from qcompile.ir.transform import map_runs, segments, still_asleep
+from qcompile.ir.transform import map_runs, segments, still_asleep, walk
 from qcompile.passes.grouping import Room, fill
 from qcompile.passes.growth import growth_stages, sleeping_wires
 
@@ -27,6 +28,7 @@ class _Tile(Room):
         return len(operation.terms) if isinstance(operation, Observe) else 1
 
 
+@takes_module
 def schedule_sweeps(
     module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: bool = True, grow: bool = True
 ) -> Module:
@@ -34,6 +36,8 @@ def schedule_sweeps(
 
     With `grow` and a zero start, the order also keeps the state small for as long as it can.
     """
+    if any(isinstance(node, Sweep) for node in walk(module.body)):
+        raise InvalidValueError("schedule_sweeps: the module has sweeps already; give it an earlier stage")
     geometry = Geometry(module)
     sleeping, outer = sleeping_wires(module) if grow else 0, mask_of(geometry.outer_wires)
 

@@ -10,7 +10,7 @@ import numpy as np
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.masks import Span, union, wires_of
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
 from qcompile.ir.transform import map_runs, without_controls
 from qcompile.passes.cancel import sum_terms
@@ -21,6 +21,7 @@ _EXPANDED_WIRES = 3
 _SEARCHED_TABLES = 16
 
 
+@takes_module
 def merge_diagonals(module: Module) -> Module:
     """Merge commuting diagonal gates, so that a table of them costs one complex multiplication.
 

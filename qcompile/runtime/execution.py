@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qcompile.ir.module import Module, Readout
 from qcompile.runtime.allocation import aligned
 from qcompile.runtime.encoding import NativePlan
-from qcompile.runtime.memory import ALWAYS_FITS, require
+from qcompile.runtime.memory import require
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.plan import Plan, result_array
 from qcompile.runtime.workspace import CpuWorkspace, Division, Workspace, workspace_bytes
@@ -26,7 +26,6 @@ _ROW_PER_THREAD_BYTES = 16 << 20
 _SUMMED = ("expval", "variance", "fidelity")
 """The readouts to which each member of a team contributes its own part."""
 _ALONE = Division(1, 1, False), Division(1, 1, True)
-ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
 
 
 class Inputs(NamedTuple):
@@ -90,6 +89,7 @@ class Executor(ABC):
         self._formats = [result_format(readout, plan.module, plan.real_bytes) for readout in self._readouts]
         self._sampled = [number for number, readout in enumerate(self._readouts) if readout.kind == "samples"]
         self._result_bytes = result_bytes(plan.module, plan.real_bytes)
+        self._scalar_bytes = sum(16 * max(each.size, 1) for each in self._readouts if each.kind in _SUMMED)
         self.dtype = np.dtype(f"c{2 * plan.real_bytes}")
         self._idle: dict[Division, Workspace] = {}
 
@@ -108,7 +108,7 @@ class Executor(ABC):
         """Room for final states, for `forward` to fill and `backward` to use up; or copies of some rows."""
 
     def new_result_states(self, rows: int) -> Array:
-        require(rows * self.plan.state_bytes, "this call", ADVICE)
+        require(rows * self.plan.state_bytes)
         amplitudes = self.plan.geometry.amplitudes
         return aligned(rows * amplitudes, self.dtype).reshape(rows, amplitudes)
 
@@ -118,8 +118,7 @@ class Executor(ABC):
     def _acquire(self, inputs: Inputs, lends_state: bool, other_bytes: int) -> Workspace:
         division = self.divide(inputs.rows, lends_state)
         workspace = self._idle.pop(division, None)
-        if other_bytes > ALWAYS_FITS:
-            require(other_bytes, "this call", ADVICE)
+        require(other_bytes)
         if workspace is None:
             workspace = self.new_workspace(division, other_bytes)
             for number, constant in self._constants.items():
@@ -206,9 +205,10 @@ class Executor(ABC):
         format, with one row for all or one for each. That of a variance leaves out the mean.
         """
         plan, rows, start = self.plan, inputs.rows, inputs.initial_state
-        other_bytes = self.divide(rows, False).threads * inputs.values.nbytes + (
-            start.nbytes if to_start and start is not None else 0
-        )
+        threads = self.divide(rows, False).threads
+        other_bytes = (threads + (threads > 1)) * inputs.values.nbytes + rows * self._scalar_bytes
+        if to_start and start is not None:
+            other_bytes += start.nbytes * (threads + 1 if len(start) == 1 < rows else 1)
         workspace = self._acquire(inputs, states is not None, other_bytes)
         results = []
         for number, cotangent in enumerate(cotangents):
@@ -257,7 +257,7 @@ class CpuExecutor(Executor):
         return workspace_bytes(self.plan, division)
 
     def new_workspace(self, division: Division, other_bytes: int) -> Workspace:
-        require(other_bytes + self.workspace_bytes(division), "this call", ADVICE)
+        require(other_bytes + self.workspace_bytes(division))
         return CpuWorkspace(self.plan, division)
 
     def new_states(self, rows: int, source: Any = None, parents: Array | None = None) -> Array:

@@ -10,6 +10,8 @@ from qcompile.errors import MemoryLimitError
 ALWAYS_FITS = 32 << 20
 """Reading the limits takes longer than a small call does."""
 
+ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
+
 _CONTROL_GROUP_FILES = (
     ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
     ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -39,8 +41,9 @@ def available_bytes(sharers: int = 1) -> int:
     for root, limit, usage, reclaimable in _CONTROL_GROUP_FILES:
         for folder in (root / group for group in groups):
             with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
+                limits.append(allowed := int((folder / limit).read_text()))
                 used = int((folder / usage).read_text()) - _field(folder / "memory.stat", reclaimable)
-                limits.append(int((folder / limit).read_text()) - used)
+                limits.append(allowed - used)
     limits = [min(limits) // sharers]
     with contextlib.suppress(OSError, ValueError):
         used = _field(Path("/proc/self/status"), "VmSize:") << 10
@@ -55,7 +58,7 @@ def describe_bytes(size: int) -> str:
     return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
 
 
-def require(size: int, purpose: str, advice: str, sharers: int = 1) -> None:
+def require(size: int, purpose: str = "this call", advice: str = ADVICE, sharers: int = 1) -> None:
     if size > ALWAYS_FITS and size > (limit := available_bytes(sharers)):
         need, room = describe_bytes(size), describe_bytes(limit)
         raise MemoryLimitError(f"{purpose} needs {need} of memory, and {room} is available; {advice}")

@@ -13,10 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from llvmlite import binding
-
 from qcompile.codegen.cache import source_digest
-from qcompile.codegen.cpu.linker import NativeFunction, parse, target_machine
+from qcompile.codegen.cpu.linker import NativeFunction
 
 Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 """Every routine takes a frame, a record and a request. ctypes releases the GIL around the call."""
@@ -61,27 +59,14 @@ def compile_routine(source: Callable[..., None], name: str) -> Any:
     """An LLVM module that exports the routine under a name, and needs nothing from numba."""
     import numba
 
+    from qcompile.codegen.cpu import llvm
     from qcompile.runtime.native.primitives import OPTIONS
 
     pointer = numba.types.CPointer(numba.types.int64)
     compiled = numba.cfunc(numba.types.void(pointer, pointer, numba.types.int64), **OPTIONS)(source)
-    module = parse(compiled.inspect_llvm())
-    for function in module.functions:
-        if function.name == compiled.native_name:
-            function.name = name
-        elif not function.is_declaration:
-            function.linkage = "internal"
-    for variable in module.global_variables:
-        if not variable.is_declaration:
-            variable.linkage = "internal"
+    module = llvm.parse(compiled.inspect_llvm())
     # With nothing else exported LLVM can prove that no call fails, and drops numba's error reporting.
-    passes = binding.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.run(
-        module, binding.create_pass_builder(target_machine(), binding.create_pipeline_tuning_options())
-    )
+    llvm.isolate(module, compiled.native_name, name)
     needed = [
         f.name for f in module.functions if f.is_declaration and f.name.startswith(("numba_", "Py", "NRT_"))
     ]

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from qcompile.codegen.cpu.linker import NativeFunction, parse
+from qcompile.codegen.cpu.linker import NativeFunction
 
 _INTEGER = ir.IntType(64)
 
@@ -21,7 +21,7 @@ def streaming_loop(real_bytes: int, width: int) -> NativeFunction:
 
 
 def _load(text: str) -> NativeFunction:
-    return NativeFunction("loop", text, lambda: parse(text))
+    return NativeFunction("loop", text, lambda: text)
 
 
 def _emit(real_bytes: int, width: int, *, streams: bool) -> str:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from qcompile.ir.limits import Limits
+from qcompile.shelter import sheltered
 
 _SMALLEST_SHARED_TILE_BYTES = 32 << 10
 """Below this, handing a tile to another thread costs more than working on it."""
@@ -21,10 +22,11 @@ class Host:
 
 
 @cache
+@sheltered
 def host() -> Host:
-    from llvmlite import binding
+    from qcompile.codegen.cpu import llvm
 
-    features = binding.get_host_cpu_features()
+    features = llvm.features()
     vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
     registers = 16 if features.get("sse2") and not features.get("avx512f") else 32
     return Host(vector_bytes, registers, _cache_bytes(), _cores())

@@ -4,8 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from qcompile.codegen.cache import source_digest
-from qcompile.codegen.cpu.linker import NativeFunction, assembly, parse
+from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.codegen.shapes import KernelShape
+from qcompile.shelter import sheltered
 
 
 def _llvm(shape: KernelShape, name: str) -> str:
@@ -17,8 +18,12 @@ def _llvm(shape: KernelShape, name: str) -> str:
 @lru_cache(maxsize=1024)  # a plan holds its own kernels, so eviction cannot unload one in use
 def load_kernel(shape: KernelShape) -> NativeFunction:
     identity = f"{source_digest(Path(__file__).parents[1])} {shape!r}"
-    return NativeFunction("kernel", identity, lambda: parse(_llvm(shape, "kernel")))
+    return NativeFunction("kernel", identity, lambda: _llvm(shape, "kernel"))
 
 
+@sheltered
 def kernel_source(shape: KernelShape, name: str, kind: str) -> str:
-    return assembly(_llvm(shape, name)) if kind == "asm" else _llvm(shape, name)
+    from qcompile.codegen.cpu import llvm
+
+    text = _llvm(shape, name)
+    return str(llvm.target_machine().emit_assembly(llvm.parse(text))) if kind == "asm" else text

@@ -19,7 +19,7 @@ from qcompile.ir.expression import (
     postorder,
 )
 from qcompile.ir.module import Loop, Module
-from qcompile.ir.verifier import _Verifier
+from qcompile.ir.scope import Scope
 from qcompile.origins import Shapes
 from qcompile.recording import MAX_DEPTH
 from qcompile.sources import MAX_ENTRIES, checked_apply
@@ -133,11 +133,11 @@ class ExpressionReader:
         return self._nodes[int(reference[1])]
 
 
-class _IndexCheck(_Verifier):
+class _IndexCheck(Scope):
     """The IR's proof that each index stays inside its array in every iteration. Native code trusts them."""
 
     def __init__(self, shapes: Shapes) -> None:
-        super().__init__(Module((2,), tuple(shapes.items()), ()))
+        super().__init__(Module((2,), tuple(shapes.items())), _refuse)
         self._counts: tuple[int, ...] = ()
         self._rechecks = 0
 
@@ -160,5 +160,6 @@ class _IndexCheck(_Verifier):
                 self.fail(f"loops of different counts share over {MAX_RECHECKS:,} expressions, the limit")
         return super().check_expression(node)
 
-    def fail(self, reason: str) -> NoReturn:
-        raise InvalidValueError(reason)
+
+def _refuse(reason: str) -> NoReturn:
+    raise InvalidValueError(reason)

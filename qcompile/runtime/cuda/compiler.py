@@ -14,10 +14,10 @@ from typing import Any, TypeAlias
 from unittest import mock
 
 from qcompile.codegen import cache
-from qcompile.codegen.cpu.linker import compiling
 from qcompile.codegen.cuda.calling import THREADS, SweepShape
 from qcompile.errors import DeviceError
 from qcompile.runtime.routines import toolchain
+from qcompile.shelter import sheltered
 
 Kernel: TypeAlias = SweepShape | str
 """A sweep's shape, or "module.function" in `runtime.cuda.native`."""
@@ -38,12 +38,12 @@ def compiler_versions() -> list[str]:
 
 
 @lru_cache(maxsize=256)
+@sheltered
 def ptx(kernel: Kernel, capability: Capability = DEFAULT) -> str:
     capability = min(capability, _NEWEST)
     key = f"ptx {toolchain()} {compiler_versions()} {capability} {kernel!r}"
-    with compiling:
-        if (code := cache.load(key)) is None:
-            cache.store(key, code := _compile(kernel, capability).encode())
+    if (code := cache.load(key)) is None:
+        cache.store(key, code := _compile(kernel, capability).encode())
     return code.decode()
 
 

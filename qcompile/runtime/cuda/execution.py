@@ -11,7 +11,8 @@ from qcompile.runtime.cuda import driver
 from qcompile.runtime.cuda.arrays import DeviceArray
 from qcompile.runtime.cuda.encoding import STRANDS, DevicePlan
 from qcompile.runtime.cuda.workspace import Arguments, DeviceWorkspace, row_sizes, stack_bytes
-from qcompile.runtime.execution import ADVICE, Array, Executor, Inputs
+from qcompile.runtime.execution import Array, Executor, Inputs
+from qcompile.runtime.memory import ADVICE
 from qcompile.runtime.native.records import ARRAY
 from qcompile.runtime.workspace import Division, Workspace
 

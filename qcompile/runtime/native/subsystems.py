@@ -5,15 +5,26 @@ import numpy as np
 from qcompile.runtime.native.primitives import (
     Pointer,
     advance,
+    atomic_load,
     complex_array,
     double_array,
     inlined,
+    integer_array,
     integers,
     native,
     single_array,
     summing,
 )
-from qcompile.runtime.native.records import ARRAY, COLUMNS_AT_ONCE, FRAME, OFFSETS, SETTING, SUBSYSTEM
+from qcompile.runtime.native.records import (
+    ARRAY,
+    COLUMNS_AT_ONCE,
+    FRAME,
+    OFFSETS,
+    RUNNING,
+    SETTING,
+    STATUS,
+    SUBSYSTEM,
+)
 from qcompile.runtime.native.views import real_position
 
 
@@ -97,6 +108,9 @@ def density(frame: Pointer, record: Pointer, backward: int) -> None:
     matrix = complex_array(frame, record[SUBSYSTEM.result] + backward, 0)
     panel, stride = double_array(frame, ARRAY.sums, 0), 2 * COLUMNS_AT_ONCE
     for first in range(0, columns[OFFSETS.size], COLUMNS_AT_ONCE):
+        # Alone among the readouts, this takes far longer than a pass over the state.
+        if atomic_load(integer_array(frame, ARRAY.signals, STATUS)) != RUNNING:
+            return
         _gather(frame, rows, columns, first, panel)
         for row in range(size * member // team, size * (member + 1) // team):
             if not backward:

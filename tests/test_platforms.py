@@ -1,0 +1,97 @@
+"""What other processors and systems would run, as far as this one can tell."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+
+import pytest
+from llvmlite import binding
+from mixed_oracle import GATES, NOISE
+from mixed_oracle import Case as MixedCase
+from oracle import Case
+
+import qcompile as qx
+from qcompile.codegen.cpu import llvm
+from qcompile.runtime import routines
+
+TRIPLES = ["aarch64-unknown-linux-gnu", "arm64-apple-macosx13.0.0", "x86_64-pc-windows-msvc"]
+
+
+def assembly_for(triple, text):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple(triple).create_target_machine(opt=2, reloc="pic", codemodel="small")
+    module = binding.parse_assembly(text)
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    assert machine.emit_object(module.clone())
+    return machine.emit_assembly(module)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize(
+    "triple", [TRIPLES[0], *(pytest.param(x, marks=pytest.mark.slow) for x in TRIPLES[1:])]
+)
+def test_kernels_compile_for_other_platforms(machine, triple, dtype):
+    machine(128, tile=8, run=1)
+    kernels = []
+    for case in (Case(0, 6, 12), MixedCase(0, (3, 2), 5, GATES + NOISE)):
+        source = qx.compile(case.circuit, qx.expval(case.observable), dtype=dtype).source(adjoint=True)
+        kernels += re.split(r"(?m)^; ModuleID.*", source)[1:]
+    assert all(f'@"{mode}_' in "".join(kernels) for mode in ("apply", "undo", "seed"))
+    assembly = "".join(assembly_for(triple, kernel) for kernel in kernels)
+    lanes = "4s" if dtype == "complex64" else "2d"
+    assert re.search(r"\bmulp[sd]\b" if "x86" in triple else rf"\bfmla\b.*\.{lanes}", assembly)
+
+
+@pytest.mark.slow
+def test_the_driver_compiles_for_aarch64():
+    script = """
+import platform, llvmlite.binding, numba
+platform.machine = lambda: "aarch64"
+from qcompile.runtime import routines
+print(routines._compile("driver", "run"))
+"""
+    text = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "llvm.x86" not in text
+    assert "stnp" in assembly_for(TRIPLES[0], text)  # it clears without reading there too
+    if platform.machine() == "x86_64":
+        assert "llvm.x86" in str(routines._compile("driver", "run"))
+
+
+def test_a_processor_whose_features_are_unknown_gets_the_narrowest_vectors(monkeypatch):
+    def refuse():
+        raise RuntimeError("failed to get host cpu features.")
+
+    from qcompile.codegen.cpu.host import host
+
+    monkeypatch.setattr(binding, "get_host_cpu_features", refuse)
+    monkeypatch.setattr(llvm, "features", llvm.features.__wrapped__)
+    assert host.__wrapped__().vector_bytes == 16
+
+
+def test_a_program_runs_without_what_only_linux_has():
+    script = """
+import os, pathlib, numpy as np
+
+def absent(function):
+    def refuse(path, *arguments, **options):
+        if path.parts[1:2] in (("proc",), ("sys",)):
+            raise FileNotFoundError(path)
+        return function(path, *arguments, **options)
+    return refuse
+
+pathlib.Path.read_text = absent(pathlib.Path.read_text)
+pathlib.Path.glob = lambda path, *rest, glob=pathlib.Path.glob: () if "sys" in path.parts else glob(path, *rest)
+import numba, random, threading
+for name in ("sched_getaffinity", "sysconf", "register_at_fork", "fork"):
+    vars(os).pop(name, None)
+
+import qcompile as qx
+circuit = qx.Circuit(22).ry(0.4, 0)
+for wire in range(21):
+    circuit.cx(wire, wire + 1)
+assert np.allclose(qx.compile(circuit)()[[0, -1]], [np.cos(0.2), np.sin(0.2)])
+"""
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ).returncode == 0
