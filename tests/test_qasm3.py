@@ -16,6 +16,7 @@ from qcompile import formats
 from qcompile.errors import ParseError
 from qcompile.formats import limits, source
 from qcompile.formats.qasm2.version import is_version_3
+from qcompile.formats.qasm3 import budget
 from qcompile.ir.interpreter import interpret
 from qcompile.lowering import lower_circuit
 from qcompile.steps import Repetition
@@ -436,6 +437,12 @@ HOSTILE = [
     ("int n = 10**6; »for int i in [0:n] { rx(i) q; ry(i) q; rz(i) q; }", "limit of 5,000,000"),
     ("gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 40) + "»g40 q;", "limit of 5,000,000"),
     ("def f0() { }" + doubling("def f{}() {{ f{}(); f{}(); }}", 40) + "»f40();", "limit of 5,000,000"),
+    ("int n = 2; »" + "for int i in [0:n] " * 30 + "rx(i) q;", "limit of 5,000,000"),
+    ("qubit[9000] r; gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 10) + "»g10 r;",
+     "limit of 5,000,000"),
+    ("qubit[5000] r;" + "h r; reset r;" * 500 + "»h r;", "limit of 5,000,000"),
+    ("bit[10] a; def f() { »bit[999990] b; } { bit[10] d; f(); }", "1,000,000 entries in all arrays"),
+    (f"rx(»0.{'1' * 20000}) q;", "limited to 20,000 characters"),
     ("gate g0 a { }" + doubling("gate g{} a {{ g{} a; }}", 100).replace("g0", "»g0") + "g100 q;", "of 100"),
     (f"rx{'(' * 100}»{'(' * 5000}", "deeper than the limit of 100"),
     (f"rx({'-' * 100}»{'-' * 5000}1) q;", "deeper than the limit of 100"),
@@ -473,6 +480,53 @@ def test_oversized_requests_are_refused_in_little_memory(text, reason):
         assert tracemalloc.get_traced_memory()[1] < 16 * 2**20
     finally:
         tracemalloc.stop()
+
+
+ENDLESS = {
+    "growing": "for int i0 in [0:30] " + doubling("for int i{} in [0:i{}] ", 12) + "rx(i12) q;",
+    "shrinking": "for int i0 in [0:30] " + doubling("for int i{} in [i{}:30] ", 12) + "rx(i12) q;",
+    "assigned": "int n = 1; for int i in [0:60] { n *= 2; for int j in [0:n] rx(j) q; }",
+    "arguments": "def f0(int n) { }" + doubling("def f{}(int n) {{ for int i in [0:n] f{}(n + i); }}", 30)
+    + "f30(2);",
+    "operators": f"gate g0(t) a {{ rx({'+'.join('t' * 100)}) a; }}"
+    + doubling("gate g{}(t) a {{ g{}(t) a; g{}(t) a; }}", 19) + "g19(1) q;",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+@pytest.mark.parametrize("steps", [500, pytest.param(limits.MAX_UNFORESEEN_STEPS, marks=pytest.mark.slow)])
+def test_a_statement_that_may_not_fit_is_stopped_early(name, steps, monkeypatch):
+    monkeypatch.setattr(budget, "MAX_UNFORESEEN_STEPS", steps)
+    with pytest.raises(ParseError, match=f"has not ended within the {steps:,} operands"):
+        loads("qubit q;" + ENDLESS[name])
+
+
+FORESEEN = {
+    "for int i in [0:3] for int j in [i + 1:3] cp(pi / 2**(j - i)) q[i], q[j];": 6,
+    "int n = 2; n += 1; for int i in [0:n] { int m = i; for int j in [1:m] x q[j]; }": 6,
+    "def f(qubit[4] r, int m) { for int i in [1:m] x r[i]; } for int k in [0:3] f(q, k);": 6,
+    "array[int, 3] a = {1, 3, 2}; for int n in a for int i in [1:n] x q[i];": 6,
+    "def f(mutable array[int, #dim=1] a) { for int i in [1:sizeof(a)] a[0] = i; } array[int, 2] a; f(a);": 0,
+    "gate g(s, t) a { for float u in {s, t} rx(u) a; } g(1, 2) q;": 8,
+    "{ bit[4] c = measure q; for bit b in c if (b) x q[0]; }": 8,
+    "const int n = 2; gate g a { for int i in [1:popcount(n) + 1] rx(i) a; } let r = q[0:1]; g r;": 4,
+}
+
+
+@pytest.mark.parametrize("text", FORESEEN)
+def test_lengths_from_constants_arguments_and_loop_variables_are_foreseen(text, monkeypatch):
+    monkeypatch.setattr(budget, "MAX_UNFORESEEN_STEPS", 0)
+    assert len(loads("qubit[4] q;" + text)) == FORESEEN[text]
+
+
+def test_a_loop_of_unknown_length_is_read_if_its_iterations_are_alike():
+    text = "qubit[21] q; int n = 1; for int i in [0:19] { for int j in [1:n] cp(0.1) q[i], q[20]; n *= 2; }"
+    assert len(loads(text)) == 2**20 - 1
+
+
+def test_later_statements_are_not_counted_with_the_values_that_variables_have_now():
+    text = "qubit q; int n = 10**9; for int i in [1:20000] x q; n = 2; for int i in [1:n] x q;"
+    assert len(loads(text)) == 20_002
 
 
 def test_oversized_text_is_refused():

@@ -68,7 +68,7 @@ def _block(
     if not condition:
         return nullcontext()
     register, number = condition
-    known = [bit for bit in written if bit in register]
+    known = [bit for bit in register if bit in written]
     if number & ~mask_of(bit - register.start for bit in known):
         return None
     return circuit.when(

@@ -6,7 +6,7 @@
 | `reader`, `operations`, `evaluator` | run statements; gates, measurements and calls; expressions |
 | `declarations`, `annotation`        | the wires, parameters and bits that a file declares        |
 | `scope`, `values`, `outcomes`       | variables; their values; those that depend on measurements |
-| `callables`, `budget`               | gates and subroutines, and what running them may cost      |
+| `callables`, `forecast`, `budget`   | gates and subroutines; what a statement will and may cost  |
 | `modifiers`, `tape`                 | powers and controls; the steps so far, and their circuit   |
 | `export`                            | circuits to text, which needs no parser                    |
 """

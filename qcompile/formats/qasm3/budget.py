@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from qcompile.errors import InvalidValueError
-from qcompile.formats.limits import MAX_GATES, MAX_STEPS
+from qcompile.formats.limits import MAX_GATES, MAX_STEPS, MAX_UNFORESEEN_STEPS
 
 
 @dataclass(slots=True)
@@ -11,11 +11,23 @@ class Budget:
     gates: int = 0
     """With the calls of gates and subroutines, and the iterations of loops."""
     steps: int = 0
+    _last_step: int = MAX_STEPS
+
+    def start_statement(self, *, is_foreseen: bool) -> None:
+        """A top-level statement that may not fit is given little time, so that it is refused soon."""
+        self._last_step = min(self.steps + (MAX_STEPS if is_foreseen else MAX_UNFORESEEN_STEPS), MAX_STEPS)
 
     def spend(self, gates: int = 0, steps: int = 0) -> None:
-        self.foresee(gates, steps)
         self.gates += gates
         self.steps += steps
+        if self.gates > MAX_GATES or self.steps > self._last_step:
+            self.foresee()
+            raise InvalidValueError(
+                f"this may expand the circuit past the limit of {MAX_GATES:,} gates, calls and iterations, "
+                f"and has not ended within the {MAX_UNFORESEEN_STEPS:,} operands and operators that such a "
+                "statement may take; shorten its loops, or compute their lengths from constants, arguments "
+                "and loop variables alone"
+            )
 
     def foresee(self, gates: int = 0, steps: int = 0) -> None:
         """Refuse now what would pass a limit later."""

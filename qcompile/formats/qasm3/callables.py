@@ -1,6 +1,6 @@
-"""The gates and subroutines that a file can call, and a survey of a statement before it runs."""
+"""The gates and subroutines that a file can call."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ from openqasm3 import ast
 from qcompile import origins
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError, ParseError
-from qcompile.formats.limits import MAX_GATES, MAX_QUBITS
+from qcompile.formats.limits import MAX_QUBITS
+from qcompile.formats.qasm3.syntax import walk
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
@@ -27,7 +28,6 @@ class Definition:
 
     node: Any
     source: Source
-    cost: int
 
     @property
     def is_gate(self) -> bool:
@@ -45,25 +45,23 @@ class Definition:
 class Callables:
     """A file's own definition hides the built-in gate of that name, so its matrix is always the one used."""
 
-    def __init__(self, iterations: Callable[[Any], int]) -> None:
-        """`iterations` gives those of a `for` statement, as far as they are known before it runs."""
-        self._iterations = iterations
-        self._defined: dict[str, Definition] = {}
+    def __init__(self) -> None:
+        self.defined: dict[str, Definition] = {}
         self._used_built_in: set[str] = set()
         self._open: str | None = None
         self._scratch = Circuit(MAX_QUBITS)
 
     def define(self, node: Any, source: Source) -> None:
         name = self._open = node.name.name
-        cost = min(1 + self.survey(node.body, source), MAX_GATES + 1)
+        self.check_names(node.body, source)
         self._open = None
-        if name in self._defined or name == "U":
+        if name in self.defined or name == "U":
             raise InvalidValueError(f"{quote(name)} is already defined")
         if name in self._used_built_in:
             raise InvalidValueError(
                 f"{name!r} is defined after the built-in {name!r} was used; define it first"
             )
-        self._defined[name] = Definition(node, source, cost)
+        self.defined[name] = Definition(node, source)
 
     def gate(self, name: str) -> Definition | StandardGate:
         found = self._find(name, _BUILT_IN, "gate")
@@ -73,14 +71,14 @@ class Callables:
 
     def subroutine(self, name: str) -> Definition | None:
         """None for a built-in function."""
-        found = self._defined.get(name)
+        found = self.defined.get(name)
         if found.is_gate if found else name in _BUILT_IN and name != self._open:
             raise InvalidValueError(f"gate {quote(name)} needs its qubits, after any angles in parentheses")
         return self._find(name, BUILT_IN_FUNCTIONS, "function")
 
     def _find(self, name: str, built_in: dict[str, Any], noun: str) -> Definition | None:
-        if name in self._defined:
-            return self._defined[name]
+        if name in self.defined:
+            return self.defined[name]
         if name == self._open:
             raise InvalidValueError(f"{quote(name)} calls itself; a definition cannot be recursive")
         if name in built_in:
@@ -92,25 +90,14 @@ class Callables:
             )
         raise InvalidValueError(f"unknown {noun} {quote(name)}: it is neither built in nor defined above")
 
-    def survey(self, node: Any, source: Source) -> int:
-        """Check the names that a node calls, and estimate its gates, calls and iterations.
-
-        With this, a few lines that would expand to billions of gates are refused before any is made.
-        """
-        if isinstance(node, list | tuple):
-            return sum([self.survey(item, source) for item in node])
-        if not isinstance(node, ast.QASMNode) or isinstance(node, ast.Identifier | ast.IntegerLiteral):
-            return 0
-        inner = sum([self.survey(part, source) for part in vars(node).values()])
-        if isinstance(node, ast.ForInLoop):
-            return self._iterations(node) * (1 + inner)
-        if not isinstance(node, ast.QuantumGate | ast.FunctionCall):
-            return inner + isinstance(node, ast.QuantumPhase | ast.QuantumMeasurement | ast.QuantumReset)
-        try:
-            callee = (self.gate if isinstance(node, ast.QuantumGate) else self.subroutine)(node.name.name)
-        except InvalidValueError as error:
-            raise error_at(node, source, str(error)) from None
-        return inner + (callee.cost if isinstance(callee, Definition) else callee is not None)
+    def check_names(self, statements: Sequence[Any], source: Source) -> None:
+        """Check every name that the statements call, even in a branch that never runs."""
+        for node in walk(statements):
+            if isinstance(node, ast.QuantumGate | ast.FunctionCall):
+                try:
+                    (self.gate if isinstance(node, ast.QuantumGate) else self.subroutine)(node.name.name)
+                except InvalidValueError as error:
+                    raise error_at(node, source, str(error)) from None
 
     def steps_of(self, gate: StandardGate, angles: tuple[Scalar, ...], wires: list[int]) -> list[Step]:
         # The parameters are declared in the finished circuit, so the scratch one is not asked about them.

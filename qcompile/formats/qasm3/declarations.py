@@ -7,7 +7,7 @@ from openqasm3 import ast
 
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.formats.limits import MAX_BITS, MAX_QUBITS
+from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3 import annotation
 from qcompile.formats.qasm3.callables import error_at
 from qcompile.formats.qasm3.evaluator import BIT, Evaluator
@@ -32,7 +32,7 @@ class Declarations:
         self.unassigned: list[Outcome] = []
         """Of measurements that name no bit."""
         self._evaluator = evaluator
-        self._declared_wires = self._physical_wires = self._entries = 0
+        self._declared_wires = self._physical_wires = 0
         self._registers: list[_Register] = []
         self._awaited: tuple[str, range] = ("", range(0))  # an annotated parameter's entries yet to come
 
@@ -61,14 +61,8 @@ class Declarations:
     def variable(self, node: Any, source: Source) -> None:
         evaluator, name = self._evaluator, node.identifier.name
         variable = evaluator.new_variable(node.type)
-        if evaluator.scope is evaluator.globals:
-            self._entries += math.prod(variable.shape)
-            if self._entries > MAX_BITS:
-                raise InvalidValueError(
-                    f"{quote(name)} passes the limit of {MAX_BITS:,} bits and numbers in all"
-                )
-            if variable.type == BIT:
-                self._registers.append(_Register(variable, node, source))
+        if evaluator.scope is evaluator.globals and variable.type == BIT:
+            self._registers.append(_Register(variable, node, source))
         if not isinstance(node, ast.IODeclaration):
             if node.init_expression is not None:
                 evaluator.fill(variable, node.init_expression)

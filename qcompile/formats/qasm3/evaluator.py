@@ -148,6 +148,9 @@ class Evaluator(ABC):
             shape, kind = [*shape, kind.width], BIT
         if len(shape) > MAX_NESTING or math.prod(shape) > MAX_BITS:
             raise InvalidValueError(f"an array is limited to {MAX_BITS:,} entries and {MAX_NESTING} axes")
+        self.scope.entries += math.prod(shape) if shape else 0
+        if self.scope.entries > MAX_BITS:
+            raise InvalidValueError(f"this passes the limit of {MAX_BITS:,} entries in all arrays together")
         self.budget.spend(steps=math.prod(shape) * max(len(shape), 1))
         zero = Duration() if kind.kind == "duration" else values.convert(0, kind)
         return Variable(kind, nested([Cell(zero, self.tape.guard) for _ in range(math.prod(shape))], shape))
@@ -216,7 +219,7 @@ class Evaluator(ABC):
             start, step, end = self.bounds(first)
             ends = (0, -1) if step > 0 else (-1, 0)
             start = _position(ends[0] if start is None else start, len(items), name)
-            positions = inclusive(start, step, _position(ends[1] if end is None else end, len(items), name))
+            positions = _inclusive(start, step, _position(ends[1] if end is None else end, len(items), name))
         else:
             return self._pick(items[_position(self.integer(first, "an index"), len(items), name)], rest, name)
         if not positions:
@@ -234,6 +237,21 @@ class Evaluator(ABC):
         if step == 0:
             raise InvalidValueError("the step of a range cannot be 0; a range is [first:step:last]")
         return start, step or 1, end
+
+    def items(self, node: Any) -> Sequence[Any]:
+        """The values that a `for` loop takes."""
+        if isinstance(node, ast.DiscreteSet):
+            return [self.evaluate(item) for item in node.values]
+        if not isinstance(node, ast.RangeDefinition):
+            whole = self.variable(node)
+            if not whole.shape:
+                raise InvalidValueError("a 'for' loop needs a range, a set, an array or a register of bits")
+            return [self.value_in(Variable(whole.type, row)) for row in whole.cells]
+        start, step, end = self.bounds(node)
+        if start is None or end is None:
+            raise InvalidValueError("the range of a 'for' loop needs both of its ends")
+        self.budget.foresee(gates=(end - start) // step + 1)
+        return _inclusive(start, step, end)
 
     def qubits(self, node: Any) -> int | list[int]:
         place = self.locate(node)
@@ -301,7 +319,7 @@ class Evaluator(ABC):
         cell.value = value
 
 
-def inclusive(start: int, step: int, end: int) -> range:
+def _inclusive(start: int, step: int, end: int) -> range:
     return range(start, end + (1 if step > 0 else -1), step)
 
 
@@ -322,7 +340,13 @@ def _width_of(integer: Variable) -> int:
     return len(value.bits) if isinstance(value, Word) else integer.type.width or 64
 
 
-def _name_of(node: Any) -> str:
+def root_of(node: Any) -> Any:
+    """An expression without its indices."""
     while isinstance(node, ast.IndexExpression | ast.IndexedIdentifier):
         node = node.collection if isinstance(node, ast.IndexExpression) else node.name
+    return node
+
+
+def _name_of(node: Any) -> str:
+    node = root_of(node)
     return quote(node.name) if isinstance(node, ast.Identifier) else "this value"

@@ -36,11 +36,11 @@ class _Call(NamedTuple):
 
 
 class Operations(Evaluator):
-    def __init__(self, source: Source, callables: Callables, lifted: str | None) -> None:
+    def __init__(self, source: Source, lifted: str | None) -> None:
         """With `lifted`, the angles of top-level gates become the entries of a parameter of that name."""
         super().__init__()
         self.angles: list[FileAngle] = []
-        self._source, self._callables, self._lifted = source, callables, lifted
+        self._source, self._callables, self._lifted = source, Callables(), lifted
         self._declarations = Declarations(self)
         self._calls: list[_Call] = []
 
@@ -56,6 +56,7 @@ class Operations(Evaluator):
         outer = self._source, self.scope
         self._calls.append(_Call(callee, node.span.start_line, self.tape.guard))
         self._source, self.scope = callee.source, Scope(self.globals, sealed=True)
+        self.scope.entries = outer[1].entries
         try:
             yield
         finally:
@@ -172,7 +173,6 @@ class Operations(Evaluator):
         if len(sizes) > 1:
             raise InvalidValueError(f"{user} is given registers of different sizes: {sizes}")
         repeats = sizes[0] if sizes else 1
-        self.budget.foresee(gates=repeats * (gate.cost if isinstance(gate, Definition) else 1))
         angles = [self._angle(argument, name, node) for argument in arguments]
         options = combine(lambda runs, *leaves: leaves if runs else None, self.tape.guard, *angles)
         for path, chosen in cases(options):

@@ -47,6 +47,8 @@ def outcome_of(value: object) -> Outcome | None:
 
 def combine(function: Callable[..., Any], *operands: Any) -> Any:
     """A function of ordinary values, applied in each case that the operands tell apart."""
+    if Branch not in map(type, operands):
+        return function(*operands)
     visited = count(1)
 
     def split(values: Sequence[Any]) -> Any:

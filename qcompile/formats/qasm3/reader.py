@@ -1,8 +1,9 @@
 """Run the statements of a file. Classical ones take effect now, and quantum ones go on the tape."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import chain, islice
 from typing import Any
 
 from openqasm3 import ast
@@ -10,17 +11,20 @@ from openqasm3 import ast
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidValueError, ParseError, QCompileError
 from qcompile.formats.includes import Includes
-from qcompile.formats.limits import MAX_GATES, MAX_QASM3_CHARACTERS
+from qcompile.formats.limits import MAX_QASM3_CHARACTERS
 from qcompile.formats.qasm3 import annotation, modifiers, syntax, values
-from qcompile.formats.qasm3.callables import GLOBAL_PHASE, Callables, error_at
-from qcompile.formats.qasm3.evaluator import inclusive, unsupported
+from qcompile.formats.qasm3.callables import GLOBAL_PHASE, error_at
+from qcompile.formats.qasm3.evaluator import unsupported
+from qcompile.formats.qasm3.forecast import Cost, Forecast
 from qcompile.formats.qasm3.operations import Operations, Return
 from qcompile.formats.qasm3.outcomes import Truth, both, negation
-from qcompile.formats.qasm3.scope import Scope, Variable, flattened
+from qcompile.formats.qasm3.scope import Scope, flattened
 from qcompile.formats.qasm3.values import Word
 from qcompile.formats.source import Source, quote
 
 _DEFINITIONS = (ast.QuantumGateDefinition, ast.SubroutineDefinition)
+# Statements that each fit may pass the limit together, so the next ones are counted before much is expanded.
+_MANY_GATES, _STATEMENTS_AHEAD = 10_000, 1_000
 
 
 class _Break(Exception): ...
@@ -31,9 +35,10 @@ class _Continue(Exception): ...
 
 class Reader(Operations):
     def __init__(self, source: Source, lifted: str | None = None) -> None:
-        super().__init__(source, Callables(self._known_iterations), lifted)
+        super().__init__(source, lifted)
         self._includes, self._characters = Includes(source), len(source.text)
         self._loop_guard: Truth = True
+        self._has_looked_ahead = False
 
     def read(self, statements: Iterable[Any]) -> Circuit:
         self._run_file(statements)
@@ -47,17 +52,48 @@ class Reader(Operations):
             raise self._source.error(str(error), len(self._source.text)) from None
 
     def _run_file(self, statements: Iterable[Any]) -> None:
-        for node in statements:
-            try:
-                if not isinstance(node, _DEFINITIONS):
-                    self.budget.foresee(gates=self._callables.survey(node, self._source))
+        remaining = iter(statements)
+        while node := next(remaining, None):
+            with self._blamed(node):
+                gates = self._admit(node)
+                if self.budget.gates + gates > _MANY_GATES and not self._has_looked_ahead:
+                    self._has_looked_ahead, following = True, list(islice(remaining, _STATEMENTS_AHEAD))
+                    self._look_ahead(following, gates)
+                    remaining = chain(following, remaining)
                 self._run([node])
-            except RecursionError:
-                raise error_at(node, self._source, syntax.TOO_DEEP) from None
-            except ParseError:
-                raise
-            except QCompileError as error:
-                raise error_at(node, self._source, str(error)) from None
+
+    def _admit(self, node: Any) -> int:
+        """Check a top-level statement before it runs, and give the gates that it is sure to make."""
+        if not isinstance(node, _DEFINITIONS):
+            self._callables.check_names([node], self._source)
+        forecast = Forecast(self.globals, self._callables.defined)
+        cost = forecast.of(node)
+        if forecast.is_exact:
+            self.budget.foresee(gates=cost.gates)
+        total = Cost(self.budget.gates + cost.gates, self.budget.steps + cost.steps)
+        # Lifting writes out loops that the reading with numbers, which has admitted them, could fold.
+        self.budget.start_statement(is_foreseen=total.fits or self._lifted is not None)
+        return cost.gates if forecast.is_exact else 0
+
+    def _look_ahead(self, statements: Sequence[Any], gates: int) -> None:
+        forecast = Forecast(self.globals, self._callables.defined, is_next=False)
+        for node in statements:
+            with self._blamed(node):
+                gates += forecast.of(node).gates
+                if not forecast.is_exact:
+                    return
+                self.budget.foresee(gates=gates)
+
+    @contextmanager
+    def _blamed(self, node: Any) -> Iterator[None]:
+        try:
+            yield
+        except RecursionError:
+            raise error_at(node, self._source, syntax.TOO_DEEP) from None
+        except ParseError:
+            raise
+        except QCompileError as error:
+            raise error_at(node, self._source, str(error)) from None
 
     def _run(self, statements: Sequence[Any]) -> None:
         for node in statements:
@@ -194,7 +230,7 @@ class Reader(Operations):
         raise jump
 
     def _loop(self, node: Any) -> None:
-        items, budget = self._items(node.set_declaration), self.budget
+        items, budget = self.items(node.set_declaration), self.budget
         outer, self._loop_guard = self._loop_guard, self.tape.guard
         cheapest: list[int] = []
         try:
@@ -218,44 +254,3 @@ class Reader(Operations):
             pass
         finally:
             self._loop_guard = outer
-
-    def _items(self, node: Any) -> Sequence[Any]:
-        if isinstance(node, ast.DiscreteSet):
-            return [self.evaluate(item) for item in node.values]
-        if not isinstance(node, ast.RangeDefinition):
-            whole = self.variable(node)
-            if not whole.shape:
-                raise InvalidValueError("a 'for' loop needs a range, a set, an array or a register of bits")
-            return [self.value_in(Variable(whole.type, row)) for row in whole.cells]
-        start, step, end = self.bounds(node)
-        if start is None or end is None:
-            raise InvalidValueError("the range of a 'for' loop needs both of its ends")
-        self.budget.foresee(gates=(end - start) // step + 1)
-        return inclusive(start, step, end)
-
-    def _known_iterations(self, node: Any) -> int:
-        """Those of a loop over a set, or over a range that constants give. Any other loop counts as one."""
-        items = node.set_declaration
-        if isinstance(items, ast.DiscreteSet):
-            return len(items.values)
-        if not isinstance(items, ast.RangeDefinition) or not all(
-            map(_is_plain, (items.start, items.step, items.end))
-        ):
-            return 1
-        outer, self.scope = self.scope, Scope(self.globals, sealed=True)
-        try:
-            start, step, end = self.bounds(items)
-        except QCompileError:  # it names a variable; a real fault is reported when the loop is reached
-            return 1
-        finally:
-            self.scope = outer
-        return 1 if start is None or end is None else min(max((end - start) // step + 1, 0), MAX_GATES + 1)
-
-
-def _is_plain(node: Any) -> bool:
-    """Whether an expression is only arithmetic on names and integers, so evaluating it changes nothing."""
-    if isinstance(node, ast.BinaryExpression):
-        return _is_plain(node.lhs) and _is_plain(node.rhs)
-    if isinstance(node, ast.UnaryExpression):
-        return _is_plain(node.expression)
-    return node is None or isinstance(node, ast.Identifier | ast.IntegerLiteral)

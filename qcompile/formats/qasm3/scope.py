@@ -54,6 +54,8 @@ class Scope:
     def __init__(self, parent: Scope | None = None, *, sealed: bool = False) -> None:
         """A sealed scope, that of a gate or a subroutine, sees only the constants around it."""
         self._parent, self._sealed = parent, sealed
+        self.entries: int = parent.entries if parent else 0
+        """Of the arrays and registers of bits that exist while this scope does."""
         self._names: dict[str, Variable | Qubits] = {}
 
     def declare(self, name: str, meaning: Variable | Qubits) -> None:

@@ -5,17 +5,19 @@ slower, so its lexer, parser and visitor are driven from here.
 """
 
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from antlr4 import CommonTokenStream, InputStream, PredictionMode, Token  # type: ignore
 from antlr4.error.ErrorListener import ErrorListener  # type: ignore
 from antlr4.error.Errors import InputMismatchException, ParseCancellationException  # type: ignore
 from antlr4.error.ErrorStrategy import BailErrorStrategy  # type: ignore
+from openqasm3 import ast
 from openqasm3 import parser as reference
 
 from qcompile.errors import ParseError
-from qcompile.formats.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_QASM3_CHARACTERS
+from qcompile.formats.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_QASM3_CHARACTERS, MAX_QUBITS
 from qcompile.formats.source import Source, quote
 
 TOO_DEEP = "this statement is nested too deeply, or has too long an expression; split it"
@@ -27,6 +29,8 @@ _PREFIXES = {_Lexer.MINUS, _Lexer.TILDE, _Lexer.EXCLAMATION_POINT}
 _SEPARATORS = {_Lexer.SEMICOLON, _Lexer.COMMA, _Lexer.LBRACE, _Lexer.RBRACE}
 _MAX_EXPRESSION_TOKENS = 5_000
 _MAX_RETRIED_ELSES = 8
+# The lexer takes a microsecond for each character. This is room for a bit string as wide as any register.
+_OVERLONG_WORD = re.compile(rf"(?<![\w.])[\w.]{{{2 * MAX_QUBITS + 1}}}")
 _UNUSUAL_SPACE = re.compile(r"[^\S \n]")
 
 
@@ -34,6 +38,8 @@ def parse(source: Source) -> Iterator[Any]:
     """The top-level statements, as nodes of `openqasm3.ast`."""
     if len(source.text) > MAX_QASM3_CHARACTERS:
         raise source.error(f"OpenQASM 3 text is limited to {MAX_QASM3_CHARACTERS // 2**20} MiB", 0)
+    if word := _OVERLONG_WORD.search(source.text):
+        raise source.error(f"a name or a number is limited to {2 * MAX_QUBITS:,} characters", word.start())
     stream = CommonTokenStream(_CheckedLexer(source))
     parser = _Parser(stream)
     parser.removeErrorListeners()
@@ -61,6 +67,24 @@ def parse(source: Source) -> Iterator[Any]:
         # The stream would keep every token, at a hundred times the size of the text.
         stream.tokens[released : first.tokenIndex] = [None] * (first.tokenIndex - released)
         released = first.tokenIndex
+
+
+def children(node: Any) -> list[Any]:
+    """The nodes right below a node, or in nested lists, in the order of the text."""
+    found = []
+    for part in vars(node).values() if isinstance(node, ast.QASMNode) else node:
+        if isinstance(part, ast.QASMNode):
+            found.append(part)
+        elif isinstance(part, list | tuple):
+            found += children(part)
+    return found
+
+
+def walk(nodes: Iterable[Any]) -> Iterator[Any]:
+    pending = children(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(children(node))
 
 
 def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
@@ -109,11 +133,19 @@ def _syntax_error(cause: Any, tokens: list[Any], source: Source) -> ParseError:
     return source.error(f"syntax error at {shown}", found.start)
 
 
+class _Characters(InputStream):  # type: ignore[misc]
+    """The library's own stream makes a list of the characters, which takes a second at the size limit."""
+
+    def _loadString(self) -> None:
+        encoded = self.strdata.encode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
+        self._index, self.data, self._size = 0, memoryview(encoded).cast("I"), len(self.strdata)
+
+
 class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
     """Refuses what the parser would take too long over, or would misread."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(InputStream(_UNUSUAL_SPACE.sub(" ", source.text)))
+        super().__init__(_Characters(_UNUSUAL_SPACE.sub(" ", source.text)))
         self.removeErrorListeners()
         self.addErrorListener(self)
         self._source = source
