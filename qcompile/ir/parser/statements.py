@@ -1,16 +1,9 @@
-"""Text to IR, by recursive descent. docs/ir.md describes the text.
+"""The header and the statements. What they mean is left to the verifier."""
 
-Every statement starts with a keyword, so line ends mean no more than spaces.
-"""
+from collections.abc import Callable
+from typing import Any, get_args
 
-import json
-import math
-import re
-from collections.abc import Callable, Container
-from typing import Any, NoReturn, TypeVar, get_args
-
-from qcompile.errors import InvalidTypeError, InvalidValueError, ParseError
-from qcompile.ir.expression import FUNCTIONS, Expression, Scalar, apply, counter
+from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
 from qcompile.ir.operations import (
@@ -32,21 +25,13 @@ from qcompile.ir.operations import (
     Summand,
     Term,
 )
+from qcompile.ir.parser.expressions import ExpressionParser
+from qcompile.ir.parser.tokens import Item
 from qcompile.ir.printer import VERSION, parameter_text
-from qcompile.ir.verifier import InvalidModuleError, verify
 
-Item = TypeVar("Item")
-
-# A few bytes of text must not ask for gigabytes of masks, or overflow Python's stack.
-_MAX_WIRES = 1 << 16
-_MAX_NESTING = 128
-_MAX_DIGITS = 18
+_MAX_WIRES = 1 << 16  # a few bytes of text must not ask for gigabytes of masks
 _MAX_AXES = 64
 
-_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(rf'#.*|qcompile-ir|{_NUMBER}j?|\$"(?:[^"\\\n]|\\.)*"?|[$%]?\w+|->|\*\*|\S')
-_REAL = re.compile(_NUMBER)
-_INDEXED = re.compile(r"([XYZqi]?)([0-9]+)")
 _HEADER_KEYWORDS = (
     "wires",
     "dims",
@@ -66,239 +51,7 @@ _STATEMENTS = (
 )
 
 
-def parse(text: str) -> Module:
-    """The verified module that the text describes. Any fault is a `ParseError` with its line and column."""
-    if not isinstance(text, str):
-        raise InvalidTypeError(f"parse takes a str, not {type(text).__name__}")
-    parser = _Parser(text)
-    module = parser.module()
-    try:
-        verify(module)
-    except InvalidModuleError as error:
-        culprit = error.culprit
-        parser.fail(str(error), parser.places.get(culprit if isinstance(culprit, str) else id(culprit), 0))
-    return module
-
-
-class _Tokens:
-    """A cursor over the tokens of a text. The last token is the empty string."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens: list[str] = [token for token in _TOKEN.findall(text) if token[0] != "#"] + [""]
-        self.place = 0
-        self.depth = 0
-
-    @property
-    def token(self) -> str:
-        return self.tokens[self.place]
-
-    def fail(self, reason: str, place: int) -> NoReturn:
-        starts = [match.start() for match in _TOKEN.finditer(self.text) if match[0][0] != "#"]
-        start = starts[place] if place < len(starts) else len(self.text.rstrip())
-        line, column = self.text.count("\n", 0, start) + 1, start - self.text.rfind("\n", 0, start)
-        raise ParseError(reason, "IR text", line, column) from None
-
-    def reject(self, reason: str) -> NoReturn:
-        """Fail at the token that was taken last."""
-        self.fail(reason, self.place - 1)
-
-    def expected(self, what: str) -> NoReturn:
-        self.fail(f"expected {what}, found {repr(self.token[:40]) if self.token else 'the end'}", self.place)
-
-    def take(self) -> str:
-        self.place += 1
-        return self.tokens[self.place - 1]
-
-    def accept(self, token: str) -> bool:
-        found = self.tokens[self.place] == token
-        self.place += found
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.accept(token):
-            self.expected(repr(token))
-
-    def choice(self, options: tuple[str, ...]) -> Any:
-        return self.take() if self.token in options else self.expected("one of " + ", ".join(options))
-
-    def at_integer(self, prefixes: Container[str] = ("",)) -> bool:
-        match = _INDEXED.fullmatch(self.token)
-        return match is not None and match[1] in prefixes
-
-    def integer(self, prefix: str = "", what: str = "a whole number") -> int:
-        if not self.at_integer((prefix,)):
-            self.expected(what)
-        digits = self.take().removeprefix(prefix)
-        return (
-            int(digits)
-            if len(digits) <= _MAX_DIGITS
-            else self.reject(f"a whole number has at most {_MAX_DIGITS} digits")
-        )
-
-    def integers(self, prefix: str = "") -> tuple[int, ...]:
-        values = []
-        while self.at_integer((prefix,)):
-            values.append(self.integer(prefix))
-        return tuple(values)
-
-    def real(self, suffix: str = "") -> float:
-        if not _REAL.fullmatch(self.token.removesuffix(suffix)):
-            self.expected("a number")
-        value = float(self.take().removesuffix(suffix))
-        return value if math.isfinite(value) else self.reject("the number is too large for a float")
-
-    def commas(self, read: Callable[[], Item]) -> list[Item]:
-        items = [read()]
-        while self.accept(","):
-            items.append(read())
-        return items
-
-    def bracketed(self, read: Callable[[], Item], opening: str = "[", closing: str = "]") -> list[Item]:
-        self.expect(opening)
-        items = self.commas(read)
-        self.expect(closing)
-        return items
-
-    def descend(self) -> None:
-        self.depth += 1
-        if self.depth > _MAX_NESTING:
-            self.fail(f"the text nests more than {_MAX_NESTING} deep", self.place)
-
-
-class _ExpressionParser(_Tokens):
-    """Reads expressions. It folds constants and simplifies nothing else, so nodes come back as printed."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        self.named: dict[str, Scalar | tuple[float, ...]] = {}
-
-    def let(self) -> None:
-        name = self.take() if self.token[1:] and self.token[0] == "%" else self.expected("a name such as %0")
-        if name in self.named:
-            self.reject(f"{name} is defined twice")
-        self.expect("=")
-        start = self.place
-        if self.token == "[":
-            table = self.table()
-            if self.token != "[":
-                self.named[name] = table
-                return
-            self.place = start  # the table only begins an expression
-        self.named[name] = self.expression()
-
-    def expression(self) -> Scalar:
-        value = self.product()
-        while self.token in ("+", "-"):
-            place = self.place
-            self.accept("+")  # a minus stays, to negate what follows: the IR writes a - b as a + -b
-            value = self.combine(place, "add", value, self.product())
-        return value
-
-    def product(self) -> Scalar:
-        value = self.factor()
-        while self.token in ("*", "/"):
-            place = self.place
-            value = self.combine(place, "multiply" if self.take() == "*" else "divide", value, self.factor())
-        return value
-
-    def factor(self) -> Scalar:
-        self.descend()
-        if self.accept("-"):
-            value = self.factor()
-            value = Expression("multiply", (-1.0, value)) if isinstance(value, Expression) else -value
-        else:
-            value = self.atom()
-            if self.accept("**"):
-                value = self.combine(self.place - 1, "power", value, self.factor())
-        self.depth -= 1
-        return value
-
-    def combine(self, place: int, operator: str, *operands: Scalar) -> Scalar:
-        if any(isinstance(operand, Expression) for operand in operands):
-            return Expression(operator, operands)
-        try:
-            return apply(operator, *operands)
-        except InvalidValueError as error:
-            self.fail(str(error), place)
-
-    def atom(self) -> Scalar:
-        place, token = self.place, self.token
-        if token.startswith("$"):
-            return self.entry()
-        if token.startswith("%"):
-            value = (
-                self.named[self.take()]
-                if token in self.named
-                else self.fail(f"{token} is not defined", place)
-            )
-            return self.lookup(value) if isinstance(value, tuple) else value
-        if token == "[":
-            return self.lookup(self.table())
-        if self.accept("pi"):
-            return math.pi
-        if self.at_integer(("i",)):
-            return counter(self.integer("i"))
-        if token != "(" and token != "subtract" and token not in FUNCTIONS:
-            return self.real() if _REAL.match(token) else self.expected("an expression")
-        self.place += token != "("
-        self.expect("(")
-        operands = [self.expression()]
-        if token == "subtract":
-            self.expect(",")
-            operands.append(self.expression())
-        self.expect(")")
-        return operands[0] if token == "(" else self.combine(place, token, *operands)
-
-    def parameter_name(self) -> str:
-        if self.token[:1] != "$" or self.token == "$":
-            self.expected("a parameter such as $theta")
-        name = self.take()[1:]
-        try:
-            return str(json.loads(name)) if name[0] == '"' else name
-        except json.JSONDecodeError:
-            self.reject("the quoted name is not a JSON string")
-
-    def entry(self) -> Expression:
-        place, name = self.place, self.parameter_name()
-        if name not in self.shapes:
-            self.reject(f"parameter {parameter_text(name)} is not declared")
-        shape, indices = self.shapes[name], [0]
-        shift: Scalar = 0.0
-        if shape or self.token == "[":
-            self.expect("[")
-            indices = self.commas(lambda: -self.integer() if self.accept("-") else self.integer())
-            shift = self.expression() if self.accept(";") else 0.0
-            self.expect("]")
-        # The verifier bounds the first index, which a shift may bring back into range.
-        offset, inner = indices[0], list(zip(indices[1:], shape[1:], strict=False))
-        if len(indices) != max(len(shape), 1) or not all(0 <= index < length for index, length in inner):
-            self.fail(f"index {indices} does not fit {parameter_text(name)} of shape {shape}", place)
-        for index, length in inner:
-            offset = offset * length + index
-        return Expression("entry", (shift,), (name, offset))
-
-    def table(self) -> tuple[float, ...]:
-        self.descend()
-        values = tuple(self.bracketed(self.table_entry))
-        self.depth -= 1
-        return values
-
-    def table_entry(self) -> float:
-        place, value = self.place, self.expression()
-        return self.fail("a table holds only constants", place) if isinstance(value, Expression) else value
-
-    def lookup(self, table: tuple[float, ...]) -> Expression:
-        self.expect("[")
-        index = self.expression()
-        self.expect("]")
-        return Expression("lookup", (index,), table)
-
-
-class _Parser(_ExpressionParser):
-    """Reads the header and the statements, and leaves what they mean to the verifier."""
-
+class Parser(ExpressionParser):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.wire_count = 0

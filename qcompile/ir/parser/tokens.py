@@ -1,0 +1,108 @@
+"""A cursor over the tokens of IR text, and the numbers and lists that they make."""
+
+import math
+import re
+from collections.abc import Callable, Container
+from itertools import islice
+from typing import Any, NoReturn, TypeVar
+
+from qcompile.errors import ParseError
+
+Item = TypeVar("Item")
+
+_MAX_NESTING = 128  # well within Python's stack
+_MAX_DIGITS = 18
+_LONGEST_REASON = 600
+
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_TOKEN = re.compile(rf'#.*|qcompile-ir|{_NUMBER}j?|\$"(?:[^"\\\n]|\\.)*"?|[$%]?\w+|->|\*\*|\S')
+REAL = re.compile(_NUMBER)
+_INDEXED = re.compile(r"([XYZqi]?)([0-9]+)")
+
+
+class Tokens:
+    """The last token is the empty string."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+        self.tokens: list[str] = [token for token in _TOKEN.findall(text) if token[0] != "#"] + [""]
+        self.place = 0
+        self.depth = 0
+
+    @property
+    def token(self) -> str:
+        return self.tokens[self.place]
+
+    def fail(self, reason: str, place: int) -> NoReturn:
+        starts = (match.start() for match in _TOKEN.finditer(self.text) if match[0][0] != "#")
+        start = next(islice(starts, place, None), len(self.text.rstrip()))
+        line, column = self.text.count("\n", 0, start) + 1, start - self.text.rfind("\n", 0, start)
+        if len(reason) > _LONGEST_REASON:  # it quotes a very long name
+            reason = f"{reason[: _LONGEST_REASON // 2]} ... {reason[-_LONGEST_REASON // 2 :]}"
+        raise ParseError(reason, "IR text", line, column) from None
+
+    def reject(self, reason: str) -> NoReturn:
+        """Fail at the token that was taken last."""
+        self.fail(reason, self.place - 1)
+
+    def expected(self, what: str) -> NoReturn:
+        self.fail(f"expected {what}, found {repr(self.token[:40]) if self.token else 'the end'}", self.place)
+
+    def take(self) -> str:
+        self.place += 1
+        return self.tokens[self.place - 1]
+
+    def accept(self, token: str) -> bool:
+        found = self.tokens[self.place] == token
+        self.place += found
+        return found
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            self.expected(repr(token))
+
+    def choice(self, options: tuple[str, ...]) -> Any:
+        return self.take() if self.token in options else self.expected("one of " + ", ".join(options))
+
+    def at_integer(self, prefixes: Container[str] = ("",)) -> bool:
+        match = _INDEXED.fullmatch(self.token)
+        return match is not None and match[1] in prefixes
+
+    def integer(self, prefix: str = "", what: str = "a whole number") -> int:
+        if not self.at_integer((prefix,)):
+            self.expected(what)
+        digits = self.take().removeprefix(prefix)
+        return (
+            int(digits)
+            if len(digits) <= _MAX_DIGITS
+            else self.reject(f"a whole number has at most {_MAX_DIGITS} digits")
+        )
+
+    def integers(self, prefix: str = "") -> tuple[int, ...]:
+        values = []
+        while self.at_integer((prefix,)):
+            values.append(self.integer(prefix))
+        return tuple(values)
+
+    def real(self, suffix: str = "") -> float:
+        if not REAL.fullmatch(self.token.removesuffix(suffix)):
+            self.expected("a number")
+        value = float(self.take().removesuffix(suffix))
+        return value if math.isfinite(value) else self.reject("the number is too large for a float")
+
+    def commas(self, read: Callable[[], Item]) -> list[Item]:
+        items = [read()]
+        while self.accept(","):
+            items.append(read())
+        return items
+
+    def bracketed(self, read: Callable[[], Item], opening: str = "[", closing: str = "]") -> list[Item]:
+        self.expect(opening)
+        items = self.commas(read)
+        self.expect(closing)
+        return items
+
+    def descend(self) -> None:
+        self.depth += 1
+        if self.depth > _MAX_NESTING:
+            self.fail(f"the text nests more than {_MAX_NESTING} deep", self.place)
