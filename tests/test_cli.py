@@ -1,3 +1,4 @@
+import io
 import json
 import math
 import os
@@ -224,6 +225,8 @@ def test_bench_without_fusion_has_one_column(qcompile):
         ("run tilt.qasm --shots 0", "from 1 up"),
         ("run tilt.qasm --shots 1e3", "from 1 up"),
         ("run tilt.qasm --shots 1000000000000000", "fewer wires or shots"),
+        (f"run tilt.qasm --shots {2**53}", "below 2^53"),
+        ("run tilt.qasm --param theta=9**9**9", "expected NAME=NUMBER"),
         ("run tilt.qasm --seed -1", "from 0 up"),
         ("run tilt.qasm --threads 0", "from 1 up"),
         ("run tilt.qasm --dtype float32", "invalid choice"),
@@ -251,6 +254,14 @@ def test_bad_input_gets_one_message_and_status_2(capsys, line, reason):
     (message,) = errors.splitlines()
     assert message.startswith("qcompile: error: ")
     assert reason in message
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(monkeypatch):
+    circuit = qx.Circuit(1)
+    save(circuit.rx(circuit.parameter("θ"), 0), "greek.json")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["dump", "greek.json"]) == 0
+    assert rb"\u03b8" in terminal.buffer.getvalue()
 
 
 def test_help_loads_nothing_heavy():

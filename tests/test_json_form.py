@@ -1,4 +1,3 @@
-import copy
 import json
 import math
 import random
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fuzzing import damaged_json
 
 import qcompile as qx
 from qcompile import ir
@@ -350,6 +350,16 @@ REFUSED = [
     (circuit_with(dims=f"»{[2] * 70_000}"), "the list has 70,000 items"),
     (circuit_with(loop(10**7, "»" + loop(10**7, ""))), "the limit is 1,000,000,000,000"),
     (circuit_with('{"repeat": 1, "steps": [' * 16 + "»" + loop(1, "") + "]}" * 16), "nest 17 deep"),
+    ("»// exported\n" + circuit_with(), "JSON has no comments"),
+    ("\n»/* exported */ " + observable_with(""), "JSON has no comments"),
+    (circuit_with("»# no steps yet"), "JSON has no comments"),
+    (f"»```json\n{circuit_with()}\n```", "a Markdown fence"),
+    (
+        circuit_with(
+            f'{{"name": "unitary", "matrix": 0, "wires": »{list(range(2000))}}}', SKEW, [1024] * 2000
+        ),
+        "no file holds an array for 2,000 wires",
+    ),
     ("[" * 100 + "»" + "[" * 10**6, "nest more than 100 deep"),
     (observable_with('{"coefficient": 1, "word": "X", "wires": »[2]}'), "not among the observable's wires"),
     (observable_with('{"coefficient": 1, "word": "XZ", "wires": »[1, 1]}'), "distinct"),
@@ -368,6 +378,12 @@ def test_errors_give_the_cause_and_the_place(text, reason):
     with pytest.raises(ParseError, match=re.escape(reason)) as caught:
         (read_observable if "qcompile.observable" in text else qx.loads)(text.replace("»", ""))
     assert (caught.value.line, caught.value.column) == (len(before), len(before[-1]) + 1)
+
+
+@pytest.mark.parametrize("text", [circuit_with(rx(1) + ",\n"), circuit_with()[:-1] + ", }"], ids="]}")
+def test_a_trailing_comma_is_named(text):
+    with pytest.raises(ParseError, match=r"not valid JSON: .*comma"):
+        qx.loads(text)
 
 
 def test_large_declarations_take_little_memory():
@@ -391,63 +407,17 @@ def test_the_work_of_checking_indices_is_bounded(monkeypatch):
         qx.loads(circuit_with(",".join(loop(2 + k % 2, rx('"#1"')) for k in range(30)), expressions(WALK)))
 
 
-def mutated(document, generator):
-    """A document with one value removed, repeated, or replaced by an odd one or by another of its own."""
-    document = copy.deepcopy(document)
-    places, stack = [], [document]
-    while stack:
-        holder = stack.pop()
-        for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
-            places.append((holder, key))
-            stack += [holder[key]] * isinstance(holder[key], dict | list)
-    (holder, key), (other, other_key) = generator.choices(places, k=2)
-    odd = [
-        None,
-        True,
-        -1,
-        0,
-        1,
-        2,
-        3,
-        0.5,
-        1e308,
-        -1e308,
-        10**30,
-        math.nan,
-        "",
-        "#0",
-        "#3",
-        "rx",
-        [],
-        [[]],
-        {},
-    ]
-    action = generator.randrange(6)
-    if action == 0:
-        del holder[key]
-    elif action == 1 and isinstance(holder, list):
-        holder.append(holder[key])
-    else:
-        holder[key] = copy.deepcopy(other[other_key]) if action == 2 else generator.choice(odd)
-    return document
-
-
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("count", [600, pytest.param(8000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", SAMPLES)
-def test_a_damaged_file_gives_a_valid_result_or_a_parse_error(kind, count):
-    generator, outcomes = random.Random(count), set()
+def test_a_damaged_random_file_gives_a_valid_result_or_a_parse_error(kind):
+    generator, outcomes = random.Random(0), set()
     drawn = [
         Draw(seed).mixed_circuit(2) if kind == "circuit" else Draw(seed).observable() for seed in range(4)
     ]
-    originals = [
-        json.loads(text) for text in [SAMPLES[kind].read_text()] * 4 + list(map(json_form.write, drawn))
-    ]
-    for _ in range(count):
-        text = json.dumps(mutated(generator.choice(originals), generator))
-        if generator.random() < 0.2:
-            at = generator.randrange(len(text))
-            text = text[:at] + generator.choice('"\\[]{},:-9e ') + text[at + generator.randrange(3) :]
+    originals = list(map(json_form.write, drawn))
+    for _ in range(4000):
+        text = damaged_json(generator, generator.choice(originals))
         try:
             result = qx.loads(text) if kind == "circuit" else read_observable(text)
         except ParseError:

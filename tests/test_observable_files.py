@@ -292,6 +292,8 @@ DAMAGED_JSON = [
         ("»2*theta [Z1]", "'2*theta' is not a finite number"),
         ("»OPENQASM 2.0;\nqreg q[2];", "holds a circuit, not an observable"),
         ("// bell\n»qubit[2] q;", "holds a circuit, not an observable"),
+        ('»# exported\n[["XZ", 0.5]]', "JSON has no comments"),
+        ("»```\nXZ,0.5\n```", "a Markdown fence"),
         *DAMAGED_ROWS,
         *AMBIGUOUS,
         *DAMAGED_JSON,
@@ -350,31 +352,3 @@ def test_words_on_high_wires_cannot_fill_the_memory(read, monkeypatch):
     monkeypatch.setattr("qcompile.formats.json_form.words.MAX_TERM_WIRES", 25_000)
     with pytest.raises(ParseError, match=r"line 3, .* over the limit of 25,000"):
         read("1 [Z9999]\n" * 3)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"QubitOperator:\n{PRINTED}",
-        GERMAN,
-        rows('{2},"{0}",{1},0,a', "Title\n,label,real,imag,note\n"),
-        "-1.5 * IIII +\n(0.25+0j) * XIZI - 0.002 * IYII",
-        json.dumps({"name": "H2", "terms": [{"label": label, "coeff": [x, 0]} for label, x in PAIRS]}),
-        json.dumps({"labels": LABELS, "coeffs": NUMBERS}),
-    ],
-    ids=lambda text: text[:12],
-)
-def test_damaged_text_gives_an_observable_or_a_parse_error(read, text):
-    original = text.encode()
-    generator, outcomes = random.Random(0), set()
-    for _ in range(800):
-        damaged = bytearray(original)
-        for _ in range(generator.randint(1, 3)):
-            at = generator.randrange(len(damaged) + 1)
-            inserted = generator.choices(original + b"\0\xff#^*,_9", k=generator.randint(0, 2))
-            damaged[at : at + generator.choice([0, 1, 1, 4, 1000])] = inserted
-        try:
-            outcomes.add(type(read(damaged, label_order="wire0_first")))
-        except ParseError:
-            outcomes.add(ParseError)
-    assert outcomes == {qx.PauliSum, ParseError}

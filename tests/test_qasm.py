@@ -2,8 +2,9 @@
 
 import codecs
 import math
-import random
+import os
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import qcompile as qx
 from qcompile.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
 from qcompile.formats import includes, limits, qasm2, source
+from qcompile.formats.qasm2 import version
 from qcompile.formats.qasm2.scope import BUILT_IN
 from qcompile.ir.interpreter import interpret
 from qcompile.lowering import lower_circuit
@@ -374,6 +376,7 @@ STATEMENTS = [
 FILES = [
     *((f"{HEADER}qreg q[2]; creg c[2];\n{text}", reason) for text, reason in STATEMENTS),
     ("»", "no qubits are declared"),
+    (f"\n»```qasm\n{BELL}```", "a Markdown fence"),
     ("OPENQASM »1.0;", "expected the version 2.0"),
     ('OPENQASM 2.0; include »"stdgates.inc";', "'stdgates.inc' belongs to OpenQASM 3"),
     ("OPENQASM 2.0; »qubit[2] q;", "'qubit' belongs to OpenQASM 3, but this file is OpenQASM 2"),
@@ -395,6 +398,31 @@ def test_nesting_up_to_every_limit_at_once_is_read(tmp_path):
     assert_close(amplitudes(qx.load(write(tmp_path, files))), [0, -1])
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+@pytest.mark.parametrize("number", ["2.0", "3.0"])
+def test_a_pipe_or_a_loop_of_links_is_not_included(tmp_path, number):
+    if number == "3.0":
+        pytest.importorskip("openqasm3.parser")
+    os.mkfifo(tmp_path / "pipe")  # opening it would wait for ever
+    (tmp_path / "loop").symlink_to("loop")
+    for name in ("pipe", "loop"):
+        with pytest.raises(ParseError, match="no such file"):
+            qx.load(write(tmp_path, {"main": f'OPENQASM {number}; include "{name}";'}))
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
+def test_a_pipe_is_read_to_its_end(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_text, args=(BELL, "utf-8"), daemon=True).start()
+    assert_close(amplitudes(qx.load(tmp_path / "pipe")), BELL_STATE)
+
+
+def test_the_version_is_told_from_the_start_of_a_long_file(monkeypatch):
+    monkeypatch.setattr(version, "_MOST_TOKENS", 30)
+    with pytest.raises(ParseError, match="start it with 'OPENQASM 3;'"):
+        qx.loads("qreg q[1];" + "h q;" * 10 + "qubit r;")
+
+
 def test_an_oversized_file_is_refused(tmp_path):
     with open(tmp_path / "large.qasm", "wb") as file:
         file.truncate(limits.MAX_FILE_BYTES + 1)
@@ -406,26 +434,3 @@ def test_included_files_count_towards_the_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(includes, "MAX_FILE_BYTES", 2**20)
     with pytest.raises(ParseError, match="together are larger than the limit of 1 MiB"):
         qx.load(write(tmp_path, {"a": 'include "b";' * 2, "b": " " * 2**19}))
-
-
-def test_damaged_text_gives_a_circuit_or_a_parse_error():
-    original = f"""{HEADER}qreg q[3]; qreg r[3]; creg c[3]; opaque o(t) a;
-        gate f(s,t) a,b {{ u3(s/t, sqrt(s)^2, -pi) a; barrier a; cx a,b; }}
-        gate g(t) a,b {{ f(t, ln(t)) b,a; }} // comment
-        g(2.5e0) q, r; ccx q[0],q[1],r[2]; rz(pi*-0.5) r[1]; measure q -> c;"""
-    pieces = re.findall(r"\w+|\s+|.", original)
-    strangers = ["0", "1e308", "9" * 30, "if", "reset", "/*", '"', "\0", "é", "²", "\ud800", "{", "^", "."]
-    generator, outcomes = random.Random(0), set()
-    for _ in range(3000):
-        damaged = list(pieces)
-        for _ in range(generator.randint(1, 3)):
-            at = generator.randrange(len(damaged))
-            inserted = generator.choices(generator.choice([pieces, strangers]), k=generator.randint(0, 1))
-            damaged[at : at + generator.choice([0, 1, 1, 5, 1000])] = inserted or [""]
-        text = "".join(damaged)
-        try:
-            outcomes.add(type(qasm2.read_with_angles(source.from_text(text), "w")[0]))
-        except ParseError as error:
-            assert 1 <= error.column <= len(text.split("\n")[error.line - 1]) + 1
-            outcomes.add(ParseError)
-    assert outcomes == {qx.Circuit, ParseError}

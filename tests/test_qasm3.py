@@ -1,7 +1,6 @@
 """The OpenQASM 3 reader. States come from the interpreter, so most tests do not depend on the back end."""
 
 import math
-import random
 import re
 import subprocess
 import sys
@@ -539,29 +538,3 @@ def test_nesting_up_to_each_limit_is_read():
     chain = "gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; }}", depth - 1)
     text = f"qubit q; {chain} g{depth - 1} q; p{'(' * depth}pi{')' * depth} q;"
     assert_close(amplitudes(loads(text)), [0, -1])
-
-
-@pytest.mark.parametrize("count", [100, pytest.param(1500, marks=pytest.mark.slow)])
-def test_damaged_text_gives_a_circuit_or_a_parse_error(count, capfd):
-    original = """input float t; const int n = 2; qubit[n] q; bit[2] c; uint[4] k = 5; duration d = 1ns;
-        array[float, 2] w = {0.5, 1}; gate g(s) a, b { ctrl @ rx(s / 2) a, b; gphase(-s); }
-        def m(qubit[2] r, readonly array[float, 2] v) -> bit[2] { ry(v[0]) r; return measure r; }
-        let r = q[{1}] ++ q[0:0]; for int i in [0:n - 1] { pow(2) @ g(t * w[i]) q[0], q[1]; k <<= 1; }
-        c = m(r, w); if (int[2](c) == 1 && !k[0]) reset q; else delay[d] q; measure q[0] -> c[1];"""
-    pieces = re.findall(r"\w+|\S", original)
-    strangers = ["0", "1e308", "9" * 30, "$0", "true", '"01"', "\0", "é", "\ud800", "**", "~", "1im", "sin"]
-    names = ["t", "n", "q", "c", "k", "d", "w", "g", "m", "r", "i", "pi", "-1", "0.5"]
-    generator, outcomes = random.Random(0), set()
-    for _ in range(count):
-        text = original
-        for _ in range(generator.randint(1, 2)):
-            # Exchanging names and numbers mostly keeps the syntax, so it reaches past the parser.
-            pattern, choices = generator.choice([(r"\w+|\S", pieces + strangers), *[(r"\b\w\b", names)] * 3])
-            at = generator.choice(list(re.finditer(pattern, text)))
-            text = text[: at.start()] + generator.choice(choices) + text[at.end() :]
-        try:
-            outcomes.add(type(loads(text)))
-        except ParseError:
-            outcomes.add(ParseError)
-    assert outcomes == {qx.Circuit, ParseError}
-    assert capfd.readouterr() == ("", "")

@@ -53,8 +53,10 @@ def _parser() -> _Parser:
 
 
 def _write(text: str) -> int:
+    # A parameter's name may have letters that the terminal's encoding lacks.
+    encoding = sys.stdout.encoding or "utf-8"
     try:
-        print(text, end="", flush=True)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
     except OSError as error:
         # Python flushes again on exit, so give what is left somewhere to go.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -97,8 +97,8 @@ class Job:
         circuit, angles, observable = formats._read(text), list[source.FileAngle](), _observable(arguments)
         if observable is not None:
             for name, shape in origins.shapes_of(observable._origin).items():
-                if name not in circuit.parameters:
-                    circuit.parameter(name, shape)
+                # Unlike `Circuit.parameter`, this allocates nothing for the entries.
+                circuit._recording.parameters.setdefault(name, shape)
         if gradient_flag and not circuit.parameters:
             circuit, angles = formats._read_with_angles(text, ANGLES)
             if not angles:

@@ -42,7 +42,7 @@ class _Reader(Protocol):
 
 
 def _reader_for(text: source.Source) -> _Reader:
-    if text.text.lstrip().startswith(("{", "[")):
+    if text.is_json or text.text.lstrip().startswith("["):
         from qcompile.formats import json_form
 
         return json_form

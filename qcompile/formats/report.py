@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from qcompile.errors import InvalidValueError
+from qcompile.formats.json_form import document
 from qcompile.formats.source import Source, quote
 
 VERSION = 1
@@ -45,19 +45,14 @@ def write(report: Report) -> str:
 
 
 def read(source: Source) -> Report:
+    root = document.parse(source)
+    for field in root.members().values() if isinstance(root.value, dict) else ():
+        if isinstance(field.value, dict):
+            field.members()  # refuses a repeated key
     try:
-        return _report(json.loads(source.text, object_pairs_hook=_without_repeats))
-    except json.JSONDecodeError as error:
-        raise source.error(f"this is not valid JSON: {error.msg}", error.pos) from None
-    except (ValueError, OverflowError, RecursionError) as error:
+        return _report(root.value)
+    except (ValueError, OverflowError) as error:
         raise InvalidValueError(f"{source.name}: is not a parity report: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f"the key {quote(key)} appears twice")
-    return dict(pairs)
 
 
 def _report(fields: Any) -> Report:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,9 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_FENCE = re.compile(r"\s*(```)")
+# OpenFermion's text may start with a bracket too, and OpenQASM 3 with a brace.
+_JSON = re.compile(r'\s*\{|(?:\s+|//.*|#.*|/\*(?s:.*?)\*/)*+(?:\{\s*"|\[\s*[\[{"])')
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,11 @@ class Source:
     text: str
     name: str
     path: Path | None = None
+
+    @property
+    def is_json(self) -> bool:
+        """Whether it is meant as JSON, even under a comment, which JSON does not allow."""
+        return _JSON.match(self.text) is not None
 
     def error(self, reason: str, offset: int) -> ParseError:
         line = self.text.count("\n", 0, offset) + 1
@@ -44,7 +53,10 @@ def from_text(text: str, name: str = "<text>", path: Path | None = None) -> Sour
     if not isinstance(text, str):
         raise InvalidTypeError(f"the text must be a str, not {type(text).__name__}; load() reads a file")
     _check_size(len(text), name)
-    return Source(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name, path)
+    source = Source(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name, path)
+    if fence := _FENCE.match(source.text):
+        raise source.error("this is a Markdown fence; remove its line, and the closing one", fence.start(1))
+    return source
 
 
 def from_file(path: str | os.PathLike[str]) -> Source:

@@ -3,8 +3,7 @@
 from qcompile.circuit import Circuit
 from qcompile.formats.json_form import angles, circuits, header, observables
 from qcompile.formats.json_form.document import Field, parse, render
-from qcompile.formats.qasm2 import FileAngle
-from qcompile.formats.source import Source
+from qcompile.formats.source import FileAngle, Source
 from qcompile.observables import PauliSum
 
 __all__ = ["read", "read_observable", "read_with_angles", "write"]

@@ -4,8 +4,7 @@ from qcompile import origins
 from qcompile.circuit import Circuit
 from qcompile.formats.json_form.circuits import Reader
 from qcompile.formats.json_form.document import Field
-from qcompile.formats.qasm2 import FileAngle
-from qcompile.formats.source import Source
+from qcompile.formats.source import FileAngle, Source
 from qcompile.ir.expression import entry
 from qcompile.symbolic import Symbolic
 

@@ -24,7 +24,7 @@ from qcompile.formats.json_form.matrices import (
     unless_corrected,
 )
 from qcompile.formats.json_form.words import read_word
-from qcompile.formats.limits import MAX_BITS
+from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.gates import CHANNELS, GATES, QUDIT_GATES, Wires
 from qcompile.ir.operations import Constant
 from qcompile.noise import NoiseModel
@@ -69,6 +69,7 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
 
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
+_MOST_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
 _MATRIX_CHECKS: dict[str, Callable[[Array, int], Array]] = {
     "unitary": partial(check_unitary, "unitary"),
     "diagonal": partial(check_phases, "diagonal"),
@@ -191,6 +192,8 @@ class Reader:
         if name in _MATRIX_CHECKS:
             if not wires:
                 raise record["wires"].error(f"{name} needs at least one wire")
+            if len(wires) > _MOST_MATRIX_WIRES:
+                raise record["wires"].error(f"no file holds an array for {len(wires):,} wires")
             _, size = circuit._matrix_wires(name, wires)
             check = _MATRIX_CHECKS[name]
             return self._matrices.checked(record["matrix"], (name, size), lambda array: check(array, size))

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ class Field:
         if not isinstance(self.value, dict):
             raise self.unexpected("an object")
         if key not in self.value:
-            raise self.error(f"the key {key!r} is missing")
+            raise self.error(f"the key {quote(key)} is missing")
         return self.child(key)
 
     def record(self, required: Collection[str], optional: Collection[str] = ()) -> dict[str, Field]:
@@ -64,10 +65,11 @@ class Field:
         members = self.members()
         for key, member in members.items():
             if key not in required and key not in optional:
-                raise member.error(f"unknown key; the keys here are {', '.join([*required, *optional])}")
+                known = textwrap.shorten(", ".join([*required, *optional]), 200, placeholder=" ...")
+                raise member.error(f"unknown key; the keys here are {known}")
         for key in required:
             if key not in members:
-                raise self.error(f"the key {key!r} is missing")
+                raise self.error(f"the key {quote(key)} is missing")
         return members
 
     def items(self, *, exactly: int | None = None, most: int | None = None) -> Iterator[Field]:
@@ -186,12 +188,22 @@ def parse(source: Source) -> Field:
     try:
         return Field(source, json.loads(source.text, object_pairs_hook=_object))
     except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(source.text.rstrip()) or error.msg.startswith("Unterminated")
-        reason = f"this is not valid JSON: {error.msg.removesuffix(' at')}"
-        raise source.error(reason + "; is the file cut short?" * is_cut, error.pos) from None
+        raise _syntax_error(source, error) from None
     except ValueError:  # Python's limit on the digits of an integer
         longest = max(re.finditer("[0-9]+", source.text), key=lambda digits: len(digits[0]))
         raise source.error(f"a number has {len(longest[0]):,} digits", longest.start()) from None
+
+
+def _syntax_error(source: Source, error: json.JSONDecodeError) -> ParseError:
+    text, offset = source.text, error.pos
+    if text.startswith(("//", "/*", "#"), offset):
+        reason = "JSON has no comments; remove this one"
+    elif text.startswith(("]", "}"), offset) and text[:offset].rstrip().endswith(","):
+        reason = f"remove the comma before this {text[offset]!r}"
+    else:
+        is_cut = offset >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        reason = error.msg.removesuffix(" at") + "; is the file cut short?" * is_cut
+    return source.error(f"this is not valid JSON: {reason}", offset)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from qcompile.observables import PauliSum
 
 __all__ = ["MissingLabelOrderError", "read"]
 
-_JSON = re.compile(r'\s*(?:\{|\[\s*[\[{"])')  # OpenFermion's text may start with a bracket too
 _QASM = re.compile(r"^[ \t]*(?:OPENQASM[ \t]+[0-9]|qreg[ \t]+\w+[ \t]*\[|qubit[ \t]*\[)", re.MULTILINE)
 # A spreadsheet's "#NAME?" or "####" stands where a number should be, and must not hide its row as a comment.
 _COMMENT = re.compile(
@@ -28,7 +27,7 @@ def read(source: Source, label_order: str | None) -> PauliSum:
             0,
         )
     labels = Labels()
-    if _JSON.match(source.text):
+    if source.is_json:
         root = document.parse(source)
         if header.is_present(root):
             return json_form.read_observable(root)

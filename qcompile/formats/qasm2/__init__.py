@@ -5,7 +5,7 @@ from qcompile.formats.qasm2.builder import build, build_with_angles
 from qcompile.formats.qasm2.parser import parse
 from qcompile.formats.source import FileAngle, Source
 
-__all__ = ["FileAngle", "read", "read_with_angles"]
+__all__ = ["read", "read_with_angles"]
 
 
 def read(source: Source) -> Circuit:
