@@ -70,8 +70,10 @@ def read_observable(path, generator):
     observable = qx.load_observable(path, label_order="wire0_first")
     json_form.write(observable)
     if generator.random() < 0.1:
+        circuit = qx.Circuit(dims=[2, 2, generator.choice([2, 3]), 2]).h(0)
+        circuit.parameter("field")  # the stored sample's
         with suppress(qx.QCompileError):
-            qx.compile(qx.Circuit(dims=[2, 2, generator.choice([2, 3]), 2]).h(0), qx.expval(observable))
+            qx.compile(circuit, qx.expval(observable))
 
 
 def read_module(path, generator):
