@@ -19,8 +19,10 @@ Run it from the repository root, on a quiet machine. The peers are the dependenc
     first              from the start of a process to its first gradient
     loops, compile     compile time with and without scan
     terms              observables of up to 100,000 terms
+    growth             time and memory up to a million gates, and 100,000 terms
+    training           a step of `train` beside a bare gradient
 
-The last four have fixed workloads, precisions and simulators. The family `qutrits` runs only in the suite
+The last six have fixed workloads, precisions and simulators. The family `qutrits` runs only in the suite
 `qudits`, and `noisy` only in `noise`.
 
 Markdown goes to stdout and progress to stderr. The exit status is 1 if results disagree or a simulator

@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -96,6 +97,31 @@ def many_terms(threads: int, width: int, count: int, masks: int) -> dict[str, fl
     return {"terms": len(terms), "building": building, "first": first, "steady": steady}
 
 
+def growth(threads: int, gates: int, terms: int) -> dict[str, float]:
+    """From nothing to a first gradient, on 12 qubits, with the memory that this adds to the process."""
+    warm_up(threads)
+    random, width = np.random.default_rng(SEED), 12
+    labels = random.choice(list("IXYZ"), (terms, width)).view(f"U{width}").ravel().tolist()
+    before, start = _peak_bytes(), time.perf_counter()
+    circuit = qx.Circuit(width)
+    angles = circuit.parameter("angles", gates // 2)
+    for number in range(gates // 2):
+        circuit.ry(angles[number], number % width).cx(number % width, (number + 1) % width)
+    observable = qx.PauliSum.from_labels(((label, 1.0) for label in labels), label_order="wire0_first")
+    program, values = qx.compile(circuit, qx.expval(observable), threads=threads), random.random(gates // 2)
+    program.value_and_grad(values)
+    first = time.perf_counter() - start
+    return {
+        "first": first,
+        "steady": _timed(program.value_and_grad, values)[0],
+        "bytes": _peak_bytes() - before,
+    }
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _first_call(circuit: Any, output: Any, threads: int, values: Array) -> tuple[Any, float]:
     program = qx.compile(circuit, output, threads=threads)
     return program, program(values)
@@ -118,5 +144,7 @@ def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 if __name__ == "__main__":
     probe, threads, *arguments = json.loads(sys.argv[1])
     pin(threads)
-    probes = {each.__name__: each for each in (warm_up, compile_time, loop_steps, train_steps, many_terms)}
+    probes = {
+        each.__name__: each for each in (warm_up, compile_time, loop_steps, train_steps, many_terms, growth)
+    }
     print(json.dumps(probes[probe](threads, *arguments)))

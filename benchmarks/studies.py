@@ -177,6 +177,30 @@ def terms(
     yield table
 
 
+def growth(
+    processes: Processes,
+    gates: Sequence[int] = (10**4, 10**5, 10**6),
+    terms: Sequence[int] = (10**3, 10**4, 10**5),
+) -> Iterator[Table]:
+    table = Table(
+        "Growth with gates and terms",
+        "A ring of RY and CX gates on 12 qubits with random Pauli words, in complex128: building, compiling "
+        "and a first gradient in a new process, then a second gradient, and what they add to the peak "
+        "resident memory. Each size finds the kernels that the smaller ones left. Figures are for each "
+        "gate, or for each term.",
+        ["Gates", "Terms", "First (µs)", "Second (µs)", "Memory (bytes)"],
+    )
+    cache = processes.new_cache(drivers=True)
+    for sizes in ([(count, 1) for count in gates], [(24, count) for count in terms]):
+        with table.attempt(f"up to {sizes[-1]}"):
+            processes.probe("growth", cache, *sizes[0])
+            for size in sizes:
+                found, count = processes.probe("growth", cache, *size), max(size)
+                times = (1e6 * found[key] / count for key in ("first", "steady"))
+                table.rows.append([*size, *times, found["bytes"] / count])
+    yield table
+
+
 def training(processes: Processes) -> Iterator[Table]:
     table = Table(
         "A training step",
@@ -194,4 +218,11 @@ def _entries(cache: str) -> int:
     return sum(path.is_file() for path in Path(cache).rglob("*"))
 
 
-STUDIES = {"first": first, "loops": loops, "compile": compile_times, "terms": terms, "training": training}
+STUDIES = {
+    "first": first,
+    "loops": loops,
+    "compile": compile_times,
+    "terms": terms,
+    "growth": growth,
+    "training": training,
+}

@@ -58,6 +58,18 @@ def test_a_huge_constant_angle_does_not_swallow_a_small_one():
     assert_close(qx.compile(circuit, qx.expval(qx.Z(0)))(), np.cos(0.3))
 
 
+@pytest.mark.parametrize("gate", ["p", "rz"])
+def test_huge_factors_are_not_folded_into_an_infinite_one(gate):
+    circuit, t = with_parameter(1)
+    circuit.h(0)
+    for _ in range(3):
+        getattr(circuit, gate)(8e307 * t, 0)
+    program = qx.compile(circuit, qx.expval(qx.X(0)))
+    assert_close(program(2.5e-308), np.cos(6))
+    with pytest.raises(qx.QCompileError, match="not finite at these values"):
+        program(10.0)
+
+
 def test_an_infinite_slope_is_an_error_and_not_a_nan():
     circuit, t = with_parameter(1)
     with pytest.raises(qx.QCompileError, match="gradient by 't' is not finite"):

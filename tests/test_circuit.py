@@ -256,7 +256,7 @@ def rotated(name, shape):
         (lambda c, t: c.pauli_rotation(1, 1j * X(0)), ValueError, "not Hermitian"),
         (lambda c, t: c.pauli_rotation(1, X(2)), ValueError, "needs qubits"),
         (lambda c, t: c.pauli_rotation(1, X(7)), ValueError, "out of range"),
-        (lambda c, t: c.pauli_rotation(1e200 * t[0], 1e200 * X(0)), ValueError, "finite"),
+        (lambda c, t: c.pauli_rotation(1e200, 1e200 * X(0)), ValueError, "finite"),
         (lambda c, t: c.inverse(), ValueError, "wire 3 is measured"),
         (lambda c, t: c.append("h"), TypeError, "expected a Circuit"),
         (lambda c, t: c.append(Circuit(5)), ValueError, "has 5 wires"),

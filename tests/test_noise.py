@@ -273,4 +273,4 @@ def test_a_bit_that_is_never_measured_is_never_misread():
         circuit.measure(0)
     circuit.measure(0)
     noisy = circuit.with_noise(qx.NoiseModel(readout=0.1))
-    assert_close(qx.compile(noisy, qx.probabilities())(), [0.9, 0.1, 0, 0])
+    np.testing.assert_allclose(qx.compile(noisy, qx.probabilities())(), [0.9, 0.1, 0, 0], atol=1e-12)

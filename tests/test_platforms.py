@@ -1,6 +1,5 @@
 """What other processors and systems would run, as far as this one can tell."""
 
-import os
 import platform
 import re
 import subprocess
@@ -14,6 +13,7 @@ from oracle import Case
 
 import qcompile as qx
 from qcompile.codegen.cpu import llvm
+from qcompile.codegen.cpu.host import host
 from qcompile.runtime import routines
 
 TRIPLES = ["aarch64-unknown-linux-gnu", "arm64-apple-macosx13.0.0", "x86_64-pc-windows-msvc"]
@@ -64,8 +64,6 @@ def test_a_processor_whose_features_are_unknown_gets_the_narrowest_vectors(monke
     def refuse():
         raise RuntimeError("failed to get host cpu features.")
 
-    from qcompile.codegen.cpu.host import host
-
     monkeypatch.setattr(binding, "get_host_cpu_features", refuse)
     monkeypatch.setattr(llvm, "features", llvm.features.__wrapped__)
     assert host.__wrapped__().vector_bytes == 16
@@ -83,7 +81,8 @@ def absent(function):
     return refuse
 
 pathlib.Path.read_text = absent(pathlib.Path.read_text)
-pathlib.Path.glob = lambda path, *rest, glob=pathlib.Path.glob: () if "sys" in path.parts else glob(path, *rest)
+glob = pathlib.Path.glob
+pathlib.Path.glob = lambda path, *rest, **more: () if "sys" in path.parts else glob(path, *rest, **more)
 import numba, random, threading
 for name in ("sched_getaffinity", "sysconf", "register_at_fork", "fork"):
     vars(os).pop(name, None)
@@ -94,4 +93,4 @@ for wire in range(21):
     circuit.cx(wire, wire + 1)
 assert np.allclose(qx.compile(circuit)()[[0, -1]], [np.cos(0.2), np.sin(0.2)])
 """
-    assert subprocess.run([sys.executable, "-c", script], env=os.environ).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

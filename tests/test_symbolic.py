@@ -148,7 +148,7 @@ def test_repr_names_the_entries():
         (lambda a, v, s: s * math.inf, ValueError, "finite"),
         (lambda a, v, s: s + 10**400, ValueError, "finite"),
         (lambda a, v, s: v * [1, 2, math.nan, 4], ValueError, "finite"),
-        (lambda a, v, s: s * 1e200 * 1e200, ValueError, "finite"),
+        (lambda a, v, s: (s * 0 + 1e200) * 1e200, ValueError, "finite"),
         (lambda a, v, s: s / 0, ValueError, "divided by zero"),
         (lambda a, v, s: Circuit(1).parameter("huge", (10**6, 10**6)), MemoryError, "limit"),
     ],

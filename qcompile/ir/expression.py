@@ -167,6 +167,8 @@ def scale(factor: float, value: Scalar) -> Scalar:
     if not isinstance(value, Expression):
         return factor * value
     inner, rest = _split_factor(value)
+    if math.isinf(factor * inner):  # native code takes constants to be finite, and checks all else
+        return Expression("multiply", (float(factor), value))
     factor = float(factor * inner)
     if factor == 0:
         return 0.0
@@ -182,7 +184,7 @@ def add(left: Scalar, right: Scalar) -> Scalar:
     if not isinstance(right, Expression):
         return left if right == 0 else Expression("add", (left, float(right)))
     (left_factor, left_rest), (right_factor, right_rest) = _split_factor(left), _split_factor(right)
-    if left_rest is right_rest:
+    if left_rest is right_rest and math.isfinite(left_factor + right_factor):
         return scale(left_factor + right_factor, left_rest)
     return Expression("add", (left, right))
 
