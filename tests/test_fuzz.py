@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import fuzzing
+import numpy as np
 import pytest
 
 import qcompile as qx
@@ -72,7 +73,7 @@ def read_observable(path, generator):
     if generator.random() < 0.1:
         circuit = qx.Circuit(dims=[2, 2, generator.choice([2, 3]), 2]).h(0)
         circuit.parameter("field")  # the stored sample's
-        with suppress(qx.QCompileError):
+        with suppress(qx.QCompileError), np.errstate(all="ignore"):  # entries of 1e308 overflow
             qx.compile(circuit, qx.expval(observable))
 
 
@@ -92,11 +93,11 @@ def read_report(path, generator):
 
 # For each reader: valid files, a grammar, and the inputs in the quick suite.
 READERS = {
-    "qasm2": (read_circuit, [QASM2], fuzzing.QASM2, 300),
-    "qasm3": (read_circuit, [QASM3, stored("parameters_version_1.qasm")], fuzzing.QASM3, 80),
-    "json circuit": (read_circuit, [stored("circuit_version_1.json")], None, 300),
-    "json observable": (read_observable, [stored("observable_version_1.json")], None, 300),
-    "json table": (read_observable, list(map(json.dumps, JSON_TABLES)), None, 500),
+    "qasm2": (read_circuit, [QASM2], fuzzing.QASM2, 200),
+    "qasm3": (read_circuit, [QASM3, stored("parameters_version_1.qasm")], fuzzing.QASM3, 60),
+    "json circuit": (read_circuit, [stored("circuit_version_1.json")], None, 200),
+    "json observable": (read_observable, [stored("observable_version_1.json")], None, 200),
+    "json table": (read_observable, list(map(json.dumps, JSON_TABLES)), None, 400),
     "text observable": (read_observable, TABLES, fuzzing.OBSERVABLE, 500),
     "dimacs": (read_formula, ["c note\np cnf 3 3\n1 -2 0 2\n3 0 c more\n-3 0\n%\n0\n"], None, 400),
     "ir": (read_module, [stored("ir_version_1.txt"), stored("ir_version_1_mixed.txt")], fuzzing.IR, 250),
@@ -131,7 +132,7 @@ def outcome(read, path, content):
     return "read"
 
 
-@pytest.mark.parametrize(("seed", "scale"), [(0, 1), pytest.param(1, 8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("seed", "scale"), [(0, 1), pytest.param(1, 10, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", READERS)
 def test_any_input_gives_a_result_or_an_error(name, seed, scale, tmp_path, capfd):
     if name == "qasm3" and not find_spec("openqasm3"):

@@ -350,6 +350,10 @@ REFUSED = [
     (circuit_with(dims=f"»{[2] * 70_000}"), "the list has 70,000 items"),
     (circuit_with(loop(10**7, "»" + loop(10**7, ""))), "the limit is 1,000,000,000,000"),
     (circuit_with('{"repeat": 1, "steps": [' * 16 + "»" + loop(1, "") + "]}" * 16), "nest 17 deep"),
+    (
+        circuit_with(tables=expressions('{"operator": "multiply", "operands": [»1e308, "#0"]}')),
+        "so must twice its value",
+    ),
     ("»// exported\n" + circuit_with(), "JSON has no comments"),
     ("\n»/* exported */ " + observable_with(""), "JSON has no comments"),
     (circuit_with("»# no steps yet"), "JSON has no comments"),

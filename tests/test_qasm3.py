@@ -447,6 +447,7 @@ HOSTILE = [
     (f"rx({'-' * 100}»{'-' * 5000}1) q;", "deeper than the limit of 100"),
     ("if (true) " * 90 + "x q;" + " else x q;" * 89 + " else x q »q;", "syntax error at 'q'"),
     (f"»rx({'1.0+' * 1000}1) q;", "too long an expression"),
+    ("qubit[999] r; bit[999] b = measure r; »if (b == 7) h q;", "more than 512 measured bits"),
     ("qubit[40] r; bit[40] b = measure r; »if (b > 7) h q;", "4,096 combinations"),
     ("qubit[7] r; gate g a, b, c, d, e, f, k { cx a, b; cx c, d; ccx e, f, k; }\n"
      "»pow(0.5) @ g r[0], r[1], r[2], r[3], r[4], r[5], r[6];", "the limit is 6"),

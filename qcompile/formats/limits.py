@@ -28,5 +28,8 @@ MAX_INTEGER_BITS = 4_096
 MAX_CASES = 4_096
 """The combinations of measured bits that one OpenQASM 3 expression tells apart."""
 
+MAX_COMPARED_BITS = 512
+"""Measured bits in one comparison. Each takes a level of Python's stack."""
+
 MAX_MATRIX_QUBITS = 6
 """For a gate that is turned into a matrix to take its root, and a matrix that is exported as gates."""

@@ -23,7 +23,7 @@ from qcompile.ir.scope import Scope
 from qcompile.origins import Shapes
 from qcompile.recording import MAX_DEPTH
 from qcompile.sources import MAX_ENTRIES, checked_apply
-from qcompile.validation import check_name, show
+from qcompile.validation import check_name, check_real, show
 
 _REFERENCE = re.compile("#(0|[1-9][0-9]{0,9})")
 _ARITIES = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
@@ -124,7 +124,8 @@ class ExpressionReader:
 
     def _operand(self, field: Field) -> Scalar:
         if not isinstance(field.value, str):
-            return field.number()
+            with field.blamed():
+                return check_real("expression", "a number", field.number())
         reference = _REFERENCE.fullmatch(field.value)
         if reference is None:
             raise field.unexpected('a number, or a reference to an expression such as "#0"')

@@ -64,6 +64,11 @@ class Forecast(Evaluator):
                 raise InvalidValueError("this variable is not known yet")
         return super().evaluate(node, as_real)
 
+    def new_variable(self, node: Any) -> Variable:
+        if isinstance(node, ast.BitType) and (self.scalar_type(node).width or 1) > MAX_QUBITS:
+            raise InvalidValueError("this register would take long to make")
+        return super().new_variable(node)
+
     def call(self, node: Any) -> Any:
         count, function = BUILT_IN_FUNCTIONS.get(node.name.name, (None, None))
         if function is None or count != len(node.arguments) or node.name.name in self._definitions:

@@ -14,7 +14,7 @@ from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 from qcompile.errors import InvalidValueError
-from qcompile.formats.limits import MAX_INTEGER_BITS
+from qcompile.formats.limits import MAX_COMPARED_BITS, MAX_INTEGER_BITS
 from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
 from qcompile.sources import checked_apply
@@ -224,6 +224,8 @@ def _bit_by_bit(symbol: str, left: Word, right: Any) -> Any:
 
 def _equal(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
     agreements = [combine(operator.eq, a, b) for a, b in zip(left, right, strict=True) if a is not b]
+    if sum(isinstance(each, Branch) for each in agreements) > MAX_COMPARED_BITS:
+        raise InvalidValueError(f"this compares more than {MAX_COMPARED_BITS} measured bits, the limit")
     return reduce(both, agreements, True)
 
 
