@@ -1,1 +1,1 @@
-"""The training loop. `qcompile.optimizers` and `qcompile.losses` have what goes into it."""
+"""The training loop and its optimizers. Users reach them as `qx.train` and `qcompile.optimizers`."""

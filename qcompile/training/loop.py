@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.optimizers import Optimizer
 from qcompile.training.checkpoint import Checkpoint
 from qcompile.training.convergence import Status
+from qcompile.training.optimizer import Optimizer
 from qcompile.training.result import TrainingResult
 from qcompile.training.run import Run, TrainingStep
 from qcompile.validation import check_count, check_real, show

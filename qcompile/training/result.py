@@ -10,6 +10,8 @@ from qcompile.values import Array
 
 @dataclass(frozen=True, eq=False)
 class TrainingResult:
+    """How a run of `train` ended. `params` are those after the last update, in the form that was given."""
+
     params: Any
     best_params: Any
     """Those with the least validation loss or, without validation, the least training loss."""

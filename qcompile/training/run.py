@@ -2,17 +2,31 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qcompile.optimizers import State, choose
+from qcompile.errors import InvalidValueError
 from qcompile.training.convergence import Status, verdict
+from qcompile.training.descent import QNG, Adam, GradientDescent
 from qcompile.training.layout import Layout
 from qcompile.training.objective import TRAINING, VALIDATION, Objective
-from qcompile.validation import check_count
+from qcompile.training.optimizer import Optimizer, State
+from qcompile.training.quasi_newton import BFGS, LBFGS
+from qcompile.training.spsa import QNSPSA, SPSA
+from qcompile.validation import check_count, show
 from qcompile.values import Array, all_finite
+
+_BY_NAME: dict[str, Any] = {
+    "gd": GradientDescent,
+    "adam": Adam,
+    "bfgs": BFGS,
+    "lbfgs": LBFGS,
+    "qng": QNG,
+    "spsa": SPSA,
+    "qnspsa": QNSPSA,
+}
 
 
 class Position(NamedTuple):
@@ -53,7 +67,7 @@ class Run:
         validation_kwargs: Any,
         seed: Any,
     ) -> None:
-        self.optimizer, self.seed = choose(user, optimizer, stepsize), check_count(user, "seed", seed, 0)
+        self.optimizer, self.seed = _choose(user, optimizer, stepsize), check_count(user, "seed", seed, 0)
         declared = getattr(objective, "parameters", None)
         self.layout = layout = Layout(params, declared if isinstance(declared, Mapping) else ())
         self.objective = Objective(objective, layout, objective_kwargs, self.seed, TRAINING)
@@ -101,11 +115,21 @@ class Run:
 
     def history(self, first: int = 0) -> tuple[Array, Array | None]:
         steps = slice(first, self.position.step)
-        return np.array(self.losses[steps]), np.array(
-            self.validation_losses[steps]
-        ) if self.validation else None
+        validation_losses = np.array(self.validation_losses[steps]) if self.validation else None
+        return np.array(self.losses[steps]), validation_losses
 
     def since(self, first: int) -> TrainingStep:
         step, vector, state, *_ = self.position
         copies = {name: array.copy() for name, array in state.items()}
         return TrainingStep(step, self.layout.params(vector), copies, *self.history(first))
+
+
+def _choose(user: str, optimizer: object, stepsize: Any) -> Optimizer:
+    if isinstance(optimizer, str) and optimizer.lower() in _BY_NAME:
+        optimizer = _BY_NAME[optimizer.lower()]()
+    if not isinstance(optimizer, Optimizer):
+        raise InvalidValueError(
+            f"{user}: unknown optimizer {show(optimizer)}; use one of {', '.join(map(repr, _BY_NAME))}, or "
+            "an object such as qcompile.optimizers.Adam(beta1=0.8)"
+        )
+    return optimizer if stepsize is None else replace(optimizer, stepsize=stepsize)

@@ -1,0 +1,46 @@
+"""What every optimizer is: checked settings, and a rule for one update."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import ClassVar, TypeAlias
+
+from qcompile.errors import InvalidValueError
+from qcompile.training.objective import Objective
+from qcompile.validation import check_count, check_flag, check_real
+from qcompile.values import Array
+
+State: TypeAlias = dict[str, Array]
+"""Float64 arrays whose shapes never change. An update makes new ones, and leaves the old as they are."""
+Update: TypeAlias = tuple[float, Array, State]
+"""The loss before the update, and the vector and the state after it."""
+
+_MAY_BE_ZERO = {"beta1", "beta2", "stepsize_decay", "perturbation_decay", "stability"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer(ABC):
+    stepsize: float
+    _takes_gradients: ClassVar[bool] = True
+    _searches: ClassVar[bool] = False
+    """Whether it stays where it is only if it finds nothing lower."""
+
+    def __post_init__(self) -> None:
+        user = type(self).__name__
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if field.type is int:
+                value = check_count(user, name, value, 1)
+            elif field.type is bool:
+                value = check_flag(user, name, value)
+            elif (value := check_real(user, name, value)) < 0 or not (value or name in _MAY_BE_ZERO):
+                rule = "not be negative" if name in _MAY_BE_ZERO else "be positive"
+                raise InvalidValueError(f"{user}: {name} must {rule}, got {value}")
+            elif name.startswith("beta") and value >= 1:
+                raise InvalidValueError(f"{user}: {name} must be below 1, got {value}")
+            object.__setattr__(self, name, value)
+
+    def _start(self, size: int) -> State:
+        return {}
+
+    @abstractmethod
+    def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update: ...
