@@ -86,6 +86,31 @@ def test_a_line_search_backs_away_from_what_is_not_finite():
     assert qx.train(barrier, [0.3], optimizer="lbfgs").params == pytest.approx([0.01])
 
 
+@pytest.mark.parametrize("name", ["bfgs", "lbfgs"])
+@pytest.mark.parametrize(
+    "objective",
+    [lambda x: (x @ x, -2 * x), lambda x: (np.cos(x).sum() - 100, np.sin(x)), lambda x: (1.0, np.ones(2))],
+    ids=["negated", "negated and periodic", "of a constant"],
+)
+def test_a_search_that_a_wrong_gradient_stops_has_not_converged(name, objective):
+    with pytest.warns(RuntimeWarning, match="stopped without converging") as caught:
+        assert qx.train(objective, [1.0, -2.0], optimizer=name).status == "diverged"
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("name", ["bfgs", "lbfgs"])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        lambda x: (np.abs(x).sum(), np.where(x < 0, -1.0, 1.0)),
+        lambda x: (np.float32(np.cos(1000 * x).sum()), -1000 * np.sin(1000 * x)),
+    ],
+    ids=["a kink", "ripples in single precision"],
+)
+def test_a_search_that_ends_at_a_steep_minimum_has_converged(name, objective):
+    assert qx.train(objective, [0.7], optimizer=name).status == "converged"
+
+
 def two_angles():
     circuit = qx.Circuit(1)
     circuit.ry(circuit.parameter("a"), 0).rz(circuit.parameter("b"), 0)
@@ -282,6 +307,7 @@ def test_the_plot_has_both_curves():
         ),
         (bowl, [1], {"optimizer": optimizers.Adam}, "object such as"),
         (bowl, [1], {"stepsize": 0}, "stepsize must be positive"),
+        (bowl, [1], {"progress": "no"}, "progress must be True or False"),
         (bowl, [1], {"steps": -1}, "steps must be at least 0"),
         (bowl, [1], {"chunk": 0}, "chunk must be at least 1"),
         (bowl, [1], {"convergence_interval": 1}, "at least 2"),

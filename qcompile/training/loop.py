@@ -15,7 +15,7 @@ from qcompile.training.convergence import Status
 from qcompile.training.optimizer import Optimizer
 from qcompile.training.result import TrainingResult
 from qcompile.training.run import Run, TrainingStep
-from qcompile.validation import check_count, check_real, show
+from qcompile.validation import check_count, check_flag, check_real, show
 
 
 def training_steps(
@@ -86,6 +86,8 @@ def train(
         raise InvalidValueError(f"train: tolerance must not be negative, got {tolerance}")
     if not (callback is None or callable(callback)):
         raise InvalidTypeError(f"train: callback must be a function, got {show(callback)}")
+    if progress is not None:
+        progress = check_flag("train", "progress", progress)
     file = None if checkpoint is None else Checkpoint(checkpoint, run)
     if file:
         start -= file.resume()

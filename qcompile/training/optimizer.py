@@ -21,8 +21,6 @@ _MAY_BE_ZERO = {"beta1", "beta2", "stepsize_decay", "perturbation_decay", "stabi
 class Optimizer(ABC):
     stepsize: float
     _takes_gradients: ClassVar[bool] = True
-    _searches: ClassVar[bool] = False
-    """Whether it stays where it is only if it finds nothing lower."""
 
     def __post_init__(self) -> None:
         user = type(self).__name__

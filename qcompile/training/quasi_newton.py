@@ -4,7 +4,6 @@ import math
 import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,13 +12,15 @@ from qcompile.training.objective import Objective
 from qcompile.training.optimizer import Optimizer, State, Update
 from qcompile.values import Array, all_finite
 
+_LENGTHS = [0.25**power for power in range(20)]
+"""Tried along a direction, where Wolfe's conditions cannot be met."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class QuasiNewton(Optimizer):
     """`scipy.optimize.minimize` keeps its loop and its state to itself, so this steps SciPy's line search."""
 
     stepsize: float = 1.0
-    _searches: ClassVar[bool] = True
 
     @abstractmethod
     def _times_inverse_hessian(self, state: State, gradient: Array) -> Array: ...
@@ -38,13 +39,30 @@ class QuasiNewton(Optimizer):
             updated = _search(objective, vector, direction, loss, gradient)
         if updated is None:
             state = self._start(len(vector))
-            direction = -self.stepsize * gradient / max(float(np.linalg.norm(gradient)), 1)
-            updated = _search(objective, vector, direction, loss, gradient)
+            updated = _search(objective, vector, self._downhill(gradient), loss, gradient)
         if updated is None:
             return loss, vector, state
         move, change = updated - vector, objective.remembered(updated)[1] - gradient
         is_convex = move @ change > 1e-10 * np.linalg.norm(move) * np.linalg.norm(change) > 1e-150
         return loss, updated, self._learn(state, move, change) if is_convex else state
+
+    def _downhill(self, gradient: Array) -> Array:
+        return -self.stepsize * gradient / max(float(np.linalg.norm(gradient)), 1)
+
+    def _promised_fall(self, objective: Objective, vector: Array) -> float:
+        """How far the gradient says that the loss falls, along the line that a failed step searched last.
+
+        At a minimum, even a kink, the slope turns at once and this is next to nothing.
+        """
+        direction = self._downhill(objective.remembered(vector)[1])
+        fall, gentlest = 0.0, math.inf
+        for length in reversed(_LENGTHS):
+            descent = -float(objective.remembered(vector + length * direction)[1] @ direction)
+            if not descent > 0:
+                break
+            gentlest = min(gentlest, descent)
+            fall = max(fall, length * gentlest)
+        return fall
 
 
 def _search(
@@ -63,7 +81,7 @@ def _search(
         length, *_ = line_search(
             value, lambda x: objective.remembered(x)[1], vector, direction, gradient, loss
         )
-    for trial in [length] * bool(length) + [0.25**power for power in range(20)]:
+    for trial in [length] * bool(length) + _LENGTHS:
         if value(point := vector + trial * direction) < loss:
             return np.asarray(point)
     return None

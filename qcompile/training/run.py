@@ -1,6 +1,7 @@
 """A training run, one update at a time."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,11 +14,13 @@ from qcompile.training.descent import QNG, Adam, GradientDescent
 from qcompile.training.layout import Layout
 from qcompile.training.objective import TRAINING, VALIDATION, Objective
 from qcompile.training.optimizer import Optimizer, State
-from qcompile.training.quasi_newton import BFGS, LBFGS
+from qcompile.training.quasi_newton import BFGS, LBFGS, QuasiNewton
 from qcompile.training.spsa import QNSPSA, SPSA
 from qcompile.validation import check_count, show
 from qcompile.values import Array, all_finite
 
+_ROUNDING = 1e-5
+"""The share of a loss that a simulation in single precision can get wrong."""
 _BY_NAME: dict[str, Any] = {
     "gd": GradientDescent,
     "adam": Adam,
@@ -105,13 +108,25 @@ class Run:
             return None
         # An optimizer that searches has found nothing lower, twice, on what must be the same function.
         if (
-            self.optimizer._searches
+            isinstance(self.optimizer, QuasiNewton)
             and position.step > 1
             and self.losses[-1] == self.losses[-2]
             and np.array_equal(position.vector, position.previous)
         ):
-            return "converged"
+            return self._status_at_rest(self.optimizer, tolerance)
         return verdict(self.losses, self.validation_losses, interval, tolerance)
+
+    def _status_at_rest(self, optimizer: QuasiNewton, tolerance: float) -> Status:
+        fall = optimizer._promised_fall(self.objective, self.position.vector)
+        if fall <= _ROUNDING * max(1, *map(abs, self.losses)) + tolerance:
+            return "converged"
+        warnings.warn(
+            f"train: {type(optimizer).__name__} stopped without converging: the gradient says that the loss "
+            f"falls by {fall:.3g} or more, and no lower value was found; check the objective's gradient",
+            RuntimeWarning,
+            stacklevel=5,
+        )
+        return "diverged"
 
     def history(self, first: int = 0) -> tuple[Array, Array | None]:
         steps = slice(first, self.position.step)
