@@ -5,20 +5,18 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.validation import MAX_WIRES, check_integer, check_sequence, check_wires, show
+from qcompile.validation import MAX_WIRES, check_count, check_sequence, check_wires, show
 from qcompile.values import Array, finite_array
 
 
-def check_count(user: str, role: str, value: object, least: int, most: int = 1 << 40) -> int:
-    count = check_integer(user, role, value)
-    if not least <= count <= most:
-        rule = f"at least {least}" if count < least else f"at most {most:,}"
-        raise InvalidValueError(f"{user}: {role} must be {rule}, got {show(count)}")
+def check_between(user: str, role: str, value: object, least: int, most: int) -> int:
+    if (count := check_count(user, role, value, least)) > most:
+        raise InvalidValueError(f"{user}: {role} must be at most {most:,}, got {show(count)}")
     return count
 
 
 def check_width(user: str, value: object) -> int:
-    return check_count(user, "the number of qubits", value, 1, MAX_WIRES)
+    return check_between(user, "the number of qubits", value, 1, MAX_WIRES)
 
 
 def check_vector(user: str, role: str, value: object, size: int) -> Array:

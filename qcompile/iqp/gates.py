@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_count
+from qcompile.iqp.arguments import check_between
 from qcompile.validation import check_sequence, check_wires, show
 from qcompile.values import Array
 
@@ -107,7 +107,7 @@ def _plain_gates(width: int, gates: Mapping[Any, Any]) -> Gates | None:
 
 
 def _checked(user: str, width: int, key: object, group: object) -> tuple[int, list[tuple[int, ...]]]:
-    index = check_count(user, "the index of a parameter", key, 0, _MOST_PARAMETERS)
+    index = check_between(user, "the index of a parameter", key, 0, _MOST_PARAMETERS)
     user = f"{user}: gates[{index}]"
     subsets = []
     for subset in check_sequence(user, "the value", group):

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_count, check_visible, generator
+from qcompile.iqp.arguments import check_bits, check_visible, generator
 from qcompile.iqp.estimator import Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
 from qcompile.iqp.twin import BitFlipModel
 from qcompile.iqp.words import Words
 from qcompile.runtime.memory import require
-from qcompile.validation import check_flag, show
+from qcompile.validation import check_count, check_flag, show
 from qcompile.values import Array, finite_array
 
 
@@ -52,7 +52,7 @@ class MMD:
         self._sqrt, self._average = check_flag("MMD", "sqrt", sqrt), check_flag("MMD", "average", average)
         require(
             self._operators * (16 * self._model.num_wires + 9 * self._data.words + 64),
-            f"an MMD with {self._operators:,} operators",
+            f"an MMD with {show(self._operators)} operators",
             "average several estimates from fewer",
         )
 
@@ -61,6 +61,7 @@ class MMD:
         return self._evaluate(params, seed, differentiate=False)[0]
 
     def value_and_grad(self, params: Params, seed: Any = 0) -> tuple[float | Array, Gradient]:
+        """The estimate from the masks and samples that `seed` draws, and its gradient."""
         value, gradient = self._evaluate(params, seed, differentiate=True)
         return value, shaped_like(params, gradient)
 

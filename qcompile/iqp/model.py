@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from qcompile.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.iqp import circuits
-from qcompile.iqp.arguments import check_bits, check_count, check_vector, check_width, generator
+from qcompile.iqp.arguments import check_between, check_bits, check_vector, check_width, generator
 from qcompile.iqp.differences import Plan
 from qcompile.iqp.estimator import Estimate, Target, estimate, working_bytes
 from qcompile.iqp.gates import GateSet, check_gates
@@ -18,7 +18,7 @@ from qcompile.iqp.planes import Strings, pack, uniform
 from qcompile.iqp.state import check_state
 from qcompile.iqp.words import Words, check_words
 from qcompile.runtime.memory import require
-from qcompile.validation import show
+from qcompile.validation import check_count, show
 from qcompile.values import Array, finite_array
 
 Params: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -44,7 +44,7 @@ class Model:
         width = check_width("Model", num_wires)
         if not isinstance(phase, Phase | None):
             raise InvalidTypeError(f"Model: phase must be a Phase(function, pullback), got {show(phase)}")
-        threads = None if threads is None else check_count("Model", "threads", threads, 1, 1024)
+        threads = None if threads is None else check_between("Model", "threads", threads, 1, 1024)
         self._state = None if initial_state is None else check_state("Model", initial_state, width)
         self._phase = phase
         self._plan = Plan(check_gates("Model", width, gates), threads)
@@ -73,10 +73,12 @@ class Model:
 
     @property
     def num_wires(self) -> int:
+        """The number of qubits."""
         return self._plan.gates.width
 
     @property
     def num_gates(self) -> int:
+        """The number of subsets, which exceeds that of the parameters if some share one."""
         return len(self._plan.gates)
 
     @property
@@ -141,7 +143,7 @@ class Model:
         terms = 0 if self._state is None else len(self._state.rows)
         require(
             working_bytes(self.num_wires + terms, samples),
-            f"an estimate from {samples:,} samples of {self.num_wires:,} qubits",
+            f"an estimate from {show(samples)} samples of {self.num_wires:,} qubits",
             "average several estimates from fewer samples",
         )
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidValueError
-from qcompile.iqp.arguments import check_count, check_width, generator
+from qcompile.iqp.arguments import check_between, check_width, generator
 from qcompile.iqp.words import LETTERS
 from qcompile.runtime.memory import require
-from qcompile.validation import check_flag, check_sequence, show
+from qcompile.validation import check_count, check_flag, check_sequence, show
 from qcompile.values import Array
 
 _GATE_BYTES = 300
@@ -37,10 +37,8 @@ def lattice_gates(
     user = "lattice_gates"
     rows, columns = check_count(user, "rows", rows, 1), check_count(user, "columns", columns, 1)
     check_width(user, rows * columns)
-    distance, most = (
-        check_count(user, "distance", distance, 0),
-        check_count(user, "max_weight", max_weight, 1),
-    )
+    distance = check_count(user, "distance", distance, 0)
+    most = check_count(user, "max_weight", max_weight, 1)
     periodic = check_flag(user, "periodic", periodic)
     reach = (range(-min(distance, size), min(distance, size) + 1) for size in (rows, columns))
     steps = [(down, right) for down, right in product(*reach) if abs(down) + abs(right) <= distance]
@@ -70,7 +68,7 @@ def random_gates(
     """Distinct subsets. Each has a uniform weight, among those not used up, and uniform wires."""
     user = "random_gates"
     width, count = check_width(user, num_wires), check_count(user, "count", count, 0)
-    least = check_count(user, "min_weight", min_weight, 1, width)
+    least = check_between(user, "min_weight", min_weight, 1, width)
     weights = list(range(least, min(check_count(user, "max_weight", max_weight, least), width) + 1))
     _require_gates(user, count)
     left = {weight: _subset_count(width, [weight]) for weight in weights}
@@ -94,7 +92,7 @@ def pauli_observables(num_wires: int, orders: Sequence[int] = (1,), bases: Seque
     """Rows of codes, 0 to 3 for I, X, Y, Z: for each order and basis, that letter on each subset so large."""
     user = "pauli_observables"
     width = check_width(user, num_wires)
-    sizes = [check_count(user, "an order", x, 1, width) for x in check_sequence(user, "orders", orders)]
+    sizes = [check_between(user, "an order", x, 1, width) for x in check_sequence(user, "orders", orders)]
     letters = list(bases) if isinstance(bases, str) else check_sequence(user, "bases", bases)
     if not all(isinstance(letter, str) and letter in ("X", "Y", "Z") for letter in letters):
         raise InvalidValueError(f"{user}: bases must be among 'X', 'Y' and 'Z', got {show(bases)}")
@@ -102,9 +100,8 @@ def pauli_observables(num_wires: int, orders: Sequence[int] = (1,), bases: Seque
     require(count * (width + 8 * max(sizes, default=0)), user, "use lower orders")
     codes, start = np.zeros((count, width), np.int8), 0
     for size, letter in product(sizes, letters):
-        subsets = np.fromiter(chain.from_iterable(combinations(range(width), size)), np.int64).reshape(
-            -1, size
-        )
+        wires = np.fromiter(chain.from_iterable(combinations(range(width), size)), np.int64)
+        subsets = wires.reshape(-1, size)
         np.put_along_axis(codes[start : start + len(subsets)], subsets, LETTERS.index(letter), axis=1)
         start += len(subsets)
     return codes
