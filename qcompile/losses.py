@@ -48,10 +48,12 @@ class _Loss(ABC):
         return rows, values, values.pop(INITIAL_STATE, None)
 
     def __call__(self, params: Any, *, seed: int | None = None) -> float:
+        """The loss of the minibatch that `seed` picks, or without one of all rows."""
         rows, values, start = self._arguments(params, seed)
         return self._compare(self._program(values, initial_state=start, seed=seed), rows)[0]
 
     def value_and_grad(self, params: Any, *, seed: int | None = None) -> tuple[float, Any]:
+        """The loss, and its gradient in the form of `params`."""
         rows, values, start = self._arguments(params, seed)
         outputs, pullback = self._program.linearize(values, wrt=self.parameters, initial_state=start)
         loss, slope = self._compare(outputs, rows)
@@ -88,10 +90,10 @@ def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array
         program._signature.check_names(f"{user}: inputs", [name], INITIAL_STATE)
         array = finite_array(f"{user}: the inputs for {name!r}", value, allow_complex=name == INITIAL_STATE)
         if not array.ndim or not len(array) or array.shape[1:] != shapes[name]:
+            hint = "; to feed another parameter, give {name: rows}" if value is inputs else ""
             raise InvalidValueError(
-                f"{user}: the inputs for {name!r} must be one or more rows of shape {shapes[name]}, got "
-                "shape "
-                f"{array.shape}" + "; to feed another parameter, give {name: rows}" * (value is inputs)
+                f"{user}: the inputs for {name!r} must be one or more rows of shape {shapes[name]}, "
+                f"got shape {array.shape}{hint}"
             )
         arrays[name] = array.copy()
     if len(counts := {len(array) for array in arrays.values()}) != 1:

@@ -68,6 +68,7 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
             self.register_parameter(attribute, torch.nn.Parameter(_weight(name, shape, starts.get(name))))
 
     def forward(self, x: Any) -> Any:
+        """The program's output for `x` as the input. Leading axes are a batch."""
         weights = {name: getattr(self, attribute) for name, attribute in self._attributes.items()}
         return _call(self._model, weights | {self._input: x}, _common_format(x))
 

@@ -32,13 +32,16 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
 
     @property
     def default_precision(self) -> float:
+        """The precision of a pub for which neither it nor `run` gives one."""
         return self._default_precision
 
     @property
     def seed(self) -> Seed:
+        """An integer repeats each `run`, and a NumPy Generator advances."""
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> PrimitiveJob:
+        """Start a job that estimates each pub's observables. It takes a snapshot of the pubs."""
         precision = self._default_precision if precision is None else precision
         return submit([self._task(EstimatorPub.coerce(pub, precision)) for pub in pubs])
 

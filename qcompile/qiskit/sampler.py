@@ -35,13 +35,16 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
 
     @property
     def default_shots(self) -> int:
+        """The shots of a pub for which neither it nor `run` gives any."""
         return self._default_shots
 
     @property
     def seed(self) -> Seed:
+        """An integer repeats each `run`, and a NumPy Generator advances."""
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> PrimitiveJob:
+        """Start a job that samples each pub's classical registers. It takes a snapshot of the pubs."""
         coerced = [SamplerPub.coerce(pub, self._default_shots if shots is None else shots) for pub in pubs]
         for number, pub in enumerate(coerced):
             if not pub.circuit.cregs:
