@@ -43,7 +43,8 @@ class _Loss(ABC):
                 )
         rows: Any = slice(None)
         if seed is not None and self._batch_size < self._rows:
-            rows = np.random.default_rng(seed).choice(self._rows, self._batch_size, replace=False)
+            random = np.random.default_rng(self._program._random(seed))  # the program names a bad seed
+            rows = random.choice(self._rows, self._batch_size, replace=False)
         values = weights | {name: array[rows] for name, array in self._inputs.items()}
         return rows, values, values.pop(INITIAL_STATE, None)
 
@@ -96,6 +97,8 @@ def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array
                 f"got shape {array.shape}{hint}"
             )
         arrays[name] = array.copy()
+    if not arrays:
+        raise InvalidValueError(f"{user}: inputs is empty; give the data as {{name: rows}}")
     if len(counts := {len(array) for array in arrays.values()}) != 1:
         raise InvalidValueError(f"{user}: the inputs must have one number of rows, got {sorted(counts)}")
     return arrays
@@ -185,5 +188,9 @@ class KL(_Loss):
         self._target = _distributions("KL: the target", array)
 
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        if outputs.ndim > 1:
+            raise InvalidValueError(
+                f"KL: the program is bound to a batch of {len(outputs)} rows; bind it to one value"
+            )
         chances = np.maximum(outputs, 0) + _FLOOR
         return float(self._target @ np.log((self._target + _FLOOR) / chances)), -self._target / chances

@@ -424,6 +424,8 @@ def test_imported_operators():
     assert qx.from_pennylane(2 * qml.X(3)).terms == {((3, "X"),): 2.0}
     with pytest.raises(qx.QCompileError, match="'a' is not among"):
         qx.from_pennylane(HAMILTONIAN, wires=[0, 3, "z"])
+    with pytest.raises(qx.QCompileError, match="each label must be hashable"):
+        qx.from_pennylane(HAMILTONIAN, wires=[LABELS])
     with pytest.raises(qx.QCompileError, match="construct_tape"):
         qx.from_pennylane(both(qml.state)[0])
 

@@ -314,6 +314,7 @@ def test_the_plot_has_both_curves():
         (bowl, [1], {"seed": 0.5}, "seed must be an integer"),
         (bowl, [1], {"optimizer": "qng"}, "qng needs the circuit's states"),
         (bowl, np.ones(10**6), {"optimizer": "bfgs"}, "BFGS on 1000000 parameters needs.*'lbfgs'"),
+        (bowl, [1], {"optimizer": optimizers.LBFGS(memory=10**13)}, "L-BFGS on 1 .*a smaller memory"),
         (bowl, [np.nan], {}, "params must be finite"),
         (bowl, {}, {}, "nothing to train"),
         (3, [1], {}, "must be a Program, a function or"),

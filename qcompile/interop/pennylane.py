@@ -44,7 +44,10 @@ def _numbered(used: Sequence[Hashable], listed: Iterable[Any] | None) -> dict[Ha
     labels = check_sequence(
         "from_pennylane", "wires", list(listed) if isinstance(listed, Iterable) else listed
     )
-    wire_of = {label: wire for wire, label in enumerate(labels)}
+    try:
+        wire_of = {label: wire for wire, label in enumerate(labels)}
+    except TypeError:
+        raise InvalidTypeError(f"from_pennylane: each label must be hashable, got {show(labels)}") from None
     if len(wire_of) < len(labels):
         raise InvalidValueError(f"from_pennylane: wires must not repeat a label, got {show(labels)}")
     for label in used:

@@ -117,6 +117,7 @@ class LBFGS(QuasiNewton):
     memory: int = 10
 
     def _start(self, size: int) -> State:
+        require(64 * self.memory * size, f"L-BFGS on {size} parameters", "give it a smaller memory")
         return {name: np.zeros((self.memory, size)) for name in ("moves", "changes")}
 
     def _times_inverse_hessian(self, state: State, gradient: Array) -> Array:
