@@ -1,8 +1,8 @@
 """The measurements of qcompile alone that `studies` asks for, each in a new process. Times are in seconds."""
 
 import json
+import math
 import re
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ import qcompile as qx
 from benchmarks.description import SEED, Array
 from benchmarks.simulators import PRECISIONS, TOLERANCES, Setup
 from benchmarks.simulators import qcompile as adapter
-from benchmarks.worker import WARM_UP, pin
+from benchmarks.worker import WARM_UP, memory_status, pin
 from benchmarks.workloads import build, qasmbench_file
 
 
@@ -102,7 +102,7 @@ def growth(threads: int, gates: int, terms: int) -> dict[str, float]:
     warm_up(threads)
     random, width = np.random.default_rng(SEED), 12
     labels = random.choice(list("IXYZ"), (terms, width)).view(f"U{width}").ravel().tolist()
-    before, start = _peak_bytes(), time.perf_counter()
+    before, start = memory_status("VmRSS"), time.perf_counter()
     circuit = qx.Circuit(width)
     angles = circuit.parameter("angles", gates // 2)
     for number in range(gates // 2):
@@ -114,12 +114,8 @@ def growth(threads: int, gates: int, terms: int) -> dict[str, float]:
     return {
         "first": first,
         "steady": _timed(program.value_and_grad, values)[0],
-        "bytes": _peak_bytes() - before,
+        "bytes": peak - before if (peak := memory_status("VmHWM")) and before else math.nan,
     }
-
-
-def _peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _first_call(circuit: Any, output: Any, threads: int, values: Array) -> tuple[Any, float]:

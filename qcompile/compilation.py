@@ -117,6 +117,16 @@ class Variant:
         parts = [Compilation(module, self.options, self.purpose, {}) for module in earlier]
         return [*parts, Compilation(last, self.options, self.purpose, self._constants)]
 
+    def require_state(self) -> None:
+        """Refuse histories of too many wires before the work of cutting them into stages."""
+        module = self.unrolled
+        levels = [
+            module.dims[x] for x in module.layout or range(len(module.dims)) if not module.bits >> x & 1
+        ]
+        size = 2 * self.options.real_bytes * math.prod(levels)
+        if self.options.device == "cpu":
+            require(size, f"a circuit on {len(levels)} wires", "each qubit less halves the size")
+
     def total_seconds(self) -> float:
         return self.seconds + sum(part.seconds for part in vars(self).get("parts", ()))
 

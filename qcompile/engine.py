@@ -158,6 +158,7 @@ class Engine:
         self, variant: Variant, arguments: Arguments, random: Random, observers: Sequence[Observer]
     ) -> tuple[list[Any], list[list[Array]]]:
         """The raw readouts, and for each row the observers' standard errors."""
+        variant.require_state()
         require(2 * arguments.rows * result_bytes(variant.unrolled, 8), "the result")
         rows, random = map(arguments.row, range(arguments.rows)), np.random.default_rng(random)
         tallies = [Explorer(variant, self.inputs(row), row.arrays, random).run(observers) for row in rows]

@@ -68,4 +68,4 @@ def hermitian_matrices(
         if matrix.any():
             one: Scalar = 1.0
             weight = reduce(partial(checked_apply, "multiply"), factors, one)
-            yield wires, Summand(weight, Constant((matrix + matrix.conj().T) / 2))
+            yield wires, Summand(weight, Constant(matrix / 2 + matrix.conj().T / 2))

@@ -360,10 +360,11 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
             f"Hermitian: the matrix is not Hermitian: it differs from its adjoint by {error:.3g}, "
             f"and the limit is {MATRIX_TOLERANCE:g} of its largest entry"
         )
+    hermitian = array / 2 + array.conj().T / 2
     if size > 1 << len(wires):
-        term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant((array + array.conj().T) / 2)),))
+        term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant(hermitian)),))
         return _make({}, mask_of(wires), matrices=(term,))
-    index, hermitian = np.arange(size), (array + array.conj().T) / 2
+    index = np.arange(size)
     return from_flip_rows(enumerate(hermitian[index[:, None] ^ index, index]), wires, largest)
 
 

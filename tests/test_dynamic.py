@@ -229,3 +229,13 @@ def test_many_resets_choose_a_density_matrix_over_their_histories():
             circuit.ry(0.9, wire).cx(wire, wire + 1)
         circuit.reset(0)
     assert "doubled" in qx.compile(circuit, qx.expval(qx.Z(12))).ir()
+
+
+def test_histories_too_wide_to_hold_are_refused_before_they_are_cut_into_stages(monkeypatch):
+    monkeypatch.delattr("qcompile.compilation.split_stages")
+    circuit = qx.Circuit(2000).h(0)
+    for wire in range(1999):
+        circuit.cx(wire, wire + 1).measure(wire)
+        circuit.h(wire)
+    with pytest.raises(MemoryError, match=r"a circuit on \d+ wires needs"):
+        qx.compile(circuit, qx.counts(10))()

@@ -1,4 +1,4 @@
-"""IR to text. `parser.py` reads it back exactly, and docs/ir.md describes it.
+"""IR to text. `parser` reads it back exactly, and docs/ir.md describes it.
 
 Invalid IR prints too, since that is when a dump is most wanted.
 """
