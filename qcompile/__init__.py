@@ -4,15 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from qcompile import losses, optimizers
-from qcompile.circuit import Circuit
-from qcompile.drawing.figures import plot_counts
-from qcompile.errors import QCompileError
-from qcompile.formats import load, load_observable, loads, save
-from qcompile.frontend import compile
-from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
-from qcompile.noise import NoiseModel
-from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
-from qcompile.outputs import (
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.noise import NoiseModel
+from qcompile.circuits.outputs import (
     counts,
     density_matrix,
     expval,
@@ -23,7 +17,14 @@ from qcompile.outputs import (
     state,
     variance,
 )
-from qcompile.program import Program
+from qcompile.drawing.figures import plot_counts
+from qcompile.errors import QCompileError
+from qcompile.formats import load, load_observable, loads, save
+from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
+from qcompile.observables.operators import Hermitian, I, X, Y, Z, commutator
+from qcompile.observables.pauli_sum import PauliSum
+from qcompile.programs.frontend import compile
+from qcompile.programs.program import Program
 from qcompile.training.loop import train, training_steps
 
 __version__ = "0.1.0"

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.program import Program
+from qcompile.programs.program import Program
 from qcompile.validation import show
 from qcompile.values import INITIAL_STATE, Array, Shape, all_finite
 

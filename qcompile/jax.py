@@ -14,7 +14,7 @@ import numpy as np
 from qcompile.autodiff import Arrays, Cotangents, Differentiable, Pullback
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.extras import import_extra
-from qcompile.program import Program
+from qcompile.programs.program import Program
 from qcompile.validation import show
 from qcompile.values import INITIAL_STATE, Array, Shape
 

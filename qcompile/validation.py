@@ -54,12 +54,10 @@ def check_count(user: str, role: str, value: object, least: int) -> int:
     return number
 
 
-def check_real(user: str, role: str, value: object) -> float:
+def check_real(user: str, role: str, value: object, wanted: str = "one real number") -> float:
     number = unwrapped(value)
     if not isinstance(number, Real) or isinstance(number, bool):
-        raise InvalidTypeError(
-            f"{user}: {role} must be one real number or parameter expression, got {show(value)}"
-        )
+        raise InvalidTypeError(f"{user}: {role} must be {wanted}, got {show(value)}")
     try:
         if math.isfinite(2 * float(number)):  # a phase is doubled when it is lowered
             return float(number)
@@ -67,6 +65,15 @@ def check_real(user: str, role: str, value: object) -> float:
         pass
     hint = "; so must twice its value" if isinstance(number, float) and math.isfinite(number) else ""
     raise InvalidValueError(f"{user}: {role} must be finite, got {show(value)}{hint}")
+
+
+def check_seed(user: str, seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InvalidValueError(
+            f"{user}: seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
+        ) from None
 
 
 def check_sequence(user: str, role: str, value: object) -> list[Any]:

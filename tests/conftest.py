@@ -60,9 +60,9 @@ def machine(monkeypatch):
 
     LLVM splits vectors that are wider than the host's, so every width runs everywhere.
     """
-    from qcompile import compilation
     from qcompile.codegen.cpu.host import host, limits_for
     from qcompile.codegen.cuda.calling import cuda_limits
+    from qcompile.engine import compilation
     from qcompile.runtime import execution
 
     def pretend(bits=None, **limits):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.gates import GATES
+from qcompile.gates.table import GATES
 from qcompile.ir.interpreter import matrix_of
 
 unitary_group = pytest.importorskip("scipy.stats").unitary_group

@@ -3,41 +3,68 @@
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
-
-import pytest
 
 import qcompile
 
 PACKAGE = Path(qcompile.__file__).parent
-MAY_IMPORT = {
-    "ir": {"errors"},
-    "passes": {"errors", "ir"},
-    "codegen": {"errors", "ir"},
-    "runtime": {"errors", "ir", "codegen"},
+LAYERS = [
+    "errors shelter",
+    "extras files validation ir",
+    "passes codegen symbolic gates",
+    "runtime observables drawing",
+    "values",
+    "circuits engine",
+    "lowering distributed templates iqp",
+    "programs formats",
+    "training losses autodiff pennylane",
+    "optimizers torch jax interop",
+    "qiskit __init__",
+    "cli",
+    "__main__",
+]
+"""A part of the package may import only from the lines above its own."""
+HEIGHTS = {part: height for height, line in enumerate(LAYERS) for part in line.split()}
+CORE = {"ir": set(), "passes": {"ir"}, "codegen": {"ir"}, "runtime": {"ir", "codegen"}}
+"""These know nothing of circuits, and a back end nothing of the passes."""
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
 }
 
 
-def imported_parts(path):
-    """The parts of qcompile that a file imports anywhere, inside functions too."""
+@cache
+def imported_by(module):
+    """The modules of qcompile that one imports anywhere, inside functions too."""
+    path, names = MODULES[module], set()
     package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
-    names = []
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            names.update(alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            names += [f"{module}.{alias.name}" for alias in node.names]
-    return {f"{name}.__init__".split(".")[1] for name in names if name.split(".")[0] == "qcompile"}
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            names.update(each if (each := f"{source}.{x.name}") in MODULES else source for x in node.names)
+    return names & MODULES.keys()
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_run_one_way(layer):
-    imports = {path: imported_parts(path) for path in (PACKAGE / layer).rglob("*.py")}
-    assert any(imports.values())
-    allowed = MAY_IMPORT[layer] | {layer}
-    assert {path: parts - allowed for path, parts in imports.items() if parts - allowed} == {}
+def part_of(module):
+    return f"{module}.__init__".split(".")[1]
+
+
+def test_imports_run_one_way_between_the_parts():
+    assert set(map(part_of, MODULES)) == set(HEIGHTS)
+    edges = {(part_of(module), part_of(other)) for module in MODULES for other in imported_by(module)}
+    assert ("runtime", "codegen") in edges
+    assert [(a, b) for a, b in edges if a != b and HEIGHTS[a] <= HEIGHTS[b]] == []
+    assert [(a, b) for a, b in edges if a in CORE and HEIGHTS[b] and b not in {a, *CORE[a]}] == []
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    order = TopologicalSorter({module: imported_by(module) for module in MODULES}).static_order()
+    assert set(order) == set(MODULES)
 
 
 def test_importing_and_building_a_circuit_load_nothing_heavy():

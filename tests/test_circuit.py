@@ -10,12 +10,12 @@ import pytest
 from scipy.linalg import block_diag, expm, polar
 from scipy.stats import unitary_group
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Constant, Diagonal
-from qcompile.lowering import bit_numbers, gate_count, lower_circuit
-from qcompile.observables import I, X, Y, Z
+from qcompile.lowering.circuits import bit_numbers, gate_count, lower_circuit
+from qcompile.observables.operators import I, X, Y, Z
 
 PAULI_X, PAULI_Y, PAULI_Z = np.eye(2)[::-1], np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
 

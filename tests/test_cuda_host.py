@@ -12,7 +12,7 @@ from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import LAUNCH, PHASE, SELECTOR
-from qcompile.compilation import Purpose
+from qcompile.engine.compilation import Purpose
 from qcompile.runtime.cuda import compiler, driver
 from qcompile.runtime.cuda.arrays import DeviceArray
 

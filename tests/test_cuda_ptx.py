@@ -16,7 +16,7 @@ from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import SHARED_BYTES, THREADS
-from qcompile.compilation import Purpose
+from qcompile.engine.compilation import Purpose
 from qcompile.runtime.cuda import compiler, driver
 
 pytest.importorskip("numba_cuda")

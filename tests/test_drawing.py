@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.drawing.sketch import MAX_DRAWN, PAGE_WIDTH
-from qcompile.gates import GATES
-from qcompile.observables import X, Y
+from qcompile.gates.table import GATES
+from qcompile.observables.operators import X, Y
 
 
 def picture(text):

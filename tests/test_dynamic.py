@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile import histories, methods
+from qcompile.engine import histories, methods
 from qcompile.runtime.execution import Executor
 
 HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[2]; '
@@ -232,7 +232,7 @@ def test_many_resets_choose_a_density_matrix_over_their_histories():
 
 
 def test_histories_too_wide_to_hold_are_refused_before_they_are_cut_into_stages(monkeypatch):
-    monkeypatch.delattr("qcompile.compilation.split_stages")
+    monkeypatch.delattr("qcompile.engine.compilation.split_stages")
     circuit = qx.Circuit(2000).h(0)
     for wire in range(1999):
         circuit.cx(wire, wire + 1).measure(wire)

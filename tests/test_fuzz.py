@@ -17,7 +17,7 @@ from qcompile import formats, ir
 from qcompile.cli import main
 from qcompile.errors import ParseError
 from qcompile.formats import json_form, report, source
-from qcompile.lowering import lower_circuit
+from qcompile.lowering.circuits import lower_circuit
 
 pytestmark = pytest.mark.filterwarnings("error")
 

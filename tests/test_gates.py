@@ -7,12 +7,12 @@ import pytest
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Operator
 
-from qcompile.circuit import Circuit
-from qcompile.gates import GATES
+from qcompile.circuits.circuit import Circuit
+from qcompile.gates.table import GATES
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Dense, Permutation, Rotation, Term
-from qcompile.lowering import lower_circuit
-from qcompile.symbolic import Angle
+from qcompile.lowering.circuits import lower_circuit
+from qcompile.symbolic.arrays import Angle
 
 WIDTH = 6
 

@@ -14,9 +14,9 @@ import qcompile as qx
 from qcompile import ir
 from qcompile.errors import InvalidValueError, ParseError
 from qcompile.formats import json_form, observables, save, source
-from qcompile.gates import CHANNELS, GATES, QUDIT_GATES
-from qcompile.lowering import lower_circuit
-from qcompile.steps import instructions
+from qcompile.gates.steps import instructions
+from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES
+from qcompile.lowering.circuits import lower_circuit
 
 DATA = Path(__file__).parent / "data"
 SAMPLES = {kind: DATA / f"{kind}_version_1.json" for kind in ("circuit", "observable")}

@@ -11,13 +11,13 @@ from oracle import apply, assert_close, derivative, gate_matrix, word_matrix, wo
 from scipy.linalg import expm
 
 import qcompile as qx
+from qcompile.circuits.recording import MAX_DEPTH, MAX_ITERATIONS
 from qcompile.ir import verify
 from qcompile.ir.expression import postorder
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.module import Loop
 from qcompile.ir.transform import operations, walk, weights
-from qcompile.lowering import gate_count, lower_circuit
-from qcompile.recording import MAX_DEPTH, MAX_ITERATIONS
+from qcompile.lowering.circuits import gate_count, lower_circuit
 
 SHAPE = (4, 3, 2)
 VALUES = np.random.default_rng(0).normal(size=SHAPE)

@@ -8,7 +8,8 @@ from mixed_oracle import DYNAMIC, GATES, NOISE, Case, assert_drawn_from
 from oracle import assert_close, derivative
 
 import qcompile as qx
-from qcompile import ir, methods, passes
+from qcompile import ir, passes
+from qcompile.engine import methods
 from qcompile.runtime import checkpoints
 
 DTYPES = ["complex128", "complex64"]
@@ -205,7 +206,7 @@ def test_pure_and_mixed_starts(dims, names):
 def force_histories(monkeypatch, batch_bytes):
     monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -100)
     monkeypatch.setattr(methods, "_QUBITS_FOR_SHOTS", -1)
-    monkeypatch.setattr("qcompile.histories._BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr("qcompile.engine.histories._BATCH_BYTES", batch_bytes)
 
 
 def check_bits(case, dtype="complex128", **options):

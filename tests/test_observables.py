@@ -9,12 +9,13 @@ import pytest
 from qiskit.quantum_info import SparsePauliOp
 
 import qcompile as qx
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.ir.interpreter import expectations
 from qcompile.ir.operations import Observe, Term
-from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z, commutator
-from qcompile.observations import lower_observables
+from qcompile.observables.observations import lower_observables
+from qcompile.observables.operators import Hermitian, I, X, Y, Z, commutator
+from qcompile.observables.pauli_sum import PauliSum
 
 PAULIS = {"I": np.eye(2), "X": np.eye(2)[::-1], "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
 

@@ -185,7 +185,7 @@ def test_swaps_before_a_given_start_and_its_gradient():
 
 
 def test_the_metric_tensor_is_that_of_the_states_jacobian(monkeypatch):
-    monkeypatch.setattr("qcompile.derivatives.CHUNK_NUMBERS", 64)
+    monkeypatch.setattr("qcompile.engine.derivatives.CHUNK_NUMBERS", 64)
     case = Case(4, 4, 20)
     state, jacobian = case.state(), derivative(case.state, case.values)
     overlaps = state.conj() @ jacobian
@@ -196,7 +196,7 @@ def test_the_metric_tensor_is_that_of_the_states_jacobian(monkeypatch):
 
 
 def test_the_kernel_matrix_in_blocks(monkeypatch):
-    monkeypatch.setattr("qcompile.derivatives._BLOCK_BYTES", 2 * 16 * 16)
+    monkeypatch.setattr("qcompile.engine.derivatives._BLOCK_BYTES", 2 * 16 * 16)
     case = Case(4, 4, 20)
     left, right = case.random.normal(size=(5, 6)), case.random.normal(size=(3, 6))
     bras, kets = (np.array([case.state(row) for row in side]) for side in (left, right))

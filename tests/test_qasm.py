@@ -15,7 +15,7 @@ from qcompile.formats import includes, limits, qasm2, source
 from qcompile.formats.qasm2 import version
 from qcompile.formats.qasm2.scope import BUILT_IN
 from qcompile.ir.interpreter import interpret
-from qcompile.lowering import lower_circuit
+from qcompile.lowering.circuits import lower_circuit
 
 HEADER = 'OPENQASM 2.0;\ninclude "qelib1.inc";\n'
 BELL = HEADER + "qreg q[2];\ncreg c[2];\nh q[0]; // café\ncx q[0],q[1];\nmeasure q -> c;\n"

@@ -16,9 +16,9 @@ from qcompile.errors import ParseError
 from qcompile.formats import limits, source
 from qcompile.formats.qasm2.version import is_version_3
 from qcompile.formats.qasm3 import budget
+from qcompile.gates.steps import Repetition
 from qcompile.ir.interpreter import interpret
-from qcompile.lowering import lower_circuit
-from qcompile.steps import Repetition
+from qcompile.lowering.circuits import lower_circuit
 
 pytest.importorskip("openqasm3.parser")
 

@@ -10,9 +10,9 @@ import qcompile as qx
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.formats import save
 from qcompile.formats.qasm3.export import write
-from qcompile.gates import GATES
+from qcompile.gates.table import GATES
 from qcompile.ir.interpreter import interpret
-from qcompile.lowering import lower_circuit
+from qcompile.lowering.circuits import lower_circuit
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
 

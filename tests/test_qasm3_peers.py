@@ -9,7 +9,7 @@ import pytest
 import qcompile as qx
 from qcompile.errors import ParseError
 from qcompile.ir.interpreter import interpret
-from qcompile.lowering import lower_circuit
+from qcompile.lowering.circuits import lower_circuit
 
 pytest.importorskip("openqasm3.parser")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")

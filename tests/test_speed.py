@@ -12,9 +12,9 @@ from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile import ir
 from qcompile.codegen.cpu import host
+from qcompile.engine.profile import profile
 from qcompile.ir.masks import wires_of
 from qcompile.ir.transform import walk
-from qcompile.profile import profile
 
 
 def work(text):

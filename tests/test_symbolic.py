@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pytest
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import QCompileError
 from qcompile.ir.expression import FUNCTIONS, entry, evaluate, postorder
-from qcompile.lowering import lower_circuit
+from qcompile.lowering.circuits import lower_circuit
 
 RNG = np.random.default_rng(0)
 VALUES = {name: RNG.uniform(0.1, 0.9, shape) for name, shape in (("a", (2, 3, 4)), ("v", (4,)), ("s", ()))}

@@ -9,7 +9,7 @@ import numpy as np
 import qcompile as qx
 from qcompile.cli import job
 from qcompile.drawing.table import table
-from qcompile.stats import Stats
+from qcompile.engine.stats import Stats
 
 _MAX_RUNS = 100
 _ENOUGH_SECONDS = 1.0
@@ -49,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> str:
 
 
 def _sweep_table(program: qx.Program) -> str:
-    from qcompile.profile import profile
+    from qcompile.engine.profile import profile
 
     found = profile(*program._prepare(None))
     if found is None:

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qcompile as qx
-from qcompile import formats, origins
+from qcompile import formats
+from qcompile.circuits.outputs import Output
 from qcompile.errors import InvalidValueError
 from qcompile.formats import observables, source
-from qcompile.lowering import lower_circuit
-from qcompile.outputs import Output
+from qcompile.lowering.circuits import lower_circuit
+from qcompile.symbolic import origins
 from qcompile.validation import show
 
 ANGLES = "angles"

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from qcompile.engine.options import Options
+from qcompile.engine.results import Result
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.extras import import_extra
 from qcompile.ir.module import Module
-from qcompile.options import Options
-from qcompile.results import Result
 from qcompile.runtime.mpi.cluster import Cluster, join
 from qcompile.validation import show
 

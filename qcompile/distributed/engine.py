@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.compilation import Purpose
 from qcompile.distributed.sizing import memory_per_rank
-from qcompile.engine import Engine, Pullback, check_gradient
+from qcompile.engine.compilation import Purpose
+from qcompile.engine.engine import Engine, Pullback, check_gradient
+from qcompile.engine.options import Options
+from qcompile.engine.results import Random, Result
 from qcompile.ir.module import Module
 from qcompile.ir.printer import to_text
-from qcompile.options import Options
-from qcompile.results import Random, Result
 from qcompile.runtime.execution import Drawn
 from qcompile.runtime.memory import ADVICE, require
 from qcompile.runtime.mpi.cluster import digest

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from qcompile.compilation import Compilation, Purpose
 from qcompile.distributed.checks import check_contents, check_settings
 from qcompile.drawing.table import table
-from qcompile.engine import Engine
+from qcompile.engine.compilation import Compilation, Purpose
+from qcompile.engine.engine import Engine
+from qcompile.engine.results import Result
 from qcompile.errors import InvalidValueError
 from qcompile.ir.module import Exchange, Sweep
 from qcompile.ir.transform import executed, sections
-from qcompile.results import Result
 from qcompile.runtime.execution import result_bytes
 from qcompile.runtime.memory import describe_bytes
 from qcompile.runtime.plan import returns_state

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from qcompile.drawing.expressions import expression_text
-from qcompile.gates import GATES, Instruction
-from qcompile.origins import Shapes
-from qcompile.steps import Repetition, Step, instructions
+from qcompile.gates.steps import Repetition, Step, instructions
+from qcompile.gates.table import GATES, Instruction
+from qcompile.symbolic.origins import Shapes
+from qcompile.symbolic.text import expression_text
 
 PAGE_WIDTH = 100
 """In characters."""

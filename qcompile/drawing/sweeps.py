@@ -6,7 +6,7 @@ from functools import cache
 from itertools import count
 
 from qcompile.drawing.sketch import MAX_DRAWN, Labels, Section, Sketch, labels_of, wire_name
-from qcompile.gates import GATES, Instruction
+from qcompile.gates.table import GATES, Instruction
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
 from qcompile.ir.operations import Block, Dense, LevelRotation, Linear, Operation, Permutation, Rotation

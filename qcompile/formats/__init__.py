@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.files import check_path, replacing
 from qcompile.formats import dimacs, qasm2, qasm3, source
 from qcompile.formats.qasm2.version import is_version_3
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import show
 
 __all__ = ["load", "load_dimacs", "load_observable", "loads", "save"]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import pi
 from typing import Any, NamedTuple
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 
 
 class StandardGate(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 from qcompile.errors import InvalidTypeError
 from qcompile.extras import import_extra
 from qcompile.interop.pauli_terms import pauli_sum
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import show
 
 _USER = "from_openfermion"

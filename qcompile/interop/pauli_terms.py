@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from qcompile import symbolic
 from qcompile.errors import InvalidValueError
 from qcompile.interop.sympy_expressions import complex_parts
-from qcompile.observables import Coefficient, PauliSum
+from qcompile.observables.pauli_sum import Coefficient, PauliSum
+from qcompile.symbolic import arrays
 from qcompile.validation import MAX_WIRES, check_name
 
 Word: TypeAlias = Iterable[tuple[int, str]]
@@ -17,8 +17,8 @@ def pauli_sum(user: str, terms: Iterable[tuple[Word, Any]], width: int) -> Pauli
     if width > MAX_WIRES:
         raise InvalidValueError(f"{user}: the operator is on {width:,} wires, and the limit is {MAX_WIRES:,}")
 
-    def parameter(symbol: Any) -> symbolic.Symbolic:
-        return symbolic.parameter(check_name(user, symbol.name), ())
+    def parameter(symbol: Any) -> arrays.Symbolic:
+        return arrays.parameter(check_name(user, symbol.name), ())
 
     pairs: list[tuple[str, Coefficient]] = []
     imaginary_pairs: list[tuple[str, Coefficient]] = []  # a parameter expression must be real

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.recording import Bit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.extras import import_extra
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.decomposition import decomposed
-from qcompile.recording import Bit
-from qcompile.symbolic import Symbolic
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.validation import check_sequence, show
 
 qml = import_extra("pennylane", "pennylane")

@@ -9,7 +9,7 @@ import numpy as np
 
 from qcompile.errors import InvalidValueError
 from qcompile.extras import import_extra
-from qcompile.symbolic import Symbolic
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.validation import check_real, show
 
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {

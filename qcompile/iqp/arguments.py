@@ -64,12 +64,3 @@ def check_bits(user: str, role: str, value: Any, *, width: int | None, least: in
             f"{user}: {role} must be binary, all 0 and 1 or all +1 and -1, got {found} at [{row}, {column}]"
         )
     return spins if has_spins else ones
-
-
-def generator(user: str, seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InvalidValueError(
-            f"{user}: seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
-        ) from None

@@ -9,15 +9,15 @@ from operator import matmul
 
 import numpy as np
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates import Instruction
+from qcompile.gates.steps import Repetition, Step, last_iteration
+from qcompile.gates.table import Instruction
 from qcompile.iqp.gates import Gates, flatten
 from qcompile.iqp.phase import Phase, phase_values
 from qcompile.iqp.state import InitialState
 from qcompile.ir.expression import Expression, Scalar, postorder
-from qcompile.observables import X
-from qcompile.steps import Repetition, Step, last_iteration
+from qcompile.observables.operators import X
 from qcompile.validation import show
 from qcompile.values import Array
 

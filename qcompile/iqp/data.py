@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_visible, generator
+from qcompile.iqp.arguments import check_bits, check_visible
 from qcompile.iqp.model import Model
 from qcompile.iqp.planes import pack, product
-from qcompile.validation import check_real, show
+from qcompile.validation import check_real, check_seed, show
 from qcompile.values import Array
 
 _BLOCK_ROWS = 1024
@@ -63,7 +63,7 @@ def starting_angles(
     gates, visible = model._plan.gates, check_visible(user, wires, model.num_wires)
     bits = check_bits(user, "data", data, width=len(visible), least=1)
     scale, noise = check_real(user, "scale", scale), check_real(user, "noise", noise)
-    angles = noise * generator(user, seed).standard_normal(len(gates))
+    angles = noise * check_seed(user, seed).standard_normal(len(gates))
 
     columns = np.full(gates.width, -1)
     columns[visible] = np.arange(len(visible))

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_visible, generator
+from qcompile.iqp.arguments import check_bits, check_visible
 from qcompile.iqp.estimator import Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
 from qcompile.iqp.twin import BitFlipModel
 from qcompile.iqp.words import Words
 from qcompile.runtime.memory import require
-from qcompile.validation import check_count, check_flag, show
+from qcompile.validation import check_count, check_flag, check_seed, show
 from qcompile.values import Array, finite_array
 
 
@@ -68,7 +68,7 @@ class MMD:
     def _evaluate(
         self, params: Params, seed: Any, *, differentiate: bool
     ) -> tuple[float | Array, dict[str, Array]]:
-        values, random = self._model._values("MMD", params), generator("MMD", seed)
+        values, random = self._model._values("MMD", params), check_seed("MMD", seed)
         losses, gradients = [], []
         for chance in self._chances:
             masks = self._draw_masks(random, chance)

@@ -6,10 +6,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.iqp import circuits
-from qcompile.iqp.arguments import check_between, check_bits, check_vector, check_width, generator
+from qcompile.iqp.arguments import check_between, check_bits, check_vector, check_width
 from qcompile.iqp.differences import Plan
 from qcompile.iqp.estimator import Estimate, Target, estimate, working_bytes
 from qcompile.iqp.gates import GateSet, check_gates
@@ -18,7 +18,7 @@ from qcompile.iqp.planes import Strings, pack, uniform
 from qcompile.iqp.state import check_state
 from qcompile.iqp.words import Words, check_words
 from qcompile.runtime.memory import require
-from qcompile.validation import check_count, show
+from qcompile.validation import check_count, check_seed, show
 from qcompile.values import Array, finite_array
 
 Params: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -130,7 +130,7 @@ class Model:
         return values
 
     def _samples(self, user: str, samples: Any, seed: Any) -> Strings:
-        random = generator(user, seed)
+        random = check_seed(user, seed)
         if isinstance(samples, list | tuple) or np.ndim(samples):
             bits = check_bits(user, "samples", samples, width=self.num_wires, least=2)
             self._require_memory(len(bits))

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidValueError
-from qcompile.iqp.arguments import check_between, check_width, generator
+from qcompile.iqp.arguments import check_between, check_width
 from qcompile.iqp.words import LETTERS
 from qcompile.runtime.memory import require
-from qcompile.validation import check_count, check_flag, check_sequence, show
+from qcompile.validation import check_count, check_flag, check_seed, check_sequence, show
 from qcompile.values import Array
 
 _GATE_BYTES = 300
@@ -76,7 +76,7 @@ def random_gates(
         raise InvalidValueError(
             f"{user}: {width} wires have only {sum(left.values())} subsets of these weights, not {count}"
         )
-    random = generator(user, seed)
+    random = check_seed(user, seed)
     subsets: dict[tuple[int, ...], None] = {}
     for size in range(count):
         weight = weights[random.integers(len(weights))]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import check_wires, show
 from qcompile.values import Array
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from qcompile import outputs
-from qcompile.circuit import Circuit
+from qcompile.circuits import outputs
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.frontend import compile
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.outline import PREPARATION, Job, Outline, Request, constant_slots, labels_of
+from qcompile.programs.frontend import compile
 from qcompile.values import Array
 
 

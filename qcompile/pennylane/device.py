@@ -10,12 +10,13 @@ import pennylane as qml
 from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
-from qcompile.options import check_options
+from qcompile.engine.options import check_options
 from qcompile.pennylane.compiled import Compiled
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.outline import Job, Outline, exact_job
 from qcompile.pennylane.preprocessing import has_complex_output, is_traced, prepare
 from qcompile.pennylane.sampling import Sampler
+from qcompile.validation import check_seed
 
 _KEPT_PROGRAMS = 64
 _prepare = qml.transform(prepare)
@@ -54,7 +55,7 @@ class QubitDevice(Device):  # type: ignore[misc]
         self._options = ("dtype", precision), ("device", device), ("fusion", fusion), ("threads", threads)
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it
-        self._random = np.random.default_rng(seed)
+        self._random = check_seed("qcompile.qubit", seed)
 
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
         if execution_config is None:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.ir.operations import Constant
-from qcompile.observables import PauliSum, X, Y, Z
+from qcompile.observables.operators import X, Y, Z
+from qcompile.observables.pauli_sum import PauliSum
 
 PAULIS = {"X": X, "Y": Y, "Z": Z}
 _WIDEST_MATRIX = 10

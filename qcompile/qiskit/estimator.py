@@ -7,9 +7,10 @@ import numpy as np
 from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PubResult
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
+from qcompile.circuits.outputs import expval
 from qcompile.interop.qiskit.operators import translate_operator
-from qcompile.outputs import expval
-from qcompile.qiskit.programs import Seed, Snapshot, checked_options, checked_seed, submit
+from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
+from qcompile.validation import check_seed
 
 
 class Estimator(BaseEstimatorV2):  # type: ignore[misc]
@@ -27,7 +28,8 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
-        self._default_precision, self._seed = default_precision, checked_seed(seed)
+        check_seed("Estimator", seed)
+        self._default_precision, self._seed = default_precision, seed
         self._options = checked_options(dtype, device, threads)
 
     @property

@@ -8,14 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from qiskit.primitives import PrimitiveJob, PrimitiveResult
 
-from qcompile.circuit import Circuit
-from qcompile.errors import InvalidValueError
-from qcompile.frontend import compile
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.outputs import Output
+from qcompile.engine.options import Options, check_options
 from qcompile.interop.qiskit.circuits import translate_circuit
-from qcompile.options import Options, check_options
-from qcompile.outputs import Output
-from qcompile.program import Program
-from qcompile.validation import show
+from qcompile.programs.frontend import compile
+from qcompile.programs.program import Program
 
 Seed: TypeAlias = np.random.Generator | int | None
 
@@ -24,16 +22,6 @@ MOST_PROGRAMS = 32
 
 def checked_options(dtype: Any, device: str, threads: int | None) -> Options:
     return check_options(dtype, device, True, threads, (), None, None)
-
-
-def checked_seed(seed: Seed) -> Seed:
-    try:
-        np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InvalidValueError(
-            f"seed must be a non-negative integer or a NumPy Generator, got {show(seed)}"
-        ) from None
-    return seed
 
 
 class Snapshot:

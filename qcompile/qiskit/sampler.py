@@ -8,8 +8,9 @@ import numpy as np
 from qiskit.primitives import BaseSamplerV2, BitArray, DataBin, PrimitiveJob, SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
-from qcompile.outputs import samples
-from qcompile.qiskit.programs import Seed, Snapshot, checked_options, checked_seed, submit
+from qcompile.circuits.outputs import samples
+from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
+from qcompile.validation import check_seed
 
 _MOST_DIGITS = 1 << 25
 """For one call. A program returns 8 bytes for each bit, so a huge sweep is packed as it goes."""
@@ -30,7 +31,8 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         device: str = "cpu",
         threads: int | None = None,
     ) -> None:
-        self._default_shots, self._seed = default_shots, checked_seed(seed)
+        check_seed("Sampler", seed)
+        self._default_shots, self._seed = default_shots, seed
         self._options = checked_options(dtype, device, threads)
 
     @property

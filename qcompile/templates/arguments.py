@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates import Wires
-from qcompile.symbolic import Symbolic, lift
+from qcompile.gates.table import Wires
+from qcompile.symbolic.arrays import Symbolic, lift
 from qcompile.validation import check_sequence, show
 
 Angles: TypeAlias = Symbolic | ArrayLike | Iterable[Any]

@@ -8,10 +8,11 @@ from functools import reduce
 from itertools import combinations
 from operator import matmul
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.gates import Wires
-from qcompile.observables import PauliSum, X, Y, Z
+from qcompile.gates.table import Wires
+from qcompile.observables.operators import X, Y, Z
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.templates.arguments import Angles, adding, check_angles
 from qcompile.validation import MAX_WIRES, check_integer, show
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.symbolic import Symbolic
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
 from qcompile.validation import MAX_WIRES, check_integer, show
 

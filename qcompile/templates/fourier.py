@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.templates.arguments import adding
 from qcompile.validation import check_flag
 

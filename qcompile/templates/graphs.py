@@ -8,8 +8,8 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates import Wires
-from qcompile.symbolic import Symbolic, scalar_of
+from qcompile.gates.table import Wires
+from qcompile.symbolic.arrays import Symbolic, scalar_of
 from qcompile.validation import MAX_WIRES, check_integer, check_sequence, check_wires, show, unwrapped
 
 if TYPE_CHECKING:

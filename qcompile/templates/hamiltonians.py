@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from qcompile.gates import Wires
-from qcompile.observables import I, PauliSum, X, Y, Z
-from qcompile.symbolic import Angle, Symbolic
+from qcompile.gates.table import Wires
+from qcompile.observables.operators import I, X, Y, Z
+from qcompile.observables.pauli_sum import PauliSum
+from qcompile.symbolic.arrays import Angle, Symbolic
 from qcompile.templates.arguments import Angles, check_angles
 from qcompile.templates.graphs import Graph, place_graph, real_scalar
 

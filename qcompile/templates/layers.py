@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.gates import Wires
-from qcompile.symbolic import Symbolic
+from qcompile.gates.table import Wires
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
 from qcompile.templates.graphs import Graph, place_graph
 from qcompile.validation import check_integer, check_sequence, show

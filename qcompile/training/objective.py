@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.program import Program
+from qcompile.programs.program import Program
 from qcompile.training.layout import Layout
 from qcompile.validation import show
 from qcompile.values import Array, real_array

@@ -5,9 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
-from qcompile import origins
-from qcompile.channels import check_kraus
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.noise import NoiseModel
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, unless_empty
 from qcompile.formats.json_form.expressions import (
@@ -25,11 +24,12 @@ from qcompile.formats.json_form.matrices import (
 )
 from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
-from qcompile.gates import CHANNELS, GATES, QUDIT_GATES, Wires
+from qcompile.gates.channels import check_kraus
+from qcompile.gates.steps import Repetition, Step
+from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES, Wires
 from qcompile.ir.operations import Constant
-from qcompile.noise import NoiseModel
-from qcompile.steps import Repetition, Step
-from qcompile.symbolic import Angle, Symbolic
+from qcompile.symbolic import origins
+from qcompile.symbolic.arrays import Angle, Symbolic
 from qcompile.validation import MAX_WIRES, check_phases, check_unitary, show
 
 

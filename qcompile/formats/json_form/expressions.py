@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+from qcompile.circuits.recording import MAX_DEPTH
 from qcompile.errors import InvalidValueError
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.json_form.limits import MAX_AXES, MAX_RECHECKS
@@ -20,9 +21,8 @@ from qcompile.ir.expression import (
 )
 from qcompile.ir.module import Loop, Module
 from qcompile.ir.scope import Scope
-from qcompile.origins import Shapes
-from qcompile.recording import MAX_DEPTH
-from qcompile.sources import MAX_ENTRIES, checked_apply
+from qcompile.symbolic.origins import Shapes
+from qcompile.symbolic.sources import MAX_ENTRIES, checked_apply
 from qcompile.validation import check_name, check_real, show
 
 _REFERENCE = re.compile("#(0|[1-9][0-9]{0,9})")

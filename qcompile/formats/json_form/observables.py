@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from qcompile import origins
 from qcompile.errors import InvalidValueError
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, unless_empty
@@ -20,8 +19,10 @@ from qcompile.formats.json_form.words import Words, read_word
 from qcompile.ir.expression import Expression
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.operations import Dense
-from qcompile.matrix_terms import MatrixTerm
-from qcompile.observables import Hermitian, PauliSum, _make, _ordered, letters_of
+from qcompile.observables.matrix_terms import MatrixTerm
+from qcompile.observables.operators import Hermitian
+from qcompile.observables.pauli_sum import PauliSum, letters_of, ordered_factors, sum_of
+from qcompile.symbolic import origins
 from qcompile.validation import MAX_WIRES, check_wires
 
 
@@ -63,7 +64,7 @@ def read(root: Field) -> PauliSum:
         keys = ("product",) if is_product else ("word", "wires")
         members = term.record(("coefficient", *keys), ("factors",))
         number = _coefficient(members["coefficient"])
-        factors = _ordered(tuple(_factor(field, expressions) for field in listed(members, "factors")))
+        factors = ordered_factors(tuple(_factor(field, expressions) for field in listed(members, "factors")))
         if is_product:
             parts = tuple(_part(field, named, matrices) for field in members["product"].items())
             if not parts:
@@ -75,7 +76,7 @@ def read(root: Field) -> PauliSum:
                 words.add(number, read_word(members["word"], wires), wires, factors)
     declarations = (origins.declaration(name, shape) for name, shape in shapes.items())
     origin = reduce(origins.merge, declarations, origins.CONSTANT)
-    return _make(words.weights, mask_of(named), origin, tuple(products))
+    return sum_of(words.weights, mask_of(named), origin, tuple(products))
 
 
 def _wires(field: Field, named: frozenset[int] | None = None) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from qcompile.errors import InvalidValueError
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.json_form.limits import MAX_TERM_WIRES
-from qcompile.gates import Wires, _masks
+from qcompile.gates.table import Wires, word_masks
 from qcompile.ir.expression import Expression
 
 
@@ -25,5 +25,5 @@ class Words:
         self._size += max(wires, default=0)
         if self._size > MAX_TERM_WIRES:
             raise InvalidValueError(f"the terms times their wires are over the limit of {MAX_TERM_WIRES:,}")
-        key = (*_masks(word, wires), factors)
+        key = (*word_masks(word, wires), factors)
         self.weights[key] = self.weights.get(key, 0) + number

@@ -6,7 +6,7 @@ from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.observables.coefficients import Coefficients, Place
 from qcompile.formats.source import Source, quote
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 
 
 class MissingLabelOrderError(InvalidValueError):

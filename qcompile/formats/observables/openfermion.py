@@ -8,7 +8,7 @@ from qcompile.formats.json_form.words import Words
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.observables.coefficients import Cell, Coefficients
 from qcompile.formats.source import Source, quote
-from qcompile.observables import PauliSum, _make
+from qcompile.observables.pauli_sum import PauliSum, sum_of
 
 _HEADER = re.compile(r"\s*(\w+Operator)\s*:")
 _BRACKETED_WORD = re.compile(r"\[\s*(?:\]|[IXYZixyz]-?[0-9]|[0-9]+\^)")
@@ -33,7 +33,7 @@ def read(source: Source) -> PauliSum:
     if start == len(source.text):
         raise source.error("there are no terms; expected lines such as '0.5 [X0 Z1] +'", start)
     if source.text[start:].strip() == "0":
-        return _make({}, 1)
+        return sum_of({}, 1)
     if source.text.strip() == "[]":
         raise source.error("this may be an empty JSON list, or the identity; for that, write '1 []'", start)
     words, coefficients, highest = Words(), Coefficients(), 0
@@ -47,7 +47,7 @@ def read(source: Source) -> PauliSum:
         except InvalidValueError as error:
             raise written.error(str(error)) from None
     coefficients.check_settled()
-    return _make(words.weights, (2 << highest) - 1)
+    return sum_of(words.weights, (2 << highest) - 1)
 
 
 def _terms(source: Source, start: int) -> Iterator[re.Match[str]]:

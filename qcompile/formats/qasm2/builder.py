@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.recording import Bit
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.formats.qasm2.formulas import evaluate
 from qcompile.formats.qasm2.listing import Application, Condition, Definition, Listing
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.ir.masks import mask_of
-from qcompile.recording import Bit
 
 
 def build(listing: Listing) -> Circuit:

@@ -11,7 +11,7 @@
 | `export`                            | circuits to text, which needs no parser                    |
 """
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.extras import import_extra
 from qcompile.formats.source import FileAngle, Source
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from openqasm3 import ast
 
-from qcompile import origins
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError, ParseError
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3.syntax import walk
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
+from qcompile.gates.steps import Step
 from qcompile.ir.expression import Expression, Scalar
-from qcompile.steps import Step
-from qcompile.symbolic import Symbolic
+from qcompile.symbolic import origins
+from qcompile.symbolic.arrays import Symbolic
 
 GLOBAL_PHASE = StandardGate("gphase", 1, 0, Circuit.gphase)
 _BUILT_IN = STANDARD_GATES | {"phase": STANDARD_GATES["p"], "cphase": STANDARD_GATES["cp"]}

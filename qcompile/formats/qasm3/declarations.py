@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3 import annotation

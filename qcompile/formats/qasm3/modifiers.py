@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import schur
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.recording import MAX_DEPTH
 from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.budget import Budget
-from qcompile.gates import GATES, Instruction
+from qcompile.gates.steps import Repetition, Step, instructions, inverted, mapped, moved
+from qcompile.gates.table import GATES, Instruction
 from qcompile.ir.expression import Expression
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Constant, Controls
-from qcompile.lowering import lower_circuit
-from qcompile.recording import MAX_DEPTH
-from qcompile.sources import checked_apply
-from qcompile.steps import Repetition, Step, instructions, inverted, mapped, moved
+from qcompile.lowering.circuits import lower_circuit
+from qcompile.symbolic.sources import checked_apply
 
 _ROTATIONS = {name for name, gate in GATES.items() if gate.angles == 1}
 _BRANCH_CUT = -math.pi + 1e-10  # an eigenvalue of -1 has the phase +π, whichever way it was rounded

@@ -18,8 +18,8 @@ from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattene
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, Type, Word, describe
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
+from qcompile.gates.steps import Step
 from qcompile.ir.expression import Scalar, entry
-from qcompile.steps import Step
 
 
 class Return(Exception):

@@ -8,7 +8,7 @@ from typing import Any
 
 from openqasm3 import ast
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError, ParseError, QCompileError
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_QASM3_CHARACTERS

@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, both, cases
-from qcompile.gates import Instruction
-from qcompile.steps import Step, instructions, mapped
+from qcompile.gates.steps import Step, instructions, mapped
+from qcompile.gates.table import Instruction
 
 
 class Tape:

@@ -17,7 +17,7 @@ from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_COMPARED_BITS, MAX_INTEGER_BITS
 from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
-from qcompile.sources import checked_apply
+from qcompile.symbolic.sources import checked_apply
 
 
 class Type(NamedTuple):

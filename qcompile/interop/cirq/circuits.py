@@ -10,13 +10,13 @@ import cirq
 import numpy as np
 import sympy
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.recording import Bit
 from qcompile.errors import InvalidTypeError, InvalidValueError, QCompileError
-from qcompile.gates import Wires
+from qcompile.gates.table import Wires
 from qcompile.interop.cirq.conditions import Case, Records
 from qcompile.interop.cirq.gates import Writer, write_eigen_gate, write_gate
 from qcompile.ir.channels import check_levels
-from qcompile.recording import Bit
 
 _MAX_MATRIX_ROWS = 1 << 10
 _MAX_COPIES = 1 << 16

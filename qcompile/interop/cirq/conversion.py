@@ -7,11 +7,11 @@ from typing import Any
 
 import cirq
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.interop.cirq.circuits import convert_circuit
 from qcompile.interop.pauli_terms import pauli_sum
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import check_sequence, show
 
 _USER = "from_cirq"

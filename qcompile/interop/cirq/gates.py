@@ -15,12 +15,12 @@ import cirq
 import numpy as np
 import sympy
 
-from qcompile import observables
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.gates import Wires
+from qcompile.gates.table import Wires
 from qcompile.interop.sympy_expressions import translate
-from qcompile.symbolic import Symbolic
+from qcompile.observables import operators
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.validation import MATRIX_TOLERANCE, show
 
 Real: TypeAlias = float | Symbolic
@@ -213,7 +213,7 @@ def _phasor(out: Writer, gate: Any, wires: Wires) -> bool:
     string = gate.dense_pauli_string
     if not wires or not string.pauli_mask.all():
         return False  # what an identity in the word means is left to Cirq's decomposition
-    letters = (getattr(observables, str(pauli))(wire) for pauli, wire in zip(string, wires, strict=True))
+    letters = (getattr(operators, str(pauli))(wire) for pauli, wire in zip(string, wires, strict=True))
     out.gate("pauli_rotation", out.radians(gate.exponent_neg - gate.exponent_pos), reduce(matmul, letters))
     out.phase(out.radians((gate.exponent_neg + gate.exponent_pos) / 2))
     return True

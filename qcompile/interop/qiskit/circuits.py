@@ -29,14 +29,14 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford
 from qiskit.synthesis import synth_permutation_basic
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.gates import GATES
+from qcompile.gates.steps import inverted
+from qcompile.gates.table import GATES
 from qcompile.interop.qiskit.conditions import Levels, cases
 from qcompile.interop.qiskit.evolution import MOST_DENSE_QUBITS, evolve
 from qcompile.interop.qiskit.parameters import Scope, angle
-from qcompile.steps import inverted
-from qcompile.symbolic import Symbolic
+from qcompile.symbolic.arrays import Symbolic
 from qcompile.templates.embeddings import amplitude_embedding
 
 # By class, because anyone can give a gate of their own the name "h".

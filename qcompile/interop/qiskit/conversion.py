@@ -4,12 +4,12 @@ from typing import Any
 
 from qiskit import QuantumCircuit
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError
 from qcompile.interop.qiskit.circuits import translate_circuit
 from qcompile.interop.qiskit.operators import OPERATORS, translate_operator
 from qcompile.interop.qiskit.parameters import declare
-from qcompile.observables import PauliSum
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import show
 
 

@@ -8,11 +8,12 @@ from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.interop.qiskit.operators import pauli_words
 from qcompile.interop.qiskit.parameters import Real
-from qcompile.observables import Hermitian, I, PauliSum, X, Y, Z
+from qcompile.observables.operators import Hermitian, I, X, Y, Z
+from qcompile.observables.pauli_sum import PauliSum
 
 MOST_DENSE_QUBITS = 10
 

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
-from qcompile import symbolic
 from qcompile.errors import InvalidValueError, MemoryLimitError
 from qcompile.interop.qiskit.parameters import coefficient, declare
-from qcompile.observables import Hermitian, PauliSum
+from qcompile.observables.operators import Hermitian
+from qcompile.observables.pauli_sum import PauliSum
+from qcompile.symbolic import arrays
 
 OPERATORS = (SparsePauliOp, Pauli, SparseObservable, Operator)
 
@@ -30,7 +31,7 @@ def translate_operator(operator: Any) -> PauliSum:
         return PauliSum.from_labels(
             zip(labels, words.coeffs.tolist(), strict=True), label_order="wire0_first"
         )
-    scope = declare(words.parameters, symbolic.parameter)
+    scope = declare(words.parameters, arrays.parameter)
     terms = (
         PauliSum.from_labels({label: 1}, label_order="wire0_first") @ coefficient(weight, scope)
         for label, weight in zip(labels, words.coeffs, strict=True)

@@ -10,8 +10,8 @@ from qiskit.circuit.parameterexpression import op_code_to_method
 
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import FUNCTIONS
-from qcompile.observables import PauliSum, as_observable
-from qcompile.symbolic import Symbolic, lift
+from qcompile.observables.pauli_sum import PauliSum, as_observable
+from qcompile.symbolic.arrays import Symbolic, lift
 from qcompile.validation import show
 from qcompile.values import INITIAL_STATE
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from qcompile.gates import GATES
+from qcompile.gates.table import GATES
 
 STANDARD = frozenset(
     "CX ccx ch cp cphase crx cry crz cswap cu cx cy cz gphase h id p phase rx ry rz s sdg swap sx t tdg "  # noqa: SIM905

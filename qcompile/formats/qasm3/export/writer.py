@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 
-from qcompile.circuit import Circuit
+from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.export.angles import Angles
 from qcompile.formats.qasm3.export.definitions import Definitions, call
 from qcompile.formats.qasm3.export.matrices import decompose
-from qcompile.gates import CHANNELS, QUDIT_GATES, Instruction
+from qcompile.gates.steps import Repetition, Step, instructions
+from qcompile.gates.table import CHANNELS, QUDIT_GATES, Instruction
 from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
 from qcompile.ir.operations import Constant, Controls
-from qcompile.steps import Repetition, Step, instructions
 
 _ON_QUBITS = dict(zip(QUDIT_GATES, ("x", "z", "h", "cx"), strict=True))
 _MAX_NESTED_IFS = 16

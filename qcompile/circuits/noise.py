@@ -1,0 +1,136 @@
+"""Noise for a whole circuit: channels after chosen gates, and a readout error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.gates.channels import check_strength
+from qcompile.gates.steps import Step, mapped
+from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction
+from qcompile.ir.operations import Constant
+from qcompile.symbolic.arrays import scalar_of
+from qcompile.validation import MATRIX_TOLERANCE, check_sequence, show
+from qcompile.values import finite_array
+
+_GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "pauli_rotation"})
+_Noise = tuple[str, Any]
+_Build = Callable[[str, Any, tuple[int, ...]], list[Instruction]]
+"""From a channel's name, argument and wires to its instructions, checked as the circuit's method does."""
+
+
+class NoiseModel:
+    """What `Circuit.with_noise` adds.
+
+    `after` maps gates to noise: `{"cx": ("depolarize", 0.01), 1: [("bit_flip", p), ("phase_damp", 0.02)]}`.
+    A key is a gate's name, a number of wires (controls included) for the gates that are not named, or a tuple
+    of those. `depolarize` acts jointly on a gate's wires, as does `kraus` if its size fits; otherwise a
+    channel acts on each wire.
+
+    `readout` is a qubit's chance of being misread, the pair of those chances for 0 and for 1, or a matrix
+    with the chance of reading level j as k at [j, k].
+    """
+
+    def __init__(
+        self, *, after: Mapping[Any, _Noise | Sequence[_Noise]] | None = None, readout: Any = None
+    ) -> None:
+        if not isinstance(after, Mapping | None):
+            raise InvalidTypeError(
+                f"NoiseModel: after must be a dict such as {{'cx': ('depolarize', 0.01)}}, got {show(after)}"
+            )
+        self._after: dict[str | int, list[_Noise]] = {}
+        for keys, noises in (after or {}).items():
+            for key in keys if isinstance(keys, tuple) else (keys,):
+                self._after.setdefault(_check_key(key), []).extend(_check_noises(noises))
+        self._confusion = None if readout is None else _check_readout(readout)
+
+    def __repr__(self) -> str:
+        readout = None if self._confusion is None else self._confusion.array.real.tolist()
+        return f"NoiseModel(after={show(self._after)}, readout={show(readout)})"
+
+    def _confusion_for(self, dims: tuple[int, ...], earlier: Constant | None) -> Constant | None:
+        if self._confusion is None:
+            return earlier
+        if earlier is not None:
+            raise InvalidValueError("with_noise: the circuit has a readout error already; give it only one")
+        if len(self._confusion.array) not in dims:
+            raise InvalidValueError(
+                f"with_noise: the readout error is for wires of dimension {len(self._confusion.array)}, and "
+                f"the circuit has none; give a matrix of size {dims[0]}"
+            )
+        return self._confusion
+
+    def _applied(self, steps: Sequence[Step], dims: tuple[int, ...], build: _Build) -> list[Step]:
+        known: dict[tuple[str, tuple[int, ...]], list[Instruction]] = {}
+
+        def follow(gate: Instruction) -> Iterator[Instruction]:
+            yield gate
+            key = gate.name, (*dict(gate.controls), *gate.wires)
+            if gate.name in _GATE_NAMES and key[1]:
+                if key not in known:
+                    known[key] = list(self._channels(*key, dims, build))
+                yield from (channel._replace(condition=gate.condition) for channel in known[key])
+
+        return mapped(steps, follow)
+
+    def _channels(
+        self, gate: str, wires: tuple[int, ...], dims: tuple[int, ...], build: _Build
+    ) -> Iterator[Instruction]:
+        for name, argument in self._after.get(gate, self._after.get(len(wires), ())):
+            levels = math.prod(dims[wire] for wire in wires)
+            jointly = name == "depolarize" or (name == "kraus" and np.shape(argument[0]) == (levels, levels))
+            for group in [wires] if jointly else [(wire,) for wire in wires]:
+                try:
+                    yield from build(name, argument, group)
+                except InvalidValueError as error:
+                    raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
+
+
+def _check_key(key: object) -> str | int:
+    if isinstance(key, str) and key in _GATE_NAMES:
+        return key
+    if isinstance(key, int | np.integer) and not isinstance(key, bool) and key > 0:
+        return int(key)
+    hint = "; for measurements, give readout" if key == "measure" else ""
+    raise InvalidValueError(f"NoiseModel: {show(key)} is neither a gate's name nor a number of wires{hint}")
+
+
+def _check_noises(noises: Any) -> Iterator[_Noise]:
+    is_one = not isinstance(noises, list | tuple) or (len(noises) > 0 and isinstance(noises[0], str))
+    for noise in [noises] if is_one else noises:
+        if not (
+            isinstance(noise, list | tuple)
+            and len(noise) == 2
+            and isinstance(noise[0], str)
+            and noise[0] in CHANNELS
+        ):
+            raise InvalidValueError(
+                f"NoiseModel: noise is a pair such as ('depolarize', 0.01), whose name is one of "
+                f"{', '.join(CHANNELS)}; got {show(noise)}"
+            )
+        name, argument = noise
+        user = f"NoiseModel: {name}"
+        if name == "kraus":
+            listed = check_sequence(user, "the operators", argument) or [[]]
+            argument = [finite_array(user, operator, allow_complex=True).copy() for operator in listed]
+        elif isinstance(strength := scalar_of(user, "the strength", argument)[0], float):
+            check_strength(user, strength)
+        yield name, argument
+
+
+def _check_readout(readout: Any) -> Constant:
+    matrix = finite_array("NoiseModel: readout", readout)
+    if matrix.shape in ((), (2,)):
+        zero, one = np.broadcast_to(matrix, 2)
+        matrix = np.array([[1 - zero, zero], [one, 1 - one]])
+    is_square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] > 1
+    if not is_square or matrix.min() < 0 or np.abs(matrix.sum(axis=1) - 1).max() > MATRIX_TOLERANCE:
+        raise InvalidValueError(
+            "NoiseModel: readout must be a probability, a pair of them, or a square matrix of probabilities "
+            f"whose rows sum to 1; got {show(readout)}"
+        )
+    return Constant(matrix / matrix.sum(axis=1, keepdims=True))

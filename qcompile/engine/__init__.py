@@ -1,0 +1,1 @@
+"""From a lowered module and checked arguments to results and derivatives."""

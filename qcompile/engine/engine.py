@@ -1,0 +1,267 @@
+"""A module with its results and its compiled variants: what a program runs, on checked arguments."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, islice
+from typing import Any, TypeVar
+
+import numpy as np
+import numpy.ma  # NumPy would load it in some call, and a fork during an import leaves its lock held
+
+from qcompile.engine.compilation import Purpose, Variant
+from qcompile.engine.histories import Explorer
+from qcompile.engine.methods import Form
+from qcompile.engine.options import Options
+from qcompile.engine.results import Random, Result
+from qcompile.engine.tally import Observer, stacked
+from qcompile.errors import InvalidValueError, MemoryLimitError
+from qcompile.ir.module import Module
+from qcompile.runtime.execution import Inputs, result_bytes
+from qcompile.runtime.memory import require
+from qcompile.values import INITIAL_STATE, Arguments, Array, all_finite, split
+
+_Derived = TypeVar("_Derived")
+
+_KEPT_BATCH_BYTES = 256 << 20
+"""`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
+_NOTHING, _ONE = np.empty(0), np.ones(1)
+_FORWARD = Purpose(given_start=False), Purpose(given_start=True)
+
+Pullback = Callable[[Sequence[Array]], dict[str, Array]]
+
+
+class Engine:
+    """Results and cotangents here are lists with an item for each output, and have an axis of rows."""
+
+    def __init__(
+        self, module: Module, results: tuple[Result, ...], options: Options, takes_density: bool = False
+    ) -> None:
+        """With `takes_density`, an initial state is a flattened density matrix."""
+        self.takes_density = takes_density
+        self.module = replace(
+            module, readouts=tuple(readout for result in results for readout in result.readouts)
+        )
+        self.results, self.options = results, options
+        ends = accumulate(len(result.readouts) for result in results)
+        self._parts = [
+            (result, slice(end - len(result.readouts), end))
+            for result, end in zip(results, ends, strict=True)
+        ]
+        self.amplitudes = module.amplitudes
+        self.draws = options.method == "trajectories" or not all(result.exact for result in results)
+        self._is_linear = all(result.is_linear for result in results)
+        self.variants: dict[Purpose, Variant] = {}
+        self.latest = Purpose()
+        self._derived: dict[Hashable, Any] = {}
+        self._positions: dict[Hashable, Array] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (
+            self.module,
+            tuple((replace(r, readouts=()), len(r.readouts)) for r in self.results),
+            self.options,
+        )
+
+    def derived(self, key: Hashable, build: Callable[[], _Derived]) -> _Derived:
+        """Something made from this engine once, such as the same circuit with another output."""
+        if key not in self._derived:
+            self._derived.setdefault(key, build())
+        return self._derived[key]  # type: ignore[no-any-return]
+
+    def on_densities(self) -> "Engine":
+        """The same program, for a mixed start."""
+        if self.options.method not in (None, "density"):
+            raise InvalidValueError(
+                f"initial_density needs method='density', and this program has method={self.options.method!r}"
+            )
+
+        def build() -> Engine:
+            results = tuple(result.of_mixture(self.module.dims, "initial_density") for result in self.results)
+            return Engine(self.module, results, replace(self.options, method="density"), True)
+
+        return self.derived("density", build)
+
+    def on_device(self, device: str) -> "Engine":
+        if device == self.options.device:
+            return self
+        return self.derived(
+            device, lambda: Engine(self.module, self.results, replace(self.options, device=device))
+        )
+
+    def variant(self, purpose: Purpose) -> Variant:
+        self.latest = purpose
+        if (known := self.variants.get(purpose)) is not None:
+            return known
+        module = replace(self.module, start="given" if purpose.given_start else "zero")
+        targets = (result.target for result in self.results for _ in result.readouts)
+        constants = {number: target for number, target in enumerate(targets) if target is not None}
+        return self.variants.setdefault(purpose, Variant(module, self.options, purpose, constants))
+
+    def inputs(self, arguments: Arguments, form: Form = "vector") -> Inputs:
+        arrays, start = [], None
+        for name, array in arguments.arrays.items():
+            if name == INITIAL_STATE:
+                start = array if array.ndim == 2 else array[None]
+                if form == "density" and not self.takes_density:
+                    require(
+                        start.nbytes * self.amplitudes,
+                        "the start's density matrix",
+                        "use fewer rows at a time",
+                    )
+                    start = np.asarray(start)
+                    start = (start[:, :, None] * start[:, None].conj()).reshape(
+                        len(start), self.amplitudes**2
+                    )
+            else:
+                arrays.append(array.ravel())
+        key = arguments.batched, arguments.rows
+        positions = self._positions.get(key)
+        if positions is None:
+            table, position = [], 0
+            for (name, _), array in zip(self.module.parameters, arrays, strict=True):
+                table.append(
+                    (position, array.size // max(arguments.rows, 1) if name in arguments.batched else 0)
+                )
+                position += array.size
+            positions = np.array(table, np.int64)
+            self._positions = {key: positions}
+        # A copy, so that no other thread can change a value between its check and its use.
+        values = arrays[0].copy() if len(arrays) == 1 else np.concatenate([_NOTHING, *arrays])
+        return Inputs(values, positions, arguments.rows, start)
+
+    def finish(self, raws: Sequence[Any], random: Random) -> list[Any]:
+        return [result.finish(raws[part], random) for result, part in self._parts]
+
+    def raw(self, arguments: Arguments, random: Random) -> list[Any]:
+        variant = self.variant(_FORWARD[INITIAL_STATE in arguments.arrays])
+        if variant.form == "histories":
+            return self._explore(variant, arguments, random, ())[0]
+        return variant.parts[0].executor.forward(self.inputs(arguments, variant.form), random)
+
+    @contextmanager
+    def naming_rows(self, *batches: Arguments | None) -> Iterator[None]:
+        """For work done in batches of its own, whose row numbers would mean nothing to the caller.
+
+        If it fails, a plain run of the caller's rows gets the chance to report the fault.
+        """
+        try:
+            yield
+        except InvalidValueError:
+            for arguments in filter(None, batches):
+                with suppress(MemoryLimitError):
+                    self.raw(arguments, np.random.default_rng(0))
+            raise
+
+    def _explore(
+        self, variant: Variant, arguments: Arguments, random: Random, observers: Sequence[Observer]
+    ) -> tuple[list[Any], list[list[Array]]]:
+        """The raw readouts, and for each row the observers' standard errors."""
+        variant.require_state()
+        require(2 * arguments.rows * result_bytes(variant.unrolled, 8), "the result")
+        rows, random = map(arguments.row, range(arguments.rows)), np.random.default_rng(random)
+        tallies = [Explorer(variant, self.inputs(row), row.arrays, random).run(observers) for row in rows]
+        return stacked(tallies, variant.unrolled), [tally.spreads() for tally in tallies]
+
+    def forward(self, arguments: Arguments, random: Random = None) -> list[Any]:
+        if self.options.method != "trajectories":
+            return self.finish(self.raw(arguments, random), random)
+        estimated = [number for number, result in enumerate(self.results) if result.with_error]
+        observers = [partial(_exact_values, *self._parts[number]) for number in estimated]
+        variant = self.variant(_FORWARD[INITIAL_STATE in arguments.arrays])
+        raws, spreads = self._explore(variant, arguments, random, observers)
+        finished = self.finish(raws, random)
+        for position, number in enumerate(estimated):
+            mean, error = finished[number]
+            finished[number] = (
+                mean,
+                np.hypot(error, np.reshape([row[position] for row in spreads], error.shape)),
+            )
+        return finished
+
+    def gradient_variant(self, given_start: bool = False, to_start: bool = False) -> Variant:
+        if self.options.method == "trajectories":
+            raise InvalidValueError(
+                "trajectories are drawn at random and have no backward pass; compile with method='density', "
+                "or use parameter_shift"
+            )
+        return self.variant(Purpose(given_start, True, to_start))
+
+    def backward(
+        self,
+        arguments: Arguments,
+        cotangents: Sequence[Array],
+        names: Collection[str],
+        states: Array | None = None,
+        raws: list[Any] | None = None,
+    ) -> tuple[list[Array], dict[str, Array]]:
+        """The raw rows of the scalar outputs, and the gradient by each of the names.
+
+        `states` and `raws` are those of a forward run, if there has been one.
+        """
+        variant = self.gradient_variant(INITIAL_STATE in arguments.arrays, INITIAL_STATE in names)
+        executor, inputs = variant.parts[0].executor, self.inputs(arguments, variant.form)
+        if raws is None and not self._is_linear:
+            raws = executor.forward(inputs, np.random.default_rng(0))
+        seeds = [
+            seed
+            for (result, part), cotangent in zip(self._parts, cotangents, strict=True)
+            for seed in result.seeds(cotangent, raws[part] if raws else ())
+        ]
+        scalars, gradients = executor.backward(inputs, seeds, states, to_start=INITIAL_STATE in names)
+        shapes = {name: array.shape for name, array in arguments.arrays.items() if name != INITIAL_STATE}
+        named = split(gradients.values, shapes)
+        if (by_start := gradients.initial_state) is not None:
+            start = arguments.arrays[INITIAL_STATE]
+            if variant.form == "density":  # through ρ = ψψ†
+                matrices = by_start.reshape(*start.shape, self.amplitudes)
+                by_start = np.einsum("...ij,...j->...i", matrices + matrices.conj().swapaxes(-1, -2), start)
+            named[INITIAL_STATE] = by_start.reshape(start.shape)
+        return raws or scalars, {name: check_gradient(name, named[name]) for name in names}
+
+    def value_and_grad(self, arguments: Arguments, names: Collection[str]) -> tuple[Array, dict[str, Array]]:
+        """For a single scalar output, whose value the backward pass finds on its way."""
+        raws, gradient = self.backward(arguments, [_ONE], names)
+        return raws[0][:, -1] if self._is_linear else self.finish(raws, None)[0], gradient
+
+    def linearize(
+        self, arguments: Arguments, names: Collection[str], random: Random
+    ) -> tuple[list[Any], Pullback]:
+        arguments = arguments.copied()
+        variant = self.gradient_variant(INITIAL_STATE in arguments.arrays, INITIAL_STATE in names)
+        executor = variant.parts[0].executor
+        fits = arguments.rows <= 1 or arguments.rows * executor.plan.state_bytes <= _KEPT_BATCH_BYTES
+        kept = {"states": executor.new_states(arguments.rows)} if fits and executor.plan.copies == 1 else {}
+        raws = executor.forward(self.inputs(arguments, variant.form), random, kept.get("states"))
+        needed = None if self._is_linear else raws
+
+        def pullback(cotangents: Sequence[Array]) -> dict[str, Array]:
+            states = kept.pop("states", None)  # the backward pass uses them up
+            return self.backward(arguments, cotangents, names, states, needed)[1]
+
+        return self.finish(raws, random), pullback
+
+
+def _exact_values(result: Result, part: slice, raws: list[Any]) -> Array:
+    return result.exact_values(raws[part])
+
+
+def _revive(module: Module, results: tuple[tuple[Result, int], ...], options: Options) -> Engine:
+    """The readouts are pickled once, in the module, which knows how to share their expressions."""
+    readouts = iter(module.readouts)
+    return Engine(
+        module,
+        tuple(replace(result, readouts=tuple(islice(readouts, count))) for result, count in results),
+        options,
+    )
+
+
+def check_gradient(name: str, gradient: Array) -> Array:
+    if not all_finite(gradient):
+        raise InvalidValueError(
+            f"the gradient by {name!r} is not finite at these values: the slope is infinite at "
+            "sqrt(0), at arcsin(1) and at a damping strength of exactly 1, so keep clear of those or leave "
+            "the name out of wrt; or else a coefficient overflows this dtype"
+        )
+    return gradient

@@ -1,0 +1,1 @@
+"""From circuits and outputs to the IR."""

@@ -1,0 +1,1 @@
+"""Observables: how they are built, and what they lower to."""

@@ -1,0 +1,1 @@
+"""`compile`, and the programs that it returns."""

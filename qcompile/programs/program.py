@@ -1,0 +1,368 @@
+"""The programs that `compile` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qcompile.distributed.sizing import Estimate, estimate
+from qcompile.drawing.figures import plot_sketch
+from qcompile.drawing.text import as_html, as_text
+from qcompile.engine.derivatives import (
+    fidelities,
+    jacobian,
+    kernel_matrix,
+    metric_tensors,
+    require_jacobians,
+    shifted_jacobian,
+)
+from qcompile.engine.engine import Engine
+from qcompile.engine.results import Random, Result, Samples
+from qcompile.engine.stats import Stats
+from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.lowering.strengths import StrengthCheck
+from qcompile.programs.inspection import ir_text, sketch, source_text, stats
+from qcompile.validation import check_flag, check_seed
+from qcompile.values import (
+    INITIAL_STATE,
+    Arguments,
+    Array,
+    Signature,
+    check_norms,
+    check_state_shape,
+    density_matrices,
+    finite_array,
+    unit_vectors,
+)
+
+Names = Iterable[str] | None
+
+
+class Source(NamedTuple):
+    """What a program knows of the circuit and the output that it came from."""
+
+    is_tuple: bool
+    gates: int
+    mixed_by: str | None
+    strengths: StrengthCheck | None
+    seconds: float
+
+
+class Program:
+    """A compiled circuit, made by `compile`. It can be pickled, and called from several threads at once.
+
+    `values` is `{name: array}`, or a bare array if there is one parameter. A value, an initial state or an
+    initial density with one more leading axis is a batch, and results gain that axis. A gradient has the form
+    of `values`; `wrt` limits it to some names, among which may be "initial_state".
+    """
+
+    def __init__(self, engine: Engine, source: Source, bound: dict[str, Array]) -> None:
+        self._engine, self._source, self._is_tuple = engine, source, source.is_tuple
+        self._signature = Signature(engine.module.parameters, bound)
+
+    def __repr__(self) -> str:
+        names = ", ".join(result.name for result in self._engine.results)
+        wires = len(self._engine.module.dims) - self._engine.module.bits.bit_count()
+        return f"<Program: {names} of {self._source.gates} gates on {wires} wires>"
+
+    def _repr_html_(self) -> str:
+        """It compiles nothing, so showing a program is always quick."""
+        options = self._engine.options
+        listed = "".join(f"\n  {name}: {shape}" for name, shape in list(self.parameters.items())[:20])
+        listed += "\n  ..." * (len(self.parameters) > 20)
+        return as_html(f"{self!r}\n{options.dtype} on {options.device}; parameters:{listed or ' none'}")
+
+    @property
+    def parameters(self) -> dict[str, tuple[int, ...]]:
+        """Names and shapes, in declaration order."""
+        return dict(self._signature.shapes)
+
+    def bind(self, values: Any) -> Program:
+        """A program with some parameters fixed, which shares this one's compiled code."""
+        given = self._signature.checked("bind: values", values, partial=True)
+        bound = {**self._signature.bound, **{name: array.copy() for name, array in given.items()}}
+        return type(self)(self._engine, self._source, bound)
+
+    def flatten(self, values: Any) -> Array:
+        """The values as one vector, in declaration order."""
+        return self._signature.flatten(values)
+
+    def unflatten(self, x: Any) -> dict[str, Array]:
+        """The values by name, from a vector in `flatten` order."""
+        return self._signature.unflatten(x)
+
+    def __call__(
+        self, values: Any = None, *, initial_state: Any = None, initial_density: Any = None, seed: Any = None
+    ) -> Any:
+        """Run the program, and give the output's result; for a tuple of outputs, a tuple."""
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        return self._results(engine.forward(arguments, self._random(seed)), arguments)
+
+    def value_and_grad(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+    ) -> tuple[Any, Any]:
+        """The value of a scalar output and its gradient; for a batch, the gradient of the rows' sum."""
+        result = self._engine.results[0]
+        if self._is_tuple or result.shape or not result.exact:
+            self._require_exact("value_and_grad", self._engine.results)
+            found = "a tuple" if self._is_tuple else f"the array from {result.name}"
+            raise InvalidValueError(
+                f"value_and_grad needs a scalar output such as expval, not {found}; use vjp or jacobian"
+            )
+        names = self._names(wrt)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        rows, gradient = engine.value_and_grad(arguments, names)
+        return rows if arguments.batched else float(rows[0]), _in_form_of(values, gradient)
+
+    def vjp(
+        self,
+        values: Any,
+        cotangent: Any,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+    ) -> Any:
+        """The gradient of Re Σ conj(cotangent)·output. In a tuple of cotangents, None stands for zero."""
+        names = self._names(wrt)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        _, gradient = engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
+        return _in_form_of(values, gradient)
+
+    def linearize(
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        seed: Any = None,
+    ) -> tuple[Any, Callable[[Any], Any]]:
+        """The result, and a function from a cotangent to what `vjp` gives, without running forward again."""
+        if not any(result.exact for result in self._engine.results):
+            self._require_exact("linearize", self._engine.results)
+        names = self._names(wrt)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        rows, pull = engine.linearize(arguments, names, self._random(seed))
+
+        def pullback(cotangent: Any) -> Any:
+            return _in_form_of(values, pull(self._cotangents("pullback", cotangent, arguments)))
+
+        return self._results(rows, arguments), pullback
+
+    def jacobian(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+    ) -> Any:
+        """Derivatives with the output's shape and then the parameter's; a batch gives one for each row."""
+        self._require_exact("jacobian", self._engine.results)
+        names = self._names(wrt)
+        if INITIAL_STATE in names and any(result.is_complex for result in self._engine.results):
+            raise InvalidValueError(
+                "jacobian: a complex output has none by the complex initial state; use vjp"
+            )
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        return self._jacobians(
+            engine, values, arguments, names, lambda number, row: jacobian(engine, number, row, names)
+        )
+
+    def parameter_shift(
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        seed: Any = None,
+    ) -> Any:
+        """A scalar's gradient or an array's Jacobian from forward runs alone, also for expval with shots."""
+        names, random = self._names(wrt, initial_state=False), self._random(seed)
+        self._require_exact(
+            "parameter_shift", [result for result in self._engine.results if isinstance(result, Samples)]
+        )
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        shared = [name for name in names if name not in arguments.batched]
+        is_scalar = not (self._is_tuple or engine.results[0].shape)
+        return self._jacobians(
+            engine,
+            values,
+            arguments,
+            names,
+            lambda number, row: shifted_jacobian(engine, number, row, names, random),
+            shared * is_scalar,
+        )
+
+    def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
+        """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
+        wanted = self._names(wrt, initial_state=False)
+        names = [name for name in self._signature.shapes if name in wanted]
+        self._require_pure("metric_tensor")
+        _, arguments = self._prepare(values, initial_state)
+        with self._engine.naming_rows(arguments):
+            metrics = metric_tensors(self._engine, arguments, names)
+        return metrics if arguments.batched else metrics[0]
+
+    def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
+        """The fidelities between the circuit's states at two batches of values; by default, within one."""
+        self._require_pure("kernel_matrix")
+        _, left = self._prepare(a, initial_state)
+        right = None if b is None else self._prepare(b, initial_state)[1]
+        with self._engine.naming_rows(left, right):
+            matrix = kernel_matrix(self._engine, left, right)
+        return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
+
+    def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
+        """The diagonal of `kernel_matrix`, for two batches of one length."""
+        self._require_pure("fidelity")
+        return fidelities(
+            self._engine, self._prepare(a, initial_state)[1], self._prepare(b, initial_state)[1]
+        )
+
+    def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
+        """The text of the IR at a stage: "lowered", "optimized" or "scheduled"."""
+        return ir_text(self._engine, stage, check_flag("ir", "adjoint", adjoint))
+
+    def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
+        """The generated kernels as "llvm", "asm" or "ptx"; with `adjoint`, those of a gradient."""
+        return source_text(self._engine, kind, check_flag("source", "adjoint", adjoint))
+
+    def draw(self) -> str:
+        """A text drawing of the sweeps of a forward call, each with the gates that it runs."""
+        return as_text(sketch(self._engine))
+
+    def plot(self, ax: Any = None) -> Any:
+        """The same drawing on matplotlib axes, new ones by default, which it returns."""
+        return plot_sketch(sketch(self._engine), ax)
+
+    @property
+    def stats(self) -> Stats:
+        """Figures for what was last run or shown, forward or gradient; at first, for a forward call."""
+        return stats(self._engine, self._source.gates, self._source.seconds)
+
+    def estimate(self, ranks: int, *, gradient: bool = False) -> Estimate:
+        """What a call would take on so many MPI ranks. It allocates no state, and needs no MPI."""
+        if check_flag("estimate", "gradient", gradient):
+            self._require_exact("estimate", self._engine.results)
+        return estimate(self._engine, self._source.mixed_by, ranks, bool(gradient))
+
+    def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
+        if wrt is None:
+            return list(self._signature.shapes)
+        names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
+        self._signature.check_names("wrt", names, INITIAL_STATE if initial_state else None)
+        return list(dict.fromkeys(names))
+
+    def _prepare(
+        self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
+    ) -> tuple[Engine, Arguments]:
+        engine, start = self._engine, None
+        if initial_state is not None:
+            if initial_density is not None:
+                raise InvalidValueError("give initial_state or initial_density, not both")
+            start = self._checked_start(initial_state)
+        elif INITIAL_STATE in names:
+            raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
+        elif initial_density is not None:
+            engine = engine.on_densities()
+            start = density_matrices(initial_density, engine.amplitudes, engine.options.dtype)
+        arguments = self._signature.arguments(values, start)
+        if self._source.strengths:
+            self._source.strengths.run(arguments)
+        return engine, arguments
+
+    def _checked_start(self, value: Any) -> Any:
+        engine = self._engine
+        size, dtype = engine.amplitudes, engine.options.dtype
+        if not hasattr(value, "__cuda_array_interface__"):
+            return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
+        if engine.options.device != "cuda":
+            raise InvalidTypeError(
+                "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
+            )
+        from qcompile.runtime.cuda.execution import borrow, norms
+
+        states = borrow(value, dtype)
+        check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
+        check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
+        return states
+
+    def _require_pure(self, user: str) -> None:
+        if cause := self._source.mixed_by:
+            raise InvalidValueError(f"{user}: it compares pure states, and with {cause} the state is mixed")
+
+    def _random(self, seed: Any) -> Random:
+        return check_seed("program", seed) if self._engine.draws or seed is not None else None
+
+    def _results(self, rows: list[Any], arguments: Arguments) -> Any:
+        results = self._engine.results
+        if not self._is_tuple:
+            return rows[0] if arguments.batched else results[0].row(rows[0], 0)
+        if arguments.batched:
+            return tuple(rows)
+        return tuple(result.row(each, 0) for result, each in zip(results, rows, strict=True))
+
+    def _require_exact(self, user: str, results: Iterable[Result]) -> None:
+        for result in results:
+            if not result.exact:
+                remedy = (
+                    "compile probabilities or expval instead"
+                    if isinstance(result, Samples)
+                    else "leave out shots, or use parameter_shift"
+                )
+                raise InvalidValueError(
+                    f"{user}: {result.name} is drawn at random and has no gradient; {remedy}"
+                )
+
+    def _cotangents(self, user: str, cotangent: Any, arguments: Arguments) -> list[Array]:
+        results = self._engine.results
+        if self._is_tuple and not (isinstance(cotangent, tuple | list) and len(cotangent) == len(results)):
+            raise InvalidValueError(
+                f"{user}: the cotangent must be a tuple of {len(results)}, like the output"
+            )
+        checked = []
+        for result, given in zip(results, cotangent if self._is_tuple else [cotangent], strict=True):
+            if given is None and self._is_tuple:
+                checked.append(result.zero_cotangent())
+                continue
+            self._require_exact(user, [result])
+            array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
+            shape = (arguments.rows, *result.shape)
+            if array.shape != (expected := shape if arguments.batched else result.shape):
+                raise InvalidValueError(
+                    f"{user}: the cotangent of {result.name} must have shape {expected}, got {array.shape}"
+                )
+            checked.append((array if result.is_complex else array.real).reshape(shape))
+        return checked
+
+    def _jacobians(
+        self,
+        engine: Engine,
+        values: Any,
+        arguments: Arguments,
+        names: Sequence[str],
+        of_row: Callable[[int, Arguments], dict[str, Array]],
+        summed: Sequence[str] = (),
+    ) -> Any:
+        """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
+        require_jacobians(engine.results, arguments, names)
+        jacobians = []
+        for number, result in enumerate(self._engine.results):
+            with engine.naming_rows(arguments):
+                rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
+            named = {}
+            for name in names:
+                shape = result.shape + arguments.arrays[name].shape[name in arguments.batched :]
+                stacked = np.reshape([row[name] for row in rows], (len(rows), *shape))
+                named[name] = (
+                    np.asarray(stacked.sum(axis=0)) if name in summed or not arguments.batched else stacked
+                )
+            jacobians.append(_in_form_of(values, named))
+        return tuple(jacobians) if self._is_tuple else jacobians[0]
+
+
+def _in_form_of(values: Any, gradient: dict[str, Array]) -> Any:
+    """An array for a bare array, unless the gradient by the initial state has to be told apart."""
+    if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
+        return gradient
+    return next(iter(gradient.values()))

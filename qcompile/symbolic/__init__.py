@@ -1,0 +1,1 @@
+"""Parameters, and the expressions of them that angles are."""
