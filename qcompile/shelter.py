@@ -4,9 +4,12 @@ numba and llvmlite do not survive an exception at an arbitrary point: a half-don
 every later one, and their destructors swallow the exception. A fork would leave their locks held for good.
 """
 
+# A fork runs the latest hooks first. Those of logging take a lock that numba needs, so they must be older.
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from queue import SimpleQueue
 from typing import ParamSpec, TypeVar
@@ -17,9 +20,23 @@ _Value = TypeVar("_Value")
 compiling = threading.RLock()
 """Held for each step of a compilation, which may then start sheltered work."""
 _sheltering = threading.RLock()
+
+
+def _wait_for_work() -> None:
+    for lock in (compiling, _sheltering):
+        while True:
+            with suppress(KeyboardInterrupt):  # Python would drop it, and fork all the same
+                lock.acquire()
+                break
+
+
+def _resume_work() -> None:
+    _sheltering.release()
+    compiling.release()
+
+
 if hasattr(os, "register_at_fork"):
-    for _lock in (_sheltering, compiling):  # a fork takes them in the reverse order
-        os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=_wait_for_work, after_in_parent=_resume_work, after_in_child=_resume_work)
 
 
 def sheltered(work: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:

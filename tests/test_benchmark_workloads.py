@@ -89,6 +89,9 @@ def test_local_gives_the_known_value():
             image = apply(image, PAULIS[pauli], [wire])
         value += term.coefficient * np.vdot(state, image)
     assert abs(value - 0.4816579568682365) < 1e-10
+    for form in ("scan", "fused"):
+        step = adapter.gradient(Setup(workload, "complex128", 1, form))
+        assert abs(step.call(np.arange(1, 17) / 10)[0] - 0.4816579568682365) < 1e-10
 
 
 def test_qft_is_the_discrete_fourier_transform_of_distinct_rotations():

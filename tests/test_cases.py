@@ -180,10 +180,10 @@ def test_compiling_ten_times_the_gates_takes_ten_times_the_work(gates):
     def function_calls(gates):
         circuit = layered(4, gates // 11)
         with cProfile.Profile() as profile:
-            qx.compile(circuit).ir("scheduled")
+            qx.compile(circuit)(np.ones(circuit.parameters["t"]))
         return pstats.Stats(profile).total_calls
 
-    function_calls(100)  # imports are not counted
+    function_calls(gates)  # imports and kernels are not counted
     assert function_calls(10 * gates) < 12 * function_calls(gates)
 
 

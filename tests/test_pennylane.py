@@ -114,6 +114,18 @@ def test_every_gate_gives_the_state_with_its_phase():
     assert_close(ours(x), theirs(x))
 
 
+@pytest.mark.slow
+def test_every_gate_alone_on_a_random_state_with_its_wires_reversed():
+    operations = qml.tape.make_qscript(every_gate)(RANDOM.normal(size=5)).operations
+    wires = sorted(set().union(*(operation.wires for operation in operations)), key=str)
+    start = np.exp(1j * RANDOM.normal(size=2 ** len(wires))) * RANDOM.random(2 ** len(wires))
+    for operation in operations:
+        turned = operation.map_wires(dict(zip(operation.wires, operation.wires[::-1], strict=True)))
+        tape = qml.tape.QuantumScript([qml.StatePrep(start, wires, normalize=True), turned], [qml.state()])
+        devices = (qml.device(name, wires=wires) for name in ("qcompile.qubit", "default.qubit"))
+        assert_close(*(qml.execute([tape], device)[0] for device in devices))
+
+
 @pytest.mark.parametrize("device_vjp", [False, True])
 @pytest.mark.parametrize("name", MEASUREMENTS)
 def test_values_and_gradients(name, device_vjp):

@@ -94,3 +94,24 @@ for wire in range(21):
 assert np.allclose(qx.compile(circuit)()[[0, -1]], [np.cos(0.2), np.sin(0.2)])
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="depends on where Linux maps memory")
+def test_code_links_where_the_free_pages_lie_gigabytes_apart():
+    script = """
+import ctypes, mmap
+from qcompile.codegen.cpu import llvm
+
+text = "define double @f(double %x) { %y = fmul double %x, 1.25 ret double %y }"
+code = llvm.target_machine().emit_object(llvm.parse(text))
+libraries = [llvm.link(code, "f")]
+system = ctypes.CDLL(None)
+system.mmap.restype, size = ctypes.c_void_p, ctypes.c_size_t
+reserved = system.mmap(None, size(64 << 30), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+for hole in range(1, 16):
+    assert system.munmap(size(reserved + (hole << 32)), size(mmap.PAGESIZE)) == 0
+while libraries[-1]["f"] > reserved and len(libraries) < 5000:  # until the holes have been passed
+    libraries.append(llvm.link(code, "f"))
+    assert ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(libraries[-1]["f"])(2) == 2.5
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

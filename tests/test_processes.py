@@ -120,6 +120,20 @@ def test_numbas_thread_setting_is_neither_an_obstacle_nor_changed(run):
     )
 
 
+@pytest.mark.slow
+def test_torchs_thread_setting_is_not_changed(run):
+    pytest.importorskip("torch")
+    run("""
+        import torch
+
+        torch.set_num_threads(3)
+        before = dict(os.environ), torch.get_num_interop_threads()
+        check(build(), 0.5)
+        assert (dict(os.environ), torch.get_num_interop_threads()) == before
+        assert torch.get_num_threads() == 3 and torch.ones(300, 300).mm(torch.ones(300, 1)).sum() == 90_000
+    """)
+
+
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
@@ -225,3 +239,22 @@ def test_ctrl_c_at_any_point_of_a_compile_leaves_the_program_usable(run):
             check(program, 0.2)
         assert 30 < interrupted < 290  # the last ones come after the end
     """)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_during_the_first_compile_with_logging_imported_later():
+    script = """
+import os, sys, threading, time, qcompile as qx
+import logging
+program = qx.compile(qx.Circuit(1).x(0), qx.expval(qx.Z(0)))
+threading.Thread(target=program).start()
+while "numba" not in sys.modules:
+    time.sleep(0.01)
+if not (child := os.fork()):
+    os._exit(program() != -1)
+sys.exit(os.waitpid(child, 0)[1])
+"""
+    environment = os.environ | {"QCOMPILE_CACHE_DIR": "off", "PYTHONWARNINGS": "ignore"}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=180)
+    assert (result.returncode, result.stderr) == (0, b"")

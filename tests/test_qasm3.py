@@ -494,11 +494,24 @@ ENDLESS = {
 
 
 @pytest.mark.parametrize("name", ENDLESS)
-@pytest.mark.parametrize("steps", [500, pytest.param(limits.MAX_UNFORESEEN_STEPS, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("steps", [5000, pytest.param(limits.MAX_UNFORESEEN_STEPS, marks=pytest.mark.slow)])
 def test_a_statement_that_may_not_fit_is_stopped_early(name, steps, monkeypatch):
     monkeypatch.setattr(budget, "MAX_UNFORESEEN_STEPS", steps)
-    with pytest.raises(ParseError, match=f"has not ended within the {steps:,} operands"):
+    with pytest.raises(ParseError, match=r"has not ended after") as caught:
         loads("qubit q;" + ENDLESS[name])
+    taken = int(re.search(r"after ([\d,]+)", str(caught.value))[1].replace(",", ""))
+    # The first two start slowly, so their pace does not give them away.
+    assert taken < steps * (1.1 if name in ("growing", "assigned") or steps == 5000 else 0.11)
+
+
+@pytest.mark.slow
+def test_loops_whose_lengths_come_from_variables_are_read_at_a_real_size():
+    text = """qubit[20] q; int first = 0;
+    for int layer in [1:400] {
+        for int i in [first:2:18] { cx q[i], q[i + 1]; rz(0.1) q[i + 1]; cx q[i], q[i + 1]; }
+        first = 1 - first;
+    }"""
+    assert len(loads(text)) == 200 * 3 * (10 + 9)
 
 
 FORESEEN = {

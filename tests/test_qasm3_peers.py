@@ -94,7 +94,7 @@ def test_each_standard_gate_has_the_phase_that_qiskits_importer_gives(qiskit):
         cx cy cz cp(1) crx(1) cry(1) crz(1) ch swap cu(1,2,3,4) CX cphase(1) | ccx cswap"""
     for count, names in enumerate(gates.split("|"), 1):
         for name in names.split():
-            operands = ", ".join(f"q[{wire}]" for wire in range(count))
+            operands = ", ".join(f"q[{wire}]" for wire in reversed(range(count)))
             text = f'include "stdgates.inc"; qubit[{count}] q; {name} {operands};'
             start = random_state(count)
             expected = qiskit.quantum_info.Statevector(start).evolve(qiskit.qasm3.loads(text).reverse_bits())

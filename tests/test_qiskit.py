@@ -97,6 +97,12 @@ def test_every_standard_gate(angles):
     assert_same_state(on_a_random_state(*standard_gates(angles)))
 
 
+@pytest.mark.slow
+def test_every_standard_gate_alone():
+    for gate in standard_gates((0.3, -1.1, 2.3, 0.7)):
+        assert_same_state(on_a_random_state(gate, library.IGate()))  # a global phase has no wire
+
+
 @pytest.mark.parametrize("annotated", [False, True])
 def test_every_standard_gate_under_an_open_and_a_closed_control(annotated):
     gates = [gate for gate in standard_gates((A, -B, 2.3, 0.7)) if 0 < gate.num_qubits < 3]

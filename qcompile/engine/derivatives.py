@@ -21,6 +21,8 @@ from qcompile.values import INITIAL_STATE, Arguments, Array, split
 
 _BLOCK_BYTES = 256 << 20
 """The states of one side of a kernel matrix that are held at once."""
+_BYTES_AN_ENTRY = 200
+"""For the Python objects that name a parameter's entry."""
 
 
 def _entries(row: Arguments, names: Sequence[str]) -> list[tuple[str, int]]:
@@ -32,7 +34,11 @@ def require_jacobians(results: Sequence[Result], arguments: Arguments, names: Se
     entries = sum(arguments.size_in_a_row(name) for name in names)
     row = sum(8 * (1 + result.is_complex) * math.prod(result.shape) * entries for result in results)
     advice = "ask for a smaller output or fewer rows, name fewer parameters in wrt, or use vjp"
-    require(2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS), "this Jacobian", advice)
+    require(
+        2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS) + _BYTES_AN_ENTRY * entries,
+        "this Jacobian",
+        advice,
+    )
 
 
 def shifted_jacobian(

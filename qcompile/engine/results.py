@@ -226,17 +226,22 @@ class Counts(Samples):
     def finish(self, raws: Raws, random: Random) -> list[dict[str, int]]:
         assert random is not None
         keys, digits = raws[0]
-        distinct = [np.unique(row, return_counts=True) for row in keys]
-        outcomes = keys.size if self.confusions else sum(len(row) for row, _ in distinct)
-        require(min(outcomes, len(keys) * math.prod(self.levels)) * (_BYTES_A_COUNT + 24 * len(self.levels)))
-        return [self._count(digits(row), numbers, random) for row, numbers in distinct]
+        distinct = (np.unique(row, return_counts=True) for row in keys)
+        rows = [self._misread_counts(digits(row), numbers, random) for row, numbers in distinct]
+        require(sum(len(numbers) for _, numbers in rows) * (_BYTES_A_COUNT + 24 * len(self.levels)))
+        return [self._by_key(*row) for row in rows]
 
-    def _count(self, digits: Array, numbers: Array, random: np.random.Generator) -> dict[str, int]:
+    def _misread_counts(
+        self, digits: Array, numbers: Array, random: np.random.Generator
+    ) -> tuple[Array, Array]:
         for column, matrix in self.confusions:
             split = random.multinomial(numbers, matrix[digits[:, column]])
             rows, levels = np.nonzero(split)
             digits, numbers = digits[rows], split[rows, levels]
             digits[:, column] = levels
+        return digits, numbers
+
+    def _by_key(self, digits: Array, numbers: Array) -> dict[str, int]:
         totals: dict[tuple[int, ...], int] = {}
         for outcome, number in zip(map(tuple, digits.tolist()), numbers.tolist(), strict=True):
             totals[outcome] = totals.get(outcome, 0) + number

@@ -17,8 +17,8 @@ MAX_GATES = 5_000_000
 MAX_STEPS = 50_000_000
 """Operands and arithmetic steps in the expansion of definitions, which a few gates can have plenty of."""
 
-MAX_UNFORESEEN_STEPS = 50_000
-"""For an OpenQASM 3 statement that cannot be seen to fit before it runs. They take under a second."""
+MAX_UNFORESEEN_STEPS = 500_000
+"""For an OpenQASM 3 statement that cannot be seen to fit before it runs. A tenth takes under a second."""
 
 MAX_QASM3_CHARACTERS = 8 * 2**20
 """With includes. The reference parser takes about a millisecond a line, so more would take many minutes."""

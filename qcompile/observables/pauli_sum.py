@@ -288,7 +288,7 @@ class PauliSum:
         raise InvalidTypeError("** does not take an observable; for its square, write a @ a")
 
     def __eq__(self, other: object) -> bool:
-        """Whether the terms are the same, with exactly equal coefficients."""
+        """Whether the terms are the same, with exactly equal coefficients. Matrices are not summed."""
         if not isinstance(other, PauliSum):
             return NotImplemented
         return self._weights() == other._weights() and Counter(self._matrices) == Counter(other._matrices)

@@ -1,6 +1,7 @@
 """LLVM, set up for this processor. It is imported and used only under `shelter`."""
 
 import itertools
+import sys
 from functools import cache
 from typing import Any
 
@@ -63,7 +64,9 @@ def isolate(module: Any, function_name: str, name: str) -> None:
 @cache
 def _engine() -> Any:
     target_machine()
-    return binding.create_lljit_compiler()
+    # JITLink keeps an object in one piece. The older linker may put its constants over 2 GiB from its code,
+    # and then aborts. It is kept for Windows, where JITLink is the less tried.
+    return binding.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 def link(code: bytes, name: str) -> Any:

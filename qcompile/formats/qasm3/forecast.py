@@ -144,6 +144,9 @@ class Forecast(Evaluator):
             return Cost(1, 1)
         formals = [] if callee.is_gate else callee.node.arguments
         actuals = list(map(self._actual, formals, node.arguments))
+        # An array's entries are not followed, nor is a return before the end.
+        self.is_exact &= not any(isinstance(actual, Variable) for actual in actuals)
+        self.is_exact &= not any(isinstance(each, ast.ReturnStatement) for each in callee.node.body[:-1])
         key = name, *(_telling(actual) for actual in actuals)
         if key not in self._calls and name in self._calls and self.budget.steps > _THOROUGH_STEPS:
             self.is_exact = False

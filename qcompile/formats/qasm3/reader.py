@@ -96,7 +96,7 @@ class Reader(Operations):
             raise error_at(node, self._source, str(error)) from None
 
     def _run(self, statements: Sequence[Any]) -> None:
-        for node in statements:
+        for node in self.budget.tracked(statements):
             try:
                 self._statement(node)
             except ParseError:
@@ -234,7 +234,7 @@ class Reader(Operations):
         outer, self._loop_guard = self._loop_guard, self.tape.guard
         cheapest: list[int] = []
         try:
-            for done, item in enumerate(items, 1):
+            for done, item in enumerate(budget.tracked(items), 1):
                 gates, steps, changes, start = budget.gates, budget.steps, self.changes, len(self.tape.steps)
                 budget.spend(gates=1)
                 variable, scope = self.new_variable(node.type), Scope(self.scope)
