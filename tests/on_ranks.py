@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 
 import qcompile as qx
 from qcompile import ir
+from qcompile.engine.engine import Engine
 
 COMM = MPI.COMM_WORLD
 RANK, SIZE = COMM.rank, COMM.size
@@ -117,9 +118,9 @@ def test_rows_are_dealt_out(monkeypatch):
     circuit = qx.Circuit(1)
     circuit.ry(circuit.parameter("x") * circuit.parameter("w"), 0)
     program, x = qx.compile(circuit, qx.expval(qx.Z(0)), comm=COMM), np.arange(8.0)
-    seen, inputs = [], qx.engine.Engine.inputs
+    seen, inputs = [], Engine.inputs
     monkeypatch.setattr(
-        qx.engine.Engine,
+        Engine,
         "inputs",
         lambda self, given, form: seen.append(given.rows) or inputs(self, given, form),
     )
