@@ -1,8 +1,7 @@
 """The verifier's checks of expressions. They prove that no index leaves its array, in any iteration."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn
 
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar, postorder
@@ -34,10 +33,10 @@ class Scope:
         self.ranges: dict[Expression, _Range] = {}
         self.depths: dict[Expression, int] = {}  # how many of the enclosing loops a node needs
 
-    @contextmanager
-    def inside(self, loop: Loop) -> Iterator[None]:
+    def enter(self, loop: Loop) -> None:
         self.loops.append((loop, []))
-        yield
+
+    def leave(self) -> None:
         for node in self.loops.pop()[1]:
             del self.ranges[node]
 

@@ -191,8 +191,9 @@ class _Verifier:
             self.fail(f"the count {loop.count} is negative")
         if not self.scope.loops:  # from the second iteration on, all of the body has come before
             self.moved |= moved_wires(loop.body)
-        with self.scope.inside(loop):
-            self.check_body(loop.body)
+        self.scope.enter(loop)
+        self.check_body(loop.body)
+        self.scope.leave()
 
     def check_sweep(self, sweep: Sweep) -> None:
         tile = self.check_directions(sweep.tile)

@@ -8,7 +8,7 @@ from functools import partial
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation, Permutation, Reset, Stochastic
-from qcompile.ir.transform import map_operations, moved_wires, operations
+from qcompile.ir.transform import map_operations, moved_wires, operations, swap
 from qcompile.passes.light_cone import readout_footprint
 from qcompile.passes.loops import inline_loops
 
@@ -119,8 +119,7 @@ def purify(module: Module) -> Module:
         wire, ancilla, levels = operation.wire, len(dims), dims[operation.wire]
         dims.append(levels)
         if isinstance(operation, Reset):
-            images = tuple(low * levels + high for high in range(levels) for low in range(levels))
-            body.append(Permutation((wire, ancilla), images, tuple(controls)))
+            body.append(swap(levels, (wire, ancilla), tuple(controls)))
             continue
         for level in range(1, levels):
             images = tuple((start + level) % levels for start in range(levels))

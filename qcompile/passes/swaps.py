@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from qcompile.ir.module import Module, Node, takes_module
 from qcompile.ir.operations import Permutation
-from qcompile.ir.transform import map_wires
+from qcompile.ir.transform import map_wires, swap
 
 
 @takes_module
@@ -32,5 +32,4 @@ def relabel_swaps(module: Module) -> Module:
 def _is_swap(gate: Permutation, dims: tuple[int, ...]) -> bool:
     if gate.controls or len(gate.wires) != 2 or dims[gate.wires[0]] != dims[gate.wires[1]]:
         return False
-    levels = dims[gate.wires[0]]
-    return gate.images == tuple(low * levels + high for high in range(levels) for low in range(levels))
+    return gate == swap(dims[gate.wires[0]], gate.wires)

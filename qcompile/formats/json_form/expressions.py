@@ -146,10 +146,9 @@ class _IndexCheck(Scope):
         # What was proved in the outer loops that have the same counts as before still holds.
         while self._counts != counts[: len(self._counts)]:
             self._counts = self._counts[:-1]
-            for node in self.loops.pop()[1]:
-                del self.ranges[node]
+            self.leave()
         for depth in range(len(self._counts), len(counts)):
-            self.loops.append((Loop(depth, counts[depth], ()), []))
+            self.enter(Loop(depth, counts[depth], ()))
         self._counts = counts
         self.check_scalar(value)
 
