@@ -248,9 +248,23 @@ class Circuit(NamedGates):
 
     def measure(self, wire: int) -> Bit:
         """Measure a wire into a new bit. In a loop, the bit holds the latest iteration's outcome."""
-        (wire,) = self._wires("measure", (wire,))
-        self._record("measure", (), (wire,), None, len(self._recording.bits))
-        return self._recording.new_bit(wire, self._dims[wire])
+        return self._measure(wire)
+
+    def _measure(self, wire: int, *, invert: bool = False) -> Bit:
+        """With `invert`, the bit records the opposite of a qubit's level, as under Cirq's invert mask."""
+        wires = self._wires("measure", (wire,))
+        if invert:
+            self._check_qubits("an inverted measurement", wires, "a plain one")
+        self._recording.add(Instruction("measure", (), wires, (), len(self._recording.bits), invert=invert))
+        return self._recording.new_bit(wires[0], self._dims[wires[0]])
+
+    def _make_nonterminal(self, bit: Bit) -> None:
+        """Make a bit's measurement collapse the state even if it is the last use of its wire.
+
+        A measurement whose bit is read is not terminal. A phase of zero reads it, and attracts no noise.
+        """
+        with self.when(bit, 0):
+            self.gphase(0.0)
 
     def reset(self, wire: int) -> Self:
         """Take a wire to level 0."""

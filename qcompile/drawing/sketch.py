@@ -132,7 +132,7 @@ def _title(instruction: Instruction, shapes: Shapes) -> str:
 
 
 def labels_of(instruction: Instruction, shapes: Shapes) -> Labels:
-    name, _, wires, controls, data, _ = instruction
+    name, _, wires, controls, data, *_ = instruction
     count = GATES[name].controls if name in GATES else 0
     labels = dict.fromkeys(wires[:count], "@") | {
         x: "@" if level == 1 else f"@{level}" for x, level in controls

@@ -60,14 +60,15 @@ def moved(
     rewrites = [rewriter(replace) for replace, needed in ((deepened, depth), (renamed, names)) if needed]
 
     def move(instruction: Instruction) -> list[Instruction]:
-        name, angles, wires, controls, data, condition = instruction
+        name, angles, wires, controls, data, condition, invert = instruction
         for rewrite in rewrites:
             angles = tuple(map(rewrite, angles))
         controls = tuple(sorted([(places[wire], level) for wire, level in controls]))
         if name == "measure" and isinstance(data, int):
             data += first_bit
         condition = tuple([(first_bit + bit, value) for bit, value in condition])
-        return [Instruction(name, angles, tuple([places[wire] for wire in wires]), controls, data, condition)]
+        wires = tuple([places[wire] for wire in wires])
+        return [Instruction(name, angles, wires, controls, data, condition, invert)]
 
     return mapped(steps, move)
 

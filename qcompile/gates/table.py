@@ -41,6 +41,8 @@ class Instruction(NamedTuple):
     data: Constant | str | int | tuple[int, int] | None = None
     condition: Controls = ()
     """(bit number, value) pairs, which must all hold."""
+    invert: bool = False
+    """Whether a measurement records the opposite of its qubit's level."""
 
 
 CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")

@@ -23,6 +23,7 @@ from qcompile.ir.operations import (
     Gate,
     Measure,
     Operation,
+    Permutation,
     Reset,
     Stochastic,
 )
@@ -36,6 +37,8 @@ class Lowered(NamedTuple):
     """For each bit, the wire that has its value at the end: its own, or one that is measured last."""
     misread: frozenset[int]
     """The holders whose values have been through the readout error already."""
+    inverted: frozenset[int]
+    """The wires whose terminal measurement records the opposite level."""
     is_noisy: bool
     mixed_by: str | None
     """What makes the state mixed, if anything."""
@@ -51,7 +54,7 @@ def lower_circuit(circuit: Circuit) -> Lowered:
     lowering = _Lowering(circuit, steps)
     body = lowering.steps(steps, 0)
     holders = tuple(
-        terminal[number] if number in terminal else lowering.bit(number)
+        terminal[number].wires[0] if number in terminal else lowering.bit(number)
         for number in range(len(recording.bits))
     )
     bits = mask_of(range(circuit.num_wires, len(lowering.dims)))
@@ -59,14 +62,14 @@ def lower_circuit(circuit: Circuit) -> Lowered:
     kinds = {type(operation) for operation in operations(body) if isinstance(operation, Stochastic)}
     causes = {Channel: "noise", Measure: "a measurement before the end", Reset: "a reset"}
     mixed_by = next((cause for kind, cause in causes.items() if kind in kinds), None)
-    return Lowered(
-        module, holders, frozenset(map(lowering.bit, lowering.misread)), Channel in kinds, mixed_by
-    )
+    misread = frozenset(map(lowering.bit, lowering.misread))
+    inverted = frozenset(each.wires[0] for each in terminal.values() if each.invert)
+    return Lowered(module, holders, misread, inverted, Channel in kinds, mixed_by)
 
 
-def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, int]]:
-    """Take out the measurements whose wire and bit are never used again. Give their wires by bit."""
-    terminal: dict[int, int] = {}
+def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, Instruction]]:
+    """Take out the measurements whose wire and bit are never used again. Give them by bit."""
+    terminal: dict[int, Instruction] = {}
     wires: set[int] = set()
     bits: set[object] = set()
 
@@ -81,7 +84,7 @@ def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], d
                 earlier = [step._replace(times=step.times - 1)] * (step.times > 1)
                 kept += [*earlier, *last][::-1] if len(terminal) > known else [step]
             elif _is_plain_measurement(step) and step.wires[0] not in wires and step.data not in bits:
-                terminal[_bit_of(step)] = step.wires[0]
+                terminal[_bit_of(step)] = step
             else:
                 kept.append(step)
             for instruction, _ in instructions([step]):
@@ -117,7 +120,7 @@ class _Lowering:
             self.misread.difference_update(each.data for each, _ in written if each.name == "measure")
             for instruction, _ in instructions(steps):
                 self.misread.update(dict(instruction.condition))
-                if instruction.name == "measure" and instruction.condition:
+                if instruction.name == "measure" and (instruction.condition or instruction.invert):
                     self.misread.add(_bit_of(instruction))
             levels = len(circuit._confusion.array)
             self.misread = {bit for bit in self.misread if circuit._recording.bits[bit]._levels == levels}
@@ -156,11 +159,16 @@ class _Lowering:
             return [controlled(gate, condition) for gate in self._gate(instruction)]
         (wire,), number = instruction.wires, _bit_of(instruction)
         if confusion is not None and number in self.misread:
-            return [misreading(wire, self.bit(number), confusion.array.real, condition)]
-        return [Measure(wire, self.bit(number), condition)]
+            chances = confusion.array.real[:, ::-1] if instruction.invert else confusion.array.real
+            return [misreading(wire, self.bit(number), chances, condition)]
+        measurement = Measure(wire, self.bit(number), condition)
+        if instruction.invert:
+            flip = Permutation((wire,), (1, 0))
+            return [flip, measurement, flip]
+        return [measurement]
 
     def _gate(self, instruction: Instruction) -> Sequence[Gate]:
-        name, angles, wires, controls, data, _ = instruction
+        name, angles, wires, controls, data, *_ = instruction
         dims = self._circuit.dims
         if name == "swap":
             return (swap(dims[wires[0]], wires, controls),)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qcompile.circuits.circuit import Circuit
 from qcompile.circuits.outputs import Output
@@ -65,15 +66,16 @@ def _wires(output: Output, circuit: Circuit) -> tuple[int, ...]:
 
 
 def _measured(output: Output, circuit: Circuit, lowered: Lowered) -> Result:
+    reads_bits = output._bits is not None or (output._wires is None and bool(lowered.holders))
     if output._bits is not None:
         wires = tuple(lowered.holders[number] for number in bit_numbers(circuit, output._bits))
     else:
-        wires = lowered.holders if output._wires is None and lowered.holders else _wires(output, circuit)
-    levels, matrix = tuple(lowered.module.dims[wire] for wire in wires), circuit._confusion
+        wires = lowered.holders if reads_bits else _wires(output, circuit)
+    levels = tuple(lowered.module.dims[wire] for wire in wires)
     confusions = tuple(
-        (column, matrix.array.real)
+        (column, matrix)
         for column, wire in enumerate(wires)
-        if matrix is not None and levels[column] == len(matrix.array) and wire not in lowered.misread
+        if (matrix := _confusion(wire, reads_bits, circuit, lowered)) is not None
     )
     name, shots = output._name, output._shots
     if name == "probabilities":
@@ -81,6 +83,17 @@ def _measured(output: Output, circuit: Circuit, lowered: Lowered) -> Result:
         return Probabilities(name, (readout,), (math.prod(levels),), levels=levels, confusions=confusions)
     kind, readout = Counts if name == "counts" else Samples, Readout("samples", wires, shots)
     return kind(name, (readout,), (shots, len(wires)), np.int64, levels=levels, confusions=confusions)
+
+
+def _confusion(wire: int, as_bit: bool, circuit: Circuit, lowered: Lowered) -> NDArray[np.float64] | None:
+    """The chance that a wire's level j is reported as k, at [j, k]; None if it is reported as it is."""
+    error, levels = circuit._confusion, lowered.module.dims[wire]
+    matrix = None
+    if error is not None and len(error.array) == levels and wire not in lowered.misread:
+        matrix = error.array.real
+    if as_bit and wire in lowered.inverted:
+        return (np.eye(levels) if matrix is None else matrix)[:, ::-1]
+    return matrix
 
 
 def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:

@@ -106,7 +106,7 @@ class _Writer:
         self.lines += [f"{margin}}}" for margin in reversed(margins[:-1])]
 
     def _statement(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> str:
-        name, angles, wires, controls, data, _ = instruction
+        name, angles, wires, controls, data, *_ = instruction
         if name in CHANNELS:
             raise _refusal(f"noise, such as {name} on wire {wires[0]}")
         if name == "measure":
