@@ -184,7 +184,7 @@ def inside(circuit, bit, action):
         (lambda c, bit: inside(c, bit, lambda: c.when(bit, 0).__enter__()), "cannot be both 1 and 0"),
         (lambda c, bit: bool(bit), r"with circuit.when\(bit, value\)"),
         (lambda c, bit: qx.compile(c.x(0)), "a measurement before the end the state is mixed"),
-        (lambda c, bit: qx.compile(qx.Circuit(1).reset(0)), "with a reset the state is mixed"),
+        (lambda c, bit: qx.compile(qx.Circuit(1).h(0).reset(0)), "with a reset the state is mixed"),
         (lambda c, bit: qx.Circuit(1).reset(0).inverse(), "wire 0 is reset"),
     ],
 )

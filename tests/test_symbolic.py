@@ -131,7 +131,7 @@ def test_repr_names_the_entries():
         (lambda a, v, s: 1j * s, TypeError, "must be real, got 1j"),
         (lambda a, v, s: v + np.full(4, 1j), TypeError, "must be real"),
         (lambda a, v, s: v + np.array([1, 2, 3, None]), TypeError, "got None"),
-        (lambda a, v, s: np.tanh(v), TypeError, "do not support np.tanh"),
+        (lambda a, v, s: np.sinh(v), TypeError, "do not support np.sinh"),
         (lambda a, v, s: np.cumsum(v), TypeError, "do not support .*np.cumsum"),
         (lambda a, v, s: np.add(v, 1, out=np.zeros(4)), TypeError, "in place"),
         (lambda a, v, s: v[4], IndexError, "with 4: .*out of bounds"),

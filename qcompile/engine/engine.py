@@ -28,6 +28,7 @@ _KEPT_BATCH_BYTES = 256 << 20
 """`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
 _NOTHING, _ONE = np.empty(0), np.ones(1)
 _FORWARD = Purpose(given_start=False), Purpose(given_start=True)
+RESET_OF_A_START = "a reset of a given start"
 
 Pullback = Callable[[Sequence[Array]], dict[str, Array]]
 
@@ -69,6 +70,15 @@ class Engine:
         if key not in self._derived:
             self._derived.setdefault(key, build())
         return self._derived[key]  # type: ignore[no-any-return]
+
+    def with_resets(self, module: Module) -> "Engine":
+        """The same program on a module that also has the resets which matter only for a given start."""
+
+        def build() -> Engine:
+            results = tuple(result.of_mixture(module.dims, RESET_OF_A_START) for result in self.results)
+            return Engine(module, results, self.options)
+
+        return self.derived("resets", build)
 
     def on_densities(self) -> "Engine":
         """The same program, for a mixed start."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import io
 import math
 import pickle
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -18,8 +18,10 @@ import numpy as np
 
 from qcompile.errors import InvalidValueError
 
-FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt")
+FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt", "tanh")
 BINARY_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
+MODERATE = 1e100
+"""Magnitudes within this factor of 1 are too small to make up for an overflow."""
 
 
 class Expression:
@@ -144,6 +146,12 @@ def apply(operator: str, *operands: Scalar) -> Scalar:
             raise InvalidValueError("an angle expression is divided by zero")
         case "divide", (left, float(divisor)) if abs(math.frexp(divisor)[0]) == 0.5:
             return scale(1 / divisor, left)
+        case "divide", (Expression(operator="exp") as power, Expression(operator="add") as total):
+            if power in total.operands:  # the sigmoid eᵘ/(c + eᵘ), in a form that survives an overflow
+                rest = total.operands[1] if total.operands[0] is power else total.operands[0]
+                if isinstance(rest, float):
+                    inverse = apply("exp", scale(-1.0, power.operands[0]))
+                    return apply("divide", 1.0, add(scale(rest, inverse), 1.0))
         case "power", (left, 1.0):
             return left
     return Expression(operator, operands)
@@ -153,6 +161,29 @@ def _fold(operator: str, operands: tuple[Scalar, ...]) -> float:
     with np.errstate(all="ignore"):
         result = float(getattr(np, operator)(*operands))
     if not math.isfinite(result):
+        raise InvalidValueError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
+    return result
+
+
+def saturating(operator: str, operands: Sequence[float]) -> float:
+    """An operator's value, where infinity stands for an overflow that a later operator may still absorb.
+
+    So 1/(1 + exp(800)) is 0. It raises at a pole, and where the true size of an overflow would matter.
+    `runtime.native.expressions` follows the same rule.
+    """
+    with np.errstate(all="ignore"):
+        result = float(getattr(np, operator)(*operands))
+    x, y = abs(operands[0]), abs(operands[-1])
+    if math.isinf(x) or math.isinf(y):
+        allowed = {
+            "add": min(x, y) < MODERATE or math.isinf(min(x, y)),
+            "multiply": min(x, y) > 1 / MODERATE,
+            "divide": x < MODERATE,
+            "power": 1 <= y < math.inf,
+        }.get(operator, operator in ("exp", "arctan", "tanh"))
+    else:
+        allowed = math.isfinite(result) or min(x, y) > 0
+    if math.isnan(result) or not allowed:
         raise InvalidValueError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
     return result
 
@@ -233,6 +264,9 @@ def _rebuild(node: Expression, operands: tuple[Scalar, ...]) -> Scalar:
         return entry(node.payload[0], node.payload[1], operands[0])
     if node.operator == "lookup":
         return lookup(node.payload, operands[0])
+    numbers = [x for x in operands if isinstance(x, float)]
+    if len(numbers) == len(operands) and math.isinf(saturating(node.operator, numbers)):
+        return Expression(node.operator, operands)  # a constant has to be finite
     return apply(node.operator, *operands)
 
 
@@ -249,5 +283,13 @@ def evaluate(root: Scalar, values: Mapping[str, Any], counters: Mapping[int, int
         elif node.operator == "counter":
             results[node] = float(counters[node.payload])
         else:
-            results[node] = _fold(node.operator, tuple(operands))
-    return results[root] if isinstance(root, Expression) else root
+            results[node] = saturating(node.operator, operands)
+    return finite_weight(results[root]) if isinstance(root, Expression) else root
+
+
+def finite_weight(value: float) -> float:
+    if math.isinf(value):
+        raise InvalidValueError(
+            "an angle or a coefficient is not a finite real number: its expression overflows"
+        )
+    return value

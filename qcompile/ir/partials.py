@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.ir.expression import Expression, Scalar, apply, postorder
+from qcompile.ir.expression import Expression, Scalar, finite_weight, postorder, saturating
 
 Partials = dict[tuple[str, int], float]
 """By parameter name and flat position."""
@@ -25,6 +25,7 @@ _SLOPES: dict[str, Callable[..., tuple[Any, ...]]] = {
     "exp": lambda x: (np.exp(x),),
     "log": lambda x: (1 / x,),
     "sqrt": lambda x: (0.5 / np.sqrt(x),),
+    "tanh": lambda x: (1 / np.cosh(x) ** 2,),
 }
 
 
@@ -38,13 +39,14 @@ def differentiate(roots: Sequence[Expression], values: Mapping[str, Any]) -> lis
             known[node] = float(flat[name][offset]), {node.payload: 1.0}
             continue
         operands = [known[x] if isinstance(x, Expression) else (x, {}) for x in node.operands]
-        value = apply(node.operator, *(number for number, _ in operands))
-        assert isinstance(value, float)
+        value = saturating(node.operator, [number for number, _ in operands])
         partials: Partials = {}
+        known[node] = value, partials
+        if math.isinf(value):  # whatever absorbs an overflow is flat there
+            continue
         with np.errstate(all="ignore"):
             slopes = _SLOPES[node.operator](*(np.float64(number) for number, _ in operands))
         for slope, (_, inner) in zip(slopes, operands, strict=True):
             for key, derivative in inner.items():
                 partials[key] = partials.get(key, 0.0) + float(slope) * derivative
-        known[node] = value, partials
-    return [known[root] for root in roots]
+    return [(finite_weight(known[root][0]), known[root][1]) for root in roots]

@@ -125,14 +125,14 @@ def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | 
 
 
 def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
-    """Rewrite each unbroken run of operations, at any depth. A loop that is left empty is dropped."""
+    """Rewrite each unbroken run of operations, at any depth. Loops and sweeps left empty are dropped."""
     result: list[Node] = []
     for segment in segments(body):
         if isinstance(segment, list):
             result += rewrite(segment)
         elif isinstance(segment, Kernel | Exchange):
             result.append(segment)
-        elif (inner := map_runs(segment.body, rewrite)) or not isinstance(segment, Loop):
+        elif inner := map_runs(segment.body, rewrite):
             result.append(replace(segment, body=inner))
     return tuple(result)
 

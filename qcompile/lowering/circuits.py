@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -28,11 +29,15 @@ from qcompile.ir.operations import (
     Stochastic,
 )
 from qcompile.ir.transform import controlled, operations, swap
+from qcompile.passes.deferral import without_idle_resets
 from qcompile.validation import check_integer, check_sequence, show
 
 
 class Lowered(NamedTuple):
     module: Module
+    """For a start from |0…0⟩, where a reset of an untouched wire does nothing and leaves the state pure."""
+    for_given_start: Module | None
+    """The module with those resets, if there are any."""
     holders: tuple[int, ...]
     """For each bit, the wire that has its value at the end: its own, or one that is measured last."""
     misread: frozenset[int]
@@ -52,7 +57,10 @@ def lower_circuit(circuit: Circuit) -> Lowered:
         _without_terminal_measurements(recording.steps) if recording.bits else (recording.steps, {})
     )
     lowering = _Lowering(circuit, steps)
-    body = lowering.steps(steps, 0)
+    written = lowering.steps(steps, 0)
+    body = (
+        tuple(without_idle_resets(written, mask_of(range(circuit.num_wires)))) if lowering.resets else written
+    )
     holders = tuple(
         terminal[number].wires[0] if number in terminal else lowering.bit(number)
         for number in range(len(recording.bits))
@@ -64,7 +72,8 @@ def lower_circuit(circuit: Circuit) -> Lowered:
     mixed_by = next((cause for kind, cause in causes.items() if kind in kinds), None)
     misread = frozenset(map(lowering.bit, lowering.misread))
     inverted = frozenset(each.wires[0] for each in terminal.values() if each.invert)
-    return Lowered(module, holders, misread, inverted, Channel in kinds, mixed_by)
+    for_given_start = replace(module, body=written) if len(written) > len(body) else None
+    return Lowered(module, for_given_start, holders, misread, inverted, Channel in kinds, mixed_by)
 
 
 def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, Instruction]]:
@@ -111,6 +120,7 @@ class _Lowering:
         self._bit_wires: dict[int | None, int] = {}
         self._fixed: dict[Instruction, Sequence[Operation]] = {}  # a gate with no angles is lowered once
         self._constants: dict[Constant, Constant] = {}
+        self.resets = False
         self.misread: set[int] = set()
         """The bits whose readout error is settled in the body. That of the others is left to the outputs."""
         if circuit._confusion is not None:
@@ -154,6 +164,7 @@ class _Lowering:
         if name in CHANNELS:
             return lower_channel(instruction, self._circuit.dims, condition, self.bit)
         if name == "reset":
+            self.resets = True
             return [Reset(instruction.wires[0], condition)]
         if name != "measure":
             return [controlled(gate, condition) for gate in self._gate(instruction)]

@@ -21,7 +21,7 @@ def defer_measurements(module: Module) -> Module:
     """
     if not any(isinstance(operation, Measure | Reset) for operation in operations(module.body)):
         return module
-    body: list[Node | None] = list(_without_idle_resets(module.body, module.asleep))
+    body: list[Node | None] = list(without_idle_resets(module.body, module.asleep))
     readouts = module.readouts
     moved, _ = readout_footprint(readouts)
     users: dict[int, list[int]] = {}  # bit -> the later positions that it controls
@@ -49,7 +49,8 @@ def defer_measurements(module: Module) -> Module:
     return replace(module, body=tuple(filter(None, body)), readouts=readouts)
 
 
-def _without_idle_resets(body: Iterable[Node], sleeping: int) -> Iterable[Node]:
+def without_idle_resets(body: Iterable[Node], sleeping: int) -> Iterable[Node]:
+    """Drop the resets of wires that start at level 0, and that nothing has moved since."""
     for node in body:
         if not (isinstance(node, Reset) and node.moves & sleeping):
             sleeping &= ~moved_wires([node])

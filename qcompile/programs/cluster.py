@@ -58,6 +58,8 @@ class ClusterProgram(Program):
     ) -> tuple[Engine, Arguments]:
         if initial_density is not None:
             raise unsupported("initial_density", "a mixed start")
+        if initial_state is not None and self._source.for_given_start:
+            raise unsupported("initial_state", "a reset")
         return super()._prepare(values, initial_state, None, names)
 
     def _checked_start(self, value: Any) -> Any:

@@ -81,8 +81,12 @@ def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, 
     results = tuple(lower_output(request, circuit, lowered, options) for request in requests)
     check = StrengthCheck(circuit, options) if lowered.is_noisy else None
     seconds = time.perf_counter() - start
-    return (
-        lowered.module,
-        results,
-        Source(isinstance(output, tuple), gate_count(circuit), lowered.mixed_by, check, seconds),
+    source = Source(
+        isinstance(output, tuple),
+        gate_count(circuit),
+        lowered.mixed_by,
+        lowered.for_given_start,
+        check,
+        seconds,
     )
+    return lowered.module, results, source

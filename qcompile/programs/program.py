@@ -18,10 +18,11 @@ from qcompile.engine.derivatives import (
     require_jacobians,
     shifted_jacobian,
 )
-from qcompile.engine.engine import Engine
+from qcompile.engine.engine import RESET_OF_A_START, Engine
 from qcompile.engine.results import Random, Result, Samples
 from qcompile.engine.stats import Stats
 from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.ir.module import Module
 from qcompile.lowering.strengths import StrengthCheck
 from qcompile.programs.inspection import ir_text, sketch, source_text, stats
 from qcompile.validation import check_flag, check_seed
@@ -46,6 +47,8 @@ class Source(NamedTuple):
     is_tuple: bool
     gates: int
     mixed_by: str | None
+    for_given_start: Module | None
+    """The module with the resets that do nothing from |0…0⟩, if it has any."""
     strengths: StrengthCheck | None
     seconds: float
 
@@ -197,7 +200,7 @@ class Program:
         """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
         wanted = self._names(wrt, initial_state=False)
         names = [name for name in self._signature.shapes if name in wanted]
-        self._require_pure("metric_tensor")
+        self._require_pure("metric_tensor", initial_state)
         _, arguments = self._prepare(values, initial_state)
         with self._engine.naming_rows(arguments):
             metrics = metric_tensors(self._engine, arguments, names)
@@ -205,7 +208,7 @@ class Program:
 
     def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
         """The fidelities between the circuit's states at two batches of values; by default, within one."""
-        self._require_pure("kernel_matrix")
+        self._require_pure("kernel_matrix", initial_state)
         _, left = self._prepare(a, initial_state)
         right = None if b is None else self._prepare(b, initial_state)[1]
         with self._engine.naming_rows(left, right):
@@ -214,7 +217,7 @@ class Program:
 
     def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
         """The diagonal of `kernel_matrix`, for two batches of one length."""
-        self._require_pure("fidelity")
+        self._require_pure("fidelity", initial_state)
         return fidelities(
             self._engine, self._prepare(a, initial_state)[1], self._prepare(b, initial_state)[1]
         )
@@ -257,6 +260,8 @@ class Program:
         self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
     ) -> tuple[Engine, Arguments]:
         engine, start = self._engine, None
+        if self._source.for_given_start and not (initial_state is None and initial_density is None):
+            engine = engine.with_resets(self._source.for_given_start)
         if initial_state is not None:
             if initial_density is not None:
                 raise InvalidValueError("give initial_state or initial_density, not both")
@@ -287,8 +292,11 @@ class Program:
         check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
         return states
 
-    def _require_pure(self, user: str) -> None:
-        if cause := self._source.mixed_by:
+    def _require_pure(self, user: str, initial_state: Any) -> None:
+        cause = self._source.mixed_by
+        if self._source.for_given_start and initial_state is not None:
+            cause = RESET_OF_A_START
+        if cause:
             raise InvalidValueError(f"{user}: it compares pure states, and with {cause} the state is mixed")
 
     def _random(self, seed: Any) -> Random:

@@ -201,7 +201,13 @@ class SweepBindings:
                 members.append((self._pools.constant(generator), self._node(term.weight)))
         return members
 
-    def _node(self, value: Scalar) -> int:
+    def _node(self, weight: Scalar) -> int:
+        number = self._operand(weight)
+        if isinstance(weight, Expression) and weight.operator != "entry":  # the others are known to be finite
+            self.nodes[number] = self.nodes[number]._replace(is_weight=1)
+        return number
+
+    def _operand(self, value: Scalar) -> int:
         numbers = self._node_numbers
         if value not in numbers:
             for node in postorder([value], numbers) if isinstance(value, Expression) else [value]:
@@ -217,9 +223,9 @@ class SweepBindings:
             return NodeRecord(records.COUNTER, node.payload, 0, 0, 0)
         if node.operator == "entry":
             (name, offset), (shift,) = node.payload, node.operands
-            first = self._node(shift) if isinstance(shift, Expression) else -1
+            first = self._operand(shift) if isinstance(shift, Expression) else -1
             return NodeRecord(records.ENTRY, first, self._parameter_numbers[name], offset, 1)
-        first, second = self._node(node.operands[0]), self._node(node.operands[-1])
+        first, second = self._operand(node.operands[0]), self._operand(node.operands[-1])
         if node.operator == "lookup":
             second = self._pools.constant(node.payload)
         return NodeRecord(_OPERATOR_NUMBERS[node.operator], first, second, 0, node.trained)

@@ -2,6 +2,7 @@
 
 import math
 
+from qcompile.ir.expression import MODERATE
 from qcompile.runtime.native import records
 from qcompile.runtime.native.primitives import (
     Pointer,
@@ -27,9 +28,10 @@ def _position(frame: Pointer, node: Pointer, results: Pointer) -> int:
 
 
 def evaluate(frame: Pointer, sweep: Pointer, _: int) -> None:
-    """Fill `nodes`, or signal the first value that is not finite."""
+    """Fill `nodes`, or signal the first value that is not finite and cannot be absorbed."""
     results = double_array(frame, ARRAY.nodes, 0)
-    node = integers(frame[SETTING.code], sweep[SWEEP.nodes])
+    node = nodes = integers(frame[SETTING.code], sweep[SWEEP.nodes])
+    has_overflowed = False
     for number in range(sweep[SWEEP.node_count]):
         operator, first = node[NODE.operator], node[NODE.first]
         if operator == records.ENTRY:
@@ -47,15 +49,47 @@ def evaluate(frame: Pointer, sweep: Pointer, _: int) -> None:
         else:
             value = _function(operator, results[first], results[node[NODE.second]], -1)
         results[number] = value
-        if not math.isfinite(value):  # values and constants are finite, so this node has operands
+        has_overflowed |= not math.isfinite(value)
+        # The operators before ADD read values and constants, which are finite.
+        if has_overflowed and operator >= records.ADD and _is_fault(node, results, value):
             # Threads that fail together must not mix their reports.
             if not atomic_add(integer_array(frame, ARRAY.signals, records.FAULT_CLAIMS), 1):
+                cause = _first_overflow(nodes, node, results)
                 fault = double_array(frame, ARRAY.signals, records.FAULT)
-                fault[0], fault[1] = frame[FRAME.row], operator
-                fault[2], fault[3] = results[first], results[node[NODE.second]]
+                fault[0], fault[1] = frame[FRAME.row], cause[NODE.operator]
+                fault[2], fault[3] = results[cause[NODE.first]], results[cause[NODE.second]]
             integer_array(frame, ARRAY.signals, records.STATUS)[0] = records.NOT_FINITE
             return
         node = advance(node, NODE_SIZE)
+
+
+@native
+def _is_fault(node: Pointer, results: Pointer, value: float) -> bool:
+    """Whether the value breaks the rule of `ir.expression.saturating`."""
+    operator, x, y = node[NODE.operator], abs(results[node[NODE.first]]), abs(results[node[NODE.second]])
+    if math.isnan(value) or (math.isinf(value) and node[NODE.is_weight]):
+        return True
+    if math.isfinite(x) and math.isfinite(y):
+        return math.isinf(value) and bool(min(x, y) == 0)  # a pole
+    if operator == records.ADD:
+        return bool(MODERATE <= min(x, y) < math.inf)
+    if operator == records.MULTIPLY:
+        return bool(min(x, y) <= 1 / MODERATE)
+    if operator == records.DIVIDE:
+        return bool(x >= MODERATE)
+    if operator == records.POWER:
+        return not 1 <= y < math.inf
+    return bool(operator != records.EXP and operator != records.ARCTAN and operator != records.TANH)
+
+
+@native
+def _first_overflow(nodes: Pointer, node: Pointer, results: Pointer) -> Pointer:
+    """The node with finite operands from which a fault stems."""
+    while True:
+        operand = node[NODE.first] if math.isinf(results[node[NODE.first]]) else node[NODE.second]
+        if math.isfinite(results[operand]):
+            return node
+        node = advance(nodes, operand * NODE_SIZE)
 
 
 @native
@@ -86,6 +120,8 @@ def _function(operator: int, x: float, y: float, derivative: int) -> float:
         return math.exp(x)
     if operator == records.LOG:
         return math.log(x) if value else 1 / x
+    if operator == records.TANH:
+        return math.tanh(x) if value else 1 / (math.cosh(x) * math.cosh(x))
     return math.sqrt(x) if value else 0.5 / math.sqrt(x)
 
 
@@ -95,7 +131,7 @@ def backpropagate(frame: Pointer, sweep: Pointer, _: int) -> None:
     cotangents = double_array(frame, ARRAY.node_cotangents, 0)
     for number in range(sweep[SWEEP.node_count] - 1, -1, -1):
         node = integers(frame[SETTING.code], sweep[SWEEP.nodes] + number * NODE_SIZE)
-        if not node[NODE.trained]:
+        if not node[NODE.trained] or math.isinf(results[number]):  # what absorbs an overflow is flat there
             continue
         operator, first, second = node[NODE.operator], node[NODE.first], node[NODE.second]
         cotangent = cotangents[number]

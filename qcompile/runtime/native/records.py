@@ -132,14 +132,16 @@ class NodeRecord(NamedTuple):
     second: int
     third: int
     trained: int
+    is_weight: int = 0
+    """Whether it is a whole angle or coefficient, which unlike a part of one may not overflow."""
 
 
 OPERATORS = (
     *("entry", "constant", "counter", "lookup", "add", "multiply", "divide", "power"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt"),
+    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt", "tanh"),
 )
 (ENTRY, CONSTANT, COUNTER, LOOKUP, ADD, MULTIPLY, DIVIDE, POWER) = range(8)
-(SIN, COS, TAN, ARCSIN, ARCCOS, ARCTAN, EXP, LOG, SQRT) = range(8, len(OPERATORS))
+(SIN, COS, TAN, ARCSIN, ARCCOS, ARCTAN, EXP, LOG, SQRT, TANH) = range(8, len(OPERATORS))
 
 
 class Binding(NamedTuple):
