@@ -21,13 +21,10 @@ _DOUBLE = np.dtype(np.float64)
 _FEW_ENTRIES = 32
 """Python checks so many in less time than NumPy takes to start, which shows in a call on two qubits."""
 _NO_NAMES: frozenset[str] = frozenset()
-_NORM_TOLERANCE = 1e-5
-"""It admits a state that was normalised in single precision."""
-_LARGEST_DIAGONALIZED = 256
-"""Beyond this, eigenvalues would take longer than the circuit, and only the diagonal is checked."""
 
 
-def _numbers(role: str, value: Any, kinds: str) -> Array:
+def number_array(role: str, value: Any, kinds: str) -> Array:
+    """An array whose dtype is of one of NumPy's `kinds`. It may share memory with the value."""
     wanted = "numbers" if "c" in kinds else "real numbers"
     try:
         array = np.asarray(value)
@@ -53,89 +50,24 @@ def real_array(role: str, value: Any) -> Array:
     """A float64 array, which may share memory with the value."""
     if type(value) is np.ndarray and value.dtype == _DOUBLE:
         return value
-    return _numbers(role, value, "fiub").astype(np.float64, copy=False)
+    return number_array(role, value, "fiub").astype(np.float64, copy=False)
 
 
 def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array:
     """An array of finite numbers, float64 unless it is complex. It may share memory with the value."""
     array: Array = value
     if type(value) is not np.ndarray or value.dtype != _DOUBLE:
-        array = _numbers(role, value, "fiubc" if allow_complex else "fiub")
-        if array.dtype.kind != "c":
-            array = array.astype(np.float64, copy=False)
+        array = number_array(role, value, "fiubc" if allow_complex else "fiub")
+    if array.size > _FEW_ENTRIES:  # a broadcast view can be far larger than the memory
+        require(8 * array.size, f"a copy of {role}", "use fewer rows at a time")
+    if array.dtype != _DOUBLE and array.dtype.kind != "c":
+        array = array.astype(np.float64)
     if not all_finite(array):
         index = np.argwhere(~np.isfinite(array))[0].tolist()
         raise InvalidValueError(
             f"{role} must be finite, got {array[tuple(index)]}" + f" at {index}" * bool(index)
         )
     return array
-
-
-def unit_vectors(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> Array:
-    """A state of the given size, or a batch of them, as a C-contiguous array that may be the value itself."""
-    array, squares = vectors_and_squares(role, value, size, dtype, batch=batch)
-    check_norms(role, np.sqrt(squares), is_batch=array.ndim > 1)
-    return array
-
-
-def vectors_and_squares(role: str, value: Any, size: int, dtype: Any, *, batch: bool) -> tuple[Array, Array]:
-    """The same without a check of the norms, whose squares come second."""
-    array = _numbers(role, value, "fiubc")
-    check_state_shape(role, array.shape, size, batch=batch)
-    if array.dtype != dtype or not array.flags.c_contiguous:
-        require(array.size * np.dtype(dtype).itemsize, f"a copy of {role} as {np.dtype(dtype)}")
-    with np.errstate(all="ignore"):
-        array = np.ascontiguousarray(array, dtype)
-        parts = array.view(array.real.dtype)
-        return array, np.einsum("...i,...i->...", parts, parts, dtype=np.float64).reshape(-1)
-
-
-def check_state_shape(role: str, shape: Shape, size: int, *, batch: bool) -> None:
-    if shape[-1:] != (size,) or len(shape) > 1 + batch:
-        length = f"2^{size.bit_length() - 1}" if size > 1 << 64 else size
-        shapes = f"({length},)" + f", or (rows, {length}) for a batch" * batch
-        raise InvalidValueError(f"{role} must have shape {shapes}, got {shape}")
-
-
-def check_norms(role: str, norms: Array, *, is_batch: bool) -> None:
-    for row in np.flatnonzero(~(np.abs(norms - 1) <= _NORM_TOLERANCE))[:1]:
-        advice = (
-            "divide it by its norm"
-            if 0 < norms[row] < np.inf
-            else "its entries must be finite and not all zero"
-        )
-        raise InvalidValueError(
-            f"{role} must have norm 1, got {norms[row]:.8g}{f' in row {row}' * is_batch}; {advice}"
-        )
-
-
-def density_matrices(value: Any, size: int, dtype: Any) -> Array:
-    """A density matrix of the given size, or a batch of them, each flattened."""
-    role = "initial_density"
-    array = finite_array(role, value, allow_complex=True)
-    if array.shape[-2:] != (size, size) or array.ndim > 3:
-        shape = f"{show(size)}, {show(size)}"
-        raise InvalidValueError(
-            f"{role} must have shape ({shape}), or (rows, {shape}) for a batch, got {array.shape}"
-        )
-    require(2 * array.itemsize * size**2 + array.size * np.dtype(dtype).itemsize, f"checking {role}")
-    for row, matrix in enumerate(array.reshape(-1, size, size)):
-        if fault := _density_fault(matrix):
-            raise InvalidValueError(f"{role} must {fault}{f' in row {row}' * (array.ndim > 2)}")
-    return np.ascontiguousarray(array, dtype).reshape(*array.shape[:-2], size * size)
-
-
-def _density_fault(matrix: Array) -> str | None:
-    if not (error := np.abs(matrix - matrix.conj().T).max()) <= _NORM_TOLERANCE:
-        return f"be Hermitian, but it differs from its adjoint by {error:.3g}"
-    if not abs((trace := np.trace(matrix, dtype=np.complex128).real) - 1) <= _NORM_TOLERANCE:
-        return f"have trace 1, so divide it by its trace, which is {trace:.8g}"
-    values = np.linalg.eigvalsh(matrix) if len(matrix) <= _LARGEST_DIAGONALIZED else matrix.diagonal().real
-    return (
-        f"have no negative eigenvalue, but has one of {values.min():.3g} or less"
-        if values.min() < -_NORM_TOLERANCE
-        else None
-    )
 
 
 @dataclass(slots=True)

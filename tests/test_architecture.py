@@ -12,11 +12,12 @@ import qcompile
 
 PACKAGE = Path(qcompile.__file__).parent
 LAYERS = [
-    "errors shelter",
+    "errors shelter control_groups",
     "extras files validation ir",
     "passes codegen symbolic gates",
     "runtime observables drawing",
     "values",
+    "states",
     "circuits engine",
     "lowering distributed templates iqp",
     "programs formats",

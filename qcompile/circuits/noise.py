@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from qcompile.validation import MATRIX_TOLERANCE, check_sequence, show
 from qcompile.values import finite_array
 
 _GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "pauli_rotation"})
+_Key = str | int
 _Noise = tuple[str, Any]
 _Build = Callable[[str, Any, tuple[int, ...]], list[Instruction]]
 """From a channel's name, argument and wires to its instructions, checked as the circuit's method does."""
@@ -42,10 +44,13 @@ class NoiseModel:
             raise InvalidTypeError(
                 f"NoiseModel: after must be a dict such as {{'cx': ('depolarize', 0.01)}}, got {show(after)}"
             )
-        self._after: dict[str | int, list[_Noise]] = {}
+        self._after: dict[_Key, list[_Noise]] = {}
+        self._rules: list[tuple[_Key, ...]] = []
+        """The keys of each entry of `after`."""
         for keys, noises in (after or {}).items():
-            for key in keys if isinstance(keys, tuple) else (keys,):
-                self._after.setdefault(_check_key(key), []).extend(_check_noises(noises))
+            self._rules.append(tuple(map(_check_key, keys if isinstance(keys, tuple) else (keys,))))
+            for key in self._rules[-1]:
+                self._after.setdefault(key, []).extend(_check_noises(noises))
         self._confusion = None if readout is None else _check_readout(readout)
 
     def __repr__(self) -> str:
@@ -75,7 +80,31 @@ class NoiseModel:
                     known[key] = list(self._channels(*key, dims, build))
                 yield from (channel._replace(condition=gate.condition) for channel in known[key])
 
-        return mapped(steps, follow)
+        noisy = mapped(steps, follow)
+        self._report_unmatched({(name, len(wires)) for name, wires in known})
+        return noisy
+
+    def _report_unmatched(self, gates: set[tuple[str, int]]) -> None:
+        """`gates` has the name and the number of wires of each kind of gate in the circuit.
+
+        A rule that matches nothing is an error if a gate without noise could stand for the gates that it
+        names, as a Pauli rotation does for a ladder of CX gates. Otherwise no noise can be missing.
+        """
+        present = {key for gate in gates for key in gate}
+        spared = sorted(gate for gate in gates if self._after.keys().isdisjoint(gate))
+        for keys in self._rules:
+            if not present.isdisjoint(keys) or not any(self._after[key] for key in keys):
+                continue
+            report = f"with_noise: the rule for {', '.join(map(repr, keys))} matches no gate of this circuit"
+            if suspects := [
+                f"{name} on {width}" for name, width in spared if width >= min(map(_width, keys))
+            ]:
+                raise InvalidValueError(
+                    f"{report}, and these gates would get no noise: {', '.join(suspects)} wires. Gates are "
+                    "not decomposed, so give a rule for their name or their number of wires; with [] as "
+                    "its noise, they get none"
+                )
+            warnings.warn(report, stacklevel=4)
 
     def _channels(
         self, gate: str, wires: tuple[int, ...], dims: tuple[int, ...], build: _Build
@@ -90,7 +119,14 @@ class NoiseModel:
                     raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
 
 
-def _check_key(key: object) -> str | int:
+def _width(key: _Key) -> int:
+    """The fewest wires of a gate that the key matches."""
+    if isinstance(key, int):
+        return key
+    return GATES[key].wires if key in GATES else 1
+
+
+def _check_key(key: object) -> _Key:
     if isinstance(key, str) and key in _GATE_NAMES:
         return key
     if isinstance(key, int | np.integer) and not isinstance(key, bool) and key > 0:

@@ -29,6 +29,7 @@ class Output:
     _error: bool = False
     _target: Any = None
     _gather: bool = False
+    _grouping: str | None = None
 
     def __repr__(self) -> str:
         return f"<output {self._name}>"
@@ -68,10 +69,13 @@ def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
     return Output("fidelity", _listed_wires("fidelity", "wires", wires), _target=amplitudes)
 
 
-def expval(observable: Any, *, shots: int | None = None, error: bool = False) -> Output:
+def expval(
+    observable: Any, *, shots: int | None = None, error: bool = False, grouping: str | None = None
+) -> Output:
     """The expectation value of an observable, or an array of them for a list.
 
-    With `shots`, each term is measured that many times. With shots or trajectories, `error` gives
+    With `shots`, each term is measured that many times: separately or, with `grouping="qubitwise"`, in the
+    same shots as other terms with which it commutes on each wire. With shots or trajectories, `error` gives
     (mean, standard error).
     """
     count = 0 if shots is None else _check_shots("expval", shots)
@@ -80,8 +84,19 @@ def expval(observable: Any, *, shots: int | None = None, error: bool = False) ->
         raise InvalidValueError(
             f"expval: error=True needs at least 2 shots to estimate it from, got shots={shots}"
         )
+    if grouping is not None and (not isinstance(grouping, str) or grouping != "qubitwise"):
+        raise InvalidValueError(f"expval: grouping must be None or 'qubitwise', got {show(grouping)}")
+    if grouping and not count:
+        raise InvalidValueError("expval: grouping says which terms share their shots, so it needs shots=n")
     observables, listed = _observables("expval", observable)
-    return Output("expval", _shots=count, _observables=observables, _listed=listed, _error=bool(error))
+    return Output(
+        "expval",
+        _shots=count,
+        _observables=observables,
+        _listed=listed,
+        _error=bool(error),
+        _grouping=grouping,
+    )
 
 
 def variance(observable: Any) -> Output:

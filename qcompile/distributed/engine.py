@@ -43,7 +43,10 @@ class ClusterEngine(Engine):
                 raws = super().raw(self._with_start(arguments, self.amplitudes // self.cluster.size), random)
             else:
                 raws = self._raw_by_rows(self._with_start(arguments, self.amplitudes), random)
-            return [self._for_result(raw, result) for raw, result in zip(raws, self.results, strict=True)]
+            for result, numbers in self._parts:
+                if result.name == "state":
+                    raws[numbers[0]] = self._resized(raws[numbers[0]], result.shape[0])
+            return raws
 
     def backward(
         self,
@@ -110,9 +113,6 @@ class ClusterEngine(Engine):
         if (start := arguments.arrays.get(INITIAL_STATE)) is None:
             return arguments
         return replace(arguments, arrays=arguments.arrays | {INITIAL_STATE: self._resized(start, length)})
-
-    def _for_result(self, raw: Any, result: Result) -> Any:
-        return self._resized(raw, result.shape[0]) if result.name == "state" else raw
 
     def _gathered(self, part: Array, axis: int, place: slice, length: int) -> Array:
         shape = list(part.shape)

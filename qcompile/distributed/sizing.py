@@ -1,6 +1,6 @@
 """Size a job from its schedule alone. It needs neither MPI nor the memory."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from qcompile.distributed.checks import check_contents, check_settings
@@ -64,8 +64,9 @@ def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool
     return Estimate(count, memory_per_rank(part, engine.results), sweeps, exchanges, sent)
 
 
-def memory_per_rank(part: Compilation, results: Iterable[Result], rows: int = 1) -> int:
+def memory_per_rank(part: Compilation, results: Sequence[Result], rows: int = 1) -> int:
     """The share of the states, and the results, of which only a state may be shared out."""
     gathered = sum(result.gathers for result in results) * part.whole_state_bytes * (part.ranks > 1)
     states = 0 if returns_state(part.optimized, gradient=part.purpose.gradient) else part.state_bytes()
-    return states + rows * (result_bytes(part.optimized, part.options.real_bytes) + gathered)
+    digits = max(result.digit_bytes for result in results)
+    return states + rows * (result_bytes(part.optimized, part.options.real_bytes) + gathered + digits)

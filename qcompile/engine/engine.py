@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,11 +13,13 @@ import numpy.ma  # NumPy would load it in some call, and a fork during an import
 from qcompile.engine.compilation import Purpose, Variant
 from qcompile.engine.histories import Explorer
 from qcompile.engine.methods import Form
+from qcompile.engine.offsets import Offsets
 from qcompile.engine.options import Options
 from qcompile.engine.results import Random, Result
-from qcompile.engine.tally import Observer, stacked
+from qcompile.engine.shared_shots import SharesShots
+from qcompile.engine.tally import stacked
 from qcompile.errors import InvalidValueError, MemoryLimitError
-from qcompile.ir.module import Module
+from qcompile.ir.module import Module, Readout
 from qcompile.runtime.execution import Inputs, result_bytes
 from qcompile.runtime.memory import require
 from qcompile.values import INITIAL_STATE, Arguments, Array, all_finite, split
@@ -41,15 +43,14 @@ class Engine:
     ) -> None:
         """With `takes_density`, an initial state is a flattened density matrix."""
         self.takes_density = takes_density
-        self.module = replace(
-            module, readouts=tuple(readout for result in results for readout in result.readouts)
-        )
+        readouts, numbers = _gather_readouts(results)
+        self.module = replace(module, readouts=readouts)
         self.results, self.options = results, options
-        ends = accumulate(len(result.readouts) for result in results)
-        self._parts = [
-            (result, slice(end - len(result.readouts), end))
-            for result, end in zip(results, ends, strict=True)
-        ]
+        self._parts = list(zip(results, numbers, strict=True))
+        """Each result, with the numbers of its readouts."""
+        self._experiment = next((each.experiment for each in results if isinstance(each, SharesShots)), None)
+        self._offsets = Offsets(self.module, Engine) if options.real_bytes == 4 else None
+        self.digit_bytes = max((result.digit_bytes for result in results), default=0)
         self.amplitudes = module.amplitudes
         self.draws = options.method == "trajectories" or not all(result.exact for result in results)
         self._is_linear = all(result.is_linear for result in results)
@@ -59,11 +60,8 @@ class Engine:
         self._positions: dict[Hashable, Array] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (
-            self.module,
-            tuple((replace(r, readouts=()), len(r.readouts)) for r in self.results),
-            self.options,
-        )
+        parts = [(replace(result, readouts=()), numbers) for result, numbers in self._parts]
+        return _revive, (self.module, parts, self.options)
 
     def derived(self, key: Hashable, build: Callable[[], _Derived]) -> _Derived:
         """Something made from this engine once, such as the same circuit with another output."""
@@ -105,8 +103,9 @@ class Engine:
         if (known := self.variants.get(purpose)) is not None:
             return known
         module = replace(self.module, start="given" if purpose.given_start else "zero")
-        targets = (result.target for result in self.results for _ in result.readouts)
-        constants = {number: target for number, target in enumerate(targets) if target is not None}
+        if self._offsets:
+            module = replace(module, readouts=self._offsets.other_readouts)
+        constants = {numbers[0]: each.target for each, numbers in self._parts if each.target is not None}
         return self.variants.setdefault(purpose, Variant(module, self.options, purpose, constants))
 
     def inputs(self, arguments: Arguments, form: Form = "vector") -> Inputs:
@@ -141,14 +140,38 @@ class Engine:
         values = arrays[0].copy() if len(arrays) == 1 else np.concatenate([_NOTHING, *arrays])
         return Inputs(values, positions, arguments.rows, start)
 
-    def finish(self, raws: Sequence[Any], random: Random) -> list[Any]:
-        return [result.finish(raws[part], random) for result, part in self._parts]
+    def finish(self, raws: Sequence[Any], arguments: Arguments, random: Random) -> list[Any]:
+        own = [(result, [raws[number] for number in numbers]) for result, numbers in self._parts]
+        if self._experiment is None:
+            return [result.finish(rows, random) for result, rows in own]
+        return self._experiment.finish(own, partial(self._rotated_shots, arguments, random), random)
+
+    def _rotated_shots(self, arguments: Arguments, random: Random, angles: Array) -> Array:
+        """The digits of the shots from another run, which ends with a change of basis by these angles."""
+
+        def build() -> Engine:
+            assert self._experiment is not None
+            module, samples = self._experiment.with_change_of_basis(self.module), self._experiment.samples
+            return type(self)(module, (samples,), self.options, self.takes_density)
+
+        engine = self.derived("rotated", build)
+        name, _ = engine.module.parameters[-1]
+        digits: Array = engine.forward(replace(arguments, arrays=arguments.arrays | {name: angles}), random)[
+            0
+        ]
+        return digits
 
     def raw(self, arguments: Arguments, random: Random) -> list[Any]:
         variant = self.variant(_FORWARD[INITIAL_STATE in arguments.arrays])
         if variant.form == "histories":
             return self._explore(variant, arguments, random, ())[0]
-        return variant.parts[0].executor.forward(self.inputs(arguments, variant.form), random)
+        raws = variant.parts[0].executor.forward(self.inputs(arguments, variant.form), random)
+        return self._with_offsets(raws, arguments)
+
+    def _with_offsets(self, raws: list[Any], arguments: Arguments) -> list[Any]:
+        if self._offsets:
+            self._offsets.add_to_values(raws, arguments)
+        return raws
 
     @contextmanager
     def naming_rows(self, *batches: Arguments | None) -> Iterator[None]:
@@ -165,23 +188,40 @@ class Engine:
             raise
 
     def _explore(
-        self, variant: Variant, arguments: Arguments, random: Random, observers: Sequence[Observer]
+        self,
+        variant: Variant,
+        arguments: Arguments,
+        random: Random,
+        observers: Sequence[Callable[..., Array]],
     ) -> tuple[list[Any], list[list[Array]]]:
         """The raw readouts, and for each row the observers' standard errors."""
         variant.require_state()
         require(2 * arguments.rows * result_bytes(variant.unrolled, 8), "the result")
         rows, random = map(arguments.row, range(arguments.rows)), np.random.default_rng(random)
-        tallies = [Explorer(variant, self.inputs(row), row.arrays, random).run(observers) for row in rows]
-        return stacked(tallies, variant.unrolled), [tally.spreads() for tally in tallies]
+        tallies = [
+            Explorer(variant, self.inputs(row), row.arrays, random).run(
+                [partial(each, row) for each in observers]
+            )
+            for row in rows
+        ]
+        raws = self._with_offsets(stacked(tallies, variant.unrolled), arguments)
+        return raws, [tally.spreads() for tally in tallies]
 
     def forward(self, arguments: Arguments, random: Random = None) -> list[Any]:
+        if self.digit_bytes:
+            require(arguments.rows * self.digit_bytes, "the result", "ask for fewer rows, wires or shots")
         if self.options.method != "trajectories":
-            return self.finish(self.raw(arguments, random), random)
-        estimated = [number for number, result in enumerate(self.results) if result.with_error]
-        observers = [partial(_exact_values, *self._parts[number]) for number in estimated]
+            return self.finish(self.raw(arguments, random), arguments, random)
+        # Shared shots have a trajectory each, so their own spread includes that of the trajectories.
+        estimated = [
+            number
+            for number, result in enumerate(self.results)
+            if result.with_error and not isinstance(result, SharesShots)
+        ]
+        observers = [partial(self._exact_values, number) for number in estimated]
         variant = self.variant(_FORWARD[INITIAL_STATE in arguments.arrays])
         raws, spreads = self._explore(variant, arguments, random, observers)
-        finished = self.finish(raws, random)
+        finished = self.finish(raws, arguments, random)
         for position, number in enumerate(estimated):
             mean, error = finished[number]
             finished[number] = (
@@ -189,6 +229,12 @@ class Engine:
                 np.hypot(error, np.reshape([row[position] for row in spreads], error.shape)),
             )
         return finished
+
+    def _exact_values(self, number: int, arguments: Arguments, raws: list[Any]) -> Array:
+        """One result for each of some histories, which all have these arguments."""
+        result, numbers = self._parts[number]
+        whole = self._with_offsets([copy(raw) for raw in raws], arguments)
+        return result.exact_values([whole[each] for each in numbers])
 
     def gradient_variant(self, given_start: bool = False, to_start: bool = False) -> Variant:
         if self.options.method == "trajectories":
@@ -213,15 +259,17 @@ class Engine:
         variant = self.gradient_variant(INITIAL_STATE in arguments.arrays, INITIAL_STATE in names)
         executor, inputs = variant.parts[0].executor, self.inputs(arguments, variant.form)
         if raws is None and not self._is_linear:
-            raws = executor.forward(inputs, np.random.default_rng(0))
-        seeds = [
-            seed
-            for (result, part), cotangent in zip(self._parts, cotangents, strict=True)
-            for seed in result.seeds(cotangent, raws[part] if raws else ())
-        ]
+            raws = self._with_offsets(executor.forward(inputs, np.random.default_rng(0)), arguments)
+        seeds: list[Array | None] = [None] * len(self.module.readouts)
+        for (result, numbers), cotangent in zip(self._parts, cotangents, strict=True):
+            own = [raws[number] for number in numbers] if raws else []
+            for number, seed in zip(numbers, result.seeds(cotangent, own), strict=True):
+                seeds[number] = seed
         scalars, gradients = executor.backward(inputs, seeds, states, to_start=INITIAL_STATE in names)
         shapes = {name: array.shape for name, array in arguments.arrays.items() if name != INITIAL_STATE}
         named = split(gradients.values, shapes)
+        if self._offsets:
+            self._offsets.add_to_gradient(named, arguments, seeds, names)
         if (by_start := gradients.initial_state) is not None:
             start = arguments.arrays[INITIAL_STATE]
             if variant.form == "density":  # through ρ = ψψ†
@@ -233,7 +281,9 @@ class Engine:
     def value_and_grad(self, arguments: Arguments, names: Collection[str]) -> tuple[Array, dict[str, Array]]:
         """For a single scalar output, whose value the backward pass finds on its way."""
         raws, gradient = self.backward(arguments, [_ONE], names)
-        return raws[0][:, -1] if self._is_linear else self.finish(raws, None)[0], gradient
+        if self._is_linear:
+            return self._with_offsets(raws, arguments)[0][:, -1], gradient
+        return self.finish(raws, arguments, None)[0], gradient
 
     def linearize(
         self, arguments: Arguments, names: Collection[str], random: Random
@@ -244,27 +294,37 @@ class Engine:
         fits = arguments.rows <= 1 or arguments.rows * executor.plan.state_bytes <= _KEPT_BATCH_BYTES
         kept = {"states": executor.new_states(arguments.rows)} if fits and executor.plan.copies == 1 else {}
         raws = executor.forward(self.inputs(arguments, variant.form), random, kept.get("states"))
+        raws = self._with_offsets(raws, arguments)
         needed = None if self._is_linear else raws
 
         def pullback(cotangents: Sequence[Array]) -> dict[str, Array]:
             states = kept.pop("states", None)  # the backward pass uses them up
             return self.backward(arguments, cotangents, names, states, needed)[1]
 
-        return self.finish(raws, random), pullback
+        return self.finish(raws, arguments, random), pullback
 
 
-def _exact_values(result: Result, part: slice, raws: list[Any]) -> Array:
-    return result.exact_values(raws[part])
+def _gather_readouts(results: Sequence[Result]) -> tuple[tuple[Readout, ...], list[list[int]]]:
+    """The readouts, and the numbers of each result's among them. Shared shots have one readout for all."""
+    readouts: list[Readout] = []
+    numbers: list[list[int]] = []
+    for result in results:
+        numbers.append([])
+        for readout in result.readouts:
+            is_shared = readout.kind == "samples" and readout in readouts
+            numbers[-1].append(readouts.index(readout) if is_shared else len(readouts))
+            if not is_shared:
+                readouts.append(readout)
+    return tuple(readouts), numbers
 
 
-def _revive(module: Module, results: tuple[tuple[Result, int], ...], options: Options) -> Engine:
+def _revive(module: Module, parts: list[tuple[Result, list[int]]], options: Options) -> Engine:
     """The readouts are pickled once, in the module, which knows how to share their expressions."""
-    readouts = iter(module.readouts)
-    return Engine(
-        module,
-        tuple(replace(result, readouts=tuple(islice(readouts, count))) for result, count in results),
-        options,
+    results = (
+        replace(result, readouts=tuple(module.readouts[number] for number in numbers))
+        for result, numbers in parts
     )
+    return Engine(module, tuple(results), options)
 
 
 def check_gradient(name: str, gradient: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from qcompile.engine.compilation import Variant
 from qcompile.engine.methods import only_samples
 from qcompile.engine.options import MOST_TRAJECTORIES
-from qcompile.engine.results import steady
+from qcompile.engine.shots import steady
 from qcompile.engine.tally import Observer, Tally
 from qcompile.errors import InvalidValueError
 from qcompile.ir.expression import Scalar, evaluate
@@ -36,9 +36,13 @@ def run_count(variant: Variant) -> int | None:
     module, options = variant.unrolled, variant.options
     if options.trajectories:
         return options.trajectories
+    # With a history for each shot, the shots are independent.
+    shots = max((readout.size for readout in module.readouts if readout.kind == "samples"), default=0)
     if only_samples(module):
-        return min(max(readout.size for readout in module.readouts), MOST_TRAJECTORIES)
-    return DEFAULT_TRAJECTORIES if options.method == "trajectories" else None
+        return min(shots, MOST_TRAJECTORIES)
+    if options.method == "trajectories":
+        return min(max(shots, DEFAULT_TRAJECTORIES), MOST_TRAJECTORIES)
+    return None
 
 
 @dataclass

@@ -18,9 +18,6 @@ Array = NDArray[Any]
 Random = np.random.Generator | None
 Raws = Sequence[Any]
 
-_BYTES_A_COUNT = 200
-"""For the Python objects that stand for an outcome, beside its digits."""
-
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -44,6 +41,11 @@ class Result:
     def is_complex(self) -> bool:
         return np.issubdtype(self.dtype, np.complexfloating)
 
+    @property
+    def digit_bytes(self) -> int:
+        """The memory that one row takes for the digits of its shots, beside that of its readouts."""
+        return 0
+
     def exact_values(self, raws: Raws) -> Array:
         raw: Array = raws[0]
         if not self.shape:
@@ -54,9 +56,9 @@ class Result:
         values = self.exact_values(raws)
         return (values, np.zeros_like(values)) if self.with_error else values
 
-    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+    def linearized(self, raws: Raws, centres: Raws) -> Any:
         """A function that is linear in the density matrix, and has the result's slope at `centres`."""
-        return self.finish(raws, random)
+        return self.exact_values(raws)
 
     def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
         return [_flat(cotangent, self.dtype)]
@@ -95,13 +97,13 @@ def state_result(amplitudes: int, dtype: Any, *, gathers: bool = True) -> Result
 
 
 @dataclass(frozen=True, eq=False)
-class _Measured(Result):
+class Measured(Result):
     levels: tuple[int, ...] = ()
     confusions: tuple[tuple[int, Array], ...] = ()
     """The columns with a readout error, each with the chance of reading level j as k at [j, k]."""
 
 
-class Probabilities(_Measured):
+class Probabilities(Measured):
     def _confused(self, rows: Array, *, transposed: bool) -> Array:
         for column, matrix in self.confusions:
             require(2 * rows.nbytes)
@@ -137,7 +139,7 @@ class Purity(Result):
         squares: Array = np.einsum("ri,ri->r", parts, parts)
         return squares
 
-    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+    def linearized(self, raws: Raws, centres: Raws) -> Any:
         return 2 * np.einsum("ri,i->r", raws[0].view(np.float64), centres[0][0].view(np.float64))
 
     def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
@@ -156,7 +158,7 @@ class Variances(Result):
     def exact_values(self, raws: Raws) -> Array:
         return np.stack([raw[:, 1] for raw in raws], axis=1).reshape(len(raws[0]), *self.shape)
 
-    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+    def linearized(self, raws: Raws, centres: Raws) -> Any:
         """The expectation value of (H - mean)², with the mean held fixed."""
         shifts = np.stack(
             [raw[:, 0] - centre[0, 0] for raw, centre in zip(raws, centres, strict=True)], axis=1
@@ -189,7 +191,7 @@ class Moments(Result):
         variances: Array = np.maximum(squares - means**2, 0).reshape(len(means), *self.shape)
         return variances
 
-    def linearized(self, raws: Raws, centres: Raws, random: Random) -> Any:
+    def linearized(self, raws: Raws, centres: Raws) -> Any:
         means, squares = np.split(raws[0], 2, axis=1)
         return (squares - 2 * centres[0][:, : means.shape[1]] * means).reshape(len(means), *self.shape)
 
@@ -197,107 +199,3 @@ class Moments(Result):
         means, _ = np.split(raws[0], 2, axis=1)
         factors = np.broadcast_to(_flat(cotangent, np.float64), means.shape)
         return [np.hstack([-2 * means * factors, factors])]
-
-
-def steady(chances: Array) -> Array:
-    """Without the last digits, which depend on the order of a sum. NumPy's draws can turn on them."""
-    return np.round(chances, 13)
-
-
-class Samples(_Measured):
-    exact = False
-
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
-        return [None]
-
-    def finish(self, raws: Raws, random: Random) -> Any:
-        assert random is not None
-        keys, digits = raws[0]
-        return self._misread(digits(random.permuted(keys, axis=1, out=keys)), random)
-
-    def _misread(self, digits: Array, random: np.random.Generator) -> Array:
-        for column, matrix in self.confusions:
-            thresholds = np.cumsum(matrix, axis=1)[digits[..., column], :-1]
-            digits[..., column] = (random.random(digits.shape[:-1])[..., None] >= thresholds).sum(axis=-1)
-        return digits
-
-
-class Counts(Samples):
-    def finish(self, raws: Raws, random: Random) -> list[dict[str, int]]:
-        assert random is not None
-        keys, digits = raws[0]
-        distinct = (np.unique(row, return_counts=True) for row in keys)
-        rows = [self._misread_counts(digits(row), numbers, random) for row, numbers in distinct]
-        require(sum(len(numbers) for _, numbers in rows) * (_BYTES_A_COUNT + 24 * len(self.levels)))
-        return [self._by_key(*row) for row in rows]
-
-    def _misread_counts(
-        self, digits: Array, numbers: Array, random: np.random.Generator
-    ) -> tuple[Array, Array]:
-        for column, matrix in self.confusions:
-            split = random.multinomial(numbers, matrix[digits[:, column]])
-            rows, levels = np.nonzero(split)
-            digits, numbers = digits[rows], split[rows, levels]
-            digits[:, column] = levels
-        return digits, numbers
-
-    def _by_key(self, digits: Array, numbers: Array) -> dict[str, int]:
-        totals: dict[tuple[int, ...], int] = {}
-        for outcome, number in zip(map(tuple, digits.tolist()), numbers.tolist(), strict=True):
-            totals[outcome] = totals.get(outcome, 0) + number
-        separator = "," if max(self.levels) > 10 else ""
-        return {separator.join(map(str, outcome)): totals[outcome] for outcome in sorted(totals)}
-
-
-@dataclass(frozen=True, eq=False)
-class Estimates(Result):
-    """Expectation values from shots, with each term measured on its own.
-
-    The readout gives each Pauli word's exact mean, then the chance of each eigenvalue of each matrix, and
-    then each term's weight. Drawing the outcomes' counts from those is the same as measuring shot by shot.
-    """
-
-    shots: int = 0
-    owners: tuple[int, ...] = ()
-    """For each term, words first, its observable."""
-    constant: tuple[bool, ...] = ()
-    """For each word, whether it is the identity."""
-    eigenvalues: tuple[Array, ...] = ()
-
-    exact = False
-
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
-        return [np.zeros((1, self.readouts[0].size))]
-
-    def _parts(self, raws: Raws) -> list[Array]:
-        return np.split(raws[0], np.cumsum([len(self.constant), *map(len, self.eigenvalues)]), axis=1)
-
-    def _by_observable(self, terms: Array) -> Array:
-        sums = np.zeros((len(terms), math.prod(self.shape)))
-        np.add.at(sums.T, np.array(self.owners, np.int64), terms.T)
-        return sums.reshape(len(terms), *self.shape)
-
-    def exact_values(self, raws: Raws) -> Array:
-        words, *spectra, weights = self._parts(raws)
-        means = [chances @ values for chances, values in zip(spectra, self.eigenvalues, strict=True)]
-        return self._by_observable(weights * np.column_stack([words, *means]))
-
-    def finish(self, raws: Raws, random: Random) -> Any:
-        assert random is not None
-        require(4 * raws[0].nbytes)
-        words, *spectra, weights = self._parts(raws)
-        words, *spectra = map(steady, (words, *spectra))
-        chances = np.where(self.constant, 1, np.clip((1 + words) / 2, 0, 1))
-        means = [2 * random.binomial(self.shots, chances) / self.shots - 1]
-        variances = [1 - means[0] ** 2]
-        for spectrum, values in zip(spectra, self.eigenvalues, strict=True):
-            chances = np.maximum(spectrum, 0)
-            shares = random.multinomial(self.shots, chances / chances.sum(axis=1, keepdims=True)) / self.shots
-            means.append(shares @ values)
-            variances.append((shares * (values - means[-1][:, None]) ** 2).sum(axis=1))
-        estimates = self._by_observable(weights * np.column_stack(means))
-        if not self.with_error:
-            return estimates
-        return estimates, np.sqrt(
-            self._by_observable(weights**2 * np.column_stack(variances)) / (self.shots - 1)
-        )

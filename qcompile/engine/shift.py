@@ -117,9 +117,11 @@ class Shifter:
                 arguments = Arguments({_ANGLES: shifted} | start, frozenset([_ANGLES]), len(batch))
                 raws = self._engine.raw(arguments, random)
                 with np.errstate(all="ignore"):  # the caller reports an infinite slope
-                    for output, (_, _, factor, uses) in zip(
-                        result.linearized(raws, centres, random), batch, strict=True
-                    ):
+                    if result.exact:
+                        outputs = result.linearized(raws, centres)
+                    else:
+                        (outputs,) = self._engine.finish(raws, arguments, random)
+                    for output, (_, _, factor, uses) in zip(outputs, batch, strict=True):
                         for position, slope in uses:
                             total[position] += factor * slope * output
             yield total

@@ -8,8 +8,9 @@ import numpy as np
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.iqp.arguments import check_bits
 from qcompile.iqp.planes import Strings, pack, signed_product
+from qcompile.states import unit_vectors
 from qcompile.validation import show
-from qcompile.values import Array, unit_vectors
+from qcompile.values import Array
 
 
 class InitialState(NamedTuple):

@@ -13,6 +13,7 @@ from qcompile.ir.masks import mask_of
 from qcompile.ir.operations import Constant, Dense
 from qcompile.observables.matrix_terms import MatrixTerm
 from qcompile.observables.pauli_sum import (
+    HERMITIAN_TOLERANCE,
     POWERS_OF_I,
     PauliSum,
     Weights,
@@ -27,6 +28,9 @@ from qcompile.validation import (
     check_wires,
     unwrapped,
 )
+
+_SINGLE_ROUNDING = 1e-6
+"""What arithmetic in single precision leaves in a matrix's zeros, relative to its largest entry."""
 
 
 def I(wire: int) -> PauliSum:  # noqa: E743
@@ -56,18 +60,35 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
         raise InvalidValueError("Hermitian: list the wires after the matrix, as in Hermitian(matrix, 0, 1)")
     size = max(len(matrix) if isinstance(unwrapped(matrix), Sized) else 0, 1 << len(wires))  # type: ignore[arg-type]
     array = check_array("Hermitian", matrix, (size, size))
-    largest, error = np.abs(array).max(), np.abs(array - array.conj().T).max()
-    if error > MATRIX_TOLERANCE * largest:
-        raise InvalidValueError(
-            f"Hermitian: the matrix is not Hermitian: it differs from its adjoint by {error:.3g}, "
-            f"and the limit is {MATRIX_TOLERANCE:g} of its largest entry"
-        )
+    largest = np.abs(array).max()
+    is_single = np.asarray(matrix).dtype in (np.float32, np.complex64)
+    _check_hermitian(array, largest * (_SINGLE_ROUNDING if is_single else HERMITIAN_TOLERANCE))
     hermitian = array / 2 + array.conj().T / 2
     if size > 1 << len(wires):
-        term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant(hermitian)),))
-        return sum_of({}, mask_of(wires), matrices=(term,))
+        return _on_qudits(hermitian, wires)
     index = np.arange(size)
     return from_flip_rows(enumerate(hermitian[index[:, None] ^ index, index]), wires, largest)
+
+
+def _check_hermitian(matrix: NDArray[np.complex128], rounding: float) -> None:
+    """Each real or imaginary part is held against its own mirror image, so a large entry excuses no other."""
+    for part, mirrored in ((matrix.real, matrix.real.T), (matrix.imag, -matrix.imag.T)):
+        for row, column in np.argwhere(~np.isclose(part, mirrored, rtol=MATRIX_TOLERANCE, atol=rounding))[:1]:
+            raise InvalidValueError(
+                f"Hermitian: the matrix is not Hermitian: entry [{row}, {column}] is "
+                f"{matrix[row, column]:.8g}, and entry [{column}, {row}] is {matrix[column, row]:.8g}; if "
+                "its Hermitian part is meant, pass (m + m.conj().T) / 2"
+            )
+
+
+def _on_qudits(matrix: NDArray[np.complex128], wires: tuple[int, ...]) -> PauliSum:
+    """A large multiple of the identity becomes a constant term, which costs the rest no precision."""
+    mean = float(np.mean(matrix.diagonal().real))
+    rest = matrix - mean * np.eye(len(matrix))
+    if not 0 < 100 * np.abs(rest).max() < abs(mean):
+        rest, mean = matrix, 0.0
+    term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant(rest)),))
+    return sum_of({(0, 0, ()): complex(mean)}, mask_of(wires), matrices=(term,))
 
 
 def from_flip_rows(

@@ -35,16 +35,20 @@ from qcompile.validation import (
     MAX_WIRES,
     check_integer,
     check_sequence,
+    check_wires,
     show,
     unwrapped,
 )
 
 HERMITIAN_TOLERANCE = 1e-12
-"""The imaginary part that counts as rounding, relative to the largest coefficient if that is over 1."""
+"""The imaginary part that counts as rounding, relative to the largest coefficient of a Pauli word."""
+_LAST_DIGITS = 1e-15
+"""The same relative to the constant term, which may be far larger than all the others."""
 MAX_MATRIX_WIRES = 14
 
 _Factors: TypeAlias = tuple[Expression, ...]
 Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
+Word: TypeAlias = tuple[tuple[int, str], ...]
 Coefficient: TypeAlias = complex | np.number[Any] | Symbolic
 
 _LETTERS = {
@@ -57,15 +61,15 @@ _FLIP_BITS, _SIGN_BITS = str.maketrans("IXYZ", "0110"), str.maketrans("IXYZ", "0
 
 
 class PauliSum:
-    """An immutable sum of weighted Pauli words. `PauliSum()` is zero.
+    """An immutable sum of weighted Pauli words, given in the form of `terms`. `PauliSum()` is zero.
 
-    Build one from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
+    More often one is built from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
     __slots__ = ("_content", "_origin", "_own_matrices", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
-    def __init__(self) -> None:
+    def __init__(self, terms: Mapping[Word, Coefficient] | None = None) -> None:
         self._content: Weights | tuple[PauliSum, PauliSum] = {}
         """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
         self._own_matrices: tuple[MatrixTerm, ...] = ()
@@ -73,6 +77,9 @@ class PauliSum:
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
         self._origin = origins.CONSTANT
+        if terms is not None:
+            self._content, self._wires, self._origin = _from_terms(terms)
+            self._size = len(self._content)
 
     @staticmethod
     def from_labels(
@@ -110,10 +117,10 @@ class PauliSum:
         return sum_of(weights, (1 << width) - 1, origin)
 
     @property
-    def terms(self) -> dict[tuple[tuple[int, str], ...], float | complex | Symbolic]:
+    def terms(self) -> dict[Word, float | complex | Symbolic]:
         """Each word's coefficient, in order of first appearance: `{((0, "X"), (2, "Z")): 0.5, (): 2.0}`."""
         _require_qubits("terms", self)
-        result: dict[tuple[tuple[int, str], ...], float | complex | Symbolic] = {}
+        result: dict[Word, float | complex | Symbolic] = {}
         for masks, (real, imaginary) in self._coefficients().items():
             word = letters_of(*masks)
             if isinstance(real, float) and isinstance(imaginary, float):
@@ -355,15 +362,15 @@ def hermitian_terms(
     """The real coefficient of each (flips, signs). An observable that is not Hermitian is refused."""
     if not beside_matrices:
         _require_qubits(user, observable)
-    largest = 1.0
+    rounding = 0.0
     for (flips, signs, _), number in observable._weights().items():
         if not cmath.isfinite(number):
             raise InvalidValueError(
                 f"{user}: the coefficient of {_word_text(flips, signs)} must be finite, got {number}"
             )
-        largest = max(largest, abs(number.real))
+        rounding = max(rounding, abs(number.real) * (HERMITIAN_TOLERANCE if flips | signs else _LAST_DIGITS))
     result = {}
-    for masks, (real, imaginary) in observable._coefficients(HERMITIAN_TOLERANCE * largest).items():
+    for masks, (real, imaginary) in observable._coefficients(rounding).items():
         if imaginary != 0:
             text = expression_text(imaginary, origins.shapes_of(observable._origin))
             raise InvalidValueError(
@@ -374,7 +381,7 @@ def hermitian_terms(
     return result
 
 
-def letters_of(flips: int, signs: int) -> tuple[tuple[int, str], ...]:
+def letters_of(flips: int, signs: int) -> Word:
     return tuple((x, "IXZY"[(flips >> x & 1) + 2 * (signs >> x & 1)]) for x in wires_of(flips | signs))
 
 
@@ -429,6 +436,30 @@ def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Origin]:
     except OverflowError:
         pass
     raise InvalidValueError(f"{user}: a coefficient must be finite, got {show(value)}")
+
+
+def _from_terms(terms: object) -> tuple[Weights, int, Origin]:
+    """The weights, the mask of the wires that are named, and the origin of the coefficients."""
+    user, example = "PauliSum", "((0, 'X'), (2, 'Z'))"
+    if not isinstance(terms, Mapping):
+        raise InvalidTypeError(f"{user}: expected a dict such as {{{example}: 0.5}}, got {show(terms)}")
+    weights: Weights = {}
+    named, origin = 0, origins.CONSTANT
+    for word, coefficient in terms.items():
+        if not isinstance(word, tuple) or not all(
+            isinstance(pair, tuple) and len(pair) == 2 and pair[1] in tuple("IXYZ") for pair in word
+        ):
+            raise InvalidTypeError(
+                f"{user}: a word is (wire, letter) pairs such as {example}, got {show(word)}; for labels "
+                "such as 'XIZ', use PauliSum.from_labels"
+            )
+        wires = check_wires(user, (wire for wire, _ in word), MAX_WIRES)
+        letters = dict(zip(wires, (letter for _, letter in word), strict=True))
+        flips, signs = (mask_of(wire for wire in wires if letters[wire] in each) for each in ("XY", "YZ"))
+        number, factors, source = _coefficient(user, coefficient)
+        weights[flips, signs, factors] = weights.get((flips, signs, factors), 0) + number
+        named, origin = named | mask_of(wires), origins.merge(origin, source)
+    return {key: number for key, number in weights.items() if number}, named, origin
 
 
 def _constant(user: str, value: object) -> PauliSum:

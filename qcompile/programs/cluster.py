@@ -11,7 +11,8 @@ from qcompile.distributed.engine import ClusterEngine
 from qcompile.engine.engine import Engine
 from qcompile.engine.results import Random
 from qcompile.programs.program import Program
-from qcompile.values import INITIAL_STATE, Arguments, check_norms, vectors_and_squares
+from qcompile.states import normalized, vectors_and_squares
+from qcompile.values import INITIAL_STATE, Arguments
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -67,9 +68,10 @@ class ClusterProgram(Program):
         length = engine.amplitudes // engine.cluster.size
         if not length or getattr(value, "shape", ())[-1:] != (length,):
             return super()._checked_start(value)
-        slices, squares = vectors_and_squares(INITIAL_STATE, value, length, engine.options.dtype, batch=True)
-        check_norms(INITIAL_STATE, np.sqrt(engine.cluster.total(squares)), is_batch=slices.ndim > 1)
-        return slices
+        slices, squares, tolerance = vectors_and_squares(
+            INITIAL_STATE, value, length, engine.options.dtype, batch=True
+        )
+        return normalized(INITIAL_STATE, slices, np.sqrt(engine.cluster.total(squares)), tolerance)
 
     def _random(self, seed: Any) -> Random:
         """One stream on all ranks."""

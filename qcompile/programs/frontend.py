@@ -16,7 +16,7 @@ from qcompile.engine.results import Result
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.module import Module
 from qcompile.lowering.circuits import gate_count, lower_circuit
-from qcompile.lowering.outputs import lower_output
+from qcompile.lowering.outputs import lower_outputs
 from qcompile.lowering.strengths import StrengthCheck
 from qcompile.programs.cluster import ClusterProgram
 from qcompile.programs.program import Program, Source
@@ -78,7 +78,7 @@ def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, 
             "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
         )
     requests = output if isinstance(output, tuple) else (output,)
-    results = tuple(lower_output(request, circuit, lowered, options) for request in requests)
+    results = lower_outputs(requests, circuit, lowered, options)
     check = StrengthCheck(circuit, options) if lowered.is_noisy else None
     seconds = time.perf_counter() - start
     source = Source(
@@ -88,5 +88,7 @@ def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, 
         lowered.for_given_start,
         check,
         seconds,
+        circuit.copy(),
+        requests,
     )
     return lowered.module, results, source

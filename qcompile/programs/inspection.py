@@ -72,6 +72,7 @@ def stats(engine: Engine, gates: int, lowering_seconds: float) -> Stats:
         peak_bytes = max(part.executor.peak_bytes() for part in parts)
     except MemoryLimitError:  # the counts are still worth having, to size a job
         peak_bytes = max(part.state_bytes() for part in parts)
+    peak_bytes += engine.digit_bytes
     operations, sweeps = count_executed(node for part in parts for node in part.optimized.body)
     kernels = len(_shapes(parts))
     seconds = lowering_seconds + sum(each.total_seconds() for each in list(engine.variants.values()))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qcompile.circuits.circuit import Circuit
+from qcompile.circuits.outputs import Output
 from qcompile.distributed.sizing import Estimate, estimate
 from qcompile.drawing.figures import plot_sketch
 from qcompile.drawing.text import as_html, as_text
@@ -19,24 +21,16 @@ from qcompile.engine.derivatives import (
     shifted_jacobian,
 )
 from qcompile.engine.engine import RESET_OF_A_START, Engine
-from qcompile.engine.results import Random, Result, Samples
+from qcompile.engine.results import Random, Result
+from qcompile.engine.shots import Samples
 from qcompile.engine.stats import Stats
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.module import Module
 from qcompile.lowering.strengths import StrengthCheck
 from qcompile.programs.inspection import ir_text, sketch, source_text, stats
+from qcompile.states import check_state_shape, density_matrices, norm_tolerance, normalized, unit_vectors
 from qcompile.validation import check_flag, check_seed
-from qcompile.values import (
-    INITIAL_STATE,
-    Arguments,
-    Array,
-    Signature,
-    check_norms,
-    check_state_shape,
-    density_matrices,
-    finite_array,
-    unit_vectors,
-)
+from qcompile.values import INITIAL_STATE, Arguments, Array, Signature, finite_array
 
 Names = Iterable[str] | None
 
@@ -51,6 +45,9 @@ class Source(NamedTuple):
     """The module with the resets that do nothing from |0…0⟩, if it has any."""
     strengths: StrengthCheck | None
     seconds: float
+    circuit: Circuit
+    """A snapshot. With the outputs it tells which problem this is, whatever the compiler makes of them."""
+    outputs: tuple[Output, ...]
 
 
 class Program:
@@ -289,8 +286,7 @@ class Program:
 
         states = borrow(value, dtype)
         check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
-        check_norms(INITIAL_STATE, norms(states), is_batch=states.ndim > 1)
-        return states
+        return normalized(INITIAL_STATE, states, norms(states), norm_tolerance(dtype))
 
     def _require_pure(self, user: str, initial_state: Any) -> None:
         cause = self._source.mixed_by

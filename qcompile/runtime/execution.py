@@ -68,11 +68,11 @@ def result_format(readout: Readout, module: Module, real_bytes: int) -> tuple[in
 
 
 def result_bytes(module: Module, real_bytes: int) -> int:
-    """For one row. A shot also takes a random number, a temporary and its digits."""
+    """For one row. A shot also takes a random number and a temporary."""
     total = 0
     for readout in module.readouts:
         size, dtype = result_format(readout, module, real_bytes)
-        total += size * dtype.itemsize * (3 + len(readout.wires) if readout.kind == "samples" else 1)
+        total += size * dtype.itemsize * (3 if readout.kind == "samples" else 1)
     return total
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from qcompile.control_groups import group_folders
 from qcompile.errors import MemoryLimitError
 
 ALWAYS_FITS = 32 << 20
@@ -13,8 +14,8 @@ ALWAYS_FITS = 32 << 20
 ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
 
 _CONTROL_GROUP_FILES = (
-    ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
-    ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    ("memory.max", "memory.current", "inactive_file"),
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 )
 
 
@@ -33,13 +34,8 @@ def available_bytes(sharers: int = 1) -> int:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with contextlib.suppress(OSError, ValueError):
         limits.append(_field(Path("/proc/meminfo"), "MemAvailable:") << 10)
-    groups = {Path()}
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            group = Path(line.split(":", 2)[-1].lstrip("/"))
-            groups.update([group, *group.parents])
-    for root, limit, usage, reclaimable in _CONTROL_GROUP_FILES:
-        for folder in (root / group for group in groups):
+    for folder in group_folders("memory"):
+        for limit, usage, reclaimable in _CONTROL_GROUP_FILES:
             with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
                 limits.append(allowed := int((folder / limit).read_text()))
                 used = int((folder / usage).read_text()) - _field(folder / "memory.stat", reclaimable)

@@ -19,10 +19,17 @@ Graph: TypeAlias = "int | networkx.Graph[Any]"
 Edges: TypeAlias = list[tuple[int, int, Symbolic]]
 
 
+def own_wires(graph: object) -> list[int] | None:
+    """The nodes of a networkx graph, in its order, if they are wire numbers other than just 0 to n - 1."""
+    nodes = list(getattr(graph, "nodes", ()))
+    are_wires = all(isinstance(node, Integral) and int(node) >= 0 for node in nodes)
+    return [int(node) for node in nodes] if are_wires and set(nodes) != set(range(len(nodes))) else None
+
+
 def place_graph(user: str, graph: Graph, wires: Iterable[int] | None) -> tuple[Wires, Edges]:
     """The wire of each node, and the two wires and the weight of each edge."""
     count, edges = _chain(user, graph) if isinstance(unwrapped(graph), Integral) else _numbered(user, graph)
-    listed = range(count) if wires is None else check_sequence(user, "wires", wires)
+    listed = (own_wires(graph) or range(count)) if wires is None else check_sequence(user, "wires", wires)
     places = check_wires(user, listed, MAX_WIRES)
     if len(places) != count:
         raise InvalidValueError(

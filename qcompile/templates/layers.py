@@ -8,7 +8,7 @@ from qcompile.errors import InvalidValueError
 from qcompile.gates.table import Wires
 from qcompile.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
-from qcompile.templates.graphs import Graph, place_graph
+from qcompile.templates.graphs import Graph, own_wires, place_graph
 from qcompile.validation import check_integer, check_sequence, show
 
 
@@ -53,7 +53,7 @@ def strongly_entangling(
 
 def qaoa(circuit: Circuit, weights: Angles, graph: Graph, *, wires: Iterable[int] | None = None) -> Circuit:
     """H on each wire; then exp(-iγ maxcut(graph)) and exp(-iβ Σ X) for each row (γ, β) of the weights."""
-    with adding("qaoa", circuit, wires) as qubits:
+    with adding("qaoa", circuit, own_wires(graph) if wires is None else wires) as qubits:
         layers = check_angles("qaoa", "weights", weights, "layers", 2)
         _, edges = place_graph("qaoa", graph, qubits)
         for wire in qubits:

@@ -3,13 +3,17 @@
 import os
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
+from qcompile.control_groups import group_folders
 from qcompile.ir.limits import Limits
 from qcompile.shelter import sheltered
 
 _SMALLEST_SHARED_TILE_BYTES = 32 << 10
 """Below this, handing a tile to another thread costs more than working on it."""
+_QUOTA_FILES = ("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+"""Where control groups of version 2 and of version 1 give a quota and its period."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,11 @@ def _cache_bytes() -> int:
 
 
 def _cores() -> int:
-    """The cores that this process may use, by its affinity and its control group's quota."""
+    """The cores that this process may use, by its affinity and its control groups' quotas."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    root = Path("/sys/fs/cgroup")
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+    for folder, files in product(group_folders("cpu"), _QUOTA_FILES):
         try:
-            quota, period = map(int, " ".join((root / name).read_text() for name in files).split())
+            quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
         except (OSError, ValueError):  # no such group, or "max"
             continue
         if quota > 0:

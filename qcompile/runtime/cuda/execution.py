@@ -80,6 +80,10 @@ class DeviceExecutor(Executor):
 
 def borrow(value: Any, dtype: np.dtype[Any]) -> DeviceArray:
     """A caller's array, where it lies. Whatever was writing to it has finished when this returns."""
+    if hasattr(
+        value, "resolve_conj"
+    ):  # torch only flags a conjugate or a negation, and the interface omits it
+        value = value.resolve_conj().resolve_neg()
     interface = value.__cuda_array_interface__
     array = DeviceArray(
         interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), value

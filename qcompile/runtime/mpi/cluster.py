@@ -22,13 +22,14 @@ from numpy.typing import NDArray
 
 from qcompile.codegen.cpu.host import host
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError, QCompileError, RankError
+from qcompile.runtime.mpi.exits import failure_status, watch_exits
 from qcompile.runtime.threads import relax_address
 
 CHUNK_BYTES = 1 << 19
 """The largest message. It stays in the cache between being packed and being sent."""
 _EAGER_SECONDS, _NAP_SECONDS = 0.2, 1e-3
 _PATIENCE_SECONDS = 10
-"""How long a rank that dies of an exception waits for the others to notice."""
+"""How long a rank that exits with a failure waits for the others to notice."""
 _INHERITED_ERRORS = (InvalidValueError, InvalidTypeError, MemoryLimitError)
 
 _relax = ctypes.CFUNCTYPE(ctypes.c_int)(relax_address())
@@ -59,18 +60,19 @@ def _attribute_key(mpi: Any) -> int:
 
     def leave(*_: object) -> None:
         if os.getpid() == process and not mpi.Is_finalized():
-            _close(mpi, list(_clusters))
+            _close(mpi, list(_clusters), failure_status())
 
+    watch_exits()
     atexit.register(leave)
     mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=leave), True)  # Finalize deletes this first
     return int(mpi.Comm.Create_keyval(delete_fn=lambda _, __, cluster: _close(mpi, {cluster} & {*_clusters})))
 
 
-def _close(mpi: Any, clusters: Collection["Cluster"]) -> None:
+def _close(mpi: Any, clusters: Collection["Cluster"], status: int = 0) -> None:
+    """With the `status` of a failure, the job is aborted unless the other ranks notice soon."""
     farewells = [cluster.farewell() for cluster in clusters if not cluster.departure]
-    has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    if not _wait([request for request, _ in farewells], _PATIENCE_SECONDS if has_crashed else np.inf):
-        mpi.COMM_WORLD.Abort(1)
+    if not _wait([request for request, _ in farewells], _PATIENCE_SECONDS if status else np.inf):
+        mpi.COMM_WORLD.Abort(status)
     for cluster in clusters:
         _clusters.remove(cluster)
         cluster.free()
