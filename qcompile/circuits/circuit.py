@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, Self, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
 from qcompile.circuits.composition import check_renaming, joined_parameters, places_of
+from qcompile.circuits.labels import appended_labels, placed_by_label
 from qcompile.circuits.named_gates import ControlWires, Levels, NamedGates
 from qcompile.circuits.noise import NoiseModel
 from qcompile.circuits.recording import (
@@ -60,6 +61,8 @@ class Circuit(NamedGates):
     def __init__(self, num_wires: int | None = None, *, dims: Iterable[int] | None = None) -> None:
         self._dims = _check_dims(num_wires, dims)
         self._recording = Recording()
+        self._wire_of: Mapping[Hashable, int] = {}
+        """For a converted circuit, the wire of each of the other library's qubits."""
         self._confusion: Constant | None = None
         """The readout error: the chance of reading level j as k, at [j, k]."""
 
@@ -142,7 +145,7 @@ class Circuit(NamedGates):
             raise InvalidTypeError(
                 f"{name}: the word must be an observable like X(0) @ Y(1), got {show(word)}"
             )
-        self._check_observable(name, word)
+        word = self._placed_observable(name, word)
         terms = hermitian_terms(name, word) or {(0, 0): 0.0}  # a zero coefficient leaves no term
         if len(terms) > 1:
             raise InvalidValueError(f"{name}: the word must have one term, got {len(terms)}: {show(word)}")
@@ -164,8 +167,7 @@ class Circuit(NamedGates):
     ) -> Self:
         """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even."""
         name = "evolve"
-        hamiltonian = as_observable(name, hamiltonian)
-        self._check_observable(name, hamiltonian)
+        hamiltonian = self._placed_observable(name, as_observable(name, hamiltonian))
         duration = self._angle(name, time, "the time")
         steps, order = check_iterations(name, "steps", steps, least=1), check_order(name, order)
         angles = {
@@ -295,6 +297,7 @@ class Circuit(NamedGates):
                 "append first, and call with_noise on the result"
             )
         places = places_of(other._dims, self._dims, wires)
+        wire_of = appended_labels(other._wire_of, self._wire_of) if wires is None else self._wire_of
         names = check_renaming(other._recording.parameters, rename)
         parameters = joined_parameters(other._recording.parameters, self._recording.parameters, names, share)
         added = moved(
@@ -302,6 +305,7 @@ class Circuit(NamedGates):
         )
         self._recording.extend("append", added)
         self._recording.parameters |= parameters
+        self._wire_of = wire_of
         for bit in other._recording.bits.copy():
             self._recording.new_bit(places[bit._wire], bit._levels)
         return self
@@ -328,6 +332,7 @@ class Circuit(NamedGates):
         result = Circuit(1)
         result._dims, result._recording = self._dims, self._recording.copy(user)
         result._confusion = self._confusion
+        result._wire_of = self._wire_of
         return result
 
     def _channel_apart(self, name: str, argument: Any, wires: Wires) -> list[Instruction]:
@@ -436,11 +441,13 @@ class Circuit(NamedGates):
                     f"for a qudit, use {instead}"
                 )
 
-    def _check_observable(self, user: str, observable: PauliSum) -> None:
-        """Refuse an observable that names a wire or a parameter that this circuit lacks."""
+    def _placed_observable(self, user: str, observable: PauliSum) -> PauliSum:
+        """The observable on this circuit's wires. Refused if it names a wire or parameter that is absent."""
+        observable = placed_by_label(user, observable, self._wire_of)
         if observable._wires:
             check_wires(user, (observable._wires.bit_length() - 1,), len(self._dims))
         self._recording.check_origin(user, observable._origin)
+        return observable
 
     def _controls(self, name: str, controls: object, targets: Wires) -> Controls:
         user = f"{name} controls"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,11 +39,12 @@ def _checked(output: object, circuit: Circuit) -> Output:
             "compile: the output must be made by a call such as qx.state() or qx.expval(observable), "
             f"or be a tuple of those; got {show(output)}"
         )
-    for number, observable in enumerate(output._observables):
-        circuit._check_observable(
-            "observable" if len(output._observables) == 1 else f"observable {number}", observable
-        )
-    return output
+    given = output._observables
+    placed = (
+        circuit._placed_observable("observable" if len(given) == 1 else f"observable {number}", observable)
+        for number, observable in enumerate(given)
+    )
+    return replace(output, _observables=tuple(placed))
 
 
 def _lower_output(output: Output, circuit: Circuit, lowered: Lowered, options: Options) -> Result:

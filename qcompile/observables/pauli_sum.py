@@ -11,7 +11,7 @@ import cmath
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial, reduce
 from itertools import chain, islice, product
 from numbers import Complex
@@ -48,6 +48,7 @@ MAX_MATRIX_WIRES = 14
 
 _Factors: TypeAlias = tuple[Expression, ...]
 Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
+Labels: TypeAlias = frozenset[tuple[int, Hashable]]
 Word: TypeAlias = tuple[tuple[int, str], ...]
 Coefficient: TypeAlias = complex | np.number[Any] | Symbolic
 
@@ -66,7 +67,7 @@ class PauliSum:
     More often one is built from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
-    __slots__ = ("_content", "_origin", "_own_matrices", "_size", "_wires")
+    __slots__ = ("_content", "_labels", "_origin", "_own_matrices", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
     def __init__(self, terms: Mapping[Word, Coefficient] | None = None) -> None:
@@ -77,6 +78,8 @@ class PauliSum:
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
         self._origin = origins.CONSTANT
+        self._labels: Labels = frozenset()
+        """For a converted operator, (wire, the other library's qubit). None labels a wire given by number."""
         if terms is not None:
             self._content, self._wires, self._origin = _from_terms(terms)
             self._size = len(self._content)
@@ -245,6 +248,7 @@ class PauliSum:
         result = PauliSum()
         result._content, result._size = (self, other), self._size + other._size
         result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
+        result._labels = _joined_labels(self, other)
         return result
 
     def __radd__(self, other: Coefficient) -> PauliSum:
@@ -278,9 +282,8 @@ class PauliSum:
         if not divisor:
             raise InvalidValueError("/: an observable is divided by zero")
         matrices = tuple(term._replace(number=term.number / divisor) for term in self._matrices)
-        return sum_of(
-            {key: x / divisor for key, x in self._weights().items()}, self._wires, self._origin, matrices
-        )
+        weights = {key: x / divisor for key, x in self._weights().items()}
+        return sum_of(weights, self._wires, self._origin, matrices, self._labels)
 
     def __matmul__(self, other: PauliSum) -> PauliSum:
         if not isinstance(other, PauliSum):
@@ -304,7 +307,7 @@ class PauliSum:
         return hash(frozenset(self._weights()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (pack((self._weights(), self._wires, self._origin, self._matrices)),)
+        return _restore, (pack((self._weights(), self._wires, self._origin, self._matrices, self._labels)),)
 
     def __repr__(self) -> str:
         weights, shapes = self._weights(), origins.shapes_of(self._origin)
@@ -390,23 +393,37 @@ def _word_text(flips: int, signs: int) -> str:
 
 
 def sum_of(
-    weights: Weights, wires: int, origin: Origin = origins.CONSTANT, matrices: tuple[MatrixTerm, ...] = ()
+    weights: Weights,
+    wires: int,
+    origin: Origin = origins.CONSTANT,
+    matrices: tuple[MatrixTerm, ...] = (),
+    labels: Labels = frozenset(),
 ) -> PauliSum:
     result = PauliSum()
-    result._own_matrices = matrices
+    result._own_matrices, result._labels = matrices, labels
     result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
     result._size, result._wires, result._origin = len(weights) + len(matrices), wires, origin
     return result
 
 
+def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
+    if not left._labels and not right._labels:
+        return frozenset()
+    first, second = (
+        side._labels or frozenset((wire, None) for wire in wires_of(side._wires)) for side in (left, right)
+    )
+    return first | second
+
+
 def _restore(packed: Packed) -> PauliSum:
-    weights, wires, origin, matrices = unpack(packed)
+    weights, wires, origin, matrices, labels = unpack(packed)
     weights = {(x, z, ordered_factors(rest)): number for (x, z, rest), number in weights.items()}
     return sum_of(
         weights,
         wires,
         origin,
         tuple(term._replace(factors=ordered_factors(term.factors)) for term in matrices),
+        labels,
     )
 
 
@@ -495,4 +512,5 @@ def operator_product(left: PauliSum, right: PauliSum, anticommuting: bool = Fals
             MatrixTerm(a.number * b.number, ordered_factors(a.factors + b.factors), a.matrices + b.matrices)
             for a, b in chain(product(words, right._matrices), product(left._matrices, rights))
         )
-    return sum_of(total, left._wires | right._wires, origins.merge(left._origin, right._origin), matrices)
+    origin = origins.merge(left._origin, right._origin)
+    return sum_of(total, left._wires | right._wires, origin, matrices, _joined_labels(left, right))
