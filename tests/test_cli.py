@@ -9,7 +9,7 @@ import pytest
 
 import qcompile as qx
 from qcompile import ir
-from qcompile.cli import main
+from qcompile.cli import bench, main
 from qcompile.formats import save
 
 FILES = {
@@ -160,6 +160,29 @@ def test_a_long_list_of_outcomes_says_what_it_leaves_out(qcompile):
     _, *listed, last = rows(qcompile("run flat.qasm"))
     assert [probability for _, probability in listed] == ["0.01562500"] * 32
     assert last == ["others", "0.50000000"]
+    assert qcompile("run flat.qasm --json")["others"] == {"outcomes": 32, "probability": pytest.approx(0.5)}
+
+
+def test_unlikely_outcomes_are_not_lost(qcompile, tmp_path):
+    (tmp_path / "rare.qasm").write_text("qreg q[1]; ry(2e-9) q;")
+    assert rows(qcompile("run rare.qasm"))[1:] == [["0", "1.00000000"], ["1", "1.00000000e-18"]]
+    (tmp_path / "tail.qasm").write_text("qreg q[5]; qreg r[1]; h q; ry(2e-4) r;")
+    assert rows(qcompile("run tail.qasm"))[-1] == ["others", "9.99999997e-09"]
+
+
+def test_rounding_errors_are_not_outcomes(qcompile, tmp_path):
+    (tmp_path / "flip.qasm").write_text("qreg q[1]; rx(0.3) q; ry(pi) q; rx(0.3) q;")
+    assert qcompile("run flip.qasm --json") == {"probabilities": {"1": pytest.approx(1)}}
+
+
+def test_small_values_and_gradients_keep_their_digits(qcompile, tmp_path):
+    (tmp_path / "joules.data").write_text("4e-18 [Z0]")
+    value, _, _, row, idle = rows(qcompile("run tilt.qasm --observable joules.data --grad"))
+    expected = [4e-18 * math.cos(0.3), -4e-18 * math.sin(0.3)]
+    assert [float(value[0]), float(row[-1])] == pytest.approx(expected, rel=1e-8, abs=0)
+    assert idle[-1] == "0.00000000"
+    line = "run free.json --observable joules.data --param a=1e-10 --param b=0,0 --grad"
+    assert rows(qcompile(line))[3] == ["a", "1.00000000e-10", "-4.00000000e-28"]
 
 
 def test_a_seed_repeats_the_counts(qcompile):
@@ -188,10 +211,29 @@ def test_generated_code_is_dumped(qcompile):
 def test_bench_compares_fusion_on_and_off(qcompile, options):
     header, *lines = rows(qcompile(f"bench tilt.qasm {options}"))
     table = {line[0]: line[1:] for line in lines if line}
-    assert header == ["fused", "unfused"]
-    assert table["gates"] == ["3", "3"]
-    assert int(table["sweeps"][0]) < int(table["sweeps"][1])
+    assert header == ["fused+skip", "fused", "unfused+skip", "unfused"]
+    assert table["gates"] == ["3"] * 4
+    sweeps = list(map(int, table["sweeps"]))
+    assert max(sweeps[:2]) < min(sweeps[2:])
     assert float(table["largest"][-1]) < 1e-10
+
+
+def test_bench_credits_each_gain_to_its_own_cause(qcompile, monkeypatch):
+    compile_program, measure, seconds = qx.compile, bench._measure, []
+
+    def compile_with_a_time(*arguments, disable, **options):
+        """Fusion makes a program twice as fast, and skipping five times."""
+        unfused, unskipped = "schedule_sweeps" in disable, "skip_zero_tiles" in disable
+        seconds.append((2 if unfused else 1) * (5 if unskipped else 1))
+        return compile_program(*arguments, disable=disable, **options)
+
+    monkeypatch.setattr(qx, "compile", compile_with_a_time)
+    monkeypatch.setattr(bench, "_measure", lambda program: measure(program)._replace(seconds=seconds[-1]))
+    assert [line for line in qcompile("bench tilt.qasm").splitlines() if line.startswith("speed-up")] == [
+        "speed-up from fusion: 2.00x alone, 2.00x when empty tiles are skipped",
+        "speed-up from skipping empty tiles: 5.00x alone, 5.00x when gates are fused",
+        "speed-up from both: 10.00x",
+    ]
 
 
 def test_bench_sets_each_sweep_beside_the_ceilings(qcompile):

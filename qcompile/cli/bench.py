@@ -1,4 +1,4 @@
-"""Time a circuit with fusion on and off, compare the two results, and show where the time goes."""
+"""Time what fusion and skipping empty tiles each gain, compare the results, and show where the time goes."""
 
 import argparse
 from time import perf_counter
@@ -8,11 +8,21 @@ import numpy as np
 
 import qcompile as qx
 from qcompile.cli import job
+from qcompile.cli.numbers import decimal
 from qcompile.drawing.table import table
 from qcompile.engine.stats import Stats
+from qcompile.passes.pipeline import FUSING_PASSES
 
 _MAX_RUNS = 100
 _ENOUGH_SECONDS = 1.0
+_SKIPPING = frozenset({"skip_zero_tiles"})
+_MODES = {
+    "fused+skip": frozenset[str](),
+    "fused": _SKIPPING,
+    "unfused+skip": FUSING_PASSES - _SKIPPING,
+    "unfused": FUSING_PASSES,
+}
+"""The passes that each program goes without. The first is the default, and the last is `fusion=False`."""
 
 
 class _Measurement(NamedTuple):
@@ -28,24 +38,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> str:
     loaded = job.Job.load(arguments)
-    modes = {"fused": True, "unfused": False} if arguments.fusion else {"unfused": False}
+    modes = _MODES if arguments.fusion else {"unfused": FUSING_PASSES}
     values = loaded.values()
-    programs = [loaded.compile(fusion=fusion).bind(values) for fusion in modes.values()]
-    runs = [_measure(program) for program in programs]
+    # One program at a time holds a state. The first goes last, since its sweeps are timed too.
+    runs = {}
+    for name in reversed(modes):
+        program = loaded.compile(disable=modes[name]).bind(values)
+        runs[name] = _measure(program)
+    columns = [runs[name] for name in modes]
     counts = ("gates", "operations", "sweeps", "kernels")
     text = table(
         [
             ("", *modes),
-            *((name, *(getattr(run.stats, name) for run in runs)) for name in counts),
-            ("compile (ms)", *(f"{run.stats.compile_seconds * 1e3:.1f}" for run in runs)),
-            ("run (ms)", *(f"{run.seconds * 1e3:.3f}" for run in runs)),
+            *((name, *(getattr(run.stats, name) for run in columns)) for name in counts),
+            ("compile (ms)", *(decimal(run.stats.compile_seconds * 1e3, 1) for run in columns)),
+            ("run (ms)", *(decimal(run.seconds * 1e3, 3) for run in columns)),
         ]
     )
     if arguments.fusion:
-        fused, unfused = runs
-        text += f"\n\nspeed-up from fusion: {unfused.seconds / fused.seconds:.2f}x"
-        text += f"\nlargest difference: {np.max(np.abs(fused.result - unfused.result)):.1e}"
-    return f"{text}\n\n{_sweep_table(programs[0])}"
+        text += f"\n\n{_gains(runs)}"
+    return f"{text}\n\n{_sweep_table(program)}"
+
+
+def _gains(runs: dict[str, _Measurement]) -> str:
+    """Each gain compares two programs that differ in that one respect."""
+
+    def gain(slow: str, fast: str) -> str:
+        return f"{decimal(runs[slow].seconds / runs[fast].seconds, 2)}x"
+
+    difference = max(np.max(np.abs(run.result - runs["unfused"].result)) for run in runs.values())
+    return (
+        f"speed-up from fusion: {gain('unfused', 'fused')} alone, "
+        f"{gain('unfused+skip', 'fused+skip')} when empty tiles are skipped\n"
+        f"speed-up from skipping empty tiles: {gain('unfused', 'unfused+skip')} alone, "
+        f"{gain('fused', 'fused+skip')} when gates are fused\n"
+        f"speed-up from both: {gain('unfused', 'fused+skip')}\n"
+        f"largest difference: {difference:.1e}"
+    )
 
 
 def _sweep_table(program: qx.Program) -> str:
@@ -62,17 +91,21 @@ def _sweep_table(program: qx.Program) -> str:
         rows.append(
             (
                 *(number, sweep.operations, sweep.kernels, f"{sweep.bytes / 2**20:.4g}"),
-                f"{sweep.seconds * 1e3:.3f}",
-                *(f"{flops / 1e9:.1f}", f"{flops / found.flops_ceiling:.0%}"),
-                *(f"{bandwidth / 1e9:.1f}", f"{bandwidth / found.bandwidth_ceiling:.0%}"),
+                decimal(sweep.seconds * 1e3, 3),
+                *(decimal(flops / 1e9, 1), _percent(flops / found.flops_ceiling)),
+                *(decimal(bandwidth / 1e9, 1), _percent(bandwidth / found.bandwidth_ceiling)),
             )
         )
     return (
         f"{table(rows) if found.sweeps else 'There are no sweeps.'}\n\n"
-        f"outside the sweeps: {found.other_seconds * 1e3:.3f} ms\n"
-        f"ceilings on {found.threads} thread{'s' * (found.threads > 1)}: "
+        f"outside the sweeps: {decimal(found.other_seconds * 1e3, 3)} ms\n"
+        f"ceilings on {found.threads} thread{'s' if found.threads > 1 else ''}: "
         f"{found.flops_ceiling / 1e9:.1f} GFLOP/s, {found.bandwidth_ceiling / 1e9:.1f} GB/s"
     )
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
 def _measure(program: qx.Program) -> _Measurement:

@@ -22,14 +22,14 @@ def execute(arguments: argparse.Namespace) -> str:
         return (
             f"directory  {folder.absolute()}\n"
             f"entries    {entries}\n"
-            f"size       {_mebibytes(size)}\n"
-            f"limit      {_mebibytes(cache.SIZE_LIMIT)}"
+            f"size       {_size_text(size)}\n"
+            f"limit      {_size_text(cache.SIZE_LIMIT)}"
         )
     cache.clear()
     if left := set(files) & set(cache.files()):
         raise FileError(f"cannot remove {len(left)} of the cache's files, such as {min(left).path}")
-    return f"Removed {entries} {'entry' if entries == 1 else 'entries'} ({_mebibytes(size)}) from {folder}"
+    return f"Removed {entries} {'entry' if entries == 1 else 'entries'} ({_size_text(size)}) from {folder}"
 
 
-def _mebibytes(size: int) -> str:
-    return f"{size / (1 << 20):.2f} MiB"
+def _size_text(size: int) -> str:
+    return f"{size} bytes" if 0 < size < 1 << 14 else f"{size / (1 << 20):.2f} MiB"

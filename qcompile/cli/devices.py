@@ -26,5 +26,6 @@ def execute(arguments: argparse.Namespace) -> str:
         try:
             compiler.compiler_versions()
         except DeviceError as other:
-            lines += [f"      also: {other}"] * (str(other) != str(error))
+            if str(other) != str(error):
+                lines.append(f"      also: {other}")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -131,7 +131,7 @@ class Job:
         return values
 
     def compile(
-        self, output: Output | None = None, *, fusion: bool = True, comm: object = None
+        self, output: Output | None = None, *, disable: Collection[str] = (), comm: object = None
     ) -> qx.Program:
         """By default, for the expectation value; else for the state, or a mixture's probabilities."""
         if output is None and self.observable is not None:
@@ -144,7 +144,8 @@ class Job:
             dtype=self.arguments.dtype,
             device=self.arguments.device,
             threads=self.arguments.threads,
-            fusion=fusion and self.arguments.fusion,
+            fusion=self.arguments.fusion,
+            disable=disable,
             comm=comm,
         )
 

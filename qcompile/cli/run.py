@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 import qcompile as qx
 from qcompile.cli import job
+from qcompile.cli.numbers import decimal
 from qcompile.drawing.table import table
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.extras import import_extra
+from qcompile.lowering.circuits import lower_circuit
 
 _MAX_OUTCOMES = 32
-_NEGLIGIBLE = 1e-12  # above the square of an amplitude's rounding error, in either precision
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +87,7 @@ def _run(arguments: argparse.Namespace, comm: Any) -> str:
         counts = program(values, seed=arguments.seed)
         result = {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}
     else:
-        result = {"probabilities": _likeliest(program(values), loaded.circuit)}
+        result = _likeliest(program(values), loaded)
     return json.dumps(result) if arguments.json else _as_text(result)
 
 
@@ -110,19 +111,35 @@ def _differentiate(
     }
 
 
-def _likeliest(probabilities: NDArray[np.floating], circuit: qx.Circuit) -> dict[str, float]:
+def _likeliest(probabilities: NDArray[np.floating], loaded: job.Job) -> dict[str, Any]:
+    """The first outcomes, and how many and how likely the others are, if there are any."""
+    circuit, floor = loaded.circuit, _rounding_floor(loaded)
     levels = [bit._levels for bit in circuit._recording.bits] or circuit.dims
-    separator, count = "," * (max(levels) > 10), min(probabilities.size, _MAX_OUTCOMES)  # as in counts
-    top = {
-        int(index): float(probabilities[index]) for index in np.argpartition(probabilities, -count)[-count:]
-    }
+    separator = "," if max(levels) > 10 else ""  # as in counts
+    count = min(probabilities.size, _MAX_OUTCOMES)
+    largest = np.argpartition(probabilities, -count)[-count:].tolist()
+    top = {index: float(probabilities[index]) for index in largest if probabilities[index] > floor}
     # Rounding keeps noise in the last digits from ordering outcomes that are equally likely.
     order = sorted(top, key=lambda index: (-float(f"{top[index]:.6g}"), index))
-    return {
-        separator.join(map(str, np.unravel_index(index, levels))): top[index]
-        for index in order
-        if top[index] > _NEGLIGIBLE
+    result: dict[str, Any] = {
+        "probabilities": {
+            separator.join(map(str, np.unravel_index(index, levels))): top[index] for index in order
+        }
     }
+    is_other = probabilities > floor
+    is_other[order] = False
+    if is_other.any():
+        total = float(probabilities.sum(where=is_other))
+        result["others"] = {"outcomes": int(is_other.sum()), "probability": total}
+    return result
+
+
+def _rounding_floor(loaded: job.Job) -> float:
+    """The probability that rounding errors can give an impossible outcome."""
+    if loaded.arguments.dtype == "complex64":
+        return 1e-12
+    # An amplitude's error is squared, and that of a density matrix's entry is not.
+    return 1e-15 if lower_circuit(loaded.circuit).mixed_by else 1e-26
 
 
 def _as_text(result: dict[str, Any]) -> str:
@@ -130,13 +147,13 @@ def _as_text(result: dict[str, Any]) -> str:
         return table([("outcome", "count"), *result["counts"].items()])
     if "probabilities" in result:
         shown = result["probabilities"]
-        if len(shown) == _MAX_OUTCOMES and (rest := 1 - sum(shown.values())) > 1e-5:
-            shown = shown | {"others": rest}
-        return table([("outcome", "probability"), *((key, f"{value:.8f}") for key, value in shown.items())])
-    text = f"{result['expval']:z.8f}"
+        if "others" in result:
+            shown = shown | {"others": result["others"]["probability"]}
+        return table([("outcome", "probability"), *((key, decimal(value)) for key, value in shown.items())])
+    text = decimal(result["expval"])
     if "angles" in result:
         rows = [
-            (angle["gate"], angle["line"], f"{angle['value']:z.8f}", f"{derivative:z.8f}")
+            (angle["gate"], angle["line"], decimal(angle["value"]), decimal(derivative))
             for angle, derivative in zip(result["angles"], result["gradient"], strict=True)
         ]
         text += "\n\n" + table([("gate", "line", "angle", "gradient"), *rows])
@@ -150,4 +167,4 @@ def _entries(result: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
         gradient = np.array(result["gradient"][name])
         for index, value in np.ndenumerate(values):
             title = f"{name}[{','.join(map(str, index))}]" if index else name
-            yield title, f"{value:z.8f}", f"{gradient[index]:z.8f}"
+            yield title, decimal(float(value)), decimal(float(gradient[index]))
