@@ -1,10 +1,11 @@
-"""Which column of a table holds what. The only column of numbers that is left out is an index."""
+"""Which column of a table holds what. Only an index and remarks are left out, and only by their names."""
 
 import re
 from collections.abc import Sequence
 
-from qcompile.formats.observables.coefficients import Place, is_number
+from qcompile.formats.observables.coefficients import Place
 from qcompile.formats.observables.labels import Labels, is_label
+from qcompile.formats.observables.remarks import holds_number
 from qcompile.formats.source import quote
 
 # Each is matched against a name's words, in lower case and joined by blanks. The first that fits holds.
@@ -15,7 +16,10 @@ _ROLES = {
     "coefficient": re.compile(r"\b(?:coeff?s?|coefficients?|weights?|values?)\b|^c$"),
     "label": re.compile(r"\b(?:labels?|paulis?|terms?|words?|strings?|operators?|ops?)\b"),
 }
-# Such a column changes its term even if it holds text, as in "0 3" or "minus".
+_REMARK = re.compile(
+    r"(?:(?:term|row) )?(?:note|comment|remark|description|name|kind|type|category|source|reference)s?"
+)
+# These get an error of their own, even where they could pass for the coefficient.
 _PART_OF_TERM = re.compile(
     r"(?:qubit|wire|site|target)s?(?: (?:index|indices|ids?))?|indices|qargs|support|signs?|phases?"
 )
@@ -30,14 +34,6 @@ def role_of(name: str) -> str | None:
     if name and not words and name.strip() != "#":
         return None
     return next((role for role, pattern in _ROLES.items() if pattern.search(words)), None)
-
-
-def holds_number(place: Place) -> bool:
-    """Whether to leave this out could change the operator."""
-    value = place.value
-    if isinstance(value, str):
-        return value in ("+", "-") or is_number(value)
-    return not isinstance(value, bool | None)
 
 
 class Columns:
@@ -69,7 +65,8 @@ class Columns:
             if role_of(name) == "index" and (name or not column)
         }
         self._parts = self._coefficient_columns(first, roles, numeric or others)
-        self._ignored = self._indices | {self._label, *self._parts}
+        self._beside_label: dict[tuple[str, int], object] = {}
+        """For a label and a column that is left out, the first cell there that has a digit."""
 
     def _coefficient_columns(
         self, first: Sequence[Place], roles: list[str | None], numeric: list[int]
@@ -101,21 +98,32 @@ class Columns:
 
     def add(self, row: Sequence[Place], labels: Labels) -> None:
         for column, place in enumerate(row):
-            if column not in self._ignored and place.value != "":
-                self._check_unused(column, place)
+            if column != self._label and column not in self._parts and place.value not in ("", None):
+                self._check_unused(column, place, str(row[self._label].value).upper())
         parts = [row[column] for column in self._parts]
         numbers = labels.coefficients
         labels.add(row[self._label], numbers.of_cell(*parts) if len(parts) == 1 else numbers.of_parts(*parts))
 
-    def _check_unused(self, column: int, place: Place) -> None:
-        """A remark in a named column may be left out."""
+    def _check_unused(self, column: int, place: Place, label: str) -> None:
         if self._names is None or column >= len(self._names):
             raise place.error(
                 "the row has more than a label and a coefficient; name each column in a header. "
                 "Between commas, a number with a decimal comma needs quotes"
             )
-        if holds_number(place):
+        name, text = self._names[column], str(place.value)
+        is_index = column in self._indices
+        if is_index and text.isdigit() and _words(name) in ("", "unnamed", "row"):
+            return  # the number of the row, as pandas and spreadsheets add it
+        if is_index and text.isdigit():
+            is_harmless = len(label) > 1  # beside one letter, it may be the wire
+        else:
+            is_harmless = (is_index or bool(_REMARK.fullmatch(_words(name)))) and not holds_number(place)
+        # Numbers that tell equal labels apart are likely to be their wires, as in "bond 0" and "bond 1".
+        if is_harmless and any(map(str.isdigit, text)):
+            is_harmless = self._beside_label.setdefault((label, column), text) == text
+        if not is_harmless:
             raise place.error(
-                f"it is ambiguous whether the column {quote(self._names[column])} is part of the term; "
-                "remove it, or name it imag or index"
+                f"it is ambiguous whether the column {quote(name)} is part of the term; if it is, write "
+                "labels with a letter for every wire, and whole coefficients. Otherwise remove it, or name "
+                "it note for words, row for the numbers of rows, or imag"
             )

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.observables.coefficients import is_number
-from qcompile.formats.observables.columns import Columns, holds_number, role_of
+from qcompile.formats.observables.columns import Columns, role_of
 from qcompile.formats.observables.labels import Labels, is_label
+from qcompile.formats.observables.remarks import could_change_operator, holds_number
 from qcompile.formats.source import quote
 
 _WIDTH_KEYS = ("num_qubits", "n_qubits", "nqubits", "qubits", "num_wires")
@@ -25,7 +26,11 @@ def read(field: Field, labels: Labels) -> None:
         raise field.error('expected terms such as {"XIZ": 0.5} or [["XIZ", 0.5]]')
     if tables.keys() - {"index"} == {"columns", "data"}:
         names = [str(name.value) for name in tables["columns"].items()]
-        _read_rows(names, _lists(tables["data"].items(), len(names)), labels)
+        rows = list(_lists(tables["data"].items(), len(names)))
+        if "index" in tables:
+            index = tables["index"].items(exactly=len(rows))
+            names, rows = ["", *names], [[name, *row] for name, row in zip(index, rows, strict=True)]
+        _read_rows(names, rows, labels)
     elif len(tables) == 1:
         read(next(iter(tables.values())), labels)
     elif len({(type(table.value), len(table.value)) for table in tables.values()}) > 1:
@@ -34,7 +39,7 @@ def read(field: Field, labels: Labels) -> None:
             "keep one list of terms, or columns of one length"
         )
     elif tables:
-        _read_rows(list(tables), _across(list(tables.values())), labels)
+        _read_columns(tables, labels)
     for key, member in members.items():
         if key not in tables:
             _check_remark(key, member, labels)
@@ -45,13 +50,19 @@ def _is_coefficient(member: Field) -> bool:
 
 
 def _check_remark(key: str, member: Field, labels: Labels) -> None:
-    """A value beside the terms. A number could be a constant or a factor, which must not be dropped."""
+    """A value beside the terms. It must not be a constant, a factor or a switch."""
     if key in _WIDTH_KEYS:
         if labels.width not in (None, member.integer()):
             raise member.error(f"the labels have {labels.width} letters")
-    elif holds_number(member):
+        return
+    if isinstance(member.value, str):
+        is_harmless = not (is_number(member.value) or could_change_operator(f"{key}: {member.value}"))
+    else:
+        is_harmless = member.value is None
+    if not is_harmless:
+        noun = "number" if holds_number(member) else "value"
         raise member.error(
-            "it is ambiguous whether this number is part of the operator; remove it, or make it a term"
+            f"it is ambiguous whether this {noun} is part of the operator; remove it, or make it a term"
         )
 
 
@@ -86,13 +97,17 @@ def _records(rows: Iterable[Field], names: list[str]) -> Iterator[list[Field]]:
         yield [record[name] for name in names]
 
 
-def _across(columns: list[Field]) -> Iterator[Sequence[Field]]:
-    """The rows of columns that are lists, or objects by the name of the row."""
+def _read_columns(tables: dict[str, Field], labels: Labels) -> None:
+    """Columns that are lists, or objects by the name of the row."""
+    columns = list(tables.values())
     first = columns[0].value
     if isinstance(first, list):
-        return zip(*(column.items(exactly=len(first)) for column in columns), strict=True)
-    records = [column.record(first) for column in columns]
-    return ([record[row] for record in records] for row in first)
+        cells = [column.items(exactly=len(first)) for column in columns]
+        _read_rows(list(tables), zip(*cells, strict=True), labels)
+    else:
+        records = [column.record(first) for column in columns]
+        rows = ([records[0][row].with_value(row), *(record[row] for record in records)] for row in first)
+        _read_rows(["", *tables], rows, labels)
 
 
 def _read_rows(names: list[str] | None, rows: Iterable[Sequence[Field]], labels: Labels) -> None:

@@ -1,7 +1,7 @@
 """Labels and coefficients in lines of text: a table, or a sum such as `- 0.22 * IIZI`.
 
 The first line that reads as a term sets the layout, and every later one must have it. The lines above it are
-titles and a header, unless they could be damaged terms.
+titles and a header, unless they could be damaged terms, constants or factors.
 """
 
 import csv
@@ -13,6 +13,7 @@ from qcompile.formats.observables import sums
 from qcompile.formats.observables.coefficients import Cell, is_number
 from qcompile.formats.observables.columns import Columns, role_of
 from qcompile.formats.observables.labels import Labels, is_label
+from qcompile.formats.observables.remarks import could_change_operator
 from qcompile.formats.source import Source, quote
 
 _MOST_TITLES = 200
@@ -47,11 +48,15 @@ def read(source: Source, labels: Labels) -> None:
     delimiter, width = layout
     header = _header(above, delimiter, line) if delimiter else None
     for title in above:
-        # Above a header, a number is a remark such as a bond length.
         if _has_label(title, width) or (header is None and _has_bare_number(title)):
             raise title.error(
                 f"{quote(title.value.strip())} is not a term like that on line {line.error('').line}; "
                 "correct it, or start it with '#' if it is a title"
+            )
+        if could_change_operator(title.value):
+            raise title.error(
+                f"it is ambiguous whether {quote(title.value.strip())} is part of the operator; write a "
+                "constant as a term of I's and a factor into the coefficients, or start a title with '#'"
             )
     if delimiter:
         _read_table(header, (_cells(row, delimiter) for row in chain([line], lines)), labels)

@@ -1,0 +1,44 @@
+"""What may be left out of an observable's file: text that describes the operator, and cannot change it."""
+
+import re
+
+from qcompile.formats.observables.coefficients import Place, is_number
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_COUNTED = r"(?:qubit|wire|site|spin|orbital|electron|atom|term|row)"
+_DECIMAL = r"\d+(?:[.,]\d+)?"
+_GAP = r"[-\s,;:=|\"]*"
+_DESCRIPTIVE_NUMBERS = {
+    "date": r"\b\d{4}-\d\d-\d\d(?:T\S+)?|\b\d\d?[./]\d\d?[./]\d{2,4}\b",
+    "date in words": rf"\b(?:\d\d? )?{_MONTH} (?:\d\d?,? )?\d{{4}}\b",
+    "year": r"(?<=[a-z0-9] )(?:19|20)\d\d(?![.,]?\d)",
+    "time": r"\b\d\d?:\d\d(?::\d\d)?\b",
+    "basis set": r"\b\d-\d+\+*g\b",
+    "spin": r"spin[- ]\d(?:/2)?(?![.,]?\d)",
+    "length": rf"(?<![\d.,]){_DECIMAL} ?(?:å|[aå]ngstr[oö]ms?|bohrs?|pm|nm)\b",
+    "named number": rf"(?:bond[ _]length|distance|table|figure|sheet|page|version|unnamed){_GAP}{_DECIMAL}",
+    "count": rf"(?<![\d.,])\d+[ -]{_COUNTED}s?\b|{_COUNTED}s{_GAP}\d+(?![.,]?\d)",
+}
+_DESCRIPTIVE_NUMBER = re.compile("|".join(_DESCRIPTIVE_NUMBERS.values()), re.IGNORECASE)
+# A whole number that is joined to letters is part of a name, as in H2 and STO-3G.
+_ANY_NUMBER = re.compile(r"\d[.,]\d|(?<!\w)\d+(?:e[-+]?\d|[ij]?(?!\w))", re.IGNORECASE)
+# The value of a setting may be a word or a formula, as in "sign: minus".
+_SETTING = re.compile(
+    r"(?<![a-z])(?:const|constant|offset|shift|scale|scaling|factor|sign|phase|repulsion)s?(?:[ _]\w+)?"
+    r"(?:[ \"]*[=:,;|\t][ \"]*[-\w]| -?\d)",
+    re.IGNORECASE,
+)
+
+
+def could_change_operator(text: str) -> bool:
+    """Whether a title could give a constant or a factor. A date, a length or a count cannot."""
+    return bool(_SETTING.search(text) or _ANY_NUMBER.search(_DESCRIPTIVE_NUMBER.sub(" ", text)))
+
+
+def holds_number(place: Place) -> bool:
+    """Whether a cell is a number, a sign, or several numbers such as the wires `(0, 1)`."""
+    value = place.value
+    if not isinstance(value, str):
+        return not isinstance(value, bool | None)
+    has_only_digits = any(map(str.isdigit, value)) and not any(map(str.isalpha, value))
+    return value in ("+", "-") or is_number(value) or has_only_digits
