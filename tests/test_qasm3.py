@@ -51,6 +51,17 @@ def rx(angle):
     return math.cos(angle / 2) * np.eye(2) - 1j * math.sin(angle / 2) * X
 
 
+def standard_u(theta, phi, lam):
+    """The matrix in the standard's section on built-in gates."""
+    turn, after, before = np.exp(1j * np.array([theta, phi, lam]))
+    return (
+        np.array(
+            [[1 + turn, -1j * before * (1 - turn)], [1j * after * (1 - turn), after * before * (1 + turn)]]
+        )
+        / 2
+    )
+
+
 def distribution(text):
     circuit = loads(text)
     found, width = qx.compile(circuit, qx.probabilities())(), len(circuit._recording.bits)
@@ -119,6 +130,17 @@ MATRICES = {
     + np.kron(SX, np.diag([0, 1, 0, 1])),
     "qubit[2] q; CX q[0], q[1];": block(np.eye(2), X),
     "qubit[2] q; cphase(pi) q[0], q[1]; phase(pi) q[1];": block(Z, np.eye(2)),
+    "qubit[2] q; ctrl @ U(1, 2, 3) q[0], q[1];": block(np.eye(2), standard_u(1, 2, 3)),
+    "qubit[2] q; negctrl @ inv @ U(1, 2, 3) q[0], q[1];": block(standard_u(1, 2, 3).conj().T, np.eye(2)),
+    "qubit[2] q; ctrl @ u3(1, 2, 3) q[0], q[1];": block(np.eye(2), np.exp(-3j) * standard_u(1, 2, 3)),
+    "qubit[2] q; ctrl @ u2(2, 3) q[0], q[1];": block(
+        np.eye(2), np.exp(-0.5j * (5 + math.pi / 2)) * standard_u(math.pi / 2, 2, 3)
+    ),
+    "gate x a { U(pi, 0, pi) a; gphase(-pi / 2); } qubit q; pow(0.5) @ x q;": SX,
+    "gate f a { U(pi, 0, pi) a; gphase(-pi / 2); } gate g a { f a; } qubit[2] q; ctrl @ g q[0], q[1];": block(
+        np.eye(2), X
+    ),
+    "qubit q; U(pi, 0, pi) q;": X,  # as in Qiskit, where the phase is a global one
     "gate x a { z a; } qubit q; x q;": Z,
     "gate g(t) a { rx(t / 2) a; } qubit q; g(1) q;": rx(0.5),
 }
@@ -184,11 +206,36 @@ def test_operands_and_classical_control(text):
         ("", "int(7 / 2) + 6 / 3 + 1_0e-1 + 0x1", 7),
         ("angle a = -pi / 2;", "a", 1.5 * math.pi),
         ("angle[2] a = 1.5;", "a", math.pi / 2),
+        ("angle[3] a = 5 * pi / 4; uint[3] k = 2;", "a / k", math.pi / 2),
+        ("angle[3] a = 5 * pi / 4;", "3 * a", 7 * math.pi / 4),
+        ("angle[3] a = 5 * pi / 4; angle[3] b = pi / 2;", "(b - a) / 2", math.pi / 2),
+        ("angle[3] a = 5 * pi / 4; angle[3] b = pi / 2;", "a / b", 2),
+        ("angle a = pi / 2;", "-a / 3", math.pi / 2),
+        ("angle[3] a = pi / 4;", "0.5 * a + 1", math.pi / 8 + 1),
+        ("uint[32] a = 2**32 - 2; uint[32] k = (a + 8) / 3;", "k", 2),
+        ("uint[32] a = 2**31; uint[64] b = 2**31;", "(a + b) / 2**31", 2),
+        ("int[32] a = 2**30; bool wraps = a * 2 < 0;", "wraps", 1),
+        ("uint[32] a = 1; int[32] b = -1; bool converts = a < b;", "converts", 1),
+        (f'bit[32] b = "{"1" * 32}"; uint[32] k = (uint[32](b) + 5) / 2;', "k", 2),
+        ("uint[8] a = 200;", "(a + a) / 100", 4),  # C promotes narrow integers
+        ("uint[32] a = 2;", "-a * 0.5", -1),
         ("float tau = 0.25; tau *= 3;", "tau", 0.75),
     ],
 )
 def test_formulas_have_the_usual_values(setup, formula, value):
     assert_close(matrix(loads(f"qubit q; {setup} rx({formula}) q;")), rx(value))
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("uint[32] k = 1; rx((k - 2) * 0.1) $0;", "1 - 2 subtracts unsigned integers"),
+        ("input float t; angle[4] a = t; rx(a) $0;", "cannot round a value that depends on an input"),
+    ],
+)
+def test_arithmetic_that_would_surprise_is_refused(text, reason):
+    with pytest.raises(ParseError, match=reason):
+        loads(text)
 
 
 def test_a_loop_whose_iterations_are_alike_stays_a_loop():

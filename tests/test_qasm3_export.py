@@ -144,6 +144,19 @@ def test_functions_powers_and_large_expressions():
     assert_same_state(lambda circuit: final_state(read_back(circuit)), circuit)
 
 
+@pytest.mark.parametrize("suffix", [".qasm", ".json"])
+def test_tanh_keeps_its_value_and_slope_where_it_saturates(tmp_path, suffix):
+    pytest.importorskip("openqasm3.parser")
+    circuit = qx.Circuit(1)
+    save(circuit.ry(2 * np.tanh(circuit.parameter("x") - 1), 0), path := tmp_path / f"a{suffix}")
+    assert suffix == ".json" or "tanh" not in path.read_text()
+    x = np.array([-1000, 0.3, 1, 1000])
+    values, slopes = qx.compile(qx.load(path), qx.expval(qx.X(0))).value_and_grad(x)
+    tanh = np.tanh(x - 1)
+    np.testing.assert_allclose(values, np.sin(2 * tanh), rtol=0, atol=1e-12)
+    np.testing.assert_allclose(slopes, 2 * np.cos(2 * tanh) * (1 - tanh**2), rtol=0, atol=1e-12)
+
+
 def test_any_parameter_name_comes_back():
     circuit = qx.Circuit(1)
     for name in ["t", "t_", "q", "pi", "gate", "θ[0]", "2 a", 'x;\n"y', "w_0", "rxy", "part0", "é", "i0"]:
@@ -225,6 +238,10 @@ def long_scan():
         (lambda: qx.Circuit(1).bit_flip(0.1, 0), "noise, such as bit_flip on wire 0"),
         (lambda: qx.Circuit(1).with_noise(qx.NoiseModel(readout=[[0.9, 0.1], [0, 1]])), "a readout error"),
         (lambda: qx.Circuit(7).unitary(np.eye(128), *range(7)), "a unitary on 7 wires"),
+        (
+            lambda: qx.loads("qreg q[1]; creg c[1]; if (c == 1) measure q -> c;"),
+            "bit 0, which is never measured",
+        ),
         (long_scan, "more than 5,000,000 gates"),
         (lambda: qx.Z(0), "an observable"),
     ],

@@ -33,3 +33,6 @@ MAX_COMPARED_BITS = 512
 
 MAX_MATRIX_QUBITS = 6
 """For a gate that is turned into a matrix to take its root, and a matrix that is exported as gates."""
+
+MAX_DIAGONAL_QUBITS = 12
+"""For a diagonal that is exported as gates."""

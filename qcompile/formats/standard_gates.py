@@ -1,10 +1,13 @@
 """The gates that OpenQASM files may use undefined: Qiskit's standard gates, with its global phases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import pi
 from typing import Any, NamedTuple
 
 from qcompile.circuits.circuit import Circuit
+from qcompile.ir.expression import Expression, Scalar
+from qcompile.symbolic import origins
+from qcompile.symbolic.arrays import Symbolic
 
 
 class StandardGate(NamedTuple):
@@ -13,6 +16,11 @@ class StandardGate(NamedTuple):
     wire_count: int
     apply: Callable[..., object]
     """A function of (circuit, *angles, *wires)."""
+
+
+def as_arguments(angles: Iterable[Scalar]) -> list[Symbolic | float]:
+    """Angles that any circuit's methods take, whether or not it has declared their parameters."""
+    return [Symbolic(x, origins.CONSTANT) if isinstance(x, Expression) else x for x in angles]
 
 
 def _controlled(method: str, count: int) -> Callable[..., object]:

@@ -26,7 +26,7 @@ from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.gates.channels import check_kraus
 from qcompile.gates.steps import Repetition, Step
-from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES, Wires
+from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
 from qcompile.ir.operations import Constant
 from qcompile.symbolic import origins
 from qcompile.symbolic.arrays import Angle, Symbolic
@@ -62,10 +62,16 @@ _FORMS = {
 
 def _keys(form: _Form) -> tuple[list[str], list[str]]:
     """The required keys, and the optional ones."""
-    required, optional = ["name", "wires"] + ["angles"] * bool(form.angles), ["when"]
+    required, optional = ["name", "wires"], ["when"]
+    if form.angles:
+        required.append("angles")
     if form.data:
         (optional if form.data in ("levels", "power") else required).append(form.data)
-    return required, optional + ["controls"] * form.controlled
+    if form.controlled:
+        optional.append("controls")
+    if form.data == "bit":
+        optional.append("invert")
+    return required, optional
 
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
@@ -91,7 +97,7 @@ def write(circuit: Circuit) -> dict[str, Any]:
         result["wires"] = step.wires
         if (key := _FORMS[step.name].data) and step.data is not None:
             result[key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
-        return result | unless_empty(controls=step.controls, when=step.condition)
+        return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
     steps = [written(step) for step in recording.steps]
     tables = unless_empty(
@@ -164,7 +170,17 @@ class Reader:
                 wires = self.circuit._wires(name, wires)
                 scalars = tuple(self.circuit._angle(name, angle) for angle in angles)
                 data = self._data(name, record, wires)
-                self.circuit._record(name, scalars, wires, options.get("controls"), data)
+                if "invert" in record and self._is_inverted(record["invert"], wires):
+                    self.circuit._recording.add(Instruction(name, (), wires, (), data, invert=True))
+                else:
+                    self.circuit._record(name, scalars, wires, options.get("controls"), data)
+
+    def _is_inverted(self, field: Field, wires: Wires) -> bool:
+        if not isinstance(field.value, bool):
+            raise field.unexpected("true or false")
+        if field.value:
+            self.circuit._check_qubits("an inverted measurement", wires, "a plain one")
+        return field.value
 
     def _angle(self, name: str, field: Field, counts: tuple[int, ...]) -> Angle:
         value = self._expressions.scalar(field, counts)

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from qcompile.circuits.circuit import Circuit
 from qcompile.circuits.recording import Bit
 from qcompile.errors import InvalidValueError, QCompileError
 from qcompile.formats.qasm2.formulas import evaluate
-from qcompile.formats.qasm2.listing import Application, Condition, Definition, Listing
+from qcompile.formats.qasm2.listing import Application, Call, Condition, Definition, Listing
+from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
+from qcompile.formats.standard_gates import StandardGate, as_arguments
+from qcompile.gates.steps import Step
+from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
+
+_Recognized: TypeAlias = dict[Definition, StandardGate | None]
+"""For each definition that has been applied, the one gate that it is, if there is one."""
 
 
 def build(listing: Listing) -> Circuit:
@@ -43,12 +51,13 @@ def _fill(circuit: Circuit, listing: Listing, angles: Iterable[Any]) -> Circuit:
     remaining = iter(angles)
     bits = {bit: circuit._recording.new_bit(wire, 2) for bit, wire in sorted(listing.measured.items())}
     written: dict[int, Bit] = {}
+    known: _Recognized = {}
     for statement in listing.statements:
         if isinstance(statement, Application):
             arguments = list(islice(remaining, statement.gate.angle_count))
             if block := _block(circuit, statement.condition, written):
                 with block:
-                    _apply(circuit, statement, arguments)
+                    _apply(circuit, statement, arguments, known)
             continue
         for position, wire in enumerate(statement.wires):
             if block := _block(circuit, statement.condition, written):
@@ -76,24 +85,46 @@ def _block(
     )
 
 
-def _apply(circuit: Circuit, application: Application, angles: Sequence[Any]) -> None:
+def _apply(circuit: Circuit, application: Application, angles: Sequence[Any], known: _Recognized) -> None:
     try:
         for index in range(application.repeats):
             wires = [
                 operand if isinstance(operand, int) else operand[index] for operand in application.operands
             ]
-            _expand(circuit, application.gate, angles, wires)
+            _expand(circuit, application.gate, angles, wires, known)
     except QCompileError as error:
         reason = f"cannot apply {quote(application.gate.name)}: {error}"
         raise application.source.error(reason, application.offset) from None
 
 
-def _expand(circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: Sequence[int]) -> None:
+def _expand(
+    circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: Sequence[int], known: _Recognized
+) -> None:
     if callable(gate.body):
         gate.body(circuit, *angles, *wires)
-    elif gate.body is None:
+        return
+    if gate.body is None:
         raise InvalidValueError(f"gate {quote(gate.name)} is opaque, so it has no matrix to simulate")
+    if gate not in known:
+        body = partial(_steps_of, gate.body, gate.wire_count, known)
+        known[gate] = recognized(gate.name, gate.angle_count, gate.wire_count, body)
+    if single := known[gate]:
+        single.apply(circuit, *angles, *wires)
     else:
-        for call in gate.body:
-            inner = [evaluate(formula, angles) for formula in call.angles]
-            _expand(circuit, call.gate, inner, [wires[position] for position in call.wires])
+        _run_body(circuit, gate.body, angles, wires, known)
+
+
+def _run_body(
+    circuit: Circuit, body: list[Call], angles: Sequence[Any], wires: Sequence[int], known: _Recognized
+) -> None:
+    for call in body:
+        inner = [evaluate(formula, angles) for formula in call.angles]
+        _expand(circuit, call.gate, inner, [wires[position] for position in call.wires], known)
+
+
+def _steps_of(
+    body: list[Call], wire_count: int, known: _Recognized, angles: tuple[Scalar, ...]
+) -> list[Step]:
+    circuit = Circuit(wire_count)
+    _run_body(circuit, body, as_arguments(angles), range(wire_count), known)
+    return circuit._recording.steps

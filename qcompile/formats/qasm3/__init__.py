@@ -8,6 +8,7 @@
 | `scope`, `values`, `outcomes`       | variables; their values; those that depend on measurements |
 | `callables`, `forecast`, `budget`   | gates and subroutines; what a statement will and may cost  |
 | `modifiers`, `tape`                 | powers and controls; the steps so far, and their circuit   |
+| `inversion`                         | measurements that record the opposite level                |
 | `export`                            | circuits to text, which needs no parser                    |
 """
 

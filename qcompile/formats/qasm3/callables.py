@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import pi
 from typing import Any
 
 from openqasm3 import ast
@@ -12,14 +13,28 @@ from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3.syntax import walk
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
-from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
+from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate, as_arguments
 from qcompile.gates.steps import Step
-from qcompile.ir.expression import Expression, Scalar
-from qcompile.symbolic import origins
-from qcompile.symbolic.arrays import Symbolic
+from qcompile.ir.expression import Scalar
 
 GLOBAL_PHASE = StandardGate("gphase", 1, 0, Circuit.gphase)
 _BUILT_IN = STANDARD_GATES | {"phase": STANDARD_GATES["p"], "cphase": STANDARD_GATES["cp"]}
+
+
+def _standard_u(circuit: Circuit, theta: Any, phi: Any, lam: Any, wire: int) -> None:
+    circuit.u(theta, phi, lam, wire).gphase(theta / 2)
+
+
+def _standard_u3(circuit: Circuit, theta: Any, phi: Any, lam: Any, wire: int) -> None:
+    circuit.u(theta, phi, lam, wire).gphase(-(phi + lam) / 2)
+
+
+WITH_STANDARD_PHASE = {
+    "U": StandardGate("U", 3, 1, _standard_u),
+    "u2": StandardGate("u2", 2, 1, lambda circuit, *arguments: _standard_u3(circuit, pi / 2, *arguments)),
+    "u3": StandardGate("u3", 3, 1, _standard_u3),
+}
+"""The gates to which the standard gives another phase than Qiskit does."""
 
 
 @dataclass(frozen=True)
@@ -100,9 +115,7 @@ class Callables:
                     raise error_at(node, source, str(error)) from None
 
     def steps_of(self, gate: StandardGate, angles: tuple[Scalar, ...], wires: list[int]) -> list[Step]:
-        # The parameters are declared in the finished circuit, so the scratch one is not asked about them.
-        arguments = [Symbolic(x, origins.CONSTANT) if isinstance(x, Expression) else x for x in angles]
-        gate.apply(self._scratch, *arguments, *wires)
+        gate.apply(self._scratch, *as_arguments(angles), *wires)
         steps, self._scratch._recording.steps = self._scratch._recording.steps, []
         return steps
 

@@ -107,6 +107,11 @@ class Evaluator(ABC):
                 )
             if symbol == "^" and not isinstance(left, bool):
                 raise InvalidValueError(f"{text} is an exclusive or; write '**' for a power, or int({text})")
+            if symbol == "-" and left < right and values.binary(symbol, left, right) > 0:
+                raise InvalidValueError(
+                    f"{text} subtracts unsigned integers, which wraps around; convert them with float(...) "
+                    "for the negative number, or store the difference in a uint"
+                )
         return values.binary(symbol, left, right)
 
     def _logical(self, node: Any) -> Any:

@@ -6,17 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import schur
 
-from qcompile.circuits.circuit import Circuit
 from qcompile.circuits.recording import MAX_DEPTH
 from qcompile.errors import InvalidValueError
+from qcompile.formats.gate_matrices import matrix_of
 from qcompile.formats.limits import MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.gates.steps import Repetition, Step, instructions, inverted, mapped, moved
 from qcompile.gates.table import GATES, Instruction
 from qcompile.ir.expression import Expression
-from qcompile.ir.interpreter import interpret
 from qcompile.ir.operations import Constant, Controls
-from qcompile.lowering.circuits import lower_circuit
 from qcompile.symbolic.sources import checked_apply
 
 _ROTATIONS = {name for name, gate in GATES.items() if gate.angles == 1}
@@ -25,6 +23,12 @@ _BRANCH_CUT = -math.pi + 1e-10  # an eigenvalue of -1 has the phase +π, whichev
 
 def controlled(steps: Sequence[Step], controls: Controls) -> list[Step]:
     """A global phase is a step too, so it becomes a relative one."""
+    raised = [control for control in controls if control[1] == 1]
+    match steps:
+        # `U` and its phase stay one gate, which takes noise once.
+        case [Instruction("u", angles, wires, ()), Instruction("gphase", phase, (), ())] if raised:
+            others = tuple(sorted(set(controls) - {raised[-1]}))
+            return [Instruction("cu", angles + phase, (raised[-1][0], *wires), others)]
     return mapped(steps, lambda each: [each._replace(controls=tuple(sorted(each.controls + controls)))])
 
 
@@ -62,20 +66,11 @@ def _principal_power(steps: list[Step], exponent: float, size: int, budget: Budg
             f"the limit is {MAX_MATRIX_QUBITS}"
         )
     budget.spend(steps=(size + 4 ** len(wires) // 16) * 100)
-    diagonal, vectors = schur(_matrix(steps, wires), output="complex")
+    places = np.searchsorted(wires, range(max(wires, default=0) + 1)).tolist()
+    diagonal, vectors = schur(matrix_of(moved(steps, places, {}, 0, 0), len(wires)), output="complex")
     phases = np.angle(diagonal.diagonal())
     phases[phases < _BRANCH_CUT] += math.tau
     if not wires:
         return [Instruction("gphase", (exponent * float(phases[0]),), ())]
     matrix = vectors * np.exp(1j * exponent * phases) @ vectors.conj().T
     return [Instruction("unitary", (), tuple(wires), (), Constant(matrix))]
-
-
-def _matrix(steps: list[Step], wires: list[int]) -> np.ndarray:
-    """The steps, run on the rows of the identity. At least one wire stands for its columns."""
-    size, columns = 2 ** len(wires), max(len(wires), 1)
-    circuit = Circuit(len(wires) + columns)
-    places = np.searchsorted(wires, range(max(wires, default=0) + 1)).tolist()
-    circuit._recording.extend("pow", moved(steps, places, {}, 0, 0))
-    start = np.eye(size, 2**columns, dtype=complex).ravel()
-    return np.reshape(interpret(lower_circuit(circuit).module, None, start), (size, -1))[:, :size]

@@ -3,19 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
 from qcompile.errors import InvalidValueError
 from qcompile.formats.limits import MAX_NESTING, MAX_QUBITS
-from qcompile.formats.qasm3 import modifiers
-from qcompile.formats.qasm3.callables import GLOBAL_PHASE, Callables, Definition
+from qcompile.formats.qasm3 import inversion, modifiers
+from qcompile.formats.qasm3.callables import GLOBAL_PHASE, WITH_STANDARD_PHASE, Callables, Definition
 from qcompile.formats.qasm3.declarations import Declarations
 from qcompile.formats.qasm3.evaluator import BIT, Evaluator, unsupported
 from qcompile.formats.qasm3.outcomes import Truth, bit_of, cases, combine, outcome_of
 from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, Type, Word, describe
+from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
 from qcompile.gates.steps import Step
@@ -43,6 +45,12 @@ class Operations(Evaluator):
         self._source, self._callables, self._lifted = source, Callables(), lifted
         self._declarations = Declarations(self)
         self._calls: list[_Call] = []
+        self._phase_shows = False
+        """Whether the gate that is being expanded is under a control or a root, where its phase matters.
+
+        There the phases are the standard's. Elsewhere they only add up to a global one, and are Qiskit's.
+        """
+        self._recognized: dict[tuple[str, bool], StandardGate | None] = {}
 
     @abstractmethod
     def _run(self, statements: Sequence[Any]) -> None: ...
@@ -166,7 +174,10 @@ class Operations(Evaluator):
             del operands[len(levels) :]  # the phase is the same whichever qubits it is said to act on
         _check_count(user, "angle", gate.angle_count, len(arguments))
         _check_count(
-            user + " with its controls" * bool(levels), "qubit", len(levels) + gate.wire_count, len(operands)
+            f"{user} with its controls" if levels else user,
+            "qubit",
+            len(levels) + gate.wire_count,
+            len(operands),
         )
         self._check_duration(node)
         sizes = sorted({len(operand) for operand in operands if isinstance(operand, list)})
@@ -175,12 +186,17 @@ class Operations(Evaluator):
         repeats = sizes[0] if sizes else 1
         angles = [self._angle(argument, name, node) for argument in arguments]
         options = combine(lambda runs, *leaves: leaves if runs else None, self.tape.guard, *angles)
+        phase_shows = self._phase_shows or bool(levels) or not all(each.is_integer() for each in exponents)
         for path, chosen in cases(options):
             for index in range(0 if chosen is None else repeats):
                 wires = [operand if isinstance(operand, int) else operand[index] for operand in operands]
                 self.budget.spend(gates=1)
                 self._check_distinct(user, wires)
-                steps = self._expand(node, gate, chosen, wires[len(levels) :])
+                outer, self._phase_shows = self._phase_shows, phase_shows
+                try:
+                    steps = self._expand(node, gate, chosen, wires[len(levels) :])
+                finally:
+                    self._phase_shows = outer
                 # Controls commute with powers, so they are added last, wherever they were written.
                 for exponent in exponents:
                     steps = modifiers.power(steps, exponent, self.budget)
@@ -223,7 +239,24 @@ class Operations(Evaluator):
         self, node: Any, gate: Definition | StandardGate, angles: tuple[Scalar, ...], wires: list[int]
     ) -> list[Step]:
         if isinstance(gate, StandardGate):
+            if self._phase_shows:
+                gate = WITH_STANDARD_PHASE.get(gate.name, gate)
             return self._callables.steps_of(gate, angles, wires)
+        name = gate.node.name.name
+        if (key := (name, self._phase_shows)) not in self._recognized:
+            body = partial(self._run_body, node, gate, wires=list(range(gate.wire_count)))
+            self._recognized[key] = recognized(name, gate.angle_count, gate.wire_count, body)
+        if known := self._recognized[key]:
+            return self._callables.steps_of(known, angles, wires)
+        steps = self._run_body(node, gate, angles, wires)
+        if name == inversion.GATE:
+            self.tape.has_inversions = True
+            return inversion.marked(steps)
+        return steps
+
+    def _run_body(
+        self, node: Any, gate: Definition, angles: tuple[Scalar, ...], wires: list[int]
+    ) -> list[Step]:
         tape = self.tape
         outer, tape.steps, tape.guard = (tape.steps, tape.guard), [], True
         try:
@@ -249,4 +282,4 @@ class Operations(Evaluator):
 
 def _check_count(user: str, noun: str, wanted: int, given: int) -> None:
     if wanted != given:
-        raise InvalidValueError(f"{user} takes {wanted} {noun}{'s' * (wanted != 1)}, not {given}")
+        raise InvalidValueError(f"{user} takes {wanted} {noun}{'' if wanted == 1 else 's'}, not {given}")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
+from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, both, cases
 from qcompile.gates.steps import Step, instructions, mapped
@@ -20,6 +21,7 @@ class Tape:
         self.steps: list[Step] = []
         self.guard: Truth = True
         """The condition on measurements under which the current statement runs."""
+        self.has_inversions = False
         self._budget = budget
         self._measurements = 0
 
@@ -66,6 +68,8 @@ class Tape:
 
     def finish(self, circuit: Circuit, results: Sequence[Outcome]) -> None:
         """Record the steps in a circuit whose first bits end up as `results`."""
+        if self.has_inversions:
+            self.steps = inversion.folded(self.steps)
         bits = self._assign_bits([outcome.store for outcome in results])
         wires: dict[int, int] = {}
 

@@ -1,7 +1,7 @@
 """Classical values, their conversions and their operators.
 
-A value is a bool (which a bit is too), an int, a float, an `Expression` of inputs, a `Duration`, a `Branch`
-over any of those, or a `Word` of bits.
+A value is a bool (which a bit is too), an int, a float or an `Angle`, an `Expression` of inputs, a
+`Duration`, a `Branch` over any of those, or a `Word` of bits.
 """
 
 from __future__ import annotations
@@ -56,6 +56,35 @@ class Sized(int):
         return result
 
 
+class Angle(float):
+    """The value of an `angle`: from 0 to 2π, and a whole number of steps of 2π / 2**width if it is sized."""
+
+    width: int | None
+
+    @classmethod
+    def wrap(cls, radians: float, width: int | None) -> Self:
+        if width is not None and width <= _FRACTION_BITS:
+            return cls.of_steps(round(radians % math.tau / math.tau * 2**width), width)
+        result = cls(radians % math.tau)
+        result.width = None
+        return result
+
+    @classmethod
+    def of_steps(cls, steps: int, width: int) -> Self:
+        result = cls(steps % 2**width * math.tau / 2**width)
+        result.width = width
+        return result
+
+    def steps(self, width: int) -> int:
+        return round(self / math.tau * (1 << width))
+
+
+_FRACTION_BITS = 52
+"""A double's. A wider angle is kept as an unsized one."""
+_FINE_ANGLE_BITS = 16
+"""An input is never rounded. From this width on, that changes it by less than 5e-5."""
+_PROMOTED_WIDTH = 32
+"""The standard follows C99, where narrower integers are promoted before any arithmetic."""
 _REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
 _COMPARISONS = {
     "==": operator.eq,
@@ -96,7 +125,9 @@ def number(value: Any) -> Any:
         if bit is not False:
             weight = -(1 << place) if value.signed and place == len(value.bits) - 1 else 1 << place
             total = combine(lambda rest, bit, weight: rest + bit * weight, total, bit, weight)
-    return total
+    if len(value.bits) < _PROMOTED_WIDTH:
+        return total
+    return combine(Sized.wrap, total, Type("int" if value.signed else "uint", len(value.bits)))
 
 
 def integer(value: Any, role: str) -> int:
@@ -158,11 +189,13 @@ def _convert_leaf(target: Type, value: Any) -> Any:
         whole = int(_known(value, str(target)))
         return whole if target == Type("int") else Sized.wrap(whole, target)
     value = real(value)
-    if kind == "float" or isinstance(value, Expression):
+    if kind == "float":
         return value
-    if width is None or width > 52:
-        return value % math.tau
-    return round(value % math.tau / math.tau * 2**width) % 2**width * math.tau / 2**width
+    if isinstance(value, Expression):
+        if width is not None and width < _FINE_ANGLE_BITS:
+            raise InvalidValueError(f"{target} cannot round {describe(value)}; use a float")
+        return value
+    return Angle.wrap(value, width)
 
 
 def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
@@ -182,10 +215,15 @@ def unary(symbol: str, value: Any) -> Any:
     if symbol == "!":
         return negation(truth(value))
     if symbol == "-":
-        return binary("*", -1, value)
+        return combine(_negated, number(value))
     if isinstance(value, Word):
         return Word(tuple(map(negation, value.bits)), value.signed)
     return combine(_complement, value)
+
+
+def _negated(value: Any) -> Any:
+    # The standard has no negation of an unsigned integer, so it wraps only when it is stored.
+    return -value if isinstance(value, Sized) else _arithmetic("*", -1, value)
 
 
 def _complement(value: Any) -> int:
@@ -235,16 +273,60 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
         if symbol in ("+", "-") if left == right else scaled:
             return Duration()
         raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
+    common = _common_type(symbol, left, right)
+    if common and symbol not in ("**", "<<", ">>"):
+        left, right = Sized.wrap(left, common), Sized.wrap(right, common)
     if symbol in _COMPARISONS:
         return _COMPARISONS[symbol](_known(left, "a comparison"), _known(right, "a comparison"))
     if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
-        return checked(_integer_arithmetic(symbol, left, right))
+        result = checked(_integer_arithmetic(symbol, left, right))
+        return Sized.wrap(result, common) if common else result
+    if (result := _angle_arithmetic(symbol, left, right)) is not None:
+        return result
     if symbol in _REAL:
         return checked_apply(_REAL[symbol], real(left), real(right))
     if symbol == "%":
         return checked_apply("fmod", real(_known(left, "'%'")), real(_known(right, "'%'")))
     hint = "; a power is written '**'" if symbol == "^" else ""
     raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
+
+
+def _common_type(symbol: str, left: Any, right: Any) -> Type | None:
+    """The type in which two integers are combined. None unless one has a width that is not promoted."""
+    if not (isinstance(left, int) and isinstance(right, int)):
+        return None
+    operands = [left] if symbol in ("<<", ">>") else [left, right]
+    types = [x.type for x in operands if isinstance(x, Sized) and (x.type.width or 0) >= _PROMOTED_WIDTH]
+    if not types:
+        return None
+    for operand in operands:
+        is_unsized = not isinstance(operand, Sized) or operand.type.width is None
+        if is_unsized and operand.bit_length() >= _PROMOTED_WIDTH:
+            types.append(Type("int", max(64, operand.bit_length())))
+    return max(types, key=lambda each: (each.width, each.kind == "uint"))
+
+
+def _angle_arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    """The operations that the standard defines on the bits of angles. None for those on real numbers."""
+    if symbol == "*" and isinstance(left, int):
+        left, right = right, left
+    if not isinstance(left, Angle):
+        return None
+    if isinstance(right, Angle) and symbol in ("+", "-", "/"):
+        width = max(left.width, right.width) if left.width and right.width else None
+    elif isinstance(right, int) and symbol in ("*", "/"):
+        width = left.width
+    else:
+        return None
+    if width is None:
+        result = checked_apply(_REAL[symbol], real(left), real(right))
+        assert isinstance(result, float)
+    else:
+        operand = right.steps(width) if isinstance(right, Angle) else right
+        result = _integer_arithmetic(symbol, left.steps(width), operand)
+    if symbol == "/" and isinstance(right, Angle):
+        return int(round(result, 9))  # a whole quotient of doubles may be a rounding error short
+    return Angle.wrap(result, None) if width is None else Angle.of_steps(int(result), width)
 
 
 def _integer_arithmetic(symbol: str, left: int, right: int) -> Any:

@@ -18,7 +18,7 @@ _KEYWORDS = """
 """
 _RESERVED = {*_KEYWORDS.split(), *STANDARD, *DEFINED, *BUILT_IN_FUNCTIONS, *CONSTANTS}
 # Registers, loop counters, named parts, matrices, Pauli rotations, and the arguments of definitions.
-_GENERATED = re.compile(r"[qc]|(?:i|part|matrix|[pq])\d+|r[xyz]+")
+_GENERATED = re.compile(r"[qc]|(?:i|part|unitary|diagonal|[pq])\d+|(?:pauli_)?r[xyz]+")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_Α-ΡΣ-Ωα-ω]")
 
 _PRECEDENCE = {"add": 1, "subtract": 1, "multiply": 2, "divide": 2, "power": 4}
@@ -45,7 +45,8 @@ class Angles:
         taken = set(_RESERVED)
         for name, shape in parameters.items():
             stem = _NOT_IN_A_NAME.sub("_", name)
-            stem = "_" * stem[0].isdigit() + stem
+            if stem[0].isdigit():
+                stem = f"_{stem}"
             while any(each in taken or _GENERATED.fullmatch(each) for each in _entry_names(stem, shape)):
                 stem += "_"
             names = self._inputs[name] = _entry_names(stem, shape)
@@ -75,6 +76,9 @@ class Angles:
             return _Text(self._inputs[name][offset])
         operands = [self._operand(operand) for operand in node.operands]
         depth = 1 + max(operand.depth for operand in operands)
+        if node.operator == "tanh":  # which OpenQASM lacks
+            text = f"1.0 - 2.0 / (exp(2.0 * {operands[0].within(_ATOM)}) + 1.0)"
+            return _Text(text, _PRECEDENCE["subtract"], depth + 4)
         if node.operator not in BINARY_OPERATORS:
             return _Text(f"{node.operator}({operands[0].text})", _ATOM, depth)
         (left, right), precedence = operands, _PRECEDENCE[node.operator]

@@ -1,13 +1,16 @@
 """Gates that stdgates.inc lacks, defined with their global phase.
 
-None uses `U`, `u2` or `u3`, whose phases differ between the standard and Qiskit.
+None uses `U`, `u2` or `u3`, whose phases differ between the standard and Qiskit. Each has a name by which
+`recognition` finds the one gate again, even if it is another gate's matrix, since noise goes by name.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
-from qcompile.gates.table import GATES
+from qcompile.formats.qasm3 import inversion
+from qcompile.formats.recognition import PAULI_ROTATION, pauli_rotation_steps
+from qcompile.ir.expression import Scalar, entry
 
 STANDARD = frozenset(
     "CX ccx ch cp cphase crx cry crz cswap cu cx cy cz gphase h id p phase rx ry rz s sdg swap sx t tdg "  # noqa: SIM905
@@ -25,10 +28,15 @@ DEFINED = {
     "fsim": "rxx(p0) q0, q1; ryy(p0) q0, q1; cp(-p1) q0, q1",
     "single_excitation": "cx q0, q1; cry(p0) q1, q0; cx q0, q1",
     "double_excitation": f"{_PAIR}; negctrl @ ctrl(2) @ ry(p0) q1, q2, q3, q0; {_PAIR}",
+    "shift": "x q0",
+    "shift_twice": "id q0",
+    "clock": "z q0",
+    "fourier": "h q0",
+    "csum": "cx q0, q1",
+    "identity_rotation_if_0": "negctrl @ gphase(-p0 / 2) q0",
+    "identity_rotation_if_1": "ctrl @ gphase(-p0 / 2) q0",
+    inversion.GATE: "x q0",
 }
-
-_TO_Z = {"x": "h", "y": "rx(pi / 2)"}
-_FROM_Z = {"x": "h", "y": "rx(-pi / 2)"}
 
 
 class Definitions:
@@ -38,16 +46,17 @@ class Definitions:
         self.lines: list[str] = []
         self._known = set(STANDARD)
 
-    def require(self, name: str) -> None:
-        """A gate of the gate table, or a Pauli rotation named as in `rxzy`."""
+    def require(self, name: str, angle_count: int, wire_count: int) -> None:
+        """A gate of STANDARD or DEFINED, or a Pauli rotation named as in `rxzy`."""
         if name in self._known:
             return
-        if name in DEFINED:
-            for used in re.findall(r"\br[xyz]{2}\b", DEFINED[name]):
-                self.require(used)
-            self.add(name, GATES[name].angles, GATES[name].wires, DEFINED[name].split("; "))
+        if rotation := PAULI_ROTATION.fullmatch(name):
+            body = _pauli_rotation(rotation[1].upper())
         else:
-            self.add(name, 1, len(name) - 1, _pauli_rotation(name[1:]))
+            body = DEFINED[name].split("; ")
+            for used in re.findall(r"\br[xyz]{2}\b", DEFINED[name]):
+                self.require(used, 1, 2)
+        self.add(name, angle_count, wire_count, body)
 
     def add(self, name: str, angle_count: int, wire_count: int, body: Iterable[str]) -> None:
         # Qiskit binds a definition's angles in alphabetical order, which p0, p1, ... are in.
@@ -70,7 +79,9 @@ def call(
 
 
 def _pauli_rotation(word: str) -> list[str]:
-    before = [f"{_TO_Z[letter]} q{k}" for k, letter in enumerate(word) if letter != "z"]
-    after = [f"{_FROM_Z[letter]} q{k}" for k, letter in enumerate(word) if letter != "z"]
-    ladder = [f"cx q{a}, q{b}" for a, b in pairwise(range(len(word)))]
-    return [*before, *ladder, f"rz(p0) q{len(word) - 1}", *reversed(ladder), *after]
+    angle = entry("p0", 0)
+    texts: dict[Scalar, str] = {angle: "p0", math.pi / 2: "pi / 2", -math.pi / 2: "-pi / 2"}
+    return [
+        call(step.name, [texts[each] for each in step.angles], [f"q{wire}" for wire in step.wires])
+        for step in pauli_rotation_steps(word, angle)
+    ]

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 
 from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
-from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_MATRIX_QUBITS
+from qcompile.formats.limits import MAX_BITS, MAX_DIAGONAL_QUBITS, MAX_GATES, MAX_MATRIX_QUBITS
+from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.export.angles import Angles
 from qcompile.formats.qasm3.export.definitions import Definitions, call
 from qcompile.formats.qasm3.export.matrices import decompose
 from qcompile.gates.steps import Repetition, Step, instructions
-from qcompile.gates.table import CHANNELS, QUDIT_GATES, Instruction
+from qcompile.gates.table import CHANNELS, GATES, Instruction
 from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
 from qcompile.ir.operations import Constant, Controls
 
-_ON_QUBITS = dict(zip(QUDIT_GATES, ("x", "z", "h", "cx"), strict=True))
 _MAX_NESTED_IFS = 16
 
 
@@ -24,7 +24,9 @@ def write(circuit: Circuit) -> str:
     _check(circuit)
     writer = _Writer(circuit)
     writer.write(recording.steps, {}, 0, "")
-    registers = [f"qubit[{circuit.num_wires}] q;", *[f"bit[{len(recording.bits)}] c;"] * bool(recording.bits)]
+    registers = [f"qubit[{circuit.num_wires}] q;"]
+    if recording.bits:
+        registers.append(f"bit[{len(recording.bits)}] c;")
     sections = (
         ["OPENQASM 3.0;", 'include "stdgates.inc";'],
         writer.definitions.lines,
@@ -44,6 +46,9 @@ def _check(circuit: Circuit) -> None:
             raise _refusal(f"qudits, and wire {wire} has dimension {dimension}")
     if circuit._confusion is not None:
         raise _refusal("a readout error")
+    measured = {each.data for each, _ in instructions(circuit._recording.steps) if each.name == "measure"}
+    if unused := [bit for bit in range(len(circuit._recording.bits)) if bit not in measured]:
+        raise _refusal(f"bit {unused[0]}, which is never measured and would be left out when it is read")
     sizes = {name: math.prod(shape) for name, shape in circuit.parameters.items()}
     if empty := [name for name, size in sizes.items() if not size]:
         raise _refusal(f"the empty parameter {empty[0]!r}")
@@ -84,7 +89,8 @@ class _Writer:
                 start += 1
             else:
                 run = _under_one_test(steps, start)
-                self._conditional(step.condition, [self._statement(each, substitute) for each in run], indent)
+                statements = [text for each in run for text in self._statements(each, substitute)]
+                self._conditional(step.condition, statements, indent)
                 start += len(run)
 
     def _loop(self, loop: Repetition, counters: dict[int, float], depth: int, indent: str) -> None:
@@ -105,23 +111,38 @@ class _Writer:
         self.lines += [f"{margins[-1]}{statement};" for statement in statements]
         self.lines += [f"{margin}}}" for margin in reversed(margins[:-1])]
 
-    def _statement(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> str:
-        name, angles, wires, controls, data, *_ = instruction
+    def _statements(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> list[str]:
+        name, wires = instruction.name, instruction.wires
         if name in CHANNELS:
             raise _refusal(f"noise, such as {name} on wire {wires[0]}")
-        if name == "measure":
-            return f"c[{data}] = measure q[{wires[0]}]"
         if name == "reset":
-            return f"reset q[{wires[0]}]"
+            return [f"reset q[{wires[0]}]"]
+        if name != "measure":
+            return [self._gate(instruction, substitute)]
+        measurement = f"c[{instruction.data}] = measure q[{wires[0]}]"
+        if not instruction.invert:
+            return [measurement]
+        flip = self._gate(Instruction(inversion.GATE, (), wires), substitute)
+        return [flip, measurement, flip]
+
+    def _gate(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> str:
+        name, angles, wires, controls, data, *_ = instruction
         if isinstance(data, Constant):
             name = self._matrix(name, data, len(wires))
+        elif data == "" and controls:  # a defined gate needs a qubit, so one control becomes that
+            (wire, level), controls = controls[-1], controls[:-1]
+            name, wires = f"identity_rotation_if_{level}", (wire,)
+        elif data == "":
+            name, angles = "gphase", (scale(-0.5, angles[0]),)
         elif isinstance(data, str):
-            name, angles = (f"r{data.lower()}", angles) if data else ("gphase", (scale(-0.5, angles[0]),))
-        elif isinstance(data, int):  # on qubits, each qudit gate is its own inverse
-            name, wires = (_ON_QUBITS[name], wires) if data % 2 else ("id", wires[:1])
+            name = f"r{data.lower()}"
+            if name in GATES:
+                name = f"pauli_{name}"
+        elif isinstance(data, int) and data % 2 == 0:  # on qubits, each qudit gate is its own inverse
+            name = "shift_twice"
         elif data == (1, 0) and name != "rx":  # exchanging the levels negates Y and Z
             angles = (scale(-1.0, angles[0]),)
-        self.definitions.require(name)
+        self.definitions.require(name, len(angles), len(wires))
         return call(
             name,
             [self.angles.text(substitute(angle)) for angle in angles],
@@ -131,10 +152,10 @@ class _Writer:
 
     def _matrix(self, kind: str, constant: Constant, wire_count: int) -> str:
         if constant not in self._matrices:
-            limit = MAX_MATRIX_QUBITS * (2 if kind == "diagonal" else 1)
+            limit = MAX_DIAGONAL_QUBITS if kind == "diagonal" else MAX_MATRIX_QUBITS
             if wire_count > limit:
                 raise _refusal(f"a {kind} on {wire_count} wires, as only those on up to {limit} become gates")
-            name = self._matrices[constant] = f"matrix{len(self._matrices)}"
+            name = self._matrices[constant] = f"{kind}{len(self._matrices)}"
             body = decompose(constant.array, [f"q{k}" for k in range(wire_count)])
             self.definitions.add(name, 0, wire_count, body)
         return self._matrices[constant]

@@ -1,0 +1,37 @@
+"""A measurement that records the opposite of its qubit's level, in a form that every reader understands.
+
+    gate invert_outcome q0 { x q0; }
+    invert_outcome q[0];
+    c[0] = measure q[0];
+    invert_outcome q[0];
+
+Here the three become one measurement again, which takes no noise for gates and can be terminal.
+"""
+
+from collections.abc import Sequence
+
+from qcompile.gates.steps import Step, mapped
+from qcompile.gates.table import Instruction
+
+GATE = "invert_outcome"
+
+
+def marked(body: list[Step]) -> list[Step]:
+    """The steps of a call of GATE. If they are just an X, it is marked as `invert` until `folded` runs."""
+    match body:
+        case [Instruction("x", controls=()) as flip]:
+            return [flip._replace(invert=True)]
+    return body
+
+
+def folded(steps: Sequence[Step]) -> list[Step]:
+    """Each measurement between two marked X gates becomes an inverted one. The other marks are removed."""
+    result: list[Step] = []
+    for step in steps:
+        result.append(step)
+        match result[-3:]:
+            case [before, Instruction("measure", invert=False) as middle, after]:
+                flip = Instruction("x", (), middle.wires, condition=middle.condition, invert=True)
+                if before == after == flip:
+                    result[-3:] = [middle._replace(invert=True)]
+    return mapped(result, lambda each: [each if each.name == "measure" else each._replace(invert=False)])
