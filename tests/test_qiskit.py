@@ -139,6 +139,41 @@ class MatrixOnly(Gate):
         return random_unitary(4, seed=3).data
 
 
+class OtherDefinition(library.MCPhaseGate):
+    def _define(self):
+        self.definition = on_a_random_state(custom(), width=4)
+
+
+class OtherMatrix(library.CRXGate):
+    def __array__(self, dtype=None, copy=None):
+        return library.CRYGate(self.params[0]).to_matrix()
+
+
+class PhaseBlind(MatrixOnly):
+    """Its definition is right only up to a phase."""
+
+    def _define(self):
+        self.definition = QuantumCircuit(2, global_phase=0.4)
+        self.definition.unitary(self.to_matrix(), [0, 1])
+
+
+def backwards(gate):
+    """`reverse_ops` leaves alone a gate whose definition has not been built."""
+    assert gate.definition is not None
+    return gate.reverse_ops()
+
+
+def edited(gate):
+    gate.definition.ry(0.3, 0)
+    return gate
+
+
+def named_x():
+    body = QuantumCircuit(1, name="x")
+    body.ry(0.4, 0)
+    return body.to_gate()
+
+
 MIXED = SparsePauliOp(["XYI", "IZZ", "ZIX", "III", "YYY"], [0.3, -0.8, 0.5, 0.7, 0.2])
 OPERATIONS = {
     "unitary": lambda: library.UnitaryGate(random_unitary(8, seed=1)),
@@ -149,6 +184,22 @@ OPERATIONS = {
     "nested phases": lambda: custom(first=A, second=B),
     "controlled nested phases": lambda: custom().control(2, ctrl_state=2, annotated=False),
     "controlled symbolic phases": lambda: custom(first=A, second=B).control(1, ctrl_state=0, annotated=False),
+    "reversed control": lambda: backwards(custom().control(1, annotated=False)),
+    "reversed open controls": lambda: backwards(custom().control(2, ctrl_state=1, annotated=False)),
+    "reversed controlled u": lambda: backwards(library.UGate(A, 0.5, 0.9).control(2, annotated=False)),
+    "reversed controlled unitary": lambda: backwards(
+        library.UnitaryGate(random_unitary(2, seed=1)).control(1)
+    ),
+    "reversed many targets": lambda: backwards(library.MCMTGate(custom().definition[0].operation, 2, 2)),
+    "reversed gate with a matrix": lambda: backwards(library.QFTGate(3)),
+    "edited control": lambda: edited(library.RYGate(0.3).control(2, annotated=False)),
+    "edited mcx": lambda: edited(library.MCXGate(3)),
+    "edited base": lambda: edited(library.RZXGate(0.3)).control(1, annotated=False),
+    "base named like a standard gate": lambda: named_x().control(2, annotated=False),
+    "subclass with a definition": lambda: OtherDefinition(0.4, 3, ctrl_state=2),
+    "subclass with a matrix": lambda: OtherMatrix(0.4, ctrl_state=0),
+    "subclass stored as its standard gate": lambda: OtherMatrix(0.4),
+    "matrix and definition": PhaseBlind,
     "controlled global phase": lambda: library.GlobalPhaseGate(A).control(2, ctrl_state=1, annotated=True),
     "modifiers": lambda: AnnotatedOperation(
         custom(first=A, second=B),
@@ -178,6 +229,7 @@ OPERATIONS = {
     ),
     "evolution of zero": lambda: library.PauliEvolutionGate(SparsePauliOp("XZ", 0), A),
     "hamiltonian": lambda: library.HamiltonianGate(random_hermitian(4, seed=5), 0.3),
+    "symbolic hamiltonian": lambda: library.HamiltonianGate(random_hermitian(4, seed=5), A),
 }
 
 
@@ -206,7 +258,7 @@ def test_a_wide_evolution_is_exact_or_names_the_way_to_its_product_formula():
         assert qx.compile(qx.from_qiskit(source), qx.expval(qx.X(20)))(0.6) == pytest.approx(np.cos(0.6) ** 2)
 
 
-def test_initialize_resets_only_qubits_that_were_used():
+def test_initialize_on_fresh_qubits_keeps_the_state_pure():
     source = QuantumCircuit(4)
     source.h(1)
     source.barrier()
@@ -216,6 +268,50 @@ def test_initialize_resets_only_qubits_that_were_used():
     source.cx(1, 3)
     source.initialize([0.6, 0.8j], 3)
     assert_same_density(source)
+
+
+@pytest.mark.parametrize("prepared", [[0.6, 0.8j], "r", 1], ids=str)
+def test_initialize_resets_a_qubit_that_does_not_start_at_zero(prepared):
+    source = QuantumCircuit(2)
+    source.initialize(prepared, 1)
+    start = random_statevector(4, seed=1)
+    expected = DensityMatrix(start).evolve(source).reverse_qargs().data
+    found = qx.compile(qx.from_qiskit(source), qx.density_matrix())(initial_state=start.reverse_qargs().data)
+    np.testing.assert_allclose(found, expected, atol=1e-12, rtol=0)
+    appended = qx.Circuit(2).x(1).append(qx.from_qiskit(source))
+    expected = DensityMatrix.from_label("10").evolve(source).reverse_qargs().data
+    np.testing.assert_allclose(qx.compile(appended, qx.density_matrix())(), expected, atol=1e-12, rtol=0)
+
+
+def idle_on_its_first_qubit():
+    body = QuantumCircuit(2)
+    body.x(1)
+    return body.to_gate()
+
+
+def empty_branch(source):
+    with source.if_test((0, 1)):
+        source.delay(5, 1)
+
+
+@pytest.mark.parametrize(
+    ("follow", "coherence"),
+    [
+        (lambda source: source.barrier(), 1),
+        (lambda source: source.delay(5, 1), 1),
+        (lambda source: source.delay(5, 0), 0),
+        (lambda source: source.id(0), 0),
+        (lambda source: source.append(idle_on_its_first_qubit(), [0, 1]), 0),
+        (lambda source: source.append(custom().power(0, annotated=True), [0, 1]), 0),
+        (empty_branch, 0),
+    ],
+)
+def test_a_measurement_is_terminal_only_if_it_is_in_qiskit(follow, coherence):
+    source = QuantumCircuit(2, 1)
+    source.h(0)
+    source.measure(0, 0)
+    follow(source)
+    assert qx.compile(qx.from_qiskit(source), qx.expval(qx.X(0)))() == pytest.approx(coherence)
 
 
 def assert_same_density(source):
@@ -501,6 +597,7 @@ REFUSED = {
     "store is not supported": lambda source: source.store(source.clbits[0], True),
     r"instruction 0, 'secret' on qubits \[1\]": lambda source: source.append(Gate("secret", 1, []), [1]),
     "'rv'.*unbound": lambda source: source.rv(A, 0, 0, 0),
+    "differs from its definition": lambda source: source.append(OtherMatrix(A, ctrl_state=0), [0, 1]),
     "sign is not supported": lambda source: source.rx(A.sign(), 0),
     "expected a real value": lambda source: source.rx(1j * A, 0),
     "'rx'.*finite": lambda source: source.rx(np.nan, 0),

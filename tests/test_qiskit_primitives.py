@@ -13,7 +13,7 @@ import qcompile as qx
 qiskit = pytest.importorskip("qiskit")
 
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, transpile  # noqa: E402
-from qiskit.circuit import Parameter, library  # noqa: E402
+from qiskit.circuit import Clbit, Parameter, library  # noqa: E402
 from qiskit.circuit.random import random_circuit  # noqa: E402
 from qiskit.primitives import (  # noqa: E402
     BaseEstimatorV2,
@@ -163,6 +163,36 @@ def test_the_estimator_averages_noise_and_dynamic_circuits():
     )
 
 
+def test_the_estimator_applies_a_last_measurement():
+    circuit = QuantumCircuit(3, 1)
+    circuit.ry(1.0, range(3))
+    circuit.measure(0, 0)
+    observables = ["IIX", "IIZ", "IXZ", "XIX", SparseObservable("II+")]
+    expected = [0, np.cos(1), np.sin(1) * np.cos(1), 0, 0.5]
+    np.testing.assert_allclose(result(Estimator(), (circuit, observables)).data.evs, expected, atol=1e-14)
+
+
+def test_last_measurements_cost_the_estimator_nothing():
+    circuit = QuantumCircuit(60)
+    circuit.ry(0.1, range(60))
+    circuit.measure_all()
+    observable = {"X" * 60: 1, "Z" + "I" * 59: 2}
+    assert result(Estimator(), (circuit, observable)).data.evs == pytest.approx(2 * np.cos(0.1))
+
+
+@pytest.mark.parametrize("form", [dict, SparsePauliOp.from_list, SparseObservable.from_list])
+def test_small_coefficients_are_kept(form):
+    circuit = QuantumCircuit(1)
+    circuit.ry(1.0, 0)
+    found = result(Estimator(), (circuit, form([("Z", 2e-8), ("X", 9e-9)]))).data.evs
+    assert found == pytest.approx(2e-8 * np.cos(1) + 9e-9 * np.sin(1), rel=1e-12, abs=0)
+    assert result(Estimator(), (circuit, form([("Z", 1), ("X", 1e-10j)]))).data.evs == pytest.approx(
+        np.cos(1)
+    )
+    with pytest.raises(qx.QCompileError, match="not Hermitian"):
+        result(Estimator(), (circuit, form([("Z", 2e-8), ("X", 9e-9j)])))
+
+
 @pytest.mark.parametrize("most_digits", [1 << 25, 200])
 def test_the_sampler_lays_out_registers_and_sweeps_as_qiskits_does(most_digits, monkeypatch):
     monkeypatch.setattr(sampler, "_MOST_DIGITS", most_digits)
@@ -201,6 +231,13 @@ def test_circuits_without_measurements():
     assert result(Sampler(), QuantumCircuit(1, 2), shots=4).data.c.get_counts() == {"00": 4}
     with pytest.warns(UserWarning, match="no classical register"):
         assert not len(result(Sampler(), QuantumCircuit(1)).data)
+
+
+def test_clbits_that_no_result_could_hold_are_refused():
+    circuit = QuantumCircuit(QuantumRegister(1), [Clbit()])
+    circuit.measure(0, 0)
+    with pytest.raises(qx.QCompileError, match="clbits are in none"):
+        Sampler().run([circuit])
 
 
 def test_teleportation():

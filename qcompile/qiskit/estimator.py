@@ -1,16 +1,25 @@
 """Expectation values for Qiskit's pubs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveJob, PubResult
+from qiskit.primitives.containers import ObservablesArray
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
+from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
-from qcompile.circuits.outputs import expval
+from qcompile.circuits.outputs import Output, expval
 from qcompile.interop.qiskit.operators import translate_operator
+from qcompile.ir.masks import mask_of
+from qcompile.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
 from qcompile.validation import check_seed
+
+_ROUNDING = 1e-8
+"""The imaginary part that counts as rounding, relative to the largest coefficient."""
 
 
 class Estimator(BaseEstimatorV2):  # type: ignore[misc]
@@ -45,7 +54,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> PrimitiveJob:
         """Start a job that estimates each pub's observables. It takes a snapshot of the pubs."""
         precision = self._default_precision if precision is None else precision
-        return submit([self._task(EstimatorPub.coerce(pub, precision)) for pub in pubs])
+        return submit([self._task(_coerced(pub, precision)) for pub in pubs])
 
     def _task(self, pub: EstimatorPub) -> Callable[[], PubResult]:
         """One call gives each distinct observable at each row, and broadcasting picks from those."""
@@ -59,13 +68,14 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         # Drawn as StatevectorEstimator draws it, so that a seed gives the same values in both.
         evs = np.random.default_rng(self._seed).normal(0, precision, shape) if precision else np.zeros(shape)
         metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
-        program = None
-        if evs.size:
-            program = snapshot.program(
-                self._options,
-                tuple(distinct),
-                lambda: expval(list(map(translate_operator, distinct.values()))),
+
+        def output() -> Output:
+            measured = mask_of(snapshot.terminal_wires())
+            return expval(
+                [_after_measuring(translate_operator(each), measured) for each in distinct.values()]
             )
+
+        program = snapshot.program(self._options, tuple(distinct), output) if evs.size else None
 
         def task() -> PubResult:
             if program:
@@ -73,6 +83,43 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
             return PubResult(DataBin(evs=evs, stds=np.full(shape, precision), shape=shape), metadata)
 
         return task
+
+
+class _WholeObservables(ObservablesArray):  # type: ignore[misc]
+    """Qiskit's own array drops the terms whose coefficients are below 1e-8, whatever their units."""
+
+    @classmethod
+    def coerce_observable(cls, observable: Any) -> SparseObservable:
+        if isinstance(observable, Mapping) and observable:
+            observable = reduce(
+                iadd, [weight * SparseObservable(word) for word, weight in observable.items()]
+            )
+        if not isinstance(observable, SparsePauliOp | SparseObservable):
+            return super().coerce_observable(observable)
+        whole = SparseObservable(observable).simplify(tol=0)
+        if not whole.num_terms:
+            return super().coerce_observable(whole)
+        weights = np.array(whole.coeffs)
+        if np.abs(weights.imag).max() <= _ROUNDING * np.abs(weights).max():
+            whole.coeffs[:] = weights.real
+        return whole
+
+
+def _coerced(pub: Any, precision: float) -> EstimatorPub:
+    if isinstance(pub, tuple | list) and len(pub) > 1:
+        pub = (pub[0], _WholeObservables(pub[1]), *pub[2:])
+    return EstimatorPub.coerce(pub, precision)
+
+
+def _after_measuring(observable: PauliSum, measured: int) -> PauliSum:
+    """A measurement takes to zero the mean of each word with X or Y on its wire, and changes no other."""
+    hermitian_terms("Estimator", observable)  # refuses a complex coefficient, before its word can vanish
+    kept = {
+        (flips, signs, factors): weight
+        for (flips, signs, factors), weight in observable._weights().items()
+        if not flips & measured
+    }
+    return sum_of(kept, observable._wires)
 
 
 def _key(observable: Any) -> tuple[bytes, ...]:

@@ -11,6 +11,7 @@ from qiskit.primitives import PrimitiveJob, PrimitiveResult
 from qcompile.circuits.circuit import Circuit
 from qcompile.circuits.outputs import Output
 from qcompile.engine.options import Options, check_options
+from qcompile.interop.measurements import terminal_measurements
 from qcompile.interop.qiskit.circuits import translate_circuit
 from qcompile.programs.frontend import compile
 from qcompile.programs.program import Program
@@ -32,12 +33,15 @@ class Snapshot:
         self._circuit = Circuit(pub.circuit.num_qubits)
         # One vector in Qiskit's order, so that circuits that differ only in their names share a program.
         vector = self._circuit.parameter("parameter_values", len(parameters))
-        self.clbits = translate_circuit(
-            pub.circuit, self._circuit, dict(zip(parameters, vector, strict=True))
-        )
+        scope = dict(zip(parameters, vector, strict=True))
+        self.clbits = translate_circuit(pub.circuit, self._circuit, scope).clbits
         """The number in Qiskit's circuit of each measured bit."""
         values = pub.parameter_values
         self.rows = values.as_array(parameters).reshape(values.size, len(parameters))
+
+    def terminal_wires(self) -> list[int]:
+        """The wires whose last measurement a program's exact outputs do not see."""
+        return list(terminal_measurements(self._circuit).values())
 
     def program(self, options: Options, output_key: Hashable, output: Callable[[], Output]) -> Program:
         """Qiskit's circuits are mutable and compare loosely, so the key is the translation itself."""

@@ -9,6 +9,7 @@ from qiskit.primitives import BaseSamplerV2, BitArray, DataBin, PrimitiveJob, Sa
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 from qcompile.circuits.outputs import samples
+from qcompile.errors import InvalidValueError
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
 from qcompile.validation import check_seed
 
@@ -49,7 +50,7 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         """Start a job that samples each pub's classical registers. It takes a snapshot of the pubs."""
         coerced = [SamplerPub.coerce(pub, self._default_shots if shots is None else shots) for pub in pubs]
         for number, pub in enumerate(coerced):
-            if not pub.circuit.cregs:
+            if not pub.circuit.cregs and not pub.circuit.clbits:
                 warnings.warn(
                     f"pub {number} has no classical register, so its result is empty; add measurements",
                     stacklevel=2,
@@ -61,6 +62,11 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
     def _task(self, pub: SamplerPub, random: np.random.Generator) -> Callable[[], SamplerPubResult]:
         snapshot, circuit, shape, shots = Snapshot(pub), pub.circuit, pub.shape, int(pub.shots)
         registers = {each.name: [circuit.find_bit(bit).index for bit in each] for each in circuit.cregs}
+        if circuit.clbits and not registers:
+            raise InvalidValueError(
+                "Sampler: a result holds only classical registers, and the circuit's clbits are in none; add "
+                "them with circuit.add_register(ClassicalRegister(name=..., bits=circuit.clbits))"
+            )
         width, rows = circuit.num_clbits, snapshot.rows
         metadata = {"shots": pub.shots, "circuit_metadata": circuit.metadata}
         program = snapshot.program(self._options, shots, lambda: samples(shots)) if snapshot.clbits else None

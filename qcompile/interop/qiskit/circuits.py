@@ -34,7 +34,8 @@ from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitErro
 from qcompile.gates.steps import inverted
 from qcompile.gates.table import GATES
 from qcompile.interop.qiskit.conditions import Levels, cases
-from qcompile.interop.qiskit.evolution import MOST_DENSE_QUBITS, evolve
+from qcompile.interop.qiskit.definitions import acts_as_its_base_gate, definition_of, matrix_of, operation_of
+from qcompile.interop.qiskit.evolution import evolve, evolve_by_matrix
 from qcompile.interop.qiskit.parameters import Scope, angle
 from qcompile.symbolic.arrays import Symbolic
 from qcompile.templates.embeddings import amplitude_embedding
@@ -53,8 +54,6 @@ class _Place(NamedTuple):
     """Numbers of the outermost circuit's classical bits."""
     controls: Levels | None = None
     """None, unless a control, an inverse or a power requires the operation to be unitary."""
-    is_synthesized: bool = False
-    """Whether it is inside a ControlledGate, which Qiskit builds from an evolution's product formula."""
 
     def controlled(self, count: int, state: int) -> "_Place":
         """The place of the base of an operation whose first wires are controls."""
@@ -62,19 +61,27 @@ class _Place(NamedTuple):
         return self._replace(wires=self.wires[count:], controls=(self.controls or {}) | levels)
 
 
-def translate_circuit(source: QuantumCircuit, circuit: Circuit, scope: Scope) -> list[int]:
-    """Add the instructions to an empty circuit. Return the number of the clbit behind each of its bits."""
+class Measured(NamedTuple):
+    clbits: list[int]
+    """The number of the clbit behind each of the converted circuit's bits."""
+    final_wires: set[int]
+    """The wires that end with a measurement, barriers aside, whose clbit is not used again."""
+
+
+def translate_circuit(source: QuantumCircuit, circuit: Circuit, scope: Scope) -> Measured:
+    """Add the instructions to an empty circuit."""
     place = _Place(range(source.num_qubits), range(source.num_clbits))
     measured = dict(sorted(_measurements(source, place)))
-    _Translation(circuit, scope, measured).block(source, place, is_outermost=True)
-    return list(measured)
+    translation = _Translation(circuit, scope, measured)
+    translation.block(source, place, is_outermost=True)
+    return Measured(list(measured), set(translation.final))
 
 
 def _placed(block: QuantumCircuit, place: _Place) -> Iterator[tuple[Any, _Place]]:
     wires = dict(zip(block.qubits, place.wires, strict=True))
     bits = dict(zip(block.clbits, place.bits, strict=False))
     for item in block.data:
-        yield item, _Place([wires[x] for x in item.qubits], [bits[x] for x in item.clbits], *place[2:])
+        yield item, _Place([wires[x] for x in item.qubits], [bits[x] for x in item.clbits], place.controls)
 
 
 def _measurements(block: QuantumCircuit, place: _Place) -> Iterator[tuple[int, int]]:
@@ -96,8 +103,8 @@ class _Translation:
     def __init__(self, circuit: Circuit, scope: Scope, measured: dict[int, int]) -> None:
         self._circuit, self._scope = circuit, dict(scope)
         self._bits = {bit: circuit._recording.new_bit(wire, 2) for bit, wire in measured.items()}
-        self._used: set[int] = set()
-        """The wires that may have left level 0."""
+        self.final: dict[int, int] = {}
+        """The clbit of each wire's latest measurement, until an operation uses the wire or the clbit."""
         self._writes = Counter[int]()
         self._assumed: dict[int, tuple[int, int]] = {}
         """For each bit of the open conditions, its value and how often it had been written when tested."""
@@ -108,8 +115,11 @@ class _Translation:
         if isinstance(phase, Symbolic) or phase:
             self._circuit.gphase(phase, controls=place.controls)
         for position, (item, inner) in enumerate(_placed(block, place)):
-            operation = item.operation
-            if isinstance(operation, Barrier | Delay):
+            operation = operation_of(item)
+            if isinstance(operation, Barrier):
+                continue
+            self._mark_used(inner)
+            if isinstance(operation, Delay):
                 continue
             try:
                 self._check_conditions()
@@ -121,7 +131,12 @@ class _Translation:
                 kind = InvalidValueError if isinstance(error, QiskitError) else type(error)
                 where = f"from_qiskit: instruction {position}, {item.name!r} on qubits {inner.wires}"
                 raise kind(f"{where if is_outermost else f'in {item.name!r}'}: {error}") from None
-            self._used.update(inner.wires)
+
+    def _mark_used(self, place: _Place) -> None:
+        for wire in place.wires:
+            self.final.pop(wire, None)
+        if place.bits:
+            self.final = {wire: bit for wire, bit in self.final.items() if bit not in place.bits}
 
     def _operation(self, operation: Any, place: _Place) -> None:
         circuit, wires, controls = self._circuit, place.wires, place.controls
@@ -129,33 +144,36 @@ class _Translation:
         if kind in _NATIVE and not _has_open_controls(operation):
             angles = [angle(value, self._scope) for value in operation.params]
             getattr(circuit, _NATIVE[kind])(*angles, *wires, controls=controls)
-        elif isinstance(operation, ControlledGate) and _is_plainly_controlled(operation):
+        elif isinstance(operation, ControlledGate) and acts_as_its_base_gate(operation):
             self._controlled(operation, place)
         elif isinstance(operation, AnnotatedOperation):
             self._modified(operation.base_op, operation.modifiers, place.controlled(0, 0))
-        elif isinstance(operation, library.UnitaryGate):
+        elif kind is library.UnitaryGate:
             circuit.unitary(operation.params[0], *reversed(wires), controls=controls)
-        elif isinstance(operation, library.DiagonalGate):
+        elif kind is library.DiagonalGate:
             circuit.diagonal(operation.params, *reversed(wires), controls=controls)
-        elif isinstance(operation, library.XXMinusYYGate):
+        elif kind is library.XXMinusYYGate:
             theta, beta = (angle(value, self._scope) for value in operation.params)
             circuit.x(wires[0]).xx_plus_yy(theta, beta, *wires, controls=controls).x(wires[0])
-        elif isinstance(operation, library.PauliEvolutionGate) and not place.is_synthesized:
+        elif _is_evolution(operation):
             evolve(circuit, operation.operator, angle(operation.time, self._scope), wires, controls or {})
-        elif isinstance(operation, library.PermutationGate):
+        elif kind is library.HamiltonianGate:
+            matrix, time = operation.params
+            evolve_by_matrix(circuit, matrix, angle(time, self._scope), wires[::-1], controls or {})
+        elif kind is library.PermutationGate:
             self.block(synth_permutation_basic(operation.pattern), place)
         elif isinstance(operation, Clifford):
             self.block(operation.to_circuit(), place)
         elif isinstance(operation, Measure | Reset | library.Initialize) or _is_kraus(operation):
             self._irreversible(operation, place)
-        elif getattr(operation, "definition", None) is not None:
-            self.block(operation.definition, place)
+        elif (definition := definition_of(operation)) is not None:
+            self.block(definition, place)
         else:
-            circuit.unitary(_matrix(operation), *reversed(wires), controls=controls)
+            circuit.unitary(matrix_of(operation), *reversed(wires), controls=controls)
 
     def _controlled(self, gate: ControlledGate, place: _Place) -> None:
         base = gate.base_gate
-        place = place.controlled(gate.num_ctrl_qubits, gate.ctrl_state)._replace(is_synthesized=True)
+        place = place.controlled(gate.num_ctrl_qubits, gate.ctrl_state)
         if isinstance(gate, library.MCMTGate):
             for wire in place.wires:
                 self._operation(base, place._replace(wires=[wire]))
@@ -179,7 +197,7 @@ class _Translation:
         if isinstance(power, Symbolic):
             raise InvalidValueError("the exponent of a power must be a number")
         if not power.is_integer():
-            matrix = _matrix(AnnotatedOperation(base, list(modifiers)))
+            matrix = matrix_of(AnnotatedOperation(base, list(modifiers)))
             self._circuit.unitary(matrix, *reversed(place.wires), controls=place.controls)
             return None
         steps = self._circuit._recording.steps
@@ -205,16 +223,16 @@ class _Translation:
         if isinstance(operation, Measure):
             circuit._record("measure", (), tuple(wires), None, self._bits[bits[0]]._number)
             self._writes[bits[0]] += 1
+            self.final[wires[0]] = bits[0]
         elif isinstance(operation, Reset):
             circuit.reset(wires[0])
         elif isinstance(operation, library.Initialize):
             for wire in wires:
-                if wire in self._used:  # with a reset, even an idle one, the circuit would have no state()
-                    circuit.reset(wire)
+                circuit.reset(wire)
             if len(operation.params) == 1 << len(wires):  # exact, and quicker than Qiskit's synthesis
                 amplitude_embedding(circuit, operation.params, wires=wires[::-1])
             else:
-                self._operation(operation.definition.data[-1].operation, place)
+                self._operation(operation._stateprep, place)
         else:
             circuit.kraus(operation.params, *reversed(wires))
 
@@ -242,14 +260,12 @@ class _Translation:
                 self._scope = outer | {variable: float(index)}
                 self.block(body, place)
         elif isinstance(variable, Parameter) and variable in body.parameters:
-            self._used.update(place.wires)
             self._scans += 1
             with self._circuit.scan(list(indices)) as row:
                 self._scope = outer | {variable: row}
                 self.block(body, place)
             self._scans -= 1
         else:
-            self._used.update(place.wires)
             self._repeat(len(indices), partial(self.block, body, place))
         self._scope = outer
 
@@ -272,31 +288,10 @@ def _has_open_controls(gate: Gate) -> bool:
     return isinstance(gate, ControlledGate) and gate.ctrl_state != (1 << gate.num_ctrl_qubits) - 1
 
 
-def _is_plainly_controlled(gate: ControlledGate) -> bool:
-    """Whether the base gate and the controls say all that there is to say."""
-    base = gate.base_gate
-    if base is None:
-        return False
-    if not isinstance(gate, library.MCMTGate) and gate.num_qubits != gate.num_ctrl_qubits + base.num_qubits:
-        return False  # it has ancillas
-    if not base.params or base._standard_gate is not None or isinstance(base, library.UnitaryGate):
-        return True
-    # Assigning parameters updates the controlled gate's definition, and leaves the base's as it was.
-    return base.definition is None or not base.definition.parameters
+def _is_evolution(operation: Any) -> bool:
+    """A subclass counts too, unless it has a matrix of its own."""
+    return getattr(type(operation), "to_matrix", None) is library.PauliEvolutionGate.to_matrix
 
 
 def _is_kraus(operation: Any) -> bool:
     return type(operation) is Instruction and operation.name == "kraus" and operation.definition is None
-
-
-def _matrix(operation: Any) -> Any:
-    is_power = isinstance(operation, AnnotatedOperation)
-    if not is_power and not hasattr(operation, "__array__"):
-        raise InvalidValueError(f"{operation.name} is not supported: it has no definition and no matrix")
-    subject = "a fractional power" if is_power else "a gate without a definition"
-    if is_power and operation.num_qubits > MOST_DENSE_QUBITS:
-        raise InvalidValueError(f"{subject} needs a matrix, so it takes at most {MOST_DENSE_QUBITS} qubits")
-    try:
-        return operation.to_matrix()
-    except (QiskitError, TypeError, ValueError) as error:
-        raise InvalidValueError(f"{subject} needs a constant matrix, and Qiskit gave none: {error}") from None

@@ -6,6 +6,7 @@ from qiskit import QuantumCircuit
 
 from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError
+from qcompile.interop.measurements import collapse_mid_circuit_measurements
 from qcompile.interop.qiskit.circuits import translate_circuit
 from qcompile.interop.qiskit.operators import OPERATORS, translate_operator
 from qcompile.interop.qiskit.parameters import declare
@@ -16,7 +17,8 @@ from qcompile.validation import show
 def convert(x: Any) -> Circuit | PauliSum:
     if isinstance(x, QuantumCircuit):
         circuit = Circuit(x.num_qubits)
-        translate_circuit(x, circuit, declare(x.parameters, circuit.parameter))
+        measured = translate_circuit(x, circuit, declare(x.parameters, circuit.parameter))
+        collapse_mid_circuit_measurements(circuit, measured.final_wires)
         return circuit
     if isinstance(x, OPERATORS):
         return translate_operator(x)

@@ -1,4 +1,4 @@
-"""PauliEvolutionGate as the exact exp(-iHt), which is how Qiskit's Statevector applies it."""
+"""PauliEvolutionGate and HamiltonianGate as the exact exp(-iHt), as Qiskit's Statevector applies them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -82,8 +82,15 @@ def _evolve_densely(
             'circuit.decompose(["PauliEvolution"])'
         )
     narrow = PauliList.from_symplectic(signs[:, qubits], flips[:, qubits])
-    energies, basis = np.linalg.eigh(SparsePauliOp(narrow, part.coeffs).to_matrix())
     targets = [wires[qubit] for qubit in reversed(qubits)]
+    evolve_by_matrix(circuit, SparsePauliOp(narrow, part.coeffs).to_matrix(), time, targets, controls)
+
+
+def evolve_by_matrix(
+    circuit: Circuit, hamiltonian: Any, time: Real, targets: Sequence[int], controls: dict[int, int]
+) -> None:
+    """The first target is the most significant digit of the matrix's indices."""
+    energies, basis = np.linalg.eigh(hamiltonian)
     if isinstance(time, float):
         circuit.unitary(basis * np.exp(-1j * time * energies) @ basis.conj().T, *targets, controls=controls)
         return
