@@ -1,5 +1,7 @@
 """Imports from Cirq, against Cirq's own matrices and simulators."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -23,20 +25,20 @@ def run(circuit, output, **arguments):
     return qx.compile(circuit, output)({name: VALUES[name] for name in circuit.parameters}, **arguments)
 
 
-def assert_same_action(source):
+def assert_same_action(source, reference=None):
     """On a random state, phase included."""
     circuit = qx.from_cirq(source)
     start = random_state(int(np.prod(circuit.dims)))
-    resolved = cirq.resolve_parameters(source, VALUES)
+    resolved = cirq.resolve_parameters(reference or source, VALUES)
     expected = resolved.final_state_vector(initial_state=start, dtype=np.complex128)
     np.testing.assert_allclose(run(circuit, qx.state(), initial_state=start), expected, rtol=0, atol=1e-12)
 
 
-def assert_same_density(source):
+def assert_same_density(source, reference=None):
     circuit = qx.from_cirq(source)
     start = random_state(int(np.prod(circuit.dims)))
     simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
-    expected = simulator.simulate(source, VALUES, initial_state=start).final_density_matrix
+    expected = simulator.simulate(reference or source, VALUES, initial_state=start).final_density_matrix
     found = run(circuit, qx.density_matrix(), initial_state=start)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
@@ -74,6 +76,14 @@ class Disguised(cirq.XPowGate):
 
     def _apply_unitary_(self, args):
         return NotImplemented
+
+
+class Redefined(cirq.PauliStringPhasorGate):
+    def _decompose_(self, qubits):
+        return cirq.H.on_each(qubits)
+
+    def on(self, *qubits):
+        return cirq.GateOperation(self, qubits)
 
 
 class PhaseBlind(cirq.testing.SingleQubitGate):
@@ -123,7 +133,6 @@ def gates_of(s, t):
         cirq.PhaseGradientGate(num_qubits=3, exponent=t),
         cirq.PauliStringPhasorGate(cirq.DensePauliString("XYZ"), exponent_neg=t, exponent_pos=s),
         cirq.PauliStringPhasorGate(-cirq.DensePauliString("YZ"), exponent_neg=t),
-        cirq.PauliStringPhasorGate(cirq.DensePauliString("XIZ"), exponent_neg=t),
         cirq.GlobalPhaseGate(1j**t),
         cirq.ParallelGate(cirq.X**t, 3),
         cirq.ControlledGate(cirq.Y**t, control_values=[0]),
@@ -147,6 +156,7 @@ CONSTANT_GATES = [
     Adder(2),
     PhaseBlind(),
     Disguised(),
+    Redefined(cirq.DensePauliString("XY")),
     cirq.PhasedISwapPowGate(exponent=0.7, phase_exponent=0.2, global_shift=0.3),
 ]
 
@@ -199,6 +209,34 @@ def test_symbolic_global_phases():
     operations = [cirq.global_phase_operation(factor).controlled_by(A) for factor in factors]
     operations += [cirq.ControlledOperation([B], cirq.global_phase_operation(each)) for each in factors[:1]]
     assert_same_action(cirq.Circuit(operations, cirq.global_phase_operation(factors[1])))
+
+
+def phasor_matrix(word, positive, negative):
+    """The definition in Cirq's documentation. Its simulators apply Z where the word has I."""
+    matrix = cirq.unitary(cirq.DensePauliString(word))
+    identity = np.eye(len(matrix))
+    return (1j ** (2 * positive) * (identity + matrix) + 1j ** (2 * negative) * (identity - matrix)) / 2
+
+
+@pytest.mark.parametrize("word", ["IX", "YIZ", "II"])
+def test_a_phasor_leaves_its_identity_qubits_alone(word):
+    def phasor(negative):
+        return cirq.PauliStringPhasorGate(
+            cirq.DensePauliString(word), exponent_neg=negative, exponent_pos=0.2
+        )
+
+    exact = cirq.MatrixGate(phasor_matrix(word, 0.2, VALUES["s"]))
+    assert_same_action(plain_and_controlled([phasor(S)]), plain_and_controlled([exact]))
+    qubits = Q[: len(word)]
+    noisy = [cirq.Circuit(gate.with_probability(0.3).on(*qubits)) for gate in (phasor(VALUES["s"]), exact)]
+    assert_same_density(*noisy)
+    operator = cirq.LinearCombinationOfOperations({phasor(VALUES["s"]).on(*qubits): 1})
+    np.testing.assert_allclose(qx.from_cirq(operator).matrix(), cirq.unitary(exact), rtol=0, atol=1e-14)
+
+
+def test_the_exponential_of_a_constant_term_is_a_phase():
+    exponential = cirq.PauliSumExponential(cirq.Z(A) + 0.5, 0.4)
+    assert run(qx.from_cirq(exponential), qx.state()) == pytest.approx([np.exp(0.6j), 0])
 
 
 def test_pauli_strings_and_exponentials_as_operations():
@@ -302,6 +340,31 @@ def test_an_invert_mask_changes_the_record_and_not_the_state():
             cirq.measure(qutrit, key="c", invert_mask=(True,)),
         )
     )
+
+
+def test_an_inverted_last_measurement_is_terminal_and_attracts_no_noise():
+    circuit = qx.from_cirq(cirq.Circuit(cirq.ry(1.0)(A), cirq.measure(A, invert_mask=(True,))))
+    assert run(circuit, qx.state()) == pytest.approx([np.cos(0.5), np.sin(0.5)])
+    noisy = circuit.with_noise(qx.NoiseModel(after={1: ("bit_flip", 0.1)}))
+    assert run(noisy, qx.probabilities()) == pytest.approx([0.5 - 0.4 * np.cos(1), 0.5 + 0.4 * np.cos(1)])
+
+
+@pytest.mark.parametrize(
+    ("following", "coherence"),
+    [
+        (cirq.I(B), 1),
+        (cirq.I(A), 0),
+        (cirq.wait(A, nanos=5), 0),
+        (cirq.DensePauliString("IX").on(A, B), 1),  # Cirq leaves the first qubit out of this operation
+        (cirq.PauliStringPhasor(cirq.X(B), [A, B]), 0),
+        (cirq.X(B).controlled_by(A, control_values=[(0, 1)]), 0),
+        (cirq.CircuitOperation(cirq.FrozenCircuit(cirq.X(A)), repetitions=0), 0),
+        (cirq.I(B).with_classical_controls("m"), 0),
+    ],
+)
+def test_a_measurement_collapses_before_what_converts_to_nothing(following, coherence):
+    source = cirq.Circuit(cirq.H(A), cirq.measure(A, key="m"), following)
+    assert run(qx.from_cirq(source), qx.expval(qx.X(0))) == pytest.approx(coherence)
 
 
 def test_a_repeated_key_keeps_every_outcome():
@@ -437,6 +500,50 @@ def test_pauli_operators(operator):
     frozen = operator.frozen() if isinstance(operator, cirq.MutablePauliString) else operator
     np.testing.assert_array_equal(qx.from_cirq(operator, qubits=order).matrix(3), frozen.matrix(order))
     np.testing.assert_array_equal(qx.from_cirq(operator).matrix(3), frozen.matrix(Q[:3]))
+
+
+def turned(qubits):
+    return cirq.Circuit(cirq.ry(0.4 + 0.5 * number)(qubit) for number, qubit in enumerate(qubits))
+
+
+@pytest.mark.parametrize(
+    "others",
+    [[Q[3]], [A, Q[5]], [cirq.LineQubit(-1), A], [cirq.GridQubit(0, 0), cirq.NamedQubit("n")]],
+    ids=str,
+)
+@pytest.mark.parametrize("far", [C, cirq.LineQubit(1000), cirq.LineQid(4, dimension=2)], ids=str)
+def test_an_operator_acts_on_its_own_qubits_of_the_circuit(others, far):
+    source, operator = turned([B, far, *others]), cirq.X(B) * cirq.Z(far) + 2 * cirq.Z(B)
+    (expected,) = cirq.Simulator(dtype=np.complex128).simulate_expectation_values(source, operator)
+    for order in (None, [far, *others, B]):
+        observables = [qx.from_cirq(operator, qubits=each) for each in (None, cirq.QubitOrder.DEFAULT, order)]
+        assert run(qx.from_cirq(source, qubits=order), qx.expval(observables)) == pytest.approx(
+            [expected] * 3
+        )
+
+
+def test_qubits_stay_matched_through_later_changes():
+    first, second = qx.from_cirq(cirq.Z(B)), qx.from_cirq(cirq.Z(C))
+    circuit = qx.from_cirq(turned([B, C, Q[3]]))
+    observable = pickle.loads(pickle.dumps((first @ second - 3 * first + 1) / 2))
+    expected = (np.cos(0.4) * np.cos(0.9) - 3 * np.cos(0.4) + 1) / 2
+    appended = qx.Circuit(4).append(circuit)
+    for each in (circuit.inverse(), appended, pickle.loads(pickle.dumps(circuit))):
+        assert run(each, qx.expval(observable)) == pytest.approx(expected)
+    assert run(circuit, qx.variance(first)) == pytest.approx(np.sin(0.4) ** 2)
+    circuit.evolve(qx.from_cirq(cirq.Y(B)), 0.1).pauli_rotation(0.3, qx.from_cirq(cirq.Y(C)))
+    assert run(circuit, qx.expval([qx.Z(0), qx.Z(1)])) == pytest.approx(np.cos([0.6, 1.2]))
+
+
+def test_qubits_that_cannot_be_matched_are_refused():
+    circuit = qx.from_cirq(turned([B, C]))
+    for lacking in (circuit, qx.from_cirq(turned(cirq.GridQubit.rect(1, 2)))):
+        with pytest.raises(qx.QCompileError, match=r"LineQubit\(0\), which is not among"):
+            qx.compile(lacking, qx.expval(qx.from_cirq(cirq.Z(A))))
+    with pytest.raises(qx.QCompileError, match="number their wires in different ways"):
+        qx.compile(circuit, qx.expval(qx.from_cirq(cirq.Z(B)) + qx.Z(1)))
+    with pytest.raises(qx.QCompileError, match="wire 0 of the other circuit, but wire 1 here"):
+        circuit.append(qx.from_cirq(turned([C])))
 
 
 def test_other_operators():

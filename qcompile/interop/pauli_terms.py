@@ -25,6 +25,8 @@ def pauli_sum(user: str, terms: Iterable[tuple[Word, Any]], width: int) -> Pauli
     for word, coefficient in terms:
         letters = bytearray(b"I") * max(width, 1)
         for wire, letter in word:
+            if wire < 0 or letters[wire] != ord("I"):
+                raise InvalidValueError(f"{user}: the qubits of a term must be distinct, from 0 up: {word}")
             letters[wire] = ord(letter)
         label = letters.decode()
         if hasattr(coefficient, "free_symbols"):

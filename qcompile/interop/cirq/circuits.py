@@ -15,7 +15,8 @@ from qcompile.circuits.recording import Bit
 from qcompile.errors import InvalidTypeError, InvalidValueError, QCompileError
 from qcompile.gates.table import Wires
 from qcompile.interop.cirq.conditions import Case, Records
-from qcompile.interop.cirq.gates import Writer, write_eigen_gate, write_gate
+from qcompile.interop.cirq.gates import Writer, with_phasor_as_matrix, write_eigen_gate, write_gate
+from qcompile.interop.measurements import collapse_mid_circuit_measurements
 from qcompile.ir.channels import check_levels
 
 _MAX_MATRIX_ROWS = 1 << 10
@@ -44,7 +45,10 @@ def convert_circuit(source: Any, wires: dict[Any, int]) -> Circuit:
                 except QCompileError as error:
                     kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
                     raise kind(f"from_cirq: {_name(operation)} in moment {number}: {error}") from None
-    return _with_sorted_parameters(out.circuit)
+    collapse_mid_circuit_measurements(out.circuit, walk.final_wires())
+    circuit = _with_sorted_parameters(out.circuit)
+    circuit._wire_of = wires
+    return circuit
 
 
 def _with_sorted_parameters(circuit: Circuit) -> Circuit:
@@ -75,8 +79,16 @@ class _Walk:
         self._out, self._circuit, self._wires = out, out.circuit, wires
         self._records = Records()
         self._case: Case = {}
+        self._final: dict[int, Bit] = {}
+        """The bit of each wire whose latest operation is a measurement."""
+
+    def final_wires(self) -> set[int]:
+        """The wires that end with a measurement whose bit no condition reads."""
+        return {wire for wire, bit in self._final.items() if bit not in self._records.read}
 
     def operation(self, operation: Any) -> None:
+        for qubit in operation.qubits:
+            self._final.pop(self._wires[qubit], None)
         while isinstance(operation, cirq.TaggedOperation):
             operation = operation.untagged
         if isinstance(operation, cirq.ClassicallyControlledOperation):
@@ -161,23 +173,19 @@ class _Walk:
                 "a confusion_map is not supported; leave it out, and call "
                 "with_noise(qx.NoiseModel(readout=...)) on the result"
             )
-        flips = gate.full_invert_mask()
-        self._records.add(gate.mkey, [self._measure(*each) for each in zip(wires, flips, strict=True)])
+        bits = [self._measure(*each) for each in zip(wires, gate.full_invert_mask(), strict=True)]
+        self._records.add(gate.mkey, bits)
+        self._final.update(zip(wires, bits, strict=True))
 
     def _measure(self, wire: int, inverted: bool) -> Bit:
-        """An invert mask changes the record, and leaves the state as it is."""
-        if not inverted:
-            return self._circuit.measure(wire)
-        self._flip(wire)
-        bit = self._circuit.measure(wire)
-        self._flip(wire)
+        """An invert mask exchanges the records 0 and 1, and leaves the state as it is."""
+        levels = self._circuit.dims[wire]
+        if levels == 2 or not inverted:
+            return self._circuit._measure(wire, invert=bool(inverted))
+        exchange = np.eye(levels)[[1, 0, *range(2, levels)]]
+        bit = self._circuit.unitary(exchange, wire).measure(wire)
+        self._circuit.unitary(exchange, wire)
         return bit
-
-    def _flip(self, wire: int) -> None:
-        if (levels := self._circuit.dims[wire]) == 2:
-            self._circuit.x(wire)
-        else:
-            self._circuit.unitary(np.eye(levels)[[1, 0, *range(2, levels)]], wire)
 
     def _gate(self, operation: Any, wires: Wires) -> None:
         gate, out = operation.gate, self._out
@@ -220,7 +228,7 @@ class _Walk:
                 "qubits"
             )
         check_levels(name, rows)
-        self._circuit.kraus(cirq.kraus(operation), *wires)
+        self._circuit.kraus(cirq.kraus(with_phasor_as_matrix(operation)), *wires)
 
 
 def _is_channel(operation: Any) -> bool:

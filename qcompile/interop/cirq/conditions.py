@@ -25,6 +25,8 @@ class Records:
 
     def __init__(self) -> None:
         self._by_key: dict[Any, list[Sequence[Bit]]] = {}
+        self.read: set[Bit] = set()
+        """The bits that a condition has read."""
 
     def add(self, key: Any, bits: Sequence[Bit]) -> None:
         self._by_key.setdefault(key, []).append(bits)
@@ -53,6 +55,7 @@ class Records:
                 which = "" if index == -1 else f" with index {index}"
                 raise InvalidValueError(f"no measurement of the key '{key}'{which} comes before it") from None
         bits = [bit for record in records.values() for bit in record]
+        self.read.update(bits)
         if math.prod(bit._levels for bit in bits) > _MAX_OUTCOMES:
             raise InvalidValueError(
                 f"the condition {condition} reads {len(bits)} bits, with over {_MAX_OUTCOMES:,} outcomes; "

@@ -10,6 +10,7 @@ import cirq
 from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.interop.cirq.circuits import convert_circuit
+from qcompile.interop.cirq.gates import with_phasor_as_matrix
 from qcompile.interop.pauli_terms import pauli_sum
 from qcompile.observables.pauli_sum import PauliSum
 from qcompile.validation import check_sequence, show
@@ -58,19 +59,21 @@ def _wires(used: Collection[Any], qubits: Any) -> dict[Any, int]:
 
 
 def _observable(used: Collection[Any], terms: Iterable[_Term], qubits: Any) -> PauliSum:
+    """The wires are numbered for use without a circuit. Labels take it to a converted circuit's own."""
     if qubits is not None:
         wires = _wires(used, qubits)
     else:
-        # Sorting the operator's own qubits would move it wherever it leaves one of the circuit's out.
         for qubit in used:
-            if not isinstance(qubit, cirq.LineQubit) or qubit.x < 0:
+            if not isinstance(qubit, cirq.LineQubit | cirq.LineQid) or qubit.x < 0:
                 raise InvalidValueError(
                     f"{_USER}: an operator does not tell which wire {show(qubit)} is; list the circuit's "
                     "qubits, as in qubits=sorted(circuit.all_qubits())"
                 )
         wires = {qubit: qubit.x for qubit in used}
     words = (([(wires[qubit], str(pauli)) for qubit, pauli in word], weight) for word, weight in terms)
-    return pauli_sum(_USER, words, 1 + max(wires.values(), default=0))
+    observable = pauli_sum(_USER, words, 1 + max(wires.values(), default=0))
+    observable._labels = frozenset((wires[qubit], qubit) for qubit in used)
+    return observable
 
 
 def _operator(x: Any) -> tuple[Collection[Any], Iterable[_Term]] | None:
@@ -106,7 +109,9 @@ def _projector_terms(projector: Any) -> Iterator[_Term]:
 
 def _expansion(operation: Any, weight: Any) -> Iterator[_Term]:
     on_qubits = set(cirq.qid_shape(operation)) <= {2}
-    expansion = cirq.pauli_expansion(operation, default=None, atol=0) if on_qubits else None
+    expansion = (
+        cirq.pauli_expansion(with_phasor_as_matrix(operation), default=None, atol=0) if on_qubits else None
+    )
     if expansion is None:
         raise InvalidValueError(f"{_USER}: {show(operation)} has no expansion in Pauli operators")
     for letters, coefficient in expansion.items():

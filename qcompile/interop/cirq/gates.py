@@ -25,6 +25,9 @@ from qcompile.validation import MATRIX_TOLERANCE, show
 
 Real: TypeAlias = float | Symbolic
 
+_ACTIONS = {"_unitary_", "_apply_unitary_", "_decompose_", "_eigen_components", "_kraus_", "_mixture_"}
+"""The methods by which a subclass can change what a gate does."""
+
 
 class Writer:
     """Adds gates to a circuit under the current controls, with a parameter for each symbol."""
@@ -93,7 +96,7 @@ def _kind(gate_type: Any) -> str | None:
         name: str = base.__name__
         if name in _RULES and getattr(cirq, name, None) is base:
             return name
-        if vars(base).keys() & {"_unitary_", "_apply_unitary_", "_eigen_components", "_kraus_", "_mixture_"}:
+        if vars(base).keys() & _ACTIONS:
             break
     return None
 
@@ -210,13 +213,29 @@ def _cswap(out: Writer, gate: Any, wires: Wires) -> bool:
 
 
 def _phasor(out: Writer, gate: Any, wires: Wires) -> bool:
-    string = gate.dense_pauli_string
-    if not wires or not string.pauli_mask.all():
-        return False  # what an identity in the word means is left to Cirq's decomposition
-    letters = (getattr(operators, str(pauli))(wire) for pauli, wire in zip(string, wires, strict=True))
-    out.gate("pauli_rotation", out.radians(gate.exponent_neg - gate.exponent_pos), reduce(matmul, letters))
+    """Cirq documents the identity on a qubit outside the word, but its decomposition applies Z there."""
+    letters = (
+        getattr(operators, str(pauli))(wire)
+        for pauli, wire in zip(gate.dense_pauli_string, wires, strict=True)
+    )
+    word = reduce(matmul, letters, operators.I(0))
+    out.gate("pauli_rotation", out.radians(gate.exponent_neg - gate.exponent_pos), word)
     out.phase(out.radians((gate.exponent_neg + gate.exponent_pos) / 2))
     return True
+
+
+def with_phasor_as_matrix(operation: Any) -> Any:
+    """An equal operation for Cirq's protocols, which would put Z on a phasor's identity qubits."""
+    gate = operation.gate
+    if isinstance(gate, cirq.RandomGateChannel):
+        inner = with_phasor_as_matrix(gate.sub_gate.on(*operation.qubits))
+        return inner.with_probability(gate.probability)
+    if not isinstance(gate, cirq.PauliStringPhasorGate) or cirq.is_parameterized(gate):
+        return operation
+    word = cirq.unitary(gate.dense_pauli_string)
+    positive, negative = np.exp(1j * np.pi * np.array([gate.exponent_pos, gate.exponent_neg], float))
+    matrix = (positive + negative) / 2 * np.eye(len(word)) + (positive - negative) / 2 * word
+    return cirq.MatrixGate(matrix).on(*operation.qubits)
 
 
 def _pauli_string(out: Writer, gate: Any, wires: Wires) -> bool:
