@@ -40,6 +40,10 @@ class DeviceError(QCompileError, RuntimeError):
     """A GPU, or the software that it needs, is missing or has failed."""
 
 
+class SettingError(QCompileError, RuntimeError):
+    """A setting of numba's keeps it from making the machine code that is needed."""
+
+
 class RankError(QCompileError, RuntimeError):
     """An MPI rank has failed, or has exited too early."""
 

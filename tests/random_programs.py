@@ -49,11 +49,7 @@ class RandomCircuit(mixed_oracle.Case):
     def __init__(self, random, dims, count, names):
         self.random, self.dims, self.size, self.names = random, tuple(dims), math.prod(dims), names
         self.bit_levels, self.measured, self.shapes = [], [], {"w": (PARAMETERS,), "x": ()}
-        family = FAMILIES[random.integers(len(FAMILIES))]
-        family = family and (*family, "rx")  # one that fits on a single qubit
-        self.table_steps = oracle.random_steps(random, dims, count, family) if 2 in dims else []
-        awake = random.permutation(len(dims))[: random.choice([0, 2, len(dims), len(dims)])].tolist()
-        self.body = [self.turn(wire, "y") for wire in awake] + self.draw_body(count, depth=0)
+        self.body = self.draw_whole_body(count)
         # Used again, these measurements are not terminal. After a turn about z they can be deferred.
         self.body += [self.turn(wire, str(random.choice(["y", "z"]))) for wire in set(self.measured)]
         self.terminal = []
@@ -61,14 +57,25 @@ class RandomCircuit(mixed_oracle.Case):
             for wire in random.permutation(len(dims))[:2].tolist():
                 self.terminal.append(Leaf(mixed_oracle.Step("measure", [wire]), bit=len(self.bit_levels)))
                 self.bit_levels.append(dims[wire])
-        self.confusion = np.array([[0.9, 0.1], [0.3, 0.7]]) if names and 2 in dims else None
-        self.confusion = self.confusion if random.random() < 0.15 else None
+        is_misread = 2 in dims and random.random() < (0.15 if names else 0.04)
+        self.confusion = np.array([[0.9, 0.1], [0.3, 0.7]]) if is_misread else None
 
         self.circuit, self.bits = qx.Circuit(dims=dims), []
         self.symbols = {name: self.circuit.parameter(name, shape) for name, shape in self.shapes.items()}
         self.record(self.body + self.terminal, self.symbols["w"] + self.symbols["x"])
         if self.confusion is not None:
             self.circuit = self.circuit.with_noise(qx.NoiseModel(readout=self.confusion))
+
+    def draw_whole_body(self, count):
+        random, dims = self.random, self.dims
+        family = FAMILIES[random.integers(len(FAMILIES))]
+        family = family and (*family, "rx")  # one that fits on a single qubit
+        self.table_steps = oracle.random_steps(random, dims, count, family) if 2 in dims else []
+        awake = random.permutation(len(dims))[: random.choice([0, 2, len(dims), len(dims)])].tolist()
+        return [self.turn(wire, "y") for wire in awake] + self.draw_body(count, depth=0)
+
+    def draw_values(self, shape):
+        return self.random.normal(size=shape)
 
     @property
     def stochastic_steps(self):

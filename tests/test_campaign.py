@@ -1,6 +1,7 @@
 """Random programs that mix the features and the settings, against the oracle, with guarded buffers.
 
-Each seed is a whole case. `pytest tests/test_campaign.py --campaign 0:20000 -n auto` runs that range of them.
+Each seed is a whole case: one in five is generic, and the others are made of what generic draws never meet.
+`pytest tests/test_campaign.py --campaign 0:20000 -n auto` runs that range of them.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 from oracle import apply, assert_close, derivative, word_matrix, word_observable
 from random_programs import draw_circuit
+from special_programs import draw_special_circuit
 from test_mixed_conformance import force_histories
 
 import qcompile as qx
@@ -23,13 +25,18 @@ from qcompile.runtime import checkpoints, execution, workspace
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the guard pages need mprotect")
 
 SHOTS = 1500
+TO_Z = {
+    "X": np.array([[1, 1], [1, -1]]) / 2**0.5,
+    "Y": np.array([[1, -1j], [1, 1j]]) / 2**0.5,
+    "Z": np.eye(2),
+}
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--campaign")
-        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(30, 400)]
-        metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(30), *slow])
+        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(60, 1500)]
+        metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(60), *slow])
 
 
 class Truth:
@@ -63,6 +70,12 @@ class Truth:
         misreading = reduce(np.kron, [self.case.misreading(self.case.dims[wire]) for wire in wires])
         return self.reduced(wires).diagonal().real @ misreading
 
+    def of_word(self, letters, wires):
+        """The chances of the outcomes that are read when these qubits are measured along these axes."""
+        turn = reduce(np.kron, [TO_Z[letter] for letter in letters])
+        misreading = reduce(np.kron, [self.case.misreading(2)] * len(wires))
+        return (turn @ self.reduced(wires) @ turn.conj().T).diagonal().real @ misreading
+
     def of_bits(self):
         case = self.case
         if not case.measured:
@@ -94,6 +107,9 @@ def draw_observable(case):
         else:
             factor, matrix, wires = case.draw_term()
             terms.append((factor, matrix / 3, wires, qx.Hermitian(matrix / 3, *wires)))
+    if random.random() < 0.1:  # it cancels to nothing, or to its other terms
+        factor, matrix, wires, operator = terms[0]
+        terms.append((factor, -matrix, wires, -operator))
     return sum(factor(case.symbols["w"]) / 4 * operator for factor, _, _, operator in terms), terms
 
 
@@ -107,7 +123,11 @@ def draw_output(case, is_pure):
             return qx.state(), lambda truth: truth.left[:, 0]
         case "expval":
             observable, terms = draw_observable(case)
-            return qx.expval(observable), lambda truth: truth.moment(terms, 1)
+            slope, constant = random.choice([0, 0, 0.5]), random.choice([0, 0, -2])
+            return (
+                qx.expval(observable + slope * case.symbols["x"] + constant),
+                lambda truth: truth.moment(terms, 1) + slope * truth.values["x"] + constant,
+            )
         case "expvals":
             observables, lists = zip(*(draw_observable(case) for _ in range(3)), strict=True)
             return qx.expval(observables), lambda truth: [truth.moment(terms, 1) for terms in lists]
@@ -167,16 +187,20 @@ class Call:
             shapes["start"] = (case.size,)
         self.batched = {name for name in shapes if random.random() < 0.4} if random.random() < 0.35 else set()
         shapes = {name: (self.rows,) * (name in self.batched) + shape for name, shape in shapes.items()}
-        self.arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
+        self.arrays = {name: case.draw_values(shape) for name, shape in shapes.items()}
         self.keyword = "initial_state"
         if "start" in shapes:
-            self.arrays["start"] = states = unit_vectors(random, *shapes["start"])
+            states = unit_vectors(random, *shapes["start"])
+            if random.random() < 0.3:
+                states = np.eye(1, case.size, random.integers(case.size), complex)[0] + 0 * states
+            self.arrays["start"] = states
             if may_be_mixed and random.random() < 0.3:
                 pure = states[..., :, None] * states[..., None, :].conj()
                 self.arrays["start"] = 0.8 * pure + 0.2 * np.eye(case.size) / case.size
                 self.keyword = "initial_density"
         self.values = {name: self.arrays[name] for name in case.shapes}
-        self.keywords = {self.keyword: self.arrays["start"]} if "start" in shapes else {}
+        rounding = 1 + random.choice([0, 0, 4e-6])  # of the norm, which must not reach the results
+        self.keywords = {self.keyword: rounding * self.arrays["start"]} if "start" in shapes else {}
 
     def truths(self, arrays):
         for number in range(self.rows if self.batched else 1):
@@ -252,7 +276,15 @@ def check_shots(case, call, options):
     if case.names and call.keyword != "initial_density" and random.random() < 0.5:
         options = options | {"method": "trajectories"}
     output = qx.counts if random.random() < 0.5 else qx.samples
-    results = qx.compile(case.circuit, output(SHOTS, wires), **options)(call.values, seed=0, **call.keywords)
+    outputs = output(SHOTS, wires), qx.samples(SHOTS, wires), qx.samples(10, wires)
+    program = qx.compile(case.circuit, outputs[: random.choice([1, 1, 3])], **options)
+    results, *shared = program(call.values, seed=0, **call.keywords)
+    for result, same, first in zip(*map(call.rows_of, [results, *shared]), strict=True) if shared else ():
+        if output is qx.counts:
+            assert result == Counter("".join(map(str, shot)) for shot in same)
+        else:
+            assert np.array_equal(result, same)
+        assert np.array_equal(first, same[:10])
     for result, truth in zip(call.rows_of(results), call.truths(call.arrays), strict=True):
         counts = np.zeros(levels)
         for key, count in (result if output is qx.counts else Counter(map(tuple, result))).items():
@@ -264,11 +296,35 @@ def check_shots(case, call, options):
         assert (np.abs(counts.ravel() - SHOTS * chances) < bound).all()
 
 
+def check_estimates(case, call, options):
+    """Words that agree on each wire, and so can share their shots."""
+    random, qubits = case.random, [wire for wire, levels in enumerate(case.dims) if levels == 2]
+    wires = random.permutation(qubits)[:3].tolist()
+    letters, grouping = random.choice(list("XYZ"), len(wires)), random.choice([None, "qubitwise"])
+    subsets = [subset for subset in np.ndindex(*[2] * len(wires)) if any(subset)]
+    subsets = np.array(subsets)[random.permutation(len(subsets))[:3]]
+    weights = random.choice([1.0, -1.0, 0.5], len(subsets))
+    words = [word_observable(np.where(subset, letters, "I"), wires) for subset in subsets]
+    observable = 1e6 + sum(weight * word for weight, word in zip(weights, words, strict=True))
+    program = qx.compile(case.circuit, qx.expval(observable, shots=SHOTS, grouping=grouping), **options)
+    results = program(call.values, seed=0, **call.keywords)
+    values = weights * (-1.0) ** (np.array(list(np.ndindex(*[2] * len(wires)))) @ subsets.T)
+    if grouping:
+        values = values.sum(axis=1, keepdims=True)
+    for result, truth in zip(call.rows_of(results), call.truths(call.arrays), strict=True):
+        chances = np.clip(truth.of_word(letters, wires), 0, 1)
+        means = chances @ values
+        variance = (chances @ (values - means) ** 2).sum()
+        bound = np.sqrt(2 * 20 * variance / SHOTS) + 2 * 20 / 3 * 2 * np.abs(weights).sum() / SHOTS
+        assert abs(result - 1e6 - means.sum()) < (bound if variance > 1e-12 else 1e-8)
+
+
 def test_a_random_program(machine, monkeypatch, seed):
-    case = draw_circuit(np.random.default_rng(seed))
+    case = (draw_special_circuit if seed % 5 else draw_circuit)(np.random.default_rng(seed))
     options, call = draw_options(case, machine, monkeypatch), Call(case, may_be_mixed=case.size <= 32)
     before = {name: array.copy() for name, array in call.arrays.items()}
-    (check_shots if case.random.random() < 0.15 else check_exact)(case, call, options)
+    check = case.random.choice([check_exact, check_shots, check_estimates], p=[0.8, 0.12, 0.08])
+    (check if 2 in case.dims or check is not check_estimates else check_shots)(case, call, options)
     assert all(np.array_equal(before[name], array) for name, array in call.arrays.items())
 
 

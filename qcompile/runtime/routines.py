@@ -15,11 +15,12 @@ from typing import Any
 
 from qcompile.codegen.cache import source_digest
 from qcompile.codegen.cpu.linker import NativeFunction
+from qcompile.errors import SettingError
 
 Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 """Every routine takes a frame, a record and a request. ctypes releases the GIL around the call."""
 
-
+_UNSET = "unset it for this process"
 _NUMBA_SETTINGS = (
     "OPT",
     "CPU_NAME",
@@ -62,6 +63,8 @@ def compile_routine(source: Callable[..., None], name: str) -> Any:
     from qcompile.codegen.cpu import llvm
     from qcompile.runtime.native.primitives import OPTIONS
 
+    if numba.config.DISABLE_JIT:
+        raise SettingError(f"NUMBA_DISABLE_JIT is set, but qcompile runs only as machine code; {_UNSET}")
     pointer = numba.types.CPointer(numba.types.int64)
     compiled = numba.cfunc(numba.types.void(pointer, pointer, numba.types.int64), **OPTIONS)(source)
     module = llvm.parse(compiled.inspect_llvm())
@@ -70,5 +73,7 @@ def compile_routine(source: Callable[..., None], name: str) -> Any:
     needed = [
         f.name for f in module.functions if f.is_declaration and f.name.startswith(("numba_", "Py", "NRT_"))
     ]
+    if needed and numba.config.OPT == 0:
+        raise SettingError(f"NUMBA_OPT is 0, but qcompile's routines link only once optimized; {_UNSET}")
     assert not needed, f"the routine {name} depends on {needed}"
     return module

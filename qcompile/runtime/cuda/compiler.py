@@ -15,7 +15,7 @@ from unittest import mock
 
 from qcompile.codegen import cache
 from qcompile.codegen.cuda.calling import THREADS, SweepShape
-from qcompile.errors import DeviceError
+from qcompile.errors import DeviceError, SettingError
 from qcompile.runtime.routines import toolchain
 from qcompile.shelter import sheltered
 
@@ -55,8 +55,11 @@ def thread_function(name: str) -> Any:
 
 
 def _compile(kernel: Kernel, capability: Capability) -> str:
-    from numba import cuda, types
+    from numba import config, cuda, types
 
+    for setting in ("ENABLE_CUDASIM", "DISABLE_JIT"):
+        if getattr(config, setting):
+            raise SettingError(f"NUMBA_{setting} is set, so numba makes no PTX; unset it for this process")
     function = _grid_kernel(kernel) if isinstance(kernel, str) else _sweep_kernel(kernel)
     # To compile a function that a kernel calls, numba-cuda asks the current GPU what it can do.
     device = SimpleNamespace(compute_capability=capability)
