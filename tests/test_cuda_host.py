@@ -152,6 +152,20 @@ def test_an_initial_state_on_the_gpu_stays_there_unchanged(emulator):
         cpu(values, initial_state=Foreign(states))
 
 
+def test_a_conjugated_view_or_a_rounded_start_on_the_gpu(emulator):
+    class ConjugatedView(Foreign):
+        """As in torch, the memory holds the numbers from before the conjugation."""
+
+        def resolve_conj(self):
+            resolved = Foreign(np.asarray(self.memory).conj())
+            resolved.resolve_neg = lambda: resolved
+            return resolved
+
+    program, start = qx.compile(qx.Circuit(1), qx.expval(qx.Y(0)), device="cuda"), np.array([1, 1j]) / 2**0.5
+    assert program(initial_state=ConjugatedView(start)) == pytest.approx(-1, abs=1e-12)
+    assert program(initial_state=Foreign(1.000004 * start)) == pytest.approx(1, abs=1e-12)
+
+
 def test_an_angle_that_is_not_finite_is_reported_and_the_program_goes_on(emulator):
     circuit = qx.Circuit(1)
     circuit.ry(np.log(circuit.parameter("x")), 0)

@@ -126,3 +126,18 @@ def test_a_rank_that_leaves_ends_the_job(one, other, message):
     status, _, errors = launch(2, "-c", SCRIPT.format(one, other))
     assert status != 0
     assert message in errors
+
+
+@slow
+@pytest.mark.parametrize(
+    ("runner", "leaving", "expected"),
+    [([], "sys.exit('no file')", 1), (["-m", "mpi4py"], "raise SystemExit(3)", 3)],
+)
+def test_an_exit_with_a_failure_ends_the_job_while_the_other_rank_waits(runner, leaving, expected):
+    assert launch(2, *runner, "-c", SCRIPT.format(leaving, "comm.Barrier()"), seconds=90)[0] == expected
+
+
+@slow
+def test_a_rank_that_has_finished_lets_the_other_work_on():
+    script = SCRIPT.format("sys.exit(0)", "import time; time.sleep(13); print('done')")
+    assert launch(2, "-m", "mpi4py", "-c", script)[:2] == (0, "done\n")

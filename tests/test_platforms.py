@@ -13,7 +13,7 @@ from oracle import Case
 
 import qcompile as qx
 from qcompile.codegen.cpu import llvm
-from qcompile.codegen.cpu.host import host
+from qcompile.codegen.cpu.host import _cores, host
 from qcompile.runtime import routines
 
 TRIPLES = ["aarch64-unknown-linux-gnu", "arm64-apple-macosx13.0.0", "x86_64-pc-windows-msvc"]
@@ -115,3 +115,33 @@ while libraries[-1]["f"] > reserved and len(libraries) < 5000:  # until the hole
     assert ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(libraries[-1]["f"])(2) == 2.5
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the paths are those of Linux")
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/job/step", {"cpu.max": "max 100000", "job/step/cpu.max": "400000 100000"}, 4),
+        ("0::/job/step", {"job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        (
+            "4:cpu,cpuacct:/job",
+            {"cpu/job/cpu.cfs_quota_us": "50000", "cpu/job/cpu.cfs_period_us": "10000"},
+            5,
+        ),
+        ("4:cpu:/\n3:memory:/job", {"cpu/job/cpu.cfs_quota_us": "1", "cpu/job/cpu.cfs_period_us": "1"}, 64),
+    ],
+)
+def test_the_cpu_quota_is_that_of_the_own_control_group(monkeypatch, groups, files, cores):
+    contents = {f"/sys/fs/cgroup/{name}": text for name, text in files.items()} | {
+        "/proc/self/cgroup": groups
+    }
+
+    def read_text(path):
+        if str(path) not in contents:
+            raise FileNotFoundError(path)
+        return contents[str(path)] + "\n"
+
+    monkeypatch.setattr("pathlib.Path.read_text", read_text)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    assert _cores() == cores

@@ -258,3 +258,23 @@ sys.exit(os.waitpid(child, 0)[1])
     environment = os.environ | {"QCOMPILE_CACHE_DIR": "off", "PYTHONWARNINGS": "ignore"}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=180)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("setting", "call", "expected"),
+    [
+        ("NUMBA_DISABLE_JIT=1", "program()", "SettingError: NUMBA_DISABLE_JIT is set"),
+        pytest.param("NUMBA_OPT=0", "program()", "SettingError: NUMBA_OPT is 0", marks=pytest.mark.slow),
+        pytest.param("NUMBA_ENABLE_CUDASIM=1", "sys.exit(str(program()))", "-1.0", marks=pytest.mark.slow),
+        ("NUMBA_ENABLE_CUDASIM=1", "program.source('ptx')", "SettingError: NUMBA_ENABLE_CUDASIM is set"),
+    ],
+)
+def test_a_debugging_setting_of_numba_works_or_is_named(setting, call, expected):
+    if "ptx" in call:
+        pytest.importorskip("numba_cuda")
+    script = (
+        f"import sys, qcompile as qx; program = qx.compile(qx.Circuit(1).x(0), qx.expval(qx.Z(0))); {call}"
+    )
+    environment = os.environ | dict([setting.split("=")], QCOMPILE_CACHE_DIR="off")
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert expected in done.stderr.splitlines()[-1]

@@ -254,6 +254,18 @@ def test_hamiltonians(graph, edges):
     close(templates.maxcut(graph).matrix(), np.diag(cuts(4, edges)))
 
 
+@pytest.mark.parametrize("kind", [int, np.int64, float])
+def test_a_node_that_is_a_whole_number_is_that_wire(kind):
+    edges = [(3, 1, 0.5), (2, 3, 2.0)]
+    graph = weighted([(kind(a), kind(b), weight) for a, b, weight in edges])
+    close(templates.maxcut(graph).matrix(), np.diag(cuts(4, edges)))
+    close(templates.ising(graph).matrix(), -bonds(edges, Z) - fields(X) + dense(4, {0: X}))
+    placed = templates.qaoa(qx.Circuit(4), [[0.3, 0.7]], graph, wires=[3, 1, 2])
+    close(state(templates.qaoa(qx.Circuit(4), [[0.3, 0.7]], graph)), state(placed))
+    with pytest.raises(qx.QCompileError, match="wire 3 is out of range"):
+        templates.qaoa(qx.Circuit(3), [[0.3, 0.7]], graph)
+
+
 def test_couplings_and_fields_may_be_parameters():
     circuit = qx.Circuit(2).h(0).h(1)
     j, h = circuit.parameter("j", 3), circuit.parameter("h")

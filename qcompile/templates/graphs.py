@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import pairwise
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
@@ -22,7 +22,7 @@ Edges: TypeAlias = list[tuple[int, int, Symbolic]]
 def own_wires(graph: object) -> list[int] | None:
     """The nodes of a networkx graph, in its order, if they are wire numbers other than just 0 to n - 1."""
     nodes = list(getattr(graph, "nodes", ()))
-    are_wires = all(isinstance(node, Integral) and int(node) >= 0 for node in nodes)
+    are_wires = all(isinstance(node, Real) and float(node).is_integer() and not node < 0 for node in nodes)
     return [int(node) for node in nodes] if are_wires and set(nodes) != set(range(len(nodes))) else None
 
 
