@@ -546,6 +546,15 @@ def test_qubits_that_cannot_be_matched_are_refused():
         circuit.append(qx.from_cirq(turned([C])))
 
 
+def test_a_saved_circuit_agrees_with_its_operators(tmp_path):
+    source, path = turned([B, C]), tmp_path / "circuit.json"
+    for circuit in (qx.from_cirq(source).inverse(), qx.Circuit(2).append(qx.from_cirq(source))):
+        with pytest.raises(qx.QCompileError, match=r"LineQubit\(1\) is wire 0 here"):
+            qx.save(circuit, path)
+    qx.save(qx.from_cirq(source, qubits=[B, C]), path)
+    assert run(qx.load(path), qx.expval(qx.from_cirq(cirq.Z(B), qubits=[B, C]))) == pytest.approx(np.cos(0.4))
+
+
 def test_other_operators():
     assert qx.from_cirq(cirq.I(B)).terms == {(): 1}
     assert qx.from_cirq(2 * cirq.DensePauliString("XIZ")).terms == {((0, "X"), (2, "Z")): 2}

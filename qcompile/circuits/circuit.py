@@ -63,6 +63,8 @@ class Circuit(NamedGates):
         self._recording = Recording()
         self._wire_of: Mapping[Hashable, int] = {}
         """For a converted circuit, the wire of each of the other library's qubits."""
+        self._renumbered: frozenset[Hashable] = frozenset()
+        """The qubits that were put, by default, on another wire than an operator's default."""
         self._confusion: Constant | None = None
         """The readout error: the chance of reading level j as k, at [j, k]."""
 
@@ -305,7 +307,8 @@ class Circuit(NamedGates):
         )
         self._recording.extend("append", added)
         self._recording.parameters |= parameters
-        self._wire_of = wire_of
+        if wires is None:
+            self._wire_of, self._renumbered = wire_of, self._renumbered | other._renumbered
         for bit in other._recording.bits.copy():
             self._recording.new_bit(places[bit._wire], bit._levels)
         return self
@@ -332,7 +335,7 @@ class Circuit(NamedGates):
         result = Circuit(1)
         result._dims, result._recording = self._dims, self._recording.copy(user)
         result._confusion = self._confusion
-        result._wire_of = self._wire_of
+        result._wire_of, result._renumbered = self._wire_of, self._renumbered
         return result
 
     def _channel_apart(self, name: str, argument: Any, wires: Wires) -> list[Instruction]:

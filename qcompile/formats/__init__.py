@@ -58,6 +58,12 @@ def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
     """
     if not isinstance(circuit, Circuit | PauliSum):
         raise InvalidTypeError(f"save: expected a Circuit or an observable, then a path; got {show(circuit)}")
+    if isinstance(circuit, Circuit) and circuit._renumbered:
+        qubit = min(circuit._renumbered, key=circuit._wire_of.__getitem__)
+        raise InvalidValueError(
+            f"save: {show(qubit)} is wire {circuit._wire_of[qubit]} here but not in an operator, and "
+            "a file holds only wire numbers; convert the circuit and its operators with one list of qubits"
+        )
     name = check_path(path)
     suffix = Path(name).suffix.lower()
     if suffix == ".json":

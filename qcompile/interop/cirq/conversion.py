@@ -38,7 +38,17 @@ def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum:
     wires = _wires(x.all_qubits(), cirq.QubitOrder.DEFAULT if qubits is None else qubits)
     if not wires:
         raise InvalidValueError(f"{_USER}: the circuit acts on no qubits; list some in qubits=[...]")
-    return convert_circuit(x, wires)
+    circuit = convert_circuit(x, wires)
+    if qubits is None:
+        circuit._renumbered = frozenset(
+            qubit for qubit, wire in wires.items() if _has_default_wire(qubit) and qubit.x != wire
+        )
+    return circuit
+
+
+def _has_default_wire(qubit: Any) -> bool:
+    """Whether an operator on it needs no list of qubits. The wire is then `qubit.x`."""
+    return isinstance(qubit, cirq.LineQubit | cirq.LineQid) and qubit.x >= 0
 
 
 def _wires(used: Collection[Any], qubits: Any) -> dict[Any, int]:
@@ -64,7 +74,7 @@ def _observable(used: Collection[Any], terms: Iterable[_Term], qubits: Any) -> P
         wires = _wires(used, qubits)
     else:
         for qubit in used:
-            if not isinstance(qubit, cirq.LineQubit | cirq.LineQid) or qubit.x < 0:
+            if not _has_default_wire(qubit):
                 raise InvalidValueError(
                     f"{_USER}: an operator does not tell which wire {show(qubit)} is; list the circuit's "
                     "qubits, as in qubits=sorted(circuit.all_qubits())"
