@@ -535,6 +535,11 @@ def test_qubits_stay_matched_through_later_changes():
     assert run(circuit, qx.expval([qx.Z(0), qx.Z(1)])) == pytest.approx(np.cos([0.6, 1.2]))
 
 
+def test_a_dense_string_goes_by_position_in_its_list_of_qubits():
+    observables = [qx.from_cirq(cirq.DensePauliString("ZI"), qubits=each) for each in (None, [C, B])]
+    assert run(qx.from_cirq(turned([B, C])), qx.expval(observables)) == pytest.approx(np.cos([0.4, 0.9]))
+
+
 def test_qubits_that_cannot_be_matched_are_refused():
     circuit = qx.from_cirq(turned([B, C]))
     for lacking in (circuit, qx.from_cirq(turned(cirq.GridQubit.rect(1, 2)))):

@@ -77,3 +77,10 @@ def test_fermions_need_a_mapping(operator):
 def test_bad_operators(x, message):
     with pytest.raises(qx.QCompileError, match=message):
         qx.from_openfermion(x)
+
+
+def test_a_term_that_repeats_a_qubit_is_refused():
+    operator = openfermion.QubitOperator()
+    operator.terms[(0, "X"), (0, "Y")] = 1.0  # only the constructor multiplies such factors
+    with pytest.raises(qx.QCompileError, match="must be distinct"):
+        qx.from_openfermion(operator)

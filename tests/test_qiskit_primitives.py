@@ -318,6 +318,8 @@ def test_bad_options_are_refused_at_once(kind, option):
 def test_values_must_be_finite():
     with pytest.raises(qx.QCompileError, match="must be finite"):
         result(Estimator(), (ANSATZ, "ZZZ", values() * np.nan))
+    with pytest.raises(qx.QCompileError, match="precision must be finite"):
+        result(Estimator(), (ANSATZ, "ZZZ", values()), precision=np.nan)
 
 
 def test_without_qiskit_the_extra_is_named():

@@ -16,7 +16,7 @@ from qcompile.interop.qiskit.operators import translate_operator
 from qcompile.ir.masks import mask_of
 from qcompile.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
-from qcompile.validation import check_seed
+from qcompile.validation import check_real, check_seed
 
 _ROUNDING = 1e-8
 """The imaginary part that counts as rounding, relative to the largest coefficient."""
@@ -58,7 +58,8 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
 
     def _task(self, pub: EstimatorPub) -> Callable[[], PubResult]:
         """One call gives each distinct observable at each row, and broadcasting picks from those."""
-        snapshot, shape, precision = Snapshot(pub), pub.shape, float(pub.precision or 0)
+        snapshot, shape = Snapshot(pub), pub.shape
+        precision = check_real("Estimator", "the precision", pub.precision or 0)
         observables = pub.observables.sparse_observables_array()
         keys = [_key(observable) for observable in observables.flat]
         distinct = dict(zip(keys, observables.flat, strict=True))

@@ -23,9 +23,8 @@ _Term = tuple[Iterable[tuple[Any, Any]], Any]
 
 
 def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum:
-    if isinstance(x, cirq.BaseDensePauliString):  # its letters have places, and no qubits
-        terms = [([(wire, "IXYZ"[code]) for wire, code in enumerate(x.pauli_mask)], x.coefficient)]
-        return pauli_sum(_USER, terms, len(x))
+    if isinstance(x, cirq.BaseDensePauliString):
+        return _dense_observable(x, qubits)
     if (operator := _operator(x)) is not None:
         return _observable(*operator, qubits)
     if isinstance(x, cirq.Operation | cirq.Moment | cirq.PauliSumExponential):
@@ -83,6 +82,16 @@ def _observable(used: Collection[Any], terms: Iterable[_Term], qubits: Any) -> P
     words = (([(wires[qubit], str(pauli)) for qubit, pauli in word], weight) for word, weight in terms)
     observable = pauli_sum(_USER, words, 1 + max(wires.values(), default=0))
     observable._labels = frozenset((wires[qubit], qubit) for qubit in used)
+    return observable
+
+
+def _dense_observable(string: Any, qubits: Any) -> PauliSum:
+    """Letter k is on wire k. It has a qubit only if `qubits` lists one for that wire."""
+    word = [(wire, "IXYZ"[code]) for wire, code in enumerate(string.pauli_mask) if code]
+    observable = pauli_sum(_USER, [(word, string.coefficient)], len(string))
+    if qubits is not None:
+        qubit_of = dict(enumerate(_wires((), qubits)))
+        observable._labels = frozenset((wire, qubit_of.get(wire)) for wire, _ in word)
     return observable
 
 
