@@ -47,7 +47,7 @@ class Draw:
     def mixed_circuit(self, count):
         circuit = self.circuit(count)
         circuit.append(self.circuit(count, UNITARY).inverse(), [4, 0, 2, 1, 3], share=True)
-        after = {"ry": ("depolarize", 0.2), "cx": ("depolarize", self.random.random())}
+        after = {("ry", 1): ("depolarize", 0.2), ("cx", 2): ("depolarize", self.random.random())}
         return circuit.with_noise(qx.NoiseModel(after=after, readout=self.numbers.uniform(0, 0.3, 2)))
 
     def chance(self, p):
