@@ -218,7 +218,9 @@ def test_operands_and_classical_control(text):
         ("uint[32] a = 1; int[32] b = -1; bool converts = a < b;", "converts", 1),
         (f'bit[32] b = "{"1" * 32}"; uint[32] k = (uint[32](b) + 5) / 2;', "k", 2),
         ("uint[8] a = 200;", "(a + a) / 100", 4),  # C promotes narrow integers
-        ("uint[32] a = 2;", "-a * 0.5", -1),
+        ("uint[32] a = 2;", "-a * 0.5 + (a - 5) * 0.1", -1.3),
+        ("uint[32] a = 3; int[32] n = 31;", "(-1)**a + 2**n / 2**30", 1),
+        ("angle[8] a = 0.3; bool same = a == 0.3;", "same", 1),
         ("float tau = 0.25; tau *= 3;", "tau", 0.75),
     ],
 )
@@ -229,7 +231,7 @@ def test_formulas_have_the_usual_values(setup, formula, value):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("uint[32] k = 1; rx((k - 2) * 0.1) $0;", "1 - 2 subtracts unsigned integers"),
+        ("uint[32] j = 1; uint[32] k = 2; rx((j - k) * 0.1) $0;", "1 - 2 subtracts unsigned integers"),
         ("input float t; angle[4] a = t; rx(a) $0;", "cannot round a value that depends on an input"),
     ],
 )

@@ -21,7 +21,7 @@ _REMARK = re.compile(
 )
 # These get an error of their own, even where they could pass for the coefficient.
 _PART_OF_TERM = re.compile(
-    r"(?:qubit|wire|site|target)s?(?: (?:index|indices|ids?))?|indices|qargs|support|signs?|phases?"
+    r"\b(?:(?:qubit|wire|site|target|edge|bond|node|position|sign|phase)s?|indices|qargs|support|on)\b"
 )
 
 
@@ -53,7 +53,7 @@ class Columns:
         if roles[self._label : self._label + 1] in (["coefficient"], ["real"], ["imaginary"]):
             self._names, names, roles = None, None, []  # the names are not above their columns
         for column, name in enumerate((names or ())[: len(first)]):
-            if column != self._label and _PART_OF_TERM.fullmatch(_words(name)):
+            if column != self._label and not role_of(name) and _PART_OF_TERM.search(_words(name)):
                 raise first[column].error(
                     f"the column {quote(name)} is not supported; write labels with a letter for every wire, "
                     "and coefficients with their signs"

@@ -32,7 +32,10 @@ def read(field: Field, labels: Labels) -> None:
             names, rows = ["", *names], [[name, *row] for name, row in zip(index, rows, strict=True)]
         _read_rows(names, rows, labels)
     elif len(tables) == 1:
-        read(next(iter(tables.values())), labels)
+        ((key, table),) = tables.items()
+        if role_of(key) == "imaginary":
+            raise table.error("these are imaginary parts alone; write each coefficient as [real, imaginary]")
+        read(table, labels)
     elif len({(type(table.value), len(table.value)) for table in tables.values()}) > 1:
         raise field.error(
             f"it is ambiguous which of {quote(', '.join(tables))} hold the terms; "
@@ -56,7 +59,9 @@ def _check_remark(key: str, member: Field, labels: Labels) -> None:
             raise member.error(f"the labels have {labels.width} letters")
         return
     if isinstance(member.value, str):
-        is_harmless = not (is_number(member.value) or could_change_operator(f"{key}: {member.value}"))
+        text = member.value
+        is_term = any(is_label(each) and each.isupper() and len(each) == labels.width for each in (key, text))
+        is_harmless = not (is_term or is_number(text) or could_change_operator(f"{key}: {text}"))
     else:
         is_harmless = member.value is None
     if not is_harmless:

@@ -21,24 +21,29 @@ _DESCRIPTIVE_NUMBERS = {
 }
 _DESCRIPTIVE_NUMBER = re.compile("|".join(_DESCRIPTIVE_NUMBERS.values()), re.IGNORECASE)
 # A whole number that is joined to letters is part of a name, as in H2 and STO-3G.
-_ANY_NUMBER = re.compile(r"\d[.,]\d|(?<!\w)\d+(?:e[-+]?\d|[ij]?(?!\w))", re.IGNORECASE)
+_ANY_NUMBER = re.compile(r"\d[.,]\d|(?<!\w)\d+(?:e[-+]?\d|(?:[ij]|ha|ev)?(?!\w))", re.IGNORECASE)
 # The value of a setting may be a word or a formula, as in "sign: minus".
 _SETTING = re.compile(
-    r"(?<![a-z])(?:const|constant|offset|shift|scale|scaling|factor|sign|phase|repulsion)s?(?:[ _]\w+)?"
+    r"(?<![a-z])(?:const|constant|identity|offset|shift|scale|scaling|factor|sign|phase|repulsion"
+    r"|(?:label|wire|qubit|bit)[ _]order|endian|endianness)s?(?:[ _]\w+)?"
     r"(?:[ \"]*[=:,;|\t][ \"]*[-\w]| -?\d)",
     re.IGNORECASE,
 )
+_FORMULA = re.compile(r"\w ?\* ?\w|= *[-+(]|^\s*[-+]\w|[=:,;] *(?:pi\b|π)|^\s*(?:[IXYZ]\d* ?)++$")
+_BEFORE_A_WIRE = re.compile(r"(?:q|qubit|wire|site|[XYZ])(?=\W?\d)")
 
 
 def could_change_operator(text: str) -> bool:
-    """Whether a title could give a constant or a factor. A date, a length or a count cannot."""
-    return bool(_SETTING.search(text) or _ANY_NUMBER.search(_DESCRIPTIVE_NUMBER.sub(" ", text)))
+    """Whether a title could give a term, a constant or a factor. A date, a length or a count cannot."""
+    has_number = _ANY_NUMBER.search(_DESCRIPTIVE_NUMBER.sub(" ", text))
+    return bool(has_number or _SETTING.search(text) or _FORMULA.search(text))
 
 
 def holds_number(place: Place) -> bool:
-    """Whether a cell is a number, a sign, or several numbers such as the wires `(0, 1)`."""
+    """Whether a cell is a number, a sign, or wires such as `(0, 1)` and `q0 q1`."""
     value = place.value
     if not isinstance(value, str):
         return not isinstance(value, bool | None)
-    has_only_digits = any(map(str.isdigit, value)) and not any(map(str.isalpha, value))
+    rest = _BEFORE_A_WIRE.sub("", value)
+    has_only_digits = any(map(str.isdigit, rest)) and not any(map(str.isalpha, rest))
     return value in ("+", "-") or is_number(value) or has_only_digits

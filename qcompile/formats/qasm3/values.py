@@ -85,6 +85,7 @@ _FINE_ANGLE_BITS = 16
 """An input is never rounded. From this width on, that changes it by less than 5e-5."""
 _PROMOTED_WIDTH = 32
 """The standard follows C99, where narrower integers are promoted before any arithmetic."""
+_TYPED_BY_LEFT = ("**", "<<", ">>")
 _REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
 _COMPARISONS = {
     "==": operator.eq,
@@ -215,15 +216,10 @@ def unary(symbol: str, value: Any) -> Any:
     if symbol == "!":
         return negation(truth(value))
     if symbol == "-":
-        return combine(_negated, number(value))
+        return binary("*", -1, value)
     if isinstance(value, Word):
         return Word(tuple(map(negation, value.bits)), value.signed)
     return combine(_complement, value)
-
-
-def _negated(value: Any) -> Any:
-    # The standard has no negation of an unsigned integer, so it wraps only when it is stored.
-    return -value if isinstance(value, Sized) else _arithmetic("*", -1, value)
 
 
 def _complement(value: Any) -> int:
@@ -274,13 +270,22 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
             return Duration()
         raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
     common = _common_type(symbol, left, right)
-    if common and symbol not in ("**", "<<", ">>"):
+    # The standard gives a literal no width, so beside one an unsigned integer may go negative, as in `i - 1`.
+    is_converted = (
+        common is not None and symbol not in _TYPED_BY_LEFT and _has_width(left) and _has_width(right)
+    )
+    if common and is_converted:
         left, right = Sized.wrap(left, common), Sized.wrap(right, common)
+    if symbol in ("==", "!=") and isinstance(left, Angle) != isinstance(right, Angle):
+        width = left.width if isinstance(left, Angle) else right.width
+        left, right = (Angle.wrap(_known(side, "a comparison"), width) for side in (left, right))
     if symbol in _COMPARISONS:
         return _COMPARISONS[symbol](_known(left, "a comparison"), _known(right, "a comparison"))
     if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
         result = checked(_integer_arithmetic(symbol, left, right))
-        return Sized.wrap(result, common) if common else result
+        if common is None or (result < 0 and common.kind == "uint" and not is_converted):
+            return result
+        return Sized.wrap(result, common)
     if (result := _angle_arithmetic(symbol, left, right)) is not None:
         return result
     if symbol in _REAL:
@@ -291,17 +296,20 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
 
 
+def _has_width(value: Any) -> bool:
+    return isinstance(value, Sized) and value.type.width is not None
+
+
 def _common_type(symbol: str, left: Any, right: Any) -> Type | None:
     """The type in which two integers are combined. None unless one has a width that is not promoted."""
     if not (isinstance(left, int) and isinstance(right, int)):
         return None
-    operands = [left] if symbol in ("<<", ">>") else [left, right]
+    operands = [left] if symbol in _TYPED_BY_LEFT else [left, right]
     types = [x.type for x in operands if isinstance(x, Sized) and (x.type.width or 0) >= _PROMOTED_WIDTH]
     if not types:
         return None
     for operand in operands:
-        is_unsized = not isinstance(operand, Sized) or operand.type.width is None
-        if is_unsized and operand.bit_length() >= _PROMOTED_WIDTH:
+        if not _has_width(operand) and operand.bit_length() >= _PROMOTED_WIDTH:
             types.append(Type("int", max(64, operand.bit_length())))
     return max(types, key=lambda each: (each.width, each.kind == "uint"))
 
