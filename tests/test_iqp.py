@@ -136,6 +136,12 @@ def test_many_words_and_samples_in_several_batches(method, monkeypatch, n, count
     assert_allclose(model.vjp(theta, 3 * masks, cotangent, samples), expected, atol=1e-10, rtol=0)
 
 
+def test_a_mean_over_every_string_has_no_error():
+    model, strings = iqp.Model(2, {0: [[0]], 1: [[0, 1]]}), list(np.ndindex(2, 2))
+    assert_allclose(model.expval([0.3, 0.5], ["ZI"], strings), [[np.cos(0.6) * np.cos(1)], [0]])
+    assert model.expval([0.3, 0.5], ["ZI"], [*strings[:3], strings[0]])[1] > 0.1
+
+
 def test_standard_errors_are_the_scatter_of_the_means():
     theta, labels = np.random.default_rng(2).normal(size=5), ["ZIZI", "XYIZ", "IZYY"]
     model = iqp.Model(4, GATES[4], initial_state=STATES[4])

@@ -64,3 +64,15 @@ def check_bits(user: str, role: str, value: Any, *, width: int | None, least: in
             f"{user}: {role} must be binary, all 0 and 1 or all +1 and -1, got {found} at [{row}, {column}]"
         )
     return spins if has_spins else ones
+
+
+def check_data(user: str, value: Any, *, width: int, least: int) -> Array:
+    """As `check_bits`, for rows that the caller may have meant either way."""
+    bits = check_bits(user, "data", value, width=width, least=least)
+    array = np.asarray(value)
+    if array.dtype.kind in "if" and array.min() == 1:
+        raise InvalidValueError(
+            f"{user}: every entry of data is 1, which is bit 1 among 0 and 1, but bit 0 among +1 and -1; "
+            "pass booleans: data == 1 for the first, or data == -1 for the second"
+        )
+    return bits

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_visible
+from qcompile.iqp.arguments import check_bits, check_data, check_visible
 from qcompile.iqp.model import Model
 from qcompile.iqp.planes import pack, product
 from qcompile.validation import check_real, check_seed, show
@@ -61,7 +61,7 @@ def starting_angles(
     if not isinstance(model, Model):
         raise InvalidTypeError(f"{user}: expected an iqp.Model, got {show(model)}")
     gates, visible = model._plan.gates, check_visible(user, wires, model.num_wires)
-    bits = check_bits(user, "data", data, width=len(visible), least=1)
+    bits = check_data(user, data, width=len(visible), least=1)
     scale, noise = check_real(user, "scale", scale), check_real(user, "noise", noise)
     angles = noise * check_seed(user, seed).standard_normal(len(gates))
 

@@ -95,7 +95,10 @@ class Model:
         `samples` is a count of uniform bit strings, or the strings themselves as rows.
         """
         values, words = self._values("expval", params), check_words("expval", observables, self.num_wires)
-        result = self._estimate(values, words, self._samples("expval", samples, seed), None)
+        strings = self._samples("expval", samples, seed)
+        result = self._estimate(values, words, strings, None)
+        if np.ndim(samples) and 1 << self.num_wires == strings.size == len(np.unique(samples, axis=0)):
+            return result.means, np.zeros(words.size)  # a sum over every string is exact
         return result.means, np.sqrt(result.variances)
 
     def vjp(
