@@ -1,5 +1,6 @@
 """Ready objectives for `qx.train`. Calling one gives the loss, and `value_and_grad` its gradient too."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -7,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile.observables.matrix_terms import MOST_TERM_LEVELS
+from qcompile.observables.pauli_sum import PauliSum
 from qcompile.programs.program import Program
-from qcompile.validation import check_count, show
-from qcompile.values import INITIAL_STATE, Array, Shape, Signature, finite_array
+from qcompile.validation import check_count, check_flag, show
+from qcompile.values import INITIAL_STATE, Array, Shape, Signature, all_finite, finite_array
 
 __all__ = ["KL", "MSE", "CrossEntropy"]
-
-_FLOOR = 1e-12
-"""Added to a probability under a logarithm, so that an impossible outcome costs much, and not infinity."""
 
 
 class _Loss(ABC):
     """A function of a program's one output, for each row of some data. `parameters` are those it trains."""
+
+    _targets: Array
+    _takes_softmax = False
 
     def __init__(self, program: Program, inputs: dict[str, Array], batch_size: Any) -> None:
         self._program, self._inputs = program, inputs
@@ -28,6 +31,12 @@ class _Loss(ABC):
             self._batch_size = check_count(type(self).__name__, "batch_size", batch_size, 1)
         self.parameters = {name: shape for name, shape in program.parameters.items() if name not in inputs}
         self._signature = Signature(self.parameters.items(), {})
+        self._draws = program._engine.draws or self._batch_size < self._rows
+
+    def _identity(self) -> dict[str, Any]:
+        """What decides the loss, for a checkpoint."""
+        settings = type(self).__name__, min(self._batch_size, self._rows), self._takes_softmax
+        return self._program._identity() | {"data": (self._inputs, self._targets), "loss settings": settings}
 
     @abstractmethod
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
@@ -56,8 +65,16 @@ class _Loss(ABC):
     def value_and_grad(self, params: Any, *, seed: int | None = None) -> tuple[float, Any]:
         """The loss, and its gradient in the form of `params`."""
         rows, values, start = self._arguments(params, seed)
-        outputs, pullback = self._program.linearize(values, wrt=self.parameters, initial_state=start)
+        outputs, pullback = self._program.linearize(
+            values, wrt=self.parameters, initial_state=start, seed=seed
+        )
         loss, slope = self._compare(outputs, rows)
+        if not all_finite(slope):
+            raise InvalidValueError(
+                f"{type(self).__name__}: an outcome of the target has probability 0 here, so the loss "
+                "is infinite and has no gradient; start from other parameters, such as random ones, "
+                "or use a circuit that can reach every outcome of the target"
+            )
         gradient = pullback(slope)
         return loss, gradient if params is None or isinstance(params, Mapping) else gradient.popitem()[1]
 
@@ -84,7 +101,7 @@ def _output(user: str, program: Any) -> tuple[str, Shape]:
 
 
 def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array]:
-    """Copies, each with an axis of rows. A bare array is for the first parameter."""
+    """Copies, each with an axis of rows. A bare array is for the first parameter, if it fits no other."""
     shapes = program.parameters | {INITIAL_STATE: (program._engine.amplitudes,)}
     arrays = {}
     for name, value in (inputs if isinstance(inputs, Mapping) else {next(iter(shapes)): inputs}).items():
@@ -95,6 +112,12 @@ def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array
             raise InvalidValueError(
                 f"{user}: the inputs for {name!r} must be one or more rows of shape {shapes[name]}, "
                 f"got shape {array.shape}{hint}"
+            )
+        fitting = [other for other, shape in program.parameters.items() if shape == shapes[name]]
+        if value is inputs and len(fitting) > 1:
+            raise InvalidValueError(
+                f"{user}: the rows fit each of the parameters {show(fitting)}; say which one takes them, as "
+                "in {name: rows}"
             )
         arrays[name] = array.copy()
     if not arrays:
@@ -114,10 +137,46 @@ def _distributions(role: str, array: Array) -> Array:
     return np.asarray(array / sums)
 
 
+def _cross_entropy(targets: Array, chances: Array) -> tuple[float, Array]:
+    """-Σ target·log(chance) with its derivative. It is infinite if a target's outcome is impossible."""
+    chances = np.where(targets > 0, np.maximum(chances, 0), 1)
+    with np.errstate(divide="ignore", over="ignore"):
+        return float(-np.sum(targets * np.log(chances))), -targets / chances
+
+
+def _sum_to_one(program: Program) -> bool:
+    """Whether the output's observables add up to the identity, as the projectors of a measurement do."""
+    (output,), dims = program._source.outputs, program._source.circuit.dims
+    rest = sum(output._observables, PauliSum()) - 1
+    if not rest._matrices:
+        return all(abs(weight) < 1e-9 for weight in rest._weights().values())
+    terms = rest._as_matrices()
+    wires = sorted({wire for term in terms for wire in term.wires})
+    if math.prod(dims[wire] for wire in wires) > MOST_TERM_LEVELS:
+        return False
+    return bool(np.abs(sum(term.matrix("CrossEntropy", wires, dims) for term in terms)).max() < 1e-9)
+
+
+def _takes_softmax(program: Program, name: str, softmax: object) -> bool:
+    is_expval = name.startswith("expval")
+    is_distribution = name == "probabilities" or (is_expval and _sum_to_one(program))
+    if softmax is not None:
+        if not (check_flag("CrossEntropy", "softmax", softmax) or is_distribution):
+            raise InvalidValueError("CrossEntropy: softmax=False needs outputs that always sum to 1")
+        return bool(softmax)
+    if is_expval and is_distribution:
+        raise InvalidValueError(
+            "CrossEntropy: the observables add up to 1, so their means may be the classes' probabilities; "
+            "pass softmax=False if they are, or softmax=True if they are logits"
+        )
+    return not is_distribution
+
+
 class MSE(_Loss):
     """The mean of (output - target)² over all rows and entries.
 
-    `inputs` is `{name: rows}`, or bare rows for the program's first parameter. The others are trained.
+    `inputs` is `{name: rows}`, or bare rows for the program's first parameter if no other has their shape.
+    The other parameters are trained.
     With `batch_size`, a seed picks so many rows at random.
     """
 
@@ -138,10 +197,19 @@ class CrossEntropy(_Loss):
     """The mean of -log p(class) over the rows. The arguments are as for `MSE`.
 
     The output is `probabilities`, or a list of expectation values, which then go through a softmax. A target
-    is a class from 0, or a row of probabilities.
+    is a class from 0, or a row of probabilities. Observables that add up to 1 may be meant either way, and
+    need `softmax` to be True or False.
     """
 
-    def __init__(self, program: Program, inputs: Any, targets: Any, *, batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        inputs: Any,
+        targets: Any,
+        *,
+        batch_size: int | None = None,
+        softmax: bool | None = None,
+    ) -> None:
         name, shape = _output("CrossEntropy", program)
         if len(shape) != 1 or shape[0] < 2:
             raise InvalidValueError(
@@ -150,7 +218,7 @@ class CrossEntropy(_Loss):
             )
         super().__init__(program, _checked_inputs("CrossEntropy", program, inputs), batch_size)
         array, (classes,) = finite_array("CrossEntropy: targets", targets), shape
-        self._takes_softmax = name != "probabilities"
+        self._takes_softmax = _takes_softmax(program, name, softmax)
         if array.shape == (self._rows, classes):
             self._targets = _distributions("CrossEntropy: each row of targets", array)
         elif array.shape in ((self._rows,), (self._rows, 1)):
@@ -169,8 +237,7 @@ class CrossEntropy(_Loss):
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
         targets = self._targets[rows] / len(outputs)
         if not self._takes_softmax:
-            chances = np.maximum(outputs, 0) + _FLOOR
-            return float(-np.sum(targets * np.log(chances))), -targets / chances
+            return _cross_entropy(targets, outputs)
         logarithms = outputs - np.logaddexp.reduce(outputs, axis=1, keepdims=True)
         return float(-np.sum(targets * logarithms)), np.exp(logarithms) / len(outputs) - targets
 
@@ -185,12 +252,13 @@ class KL(_Loss):
         super().__init__(program, {}, None)
         if (array := finite_array("KL: the target", target)).shape != shape:
             raise InvalidValueError(f"KL: the target must have the output's shape {shape}, got {array.shape}")
-        self._target = _distributions("KL: the target", array)
+        self._targets = _distributions("KL: the target", array)
+        self._entropy, _ = _cross_entropy(self._targets, self._targets)
 
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
         if outputs.ndim > 1:
             raise InvalidValueError(
                 f"KL: the program is bound to a batch of {len(outputs)} rows; bind it to one value"
             )
-        chances = np.maximum(outputs, 0) + _FLOOR
-        return float(self._target @ np.log((self._target + _FLOOR) / chances)), -self._target / chances
+        cross_entropy, slope = _cross_entropy(self._targets, outputs)
+        return cross_entropy - self._entropy, slope

@@ -93,8 +93,13 @@ def test_data_is_bits_or_eigenvalues_of_any_type(dtype):
         assert_array_equal(iqp.starting_angles(MODEL, form), iqp.starting_angles(MODEL, data))
 
 
-def test_all_ones_are_bits():
-    loss = iqp.MMD(iqp.Model(1, {0: [[0]]}), np.ones((4, 1)), 0.5)
+def test_all_ones_are_bits_only_in_a_type_without_minus_one():
+    model = iqp.Model(1, {0: [[0]]})
+    with pytest.raises(qx.QCompileError, match="every entry of data is 1"):
+        iqp.MMD(model, np.ones((4, 1)), 0.5)
+    with pytest.raises(qx.QCompileError, match="every entry of data is 1"):
+        iqp.starting_angles(model, [[1]])
+    loss = iqp.MMD(model, np.ones((4, 1), bool), 0.5)
     assert abs(loss([np.pi / 2])) < 1e-14
     assert loss([0.0]) > 1
 

@@ -58,7 +58,42 @@ def test_cross_entropy(targets):
 def test_divergence(target):
     loss = KL(model(qx.probabilities()).bind({"x": 1}), target)
     check(loss, lambda w: special.rel_entr(target, chances(w.sum())).sum())
-    assert np.isfinite(np.append(*loss.value_and_grad([0, 0]))).all()
+    assert loss([1e-9, 0]) == pytest.approx(special.rel_entr(target, chances(1e-9)).sum(), rel=1e-12)
+
+
+def test_an_impossible_outcome_costs_infinity():
+    program = model(qx.probabilities())
+    assert KL(program.bind({"x": 1}), [1, 0]).value_and_grad([0, 0])[0] == 0
+    for loss in (KL(program.bind({"x": 1}), [0.5, 0.5]), CrossEntropy(program, X, LABELS)):
+        assert loss([0, 0]) == np.inf
+        with pytest.raises(qx.QCompileError, match="has probability 0"):
+            loss.value_and_grad([0, 0])
+
+
+def test_projectors_may_be_probabilities_or_logits():
+    program, rows = model(qx.expval([(1 + qx.Z(0)) / 2, (1 - qx.Z(0)) / 2])), (np.arange(6), LABELS)
+    check(CrossEntropy(program, X, LABELS, softmax=False), lambda w: -np.log(chances(angles(w))[rows]).mean())
+    check(
+        CrossEntropy(program, X, LABELS, softmax=True),
+        lambda w: -special.log_softmax(chances(angles(w)), axis=1)[rows].mean(),
+    )
+    qutrit = qx.Circuit(dims=[3])
+    qutrit.ry(qutrit.parameter("x"), 0, levels=(0, 1))
+    levels = qx.compile(qutrit, qx.expval([qx.Hermitian(np.diag(row), 0) for row in np.eye(3)]))
+    for each in (program, levels):
+        with pytest.raises(qx.QCompileError, match="pass softmax=False if they are"):
+            CrossEntropy(each, X, LABELS)
+    with pytest.raises(qx.QCompileError, match="always sum to 1"):
+        CrossEntropy(model(qx.expval([qx.Z(0), qx.X(0)])), X, LABELS, softmax=False)
+
+
+def test_bare_rows_that_fit_two_parameters_are_refused():
+    circuit = qx.Circuit(1)
+    circuit.ry(circuit.parameter("weight") * circuit.parameter("x"), 0)
+    program = qx.compile(circuit, qx.expval(qx.Z(0)))
+    with pytest.raises(qx.QCompileError, match=r"fit each of the parameters \['weight', 'x'\]"):
+        MSE(program, X, np.cos(2 * X))
+    assert MSE(program, {"x": X}, np.cos(2 * X))(2.0) == pytest.approx(0, abs=1e-20)
 
 
 def test_minibatches_are_distinct_rows_and_unbiased():

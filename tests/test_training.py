@@ -10,7 +10,6 @@ from scipy import optimize
 
 import qcompile as qx
 from qcompile import optimizers
-from qcompile.training.convergence import verdict
 from qcompile.training.objective import OPTIMIZER, step_seed
 
 NAMES = ["gd", "adam", "bfgs", "lbfgs", "qng", "spsa", "qnspsa"]
@@ -75,8 +74,83 @@ def test_quasi_newton_methods_keep_pace_with_scipys(name, method):
     ours = qx.train(rosenbrock, start, optimizer=name)
     assert ours.status == "converged"
     np.testing.assert_allclose(ours.params, theirs.x, atol=1e-5)
-    assert np.argmax(ours.losses < 1e-10) <= 1.5 * theirs.nit
+    assert ours.steps <= 1.5 * theirs.nit
     assert np.all(np.diff(ours.losses) <= 0)
+
+
+def ising_energy(wires, layers):
+    circuit = qx.Circuit(wires)
+    angles = circuit.parameter("w", 2 * layers * wires)
+    qx.templates.hardware_efficient(circuit, angles.reshape(layers, wires, 2))
+    return qx.compile(circuit, qx.expval(qx.templates.ising(wires))).value_and_grad
+
+
+def ellipsoid(x):
+    weights = np.geomspace(1, 100, len(x))
+    return weights @ x**2, 2 * weights * x
+
+
+@pytest.mark.parametrize(("name", "method"), [("bfgs", "BFGS"), ("lbfgs", "L-BFGS-B")])
+@pytest.mark.parametrize(
+    ("build", "size"),
+    [
+        (lambda: ellipsoid, 3),
+        (lambda: ellipsoid, 40),
+        (lambda: rosenbrock, 2),
+        (lambda: rosenbrock, 3),
+        pytest.param(lambda: ising_energy(2, 2), 8, marks=pytest.mark.slow),
+        pytest.param(lambda: ising_energy(3, 2), 12, marks=pytest.mark.slow),
+    ],
+)
+def test_quasi_newton_methods_take_about_scipys_evaluations(name, method, build, size):
+    def counted(x, seed):
+        calls.append(seed)
+        return objective(x)
+
+    objective, calls, their_calls = build(), [], 0
+    for start in np.random.default_rng(0).normal(size=(4, size)):
+        theirs = optimize.minimize(objective, start, jac=True, method=method)
+        ours = qx.train(counted, start, optimizer=name)
+        assert ours.status == "converged"
+        assert objective(ours.params)[0] - theirs.fun < 1e-8 * (ours.losses[0] - theirs.fun)
+        their_calls += theirs.nfev
+    assert len(calls) <= 1.5 * their_calls
+
+
+@pytest.mark.parametrize("name", ["bfgs", "lbfgs"])
+@pytest.mark.parametrize("distance", [10, 30, 100])
+def test_the_floor_of_a_narrow_valley_is_not_taken_for_its_minimum(name, distance):
+    result = qx.train(rosenbrock, distance * np.array([-1.2, 1]), optimizer=name)
+    assert result.status == "converged"
+    np.testing.assert_allclose(result.params, 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["bfgs", "lbfgs"])
+def test_quasi_newton_methods_refuse_a_stochastic_loss(name):
+    def quiet_at_the_start(x, seed):
+        return bowl(x - 1 - 0.1 * x * np.random.default_rng(seed).normal())
+
+    random, model = np.random.default_rng(0), two_angles()
+    minibatches = qx.losses.MSE(model, {"a": [0.1, 0.2, 0.3]}, [0, 0, 0], batch_size=2)
+    for objective in (noisy_bowl, quiet_at_the_start, lambda x: noisy_bowl(x, random)):
+        with pytest.raises(qx.QCompileError, match="needs an exact loss"):
+            qx.train(objective, [0.0], optimizer=name)
+    with pytest.raises(qx.QCompileError, match="needs an exact loss"):
+        qx.train(minibatches, 1.0, optimizer=name)
+    fixed = qx.train(noisy_bowl, [1.0], optimizer=name, objective_kwargs={"seed": 3})
+    assert fixed.params == pytest.approx([0.1 * np.random.default_rng(3).normal()])
+
+
+def test_the_first_guess_backs_away_from_what_a_program_refuses():
+    circuit = qx.Circuit(1)
+    circuit.ry(2 * np.arcsin(circuit.parameter("x")), 0)
+    chance = qx.compile(circuit, qx.expval(0.01 * qx.Z(0)))  # 0.01·(1 - 2x²), for |x| up to 1
+
+    def objective(x):
+        value, gradient = chance.value_and_grad(x)
+        return value + 0.04 * (x - 0.25) ** 2, gradient + 0.08 * (x - 0.25)
+
+    assert qx.train(objective, 0.3, optimizer="lbfgs").params == pytest.approx(0.5)
 
 
 def test_a_line_search_backs_away_from_what_is_not_finite():
@@ -204,27 +278,18 @@ def test_a_level_validation_loss_does_not_hide_an_explosion():
     assert qx.train(bowl, [1.0], optimizer="gd", stepsize=1.1, validation=lambda x: 0.5).status == "diverged"
 
 
+def test_a_tuple_of_outputs_is_not_cut_to_its_first():
+    circuit = qx.Circuit(1)
+    both = qx.compile(circuit.ry(circuit.parameter("a"), 0), (qx.expval(qx.Z(0)), qx.expval(qx.X(0))))
+    with pytest.raises(qx.QCompileError, match="output is a tuple"):
+        qx.train(both, 1.0, optimizer="spsa")
+
+
 def test_calling_a_users_model_is_not_taken_for_its_loss():
     class Model:
         value_and_grad, __call__ = staticmethod(bowl), pytest.fail
 
     assert qx.train(Model(), [2.0], optimizer="spsa", validation=Model(), steps=1).losses == [4]
-
-
-def test_noisy_plateaus_converge_and_explosions_diverge():
-    random = np.random.default_rng(0)
-    for draw in (random.normal, random.exponential):
-        found = [verdict(draw(size=200).tolist(), [], 100, 1e-8) for _ in range(1000)]
-        assert found.count("diverged") <= 1
-        assert found.count("converged") > 750
-    falling = np.linspace(2, 0, 200) + 0.3 * random.normal(size=200)
-    assert verdict(falling.tolist(), [], 100, 1e-8) is None
-    for rate in (1.01, 30):
-        losses = (rate ** np.arange(200.0) + 0.1 * random.normal(size=200)).tolist()
-        assert verdict(losses, [], 100, 1e-8) == verdict(losses, losses, 100, 1e-8) == "diverged"
-    assert qx.train(bowl, [1.0], optimizer="gd", stepsize=1.1).status == "diverged"
-    assert qx.train(noisy_bowl, np.ones(3), stepsize=0.05, steps=5000).status == "converged"
-    assert qx.train(bowl, [0.0], steps=450, convergence_interval=None).steps == 450
 
 
 @pytest.mark.parametrize("name", ["gd", "adam", "bfgs", "spsa"])

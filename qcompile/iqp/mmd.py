@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.iqp.arguments import check_bits, check_visible
+from qcompile.iqp.arguments import check_data, check_visible
 from qcompile.iqp.estimator import Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
@@ -23,10 +23,12 @@ class MMD:
     """An unbiased estimate of the squared MMD under the kernel exp(-Hamming/(2σ²)): a loss for `qx.train`.
 
     `data` has a column for each of `wires`. Its entries are bits, or Z's eigenvalues (+1 for bit 0, -1 for
-    bit 1); data with no -1 in it, such as all ones, is taken as bits. Each bandwidth σ draws its own
+    bit 1). Data of nothing but ones could be either, so it must be boolean. Each bandwidth σ draws its own
     `operators` masks and `samples` bit strings. `sqrt` takes the root of each estimate's magnitude. With
     `average=False`, the value and the gradient have a leading axis over the bandwidths.
     """
+
+    _draws = True
 
     def __init__(
         self,
@@ -45,8 +47,8 @@ class MMD:
         self._twin = model if isinstance(model, BitFlipModel) else None
         self._model = model._model if isinstance(model, BitFlipModel) else model
         self._visible = check_visible("MMD", wires, self._model.num_wires)
-        self._data = pack(check_bits("MMD", "data", data, width=len(self._visible), least=2).T)
-        self._chances = _mask_chances(bandwidth)
+        self._data = pack(check_data("MMD", data, width=len(self._visible), least=2).T)
+        self._bandwidths = _check_bandwidths(bandwidth)
         self._operators = check_count("MMD", "operators", operators, 1)
         self._samples = check_count("MMD", "samples", samples, 2)
         self._sqrt, self._average = check_flag("MMD", "sqrt", sqrt), check_flag("MMD", "average", average)
@@ -65,13 +67,23 @@ class MMD:
         value, gradient = self._evaluate(params, seed, differentiate=True)
         return value, shaped_like(params, gradient)
 
+    def _identity(self) -> dict[str, Any]:
+        """What decides the loss, for a checkpoint."""
+        model, is_twin = self._model, self._twin is not None
+        settings = self._visible, self._bandwidths, self._operators, self._samples, self._sqrt, self._average
+        return {
+            "model": (model._plan.gates, model._state, model._phase, is_twin),
+            "data": self._data,
+            "loss settings": settings,
+        }
+
     def _evaluate(
         self, params: Params, seed: Any, *, differentiate: bool
     ) -> tuple[float | Array, dict[str, Array]]:
         values, random = self._model._values("MMD", params), check_seed("MMD", seed)
         losses, gradients = [], []
-        for chance in self._chances:
-            masks = self._draw_masks(random, chance)
+        for width in self._bandwidths:
+            masks = self._draw_masks(random, -math.expm1(-0.5 / width / width) / 2)
             loss, gradient = self._squared(values, masks, self._samples, random, differentiate)
             if self._sqrt:
                 root = math.sqrt(abs(loss))
@@ -112,11 +124,10 @@ class MMD:
         return float(gaps.mean()), gradient
 
 
-def _mask_chances(bandwidth: object) -> list[float]:
-    """For each bandwidth, the chance that a mask has a given wire."""
+def _check_bandwidths(bandwidth: object) -> list[float]:
     widths = np.atleast_1d(finite_array("MMD: bandwidth", bandwidth))
     if widths.ndim > 1 or not widths.size or widths.min() <= 0:
         raise InvalidValueError(
             f"MMD: bandwidth must be a positive number or a list of them, got {show(bandwidth)}"
         )
-    return [-math.expm1(-0.5 / width / width) / 2 for width in widths.tolist()]
+    return list(widths.tolist())

@@ -246,6 +246,16 @@ class Program:
             self._require_exact("estimate", self._engine.results)
         return estimate(self._engine, self._source.mixed_by, ranks, bool(gradient))
 
+    def _identity(self) -> dict[str, Any]:
+        """What decides the results, for a checkpoint. How and where they are computed is left out."""
+        options = self._engine.options
+        return {
+            "circuit": self._source.circuit,
+            "output": self._source.outputs,
+            "bound values": self._signature.bound,
+            "options": (options.dtype.name, options.method == "trajectories", options.trajectories),
+        }
+
     def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
         if wrt is None:
             return list(self._signature.shapes)

@@ -18,7 +18,7 @@ class GradientDescent(Optimizer):
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
-        return loss, vector - self.stepsize * gradient, state
+        return loss, gradient, vector - self.stepsize * gradient, state
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class Adam(Optimizer):
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
         if not all_finite(gradient):
-            return loss, gradient, state
+            return loss, gradient, gradient, state
         # Beside a small circuit each pass over the arrays counts. So the state is decaying sums, and their
         # weights, which make them the usual corrected means, go into the numbers.
         total = state["sum"] * self.beta1 + gradient
@@ -48,7 +48,7 @@ class Adam(Optimizer):
         weight = (1 - self.beta1 ** (step + 1)) / (1 - self.beta1)
         root = math.sqrt((1 - self.beta2 ** (step + 1)) / (1 - self.beta2))
         move = total / (np.sqrt(squares) + self.epsilon * root) * (self.stepsize * root / weight)
-        return loss, vector - move, {"sum": total, "sum_of_squares": squares}
+        return loss, gradient, vector - move, {"sum": total, "sum_of_squares": squares}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class QNG(Optimizer):
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
         direction = natural_direction(objective.metric(vector), gradient, self.regularization)
-        return loss, vector - self.stepsize * direction, state
+        return loss, gradient, vector - self.stepsize * direction, state
 
 
 def natural_direction(metric: Array, gradient: Array, regularization: float) -> Array:

@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -98,8 +97,9 @@ def train(
     def decide() -> Status | None:
         return run.status(interval, tolerance) or ("max_steps" if run.position.step == steps else None)
 
-    bar, status = _progress_bar(progress, run.position.step, steps), decide()
+    bar, status = _progress_bar(progress, run.position.step, steps), None
     try:
+        status = decide()
         while not status:
             first = run.position.step
             for _ in range(chunk - first % chunk):
@@ -107,22 +107,24 @@ def train(
                 if bar is not None:
                     bar.set_postfix_str(f"loss {run.losses[-1]:.6g}", refresh=False)
                     bar.update()
-                if file and file.is_due():
-                    file.save(time.perf_counter() - start)
+                if file:
+                    file.note_step()
                 if status := decide():
                     break
+                if file and file.is_due():
+                    file.save(time.perf_counter() - start)
             if callback and isinstance(stop := callback(run.since(first)), bool | np.bool_) and stop:
                 status = status or "early_stopped"
+        best = run.best(may_call=True)
     except KeyboardInterrupt:
-        status = "interrupted"
+        status, best = status or "interrupted", run.best(may_call=False)
     finally:
         if bar is not None:
             bar.close()
         if file:
-            with suppress(KeyboardInterrupt):  # a second Ctrl-C gives up the write, and not the result
-                file.save(time.perf_counter() - start)
-    last, best = run.layout.params(run.position.vector), run.layout.params(run.position.best)
-    return TrainingResult(last, best, *run.history(), run.position.step, time.perf_counter() - start, status)
+            file.save_at_end(time.perf_counter() - start)
+    last, seconds = run.layout.params(run.position.vector), time.perf_counter() - start
+    return TrainingResult(last, run.layout.params(best), *run.history(), run.position.step, seconds, status)
 
 
 def _progress_bar(wanted: bool | None, done: int, steps: int) -> Any:

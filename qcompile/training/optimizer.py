@@ -11,8 +11,8 @@ from qcompile.values import Array
 
 State: TypeAlias = dict[str, Array]
 """Float64 arrays whose shapes never change. An update makes new ones, and leaves the old as they are."""
-Update: TypeAlias = tuple[float, Array, State]
-"""The loss before the update, and the vector and the state after it."""
+Update: TypeAlias = tuple[float, Array, Array, State]
+"""The loss and the gradient or its estimate before the update, and the vector and the state after it."""
 
 _MAY_BE_ZERO = {"beta1", "beta2", "stepsize_decay", "perturbation_decay", "stability"}
 

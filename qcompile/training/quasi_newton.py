@@ -3,17 +3,18 @@
 import math
 import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from qcompile.errors import InvalidValueError
 from qcompile.runtime.memory import require
+from qcompile.training.convergence import Status
+from qcompile.training.line_search import downhill, is_gradient_wrong, search
 from qcompile.training.objective import Objective
 from qcompile.training.optimizer import Optimizer, State, Update
 from qcompile.values import Array, all_finite
-
-_LENGTHS = [0.25**power for power in range(20)]
-"""Tried along a direction, where Wolfe's conditions cannot be met."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,91 +24,104 @@ class QuasiNewton(Optimizer):
     stepsize: float = 1.0
 
     @abstractmethod
-    def _times_inverse_hessian(self, state: State, gradient: Array) -> Array: ...
+    def _direction(self, state: State, gradient: Array) -> Array: ...
 
     @abstractmethod
-    def _learn(self, state: State, move: Array, change: Array) -> State:
-        """From a move, and the change of the gradient along it."""
+    def _learn(self, state: State, move: Array, change: Array, gain: float) -> State:
+        """From a move, and the change of the gradient and the fall of the loss along it."""
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.remembered(vector)
         if not (math.isfinite(loss) and all_finite(gradient)):
-            return loss, gradient, state
+            return loss, gradient, gradient, state
+        if step == 0:
+            self._require_exact(objective, vector)
         updated = None
         if any(array.any() for array in state.values()):
-            direction = -self._times_inverse_hessian(state, gradient)
-            updated = _search(objective, vector, direction, loss, gradient)
-        if updated is None:
+            updated = search(objective, vector, self._direction(state, gradient), loss, gradient)
+        if updated is None and gradient.any():
             state = self._start(len(vector))
-            updated = _search(objective, vector, self._downhill(gradient), loss, gradient)
+            direction = downhill(objective, vector, gradient, self.stepsize)
+            updated = search(objective, vector, direction, loss, gradient)
         if updated is None:
-            return loss, vector, state
-        move, change = updated - vector, objective.remembered(updated)[1] - gradient
+            return loss, gradient, vector, state
+        new_loss, new_gradient = objective.remembered(updated)
+        move, change = updated - vector, new_gradient - gradient
         is_convex = move @ change > 1e-10 * np.linalg.norm(move) * np.linalg.norm(change) > 1e-150
-        return loss, updated, self._learn(state, move, change) if is_convex else state
+        if is_convex:
+            state = self._learn(state, move, change, loss - new_loss)
+        return loss, gradient, updated, state
 
-    def _downhill(self, gradient: Array) -> Array:
-        return -self.stepsize * gradient / max(float(np.linalg.norm(gradient)), 1)
+    def _require_exact(self, objective: Objective, vector: Array) -> None:
+        if objective.is_exact:
+            return
+        if objective.is_sampled or not objective.repeats(vector):
+            raise InvalidValueError(
+                f"{type(self).__name__} needs an exact loss, and this one is stochastic: its results "
+                "vary at the same parameters, as with minibatches or shots; use optimizer='adam' or 'spsa'"
+            )
 
-    def _promised_fall(self, objective: Objective, vector: Array) -> float:
-        """How far the gradient says that the loss falls, along the line that a failed step searched last.
+    def _status(
+        self, objective: Objective, vector: Array, previous: Array, losses: Sequence[float], tolerance: float
+    ) -> Status | None:
+        """Whether the run should end after its update from `previous` to `vector`."""
+        move = vector - previous
+        is_at_rest = not move.any()
+        if not (is_at_rest or _has_settled(losses, objective.remembered(vector)[0], move, tolerance)):
+            return None
+        self._require_exact(objective, vector)  # again, since the noise may have vanished at the start
+        if is_at_rest and is_gradient_wrong(objective, vector, self.stepsize, losses[0] - losses[-1]):
+            warnings.warn(
+                f"train: {type(self).__name__} stopped without converging: the gradient says that the loss "
+                "falls, and no lower value was found; check the objective's gradient",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+            return "diverged"
+        return "converged"
 
-        At a minimum, even a kink, the slope turns at once and this is next to nothing.
-        """
-        direction = self._downhill(objective.remembered(vector)[1])
-        fall, gentlest = 0.0, math.inf
-        for length in reversed(_LENGTHS):
-            descent = -float(objective.remembered(vector + length * direction)[1] @ direction)
-            if not descent > 0:
-                break
-            gentlest = min(gentlest, descent)
-            fall = max(fall, length * gentlest)
-        return fall
 
+def _has_settled(losses: Sequence[float], loss: float, move: Array, tolerance: float) -> bool:
+    """Whether three updates gained next to nothing, and the last one, which led to `loss`, hardly moved.
 
-def _search(
-    objective: Objective, vector: Array, direction: Array, loss: float, gradient: Array
-) -> Array | None:
-    """A lower point along a direction: one that meets Wolfe's conditions, or else any."""
-    from scipy.optimize import line_search
-
-    def value(point: Array) -> float:
-        return objective.remembered(point)[0]
-
-    if not (all_finite(direction) and gradient @ direction < 0):
-        return None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*line search", RuntimeWarning)
-        length, *_ = line_search(
-            value, lambda x: objective.remembered(x)[1], vector, direction, gradient, loss
-        )
-    for trial in [length] * bool(length) + _LENGTHS:
-        if value(point := vector + trial * direction) < loss:
-            return np.asarray(point)
-    return None
+    One is not enough: the first steps along the floor of a narrow valley are tiny too, and then they grow.
+    """
+    if len(losses) < 3:
+        return False
+    # After a steep start any gain is small beside the whole fall, so the fall of the later half counts too.
+    whole_fall, later_fall = losses[0] - loss, losses[(len(losses) - 3) // 2] - loss
+    root = math.sqrt(tolerance)  # near a minimum, a distance goes with the root of the loss
+    is_gain_small = losses[-3] - loss <= min(tolerance * whole_fall, root * later_fall)
+    return bool(is_gain_small and np.abs(move).max() <= root / 3)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BFGS(QuasiNewton):
     """BFGS with a Wolfe line search in each step, for an exact loss. It holds an n × n matrix.
 
-    `stepsize` scales the first guess, which is along the gradient.
+    `stepsize` is the length of the first guess, which is against the gradient.
     """
 
     def _start(self, size: int) -> State:
         require(32 * size**2, f"BFGS on {size} parameters", "use optimizer='lbfgs'")
-        return {"inverse_hessian": np.zeros((size, size))}
+        return {"inverse_hessian": np.zeros((size, size)), "last_gain": np.zeros(())}
 
-    def _times_inverse_hessian(self, state: State, gradient: Array) -> Array:
-        return np.asarray(state["inverse_hessian"] @ gradient)
+    def _direction(self, state: State, gradient: Array) -> Array:
+        direction: Array = -state["inverse_hessian"] @ gradient
+        # The first try expects to gain about what the last step did (Nocedal and Wright, equation 3.60).
+        expected, promised = 2.02 * float(state["last_gain"]), -float(gradient @ direction)
+        return direction * (expected / promised) if 0 < expected < promised else direction
 
-    def _learn(self, state: State, move: Array, change: Array) -> State:
+    def _learn(self, state: State, move: Array, change: Array, gain: float) -> State:
         inverse, curvature = state["inverse_hessian"], move @ change
         if not inverse.any():
-            inverse = np.eye(len(move))
+            # The identity, unless the loss's scale is far from 1. BFGS soon corrects a guess that is too
+            # large, but not one that is too small.
+            along_move = move @ move / curvature
+            inverse = np.eye(len(move)) * np.clip(1, along_move, 1e8 * along_move)
         image = inverse @ change
         half = np.outer(move, (1 + change @ image / curvature) / 2 * move - image) / curvature
-        return {"inverse_hessian": inverse + half + half.T}
+        return {"inverse_hessian": inverse + half + half.T, "last_gain": np.array(gain)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,16 +134,16 @@ class LBFGS(QuasiNewton):
         require(64 * self.memory * size, f"L-BFGS on {size} parameters", "give it a smaller memory")
         return {name: np.zeros((self.memory, size)) for name in ("moves", "changes")}
 
-    def _times_inverse_hessian(self, state: State, gradient: Array) -> Array:
+    def _direction(self, state: State, gradient: Array) -> Array:
         from scipy.optimize import LbfgsInvHessProduct
 
         filled = state["moves"].any(axis=1)
         moves, changes = state["moves"][filled], state["changes"][filled]
         # SciPy starts from the identity. Scaling the moves starts it from the latest curvature.
         scale = moves[-1] @ changes[-1] / (changes[-1] @ changes[-1])
-        return np.asarray(scale * LbfgsInvHessProduct(moves / scale, changes).matvec(gradient))
+        return np.asarray(-scale * LbfgsInvHessProduct(moves / scale, changes).matvec(gradient))
 
-    def _learn(self, state: State, move: Array, change: Array) -> State:
+    def _learn(self, state: State, move: Array, change: Array, gain: float) -> State:
         return {
             name: np.vstack([state[name][1:], row]) for name, row in (("moves", move), ("changes", change))
         }

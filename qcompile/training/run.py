@@ -1,7 +1,6 @@
 """A training run, one update at a time."""
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qcompile.errors import InvalidValueError
-from qcompile.training.convergence import Status, verdict
+from qcompile.training.best import Records, best_by_comparison, best_without_calls
+from qcompile.training.convergence import History, Status, verdict
 from qcompile.training.descent import QNG, Adam, GradientDescent
 from qcompile.training.layout import Layout
 from qcompile.training.objective import TRAINING, VALIDATION, Objective
@@ -19,8 +19,6 @@ from qcompile.training.spsa import QNSPSA, SPSA
 from qcompile.validation import check_count, show
 from qcompile.values import Array, all_finite
 
-_ROUNDING = 1e-5
-"""The share of a loss that a simulation in single precision can get wrong."""
 _BY_NAME: dict[str, Any] = {
     "gd": GradientDescent,
     "adam": Adam,
@@ -40,10 +38,15 @@ class Position(NamedTuple):
     state: State
     previous: Array
     """The vector before the last update."""
-    best: Array
-    least_loss: float = math.inf
+    gradient: Array
+    """At `previous`. SPSA has only an estimate."""
+    records: Records
     has_failed: bool = False
     """Whether the last step met a number that is not finite. Its update was then withheld."""
+
+    @property
+    def whole_steps(self) -> int:
+        return self.step - 1 if self.has_failed else self.step
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,55 +81,58 @@ class Run:
         if validation is not None or validation_kwargs is not None:
             subject = objective if validation is None else validation
             self.validation = Objective(subject, layout, validation_kwargs, self.seed, VALIDATION)
-        start = layout.start
-        self.position = Position(0, start, self.optimizer._start(len(start)), start, start)
+        start, state = layout.start, self.optimizer._start(len(layout.start))
+        self.position = Position(0, start, state, start, np.zeros_like(start), Records(start, start))
         self.losses: list[float] = []
         self.validation_losses: list[float] = []
         """After an interruption, either may be one ahead of the position."""
 
     def advance(self) -> None:
-        step, vector, state, previous, best, least_loss, _ = self.position
+        position = self.position
+        step, vector, records = position.step, position.vector, position.records
         self.objective.begin(step)
-        loss, updated, new_state = self.optimizer._update(self.objective, vector, state, step)
-        self.losses.append(watched := loss)
+        loss, gradient, updated, state = self.optimizer._update(self.objective, vector, position.state, step)
+        self.losses.append(loss)
         if self.validation:
             self.validation.begin(step)
-            self.validation_losses.append(watched := self.validation.value(vector))
-        are_finite = math.isfinite(loss) and math.isfinite(watched)
-        if are_finite and watched < least_loss:
-            best, least_loss = vector, watched
+            self.validation_losses.append(self.validation.value(vector))
+        watched = self.validation_losses or self.losses
+        are_finite = math.isfinite(loss) and math.isfinite(watched[-1])
+        if are_finite:
+            records = records.after(vector, watched)
         if are_finite and all_finite(updated):
-            self.position = Position(step + 1, updated, new_state, vector, best, least_loss)
+            self.position = Position(step + 1, updated, state, vector, gradient, records)
         else:
-            self.position = Position(step + 1, vector, state, previous, best, least_loss, True)
+            self.position = position._replace(step=step + 1, records=records, has_failed=True)
 
     def status(self, interval: int | None, tolerance: float) -> Status | None:
         position = self.position
         if position.has_failed:
             return "diverged"
-        if interval is None:
+        if interval is None or not position.step:
             return None
-        # An optimizer that searches has found nothing lower, twice, on what must be the same function.
-        if (
-            isinstance(self.optimizer, QuasiNewton)
-            and position.step > 1
-            and self.losses[-1] == self.losses[-2]
-            and np.array_equal(position.vector, position.previous)
+        vector, previous = position.vector, position.previous
+        if isinstance(self.optimizer, QuasiNewton) and (
+            status := self.optimizer._status(self.objective, vector, previous, self.losses, tolerance)
         ):
-            return self._status_at_rest(self.optimizer, tolerance)
-        return verdict(self.losses, self.validation_losses, interval, tolerance)
-
-    def _status_at_rest(self, optimizer: QuasiNewton, tolerance: float) -> Status:
-        fall = optimizer._promised_fall(self.objective, self.position.vector)
-        if fall <= _ROUNDING * max(1, *map(abs, self.losses)) + tolerance:
-            return "converged"
-        warnings.warn(
-            f"train: {type(optimizer).__name__} stopped without converging: the gradient says that the loss "
-            f"falls by {fall:.3g} or more, and no lower value was found; check the objective's gradient",
-            RuntimeWarning,
-            stacklevel=5,
+            return status
+        if position.step % interval or position.step < 2 * interval:
+            return None
+        return verdict(
+            History(self.losses, interval),
+            History(self.validation_losses, interval) if self.validation else None,
+            tolerance,
+            gradient=position.gradient,
+            move=vector - previous,
+            has_left_start=not np.allclose(vector, self.layout.start, rtol=1e-4, atol=1e-4),
         )
-        return "diverged"
+
+    def best(self, *, may_call: bool) -> Array:
+        """With `may_call`, the objective is called again if noise leaves the choice open."""
+        position = self.position
+        losses = np.array((self.validation_losses or self.losses)[: position.whole_steps])
+        choose = best_by_comparison if may_call else best_without_calls
+        return choose(self.validation or self.objective, position.records, losses, position.vector)
 
     def history(self, first: int = 0) -> tuple[Array, Array | None]:
         steps = slice(first, self.position.step)

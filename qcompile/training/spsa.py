@@ -41,7 +41,7 @@ class SPSA(Optimizer):
         updated = vector - self.stepsize / (step + 1 + self.stability) ** self.stepsize_decay * direction
         if self.blocking and all_finite(updated) and not objective.value(updated) <= loss:
             updated = vector
-        return loss, updated, state
+        return loss, gradient, updated, state
 
     def _direction(
         self, objective: Objective, vector: Array, state: State, step: int, gradient: Array, shifts: Array
