@@ -10,7 +10,8 @@ from qcompile.circuits import outputs
 from qcompile.circuits.circuit import Circuit
 from qcompile.errors import InvalidValueError
 from qcompile.pennylane import gates, observables
-from qcompile.pennylane.outline import PREPARATION, Job, Outline, Request, constant_slots, labels_of
+from qcompile.pennylane.outline import CONSTANT_PREPARATION, Job, Outline, Request, constant_slots, labels_of
+from qcompile.pennylane.trained import Amplitudes
 from qcompile.programs.frontend import compile
 from qcompile.values import Array
 
@@ -21,6 +22,7 @@ class Compiled:
         self._constant_slots = constant_slots(outline)
         self._columns = {slot: column for column, slot in enumerate(outline.broadcast)}
         wire_of = {label: wire for wire, label in enumerate(self._labels)}
+        self._amplitudes = _amplitude_indices(outline, wire_of)
         circuit = Circuit(len(self._labels))
         shared = circuit.parameter("shared", slots)
         by_row = circuit.parameter("by_row", len(self._columns)) if self._columns else shared
@@ -29,7 +31,7 @@ class Compiled:
         )
         for form in outline.forms:
             own = list(islice(angles, form.slots))
-            if form.kind != PREPARATION:
+            if form.kind not in (CONSTANT_PREPARATION, Amplitudes):
                 gates.add(circuit, form, own, wire_of)
         requested = tuple(_output(request, angles, wire_of) for request in outline.requests)
         self.is_scalar = [request.name for request in outline.requests] == ["expval"]
@@ -44,23 +46,31 @@ class Compiled:
         rows = job.preparation.batch_size
         return {"values": values, "initial_state": state.reshape((-1,) if rows is None else (rows, -1))}
 
+    def _derivative_arguments(self, job: Job) -> dict[str, Any]:
+        arguments = self._arguments(job)
+        if self._amplitudes:
+            arguments["wrt"] = [*arguments["values"], "initial_state"]
+        return arguments
+
     def run(self, job: Job, random: np.random.Generator | None = None) -> tuple[Any, ...]:
         results = self._program(**self._arguments(job), seed=random)
         return tuple(map(_as_numpy, [results] if self.is_scalar else results))
 
     def value_and_grad(self, job: Job, trained: Sequence[int]) -> tuple[Any, list[Array]]:
-        value, gradient = self._program.value_and_grad(**self._arguments(job))
+        value, gradient = self._program.value_and_grad(**self._derivative_arguments(job))
         return _as_numpy(value), self._by_slot(gradient, trained)
 
     def jacobians(self, job: Job, trained: Sequence[int]) -> list[list[Array]]:
         """For each output, its derivative by each trained parameter."""
-        jacobians = self._program.jacobian(**self._arguments(job))
+        jacobians = self._program.jacobian(**self._derivative_arguments(job))
         return [self._by_slot(each, trained) for each in ([jacobians] if self.is_scalar else jacobians)]
 
     def vjp(self, job: Job, cotangents: Sequence[Array], trained: Sequence[int]) -> list[Array]:
         conjugates = tuple(map(np.conj, cotangents))  # PennyLane's are in Autograd's convention
         cotangent = conjugates[0] if self.is_scalar else conjugates
-        return self._by_slot(self._program.vjp(cotangent=cotangent, **self._arguments(job)), trained)
+        return self._by_slot(
+            self._program.vjp(cotangent=cotangent, **self._derivative_arguments(job)), trained
+        )
 
     def _by_slot(self, derivatives: Mapping[str, Array], trained: Sequence[int]) -> list[Array]:
         for slot in self._constant_slots.keys() & trained:
@@ -68,11 +78,27 @@ class Compiled:
                 f"parameter {slot} of the tape belongs to {self._constant_slots[slot]}, which the adjoint "
                 "method cannot differentiate; mark it as not trainable, or use another diff_method"
             )
-        shared, columns = derivatives["shared"], self._columns
-        return [
-            derivatives["by_row"][..., columns[slot]] if slot in columns else shared[..., slot]
-            for slot in trained
-        ]
+        return [self._derivative(derivatives, slot) for slot in trained]
+
+    def _derivative(self, derivatives: Mapping[str, Array], slot: int) -> Array:
+        count = len(self._amplitudes)
+        if slot < 2 * count:
+            entry = derivatives["initial_state"][..., self._amplitudes[slot % count]]
+            return entry.real if slot < count else entry.imag
+        if slot in self._columns:
+            return derivatives["by_row"][..., self._columns[slot]]
+        return derivatives["shared"][..., slot]
+
+
+def _amplitude_indices(outline: Outline, wire_of: Mapping[Hashable, int]) -> list[int]:
+    """Where each amplitude of a trained preparation lies in the state of all wires."""
+    if not outline.forms or outline.forms[0].kind is not Amplitudes:
+        return []
+    indices = [0]
+    for label in outline.forms[0].wires:
+        stride = 1 << (len(wire_of) - 1 - wire_of[label])
+        indices = [index + step for index in indices for step in (0, stride)]
+    return indices
 
 
 def _as_numpy(result: Any) -> Any:
@@ -97,7 +123,7 @@ def _output(request: Request, angles: Iterator[Any], wire_of: Mapping[Hashable, 
         observable = observables.build(request.tree, angles, wire_of)
         if request.name == "variance":
             return outputs.variance(observable)
-        return outputs.expval(observable, shots=request.shots)
+        return outputs.expval(observable)
     if request.target is not None:
         return outputs.fidelity(request.target.array, wires)
     if request.shots:

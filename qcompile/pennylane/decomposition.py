@@ -6,37 +6,76 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
+from qcompile.pennylane import exponentials, trained
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.gates import has_angles, has_constant
 
-_WIDEST_GENERATOR = 8
+_PLAIN_CONTROLS = (qml.ops.Controlled, qml.ops.ControlledOp)
 
 
-def decomposed(operations: Iterable[Any], is_variable: Callable[[Any], bool]) -> list[Any]:
-    """`is_variable` tells the parameters that must become angles, rather than enter a constant matrix."""
+def decomposed(
+    operations: Iterable[Any],
+    is_variable: Callable[[Any], bool] = lambda _: False,
+    *,
+    first_order: bool = False,
+) -> list[Any]:
+    """`is_variable` tells the parameters that must become angles, rather than enter a constant matrix.
+
+    With `first_order`, only the first derivatives by those parameters need to be right.
+    """
     done, waiting = [], list(operations)[::-1]
     with qml.QueuingManager.stop_recording():
         while waiting:
             operation = waiting.pop()
-            if has_angles(operation):
-                done.append(operation)
-            elif (parts := _by_generator(operation)) is not None:
-                waiting += parts[::-1]
-            elif has_constant(operation) and not any(map(is_variable, operation.data)):
+            parts = _parts(operation, is_variable, first_order)
+            if parts is None:
                 done.append(operation)
             else:
-                waiting += _parts(operation)[::-1]
+                waiting += parts[::-1]
     return done
 
 
-def _parts(operation: Any) -> list[Any]:
+def _parts(operation: Any, is_variable: Callable[[Any], bool], first_order: bool) -> list[Any] | None:
+    """One step of the decomposition, or None for an operation that is taken as it is."""
+    if has_angles(operation) or isinstance(operation, trained.FixedUnitary):
+        return None
     if isinstance(operation, qml.ops.Controlled):
         # PennyLane's own rules avoid controls, which cost nothing here.
+        parts = _parts(operation.base, is_variable, first_order)
+        if parts is None and type(operation) in _PLAIN_CONTROLS:
+            return None
+        # A ControlledQubitUnitary is rewritten too, since PennyLane loses its control values in rebinding it.
+        return [_controlled_like(operation, part) for part in ([operation.base] if parts is None else parts)]
+    if isinstance(operation, qml.ops.Adjoint):
         base = operation.base
-        return [
-            qml.ops.Controlled(part, operation.control_wires, operation.control_values)
-            for part in _by_generator(base) or _parts(base)
-        ]
+        if isinstance(base, qml.ops.Controlled):
+            return [_controlled_like(base, qml.ops.Adjoint(base.base))]
+        # PennyLane's adjoints of U2 and U3 take a remainder, which a symbolic angle does not have.
+        is_reduced = type(base) in (qml.U2, qml.U3)
+        parts = base.decomposition() if is_reduced else _parts(base, is_variable, first_order)
+        if parts is not None:
+            return [qml.ops.Adjoint(part) for part in reversed(parts)]
+    if isinstance(operation, qml.ops.Exp):
+        return exponentials.exponential(operation, is_variable)
+    if (
+        isinstance(operation, qml.ops.Pow)
+        and (parts := exponentials.power(operation, is_variable)) is not None
+    ):
+        return parts
+    return _plain_parts(operation, is_variable, first_order)
+
+
+def _plain_parts(operation: Any, is_variable: Callable[[Any], bool], first_order: bool) -> list[Any] | None:
+    if _is_known_by_generator(operation):
+        return exponentials.evolution(operation.generator(), -operation.data[0], is_variable)
+    if any(map(is_variable, operation.data)):
+        if first_order and isinstance(operation, qml.QubitUnitary):
+            return trained.linearized(operation)
+        if isinstance(operation, qml.BasisState):
+            return _flips(operation)
+        operation = trained.checked_for_decomposition(operation)
+    elif has_constant(operation):
+        return None
     if operation.has_decomposition:
         return list(operation.decomposition())
     reason = "a trained parameter but no" if has_constant(operation) else "neither a small matrix nor a"
@@ -46,21 +85,24 @@ def _parts(operation: Any) -> list[Any]:
     )
 
 
-def _by_generator(operation: Any) -> list[Any] | None:
-    """exp(ixG) as phases in the eigenbasis of G, for an operation that offers no other way."""
-    wires = operation.wires
-    if (
-        isinstance(operation, qml.ops.Controlled)
-        or not isinstance(operation, qml.operation.Operation)
-        or operation.has_decomposition
-        or len(operation.data) != 1
-        or len(wires) > _WIDEST_GENERATOR
-        or not operation.has_generator
-    ):
-        return None
-    levels, basis = np.linalg.eigh(qml.matrix(operation.generator(), wire_order=wires))
-    phases = [
-        qml.ops.Controlled(qml.GlobalPhase(-float(level) * operation.data[0]), wires, digits)
-        for level, digits in zip(levels, np.ndindex((2,) * len(wires)), strict=True)
-    ]
-    return [qml.QubitUnitary(basis.conj().T, wires), *phases, qml.QubitUnitary(basis, wires)]
+def _flips(basis_state: Any) -> list[Any]:
+    """X to the power of each bit. PennyLane's own rule compares the bit with 1, which no symbol equals."""
+    parts = []
+    for place, wire in enumerate(basis_state.wires):
+        angle = np.pi * basis_state.data[0][..., place]
+        parts += [qml.RX(angle, wire), qml.GlobalPhase(-angle / 2)]
+    return parts
+
+
+def _controlled_like(controlled: Any, base: Any) -> Any:
+    return qml.ops.Controlled(base, controlled.control_wires, controlled.control_values)
+
+
+def _is_known_by_generator(operation: Any) -> bool:
+    """Whether it is exp(ixG) for its one parameter x, and offers no decomposition."""
+    return bool(
+        isinstance(operation, qml.operation.Operation)
+        and len(operation.data) == 1
+        and not operation.has_decomposition
+        and operation.has_generator
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,14 @@ from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from qcompile.engine.options import check_options
 from qcompile.pennylane.compiled import Compiled
 from qcompile.pennylane.errors import UnsupportedError
+from qcompile.pennylane.exponentials import hidden_parameters
+from qcompile.pennylane.gates import has_angles
+from qcompile.pennylane.higher_derivatives import nesting_depth
 from qcompile.pennylane.outline import Job, Outline, exact_job
-from qcompile.pennylane.preprocessing import has_complex_output, is_traced, prepare
+from qcompile.pennylane.parameter_shift import needs_decomposing, parameter_shift
+from qcompile.pennylane.preprocessing import has_broadcast_matrix, has_complex_output, prepare
 from qcompile.pennylane.sampling import Sampler
+from qcompile.pennylane.trained import is_traced
 from qcompile.validation import check_seed
 
 _KEPT_PROGRAMS = 64
@@ -61,7 +66,8 @@ class QubitDevice(Device):  # type: ignore[misc]
         if execution_config is None:
             return True
         method = execution_config.gradient_method
-        if method == "best" and execution_config.derivative_order > 1:
+        is_nested = circuit is not None and _nesting_depth(circuit) > 1
+        if method == "best" and (execution_config.derivative_order > 1 or is_nested):
             return False
         return method in ("adjoint", "best", "device") and not (circuit is not None and circuit.shots)
 
@@ -74,10 +80,13 @@ class QubitDevice(Device):  # type: ignore[misc]
                 f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}, which defers "
                 "measurements"
             )
+        if circuit is not None and config.gradient_method:
+            config = _fitted_to(circuit, config)
         if not (config.gradient_method and self.supports_derivatives(config, circuit)):
             return config
-        if config.interface.value in ("torch", "jax") and circuit is not None and has_complex_output(circuit):
-            # Both refuse PennyLane's own product with a complex Jacobian, which has the wrong type.
+        is_eager = config.interface.value in ("autograd", "torch", "jax")
+        if is_eager and circuit is not None and has_complex_output(circuit):
+            # PennyLane's own product with a complex Jacobian is complex, which is the wrong type.
             config = replace(config, use_device_jacobian_product=True)
         with_value = config.grad_on_execution
         if with_value is None:
@@ -122,9 +131,12 @@ class QubitDevice(Device):  # type: ignore[misc]
     def _execute(self, tape: Any) -> Any:
         if not tape.measurements:
             return ()
+        if has_broadcast_matrix(tape):  # jax.vmap adds its rows after the preprocessing
+            tapes, join = qml.transforms.broadcast_expand(tape)
+            return join(tuple(map(self._execute, tapes)))
         if not tape.shots:
             return _bare(self._run(exact_job(tape)))
-        results = Sampler(tape, partial(self._run, random=self._random)).results()
+        results = Sampler(tape, self._run, self._random).results()
         by_shots = tuple(map(_bare, zip(*results, strict=True)))
         return by_shots if tape.shots.has_partitioned_shots else by_shots[0]
 
@@ -164,6 +176,31 @@ class QubitDevice(Device):  # type: ignore[misc]
             for index in np.ndindex(extra)
         ]
         return tuple(np.array(products).T) if extra else tuple(products[0])
+
+
+def _fitted_to(tape: Any, config: Any) -> Any:
+    """Correct the choices by which PennyLane would lose a derivative of this tape."""
+    if hidden := _hidden_and_traced(tape):  # the interface was chosen without them
+        is_jitted = config.interface.value == "jax-jit" or any(map(qml.math.is_abstract, hidden))
+        config = replace(config, interface="jax-jit" if is_jitted else qml.math.get_interface(*hidden))
+    if (depth := _nesting_depth(tape)) > 2 and config.interface.value == "autograd":
+        raise UnsupportedError("under Autograd, PennyLane's parameter shift gives no third derivative")
+    if depth > config.derivative_order:
+        config = replace(config, derivative_order=depth)
+    is_torch = config.interface.value == "torch"
+    is_shifted = config.gradient_method is qml.gradients.param_shift
+    if is_shifted and (is_torch or any(map(needs_decomposing, tape.operations))):
+        config = replace(config, gradient_method=parameter_shift(config.derivative_order == 1, is_torch))
+    return config
+
+
+def _nesting_depth(tape: Any) -> int:
+    return nesting_depth([*tape.get_parameters(trainable_only=False), *_hidden_and_traced(tape)])
+
+
+def _hidden_and_traced(tape: Any) -> list[Any]:
+    composed = [each for each in tape.operations if not has_angles(each)]
+    return [value for each in composed for value in hidden_parameters(each) if is_traced(value)]
 
 
 def _wants_gradient(tape: Any) -> bool:

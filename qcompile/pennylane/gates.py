@@ -11,9 +11,10 @@ from qcompile.errors import InvalidValueError
 from qcompile.ir.operations import Constant
 from qcompile.observables.operators import X, Y, Z
 from qcompile.observables.pauli_sum import PauliSum
+from qcompile.pennylane.trained import FixedUnitary
 
 PAULIS = {"X": X, "Y": Y, "Z": Z}
-_WIDEST_MATRIX = 10
+WIDEST_MATRIX = 10
 """An operation that has no decomposition is taken by its matrix, on up to so many wires."""
 
 
@@ -84,7 +85,7 @@ _CHANNELS: dict[type, Callable[..., Any]] = {
     qml.DepolarizingChannel: lambda c, p, wire: c.depolarize(4 / 3 * p, wire),
 }
 _WITHOUT_EFFECT = (qml.Barrier, qml.WireCut, qml.Snapshot)
-_MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary)
+_MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, FixedUnitary)
 
 
 class Form(NamedTuple):
@@ -118,7 +119,7 @@ def has_constant(operation: Any) -> bool:
         return True
     return bool(
         not operation.has_decomposition
-        and len(operation.wires) <= _WIDEST_MATRIX
+        and len(operation.wires) <= WIDEST_MATRIX
         and (operation.has_matrix or operation.has_sparse_matrix)
     )
 
@@ -133,15 +134,20 @@ def split(operation: Any, values: list[Any]) -> Form:
         values += data
         return Form(kind, wires, 1, operation.hyperparameters["pauli_word"])
     if kind in _WITHOUT_EFFECT:
-        return Form(qml.Identity, wires, 0)
+        return Form(qml.Identity, (), 0)
     if isinstance(operation, qml.ops.Controlled):
+        if isinstance(operation.base, qml.operation.Channel):
+            raise InvalidValueError(
+                f"the channel {operation.base.name} cannot be controlled, or depend on a measurement"
+            )
         base = split(operation.base, values)
         controls = zip(operation.control_wires, map(int, operation.control_values), strict=True)
         return base._replace(controls=(*controls, *base.controls))
     if not has_constant(operation):
         raise InvalidValueError(f"the operation {operation.name} is not supported, and was not decomposed")
     values += [0.0] * len(data)
-    return Form(operation.name, wires, len(data), Constant(_array_of(operation)))
+    name = "QubitUnitary" if kind is FixedUnitary else operation.name
+    return Form(name, wires, len(data), Constant(_array_of(operation)))
 
 
 def _is_too_strong(channel: Any) -> bool:

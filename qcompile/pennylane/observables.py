@@ -57,6 +57,8 @@ def split(observable: Any, values: list[Any]) -> Tree:
 
 
 def of_matrix(matrix: Any, wires: Sequence[Hashable], slots: int = 0) -> Tree:
+    if np.ndim(matrix) > 2:
+        raise InvalidValueError(f"the matrix of the observable on wires {list(wires)} cannot be broadcast")
     entries = sparse.coo_array(matrix)
     parts = entries.row.astype(np.int64), entries.col.astype(np.int64), entries.data.astype(np.complex128)
     return Tree("matrix", tuple(wires), (), slots, tuple(part.tobytes() for part in parts))

@@ -13,6 +13,7 @@ from qcompile.ir.operations import Constant
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.gates import Form
 from qcompile.pennylane.observables import Tree
+from qcompile.pennylane.trained import Amplitudes
 from qcompile.values import Array
 
 _ON_WIRES = {
@@ -23,7 +24,8 @@ _ON_WIRES = {
 }
 _OF_OBSERVABLES = {measurements.ExpectationMP: "expval", measurements.VarianceMP: "variance"}
 OUTPUTS = _ON_WIRES | _OF_OBSERVABLES
-PREPARATION = "StatePrep"
+CONSTANT_PREPARATION = "StatePrep"
+PREPARATIONS = (qml.StatePrep, Amplitudes)
 
 
 class Request(NamedTuple):
@@ -57,14 +59,15 @@ class Job(NamedTuple):
 
 def split_operations(operations: Sequence[Any], values: list[Any]) -> tuple[list[Form], Any]:
     """Their forms, and the StatePrep that starts them, if there is one."""
-    if not (operations and isinstance(first := operations[0], qml.StatePrep)):
+    if not (operations and isinstance(first := operations[0], PREPARATIONS)):
         return [gates.split(operation, values) for operation in operations], None
-    values.append(0.0)
+    values += [0.0] * len(first.data)
     rest = [gates.split(operation, values) for operation in operations[1:]]
-    return [Form(PREPARATION, first.wires.labels, 1), *rest], first
+    kind = Amplitudes if isinstance(first, Amplitudes) else CONSTANT_PREPARATION
+    return [Form(kind, first.wires.labels, len(first.data)), *rest], first
 
 
-def request_for(measurement: Any, values: list[Any], shots: int | None = None) -> Request:
+def request_for(measurement: Any, values: list[Any]) -> Request:
     kind, observable = type(measurement), measurement.obs
     if kind in _ON_WIRES:
         if observable is not None and observable.diagonalizing_gates():
@@ -82,7 +85,7 @@ def request_for(measurement: Any, values: list[Any], shots: int | None = None) -
         return Request("fidelity", observable.wires.labels, target=_projected(observable), slots=1)
     else:
         tree = observables.split(observable, values)
-    return Request(_OF_OBSERVABLES[kind], tree=tree, shots=shots)
+    return Request(_OF_OBSERVABLES[kind], tree=tree)
 
 
 def _projected(projector: Any) -> Constant:

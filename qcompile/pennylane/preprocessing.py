@@ -12,28 +12,45 @@ from pennylane import measurements
 from pennylane.devices.preprocess import device_resolve_dynamic_wires, validate_device_wires
 
 from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.deferral import deferred
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.gates import has_angles
-from qcompile.pennylane.outline import OUTPUTS
+from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
+from qcompile.pennylane.outline import OUTPUTS, PREPARATIONS
 from qcompile.pennylane.sampling import SHADOWS
+from qcompile.pennylane.trained import Amplitudes, is_traced
+from qcompile.pennylane.wire_order import default_wire_order
 
 Expansion = tuple[Sequence[Any], Callable[[Sequence[Any]], Any]]
 _ENTROPIES = (measurements.VnEntropyMP, measurements.MutualInfoMP)
 
 
 def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
+    with qml.QueuingManager.stop_recording():
+        tapes, postprocess = _expanded(tape, wires, config)
+    if config.gradient_method == "adjoint" and config.interface.value == "torch":
+        return tapes, refusing_second_derivatives(tapes, postprocess)
+    return tapes, postprocess
+
+
+def _expanded(tape: Any, wires: Any, config: Any) -> Expansion:
     is_adjoint = config.gradient_method == "adjoint"
     if is_adjoint and tape.shots:
         raise UnsupportedError("Finite shots are not supported with the adjoint method on qcompile.qubit")
     if is_adjoint and config.derivative_order > 1:  # PennyLane would take the higher derivatives as zero
         raise UnsupportedError(
-            "the adjoint method on qcompile.qubit gives only first derivatives; with max_diff above 1, "
+            "the adjoint method on qcompile.qubit gives only first derivatives; for higher ones, "
             'use diff_method="best" or "parameter-shift"'
         )
-    (tape,), _ = validate_device_wires.tape_transform(_with_plain_gates(tape, wires, is_adjoint), wires)
     tape = _with_checked_measurements(tape)
+    is_plain = all(map(has_angles, tape.operations))
+    if not is_plain and any(isinstance(each, qml.allocation.Allocate) for each in tape.operations):
+        (tape,), _ = device_resolve_dynamic_wires(tape, wires, allow_resets=True)
+    (tape,), _ = validate_device_wires.tape_transform(tape, wires)
     if wires is None:
         tape = _with_listed_wires(tape)
+    if not is_plain:
+        tape = _with_plain_gates(tape, is_adjoint)
     if tape.shots or not any(map(_is_derived, tape.measurements)):
         return _with_rows(tape, config)
     tapes, join = _underived(tape, wires)
@@ -46,30 +63,18 @@ def prepare(tape: Any, wires: Any, config: Any) -> Expansion:
     return [part for parts, _ in expansions for part in parts], postprocess
 
 
-def _with_plain_gates(tape: Any, wires: Any, is_adjoint: bool) -> Any:
-    if all(map(has_angles, tape.operations)):
-        return tape
-    is_variable = is_traced if is_adjoint else lambda _: False
-    kinds = set(map(type, tape.operations))
-    if qml.allocation.Allocate in kinds:
-        (tape,), _ = device_resolve_dynamic_wires(tape, wires, allow_resets=True)
-    if any(isinstance(each, qml.ops.MidMeasure) for each in tape.operations):
-        (tape,), _ = qml.defer_measurements(tape, allow_postselect=False)
+def _with_plain_gates(tape: Any, is_adjoint: bool) -> Any:
+    tape, end = deferred(tape)
     first, *rest = tape.operations or [qml.Identity()]
     start: list[Any] = []
     if isinstance(first, qml.BasisState):  # as angles, so that other bits need no other program
         start = [qml.RY(np.pi * first.data[0][..., place], wire) for place, wire in enumerate(first.wires)]
-    elif isinstance(first, qml.StatePrep) and not is_variable(first.data[0]):
-        start = [first]
+    elif isinstance(first, qml.StatePrep):
+        start = [Amplitudes.of(first) if is_adjoint and is_traced(first.data[0]) else first]
     else:
         rest = [first, *rest]
-    operations = start + decomposed(rest, is_variable)
-    return tape.copy(operations=[each if has_angles(each) else _detached(each) for each in operations])
-
-
-def is_traced(value: Any) -> bool:
-    """Whether a derivative may be asked for. PennyLane's own arrays are boxed when one is."""
-    return not isinstance(value, np.ndarray) and bool(qml.math.requires_grad(value))
+    operations = start + (decomposed(rest, is_traced, first_order=True) if is_adjoint else decomposed(rest))
+    return tape.copy(operations=[each if has_angles(each) else _detached(each) for each in operations + end])
 
 
 def _detached(operator: Any) -> Any:
@@ -101,8 +106,7 @@ def _with_listed_wires(tape: Any) -> Any:
     """On a device without wires, a measurement of all of them is in the order that default.qubit gives."""
     if all(each.obs is not None or each.wires for each in tape.measurements):
         return tape
-    is_standard = tape.map_to_standard_wires() is tape
-    order = qml.wires.Wires(sorted(tape.wires) if is_standard else tape.wires)
+    order = qml.wires.Wires(default_wire_order(tape))
     listed = list(map(copy, tape.measurements))
     for measurement in listed:
         if measurement.obs is None and not measurement.wires:
@@ -111,9 +115,23 @@ def _with_listed_wires(tape: Any) -> Any:
 
 
 def _is_derived(measurement: Any) -> bool:
-    return type(measurement) not in OUTPUTS or (
-        isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None
+    return (
+        type(measurement) not in OUTPUTS
+        or (isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None)
+        or _has_trained_eigenvalues(measurement)
     )
+
+
+def _has_trained_eigenvalues(measurement: Any) -> bool:
+    """As in `expval(x * qml.measure(0))`, where x is not among the parameters of the tape."""
+    is_moment = isinstance(measurement, measurements.ExpectationMP | measurements.VarianceMP)
+    return is_moment and measurement.obs is None and is_traced(_eigenvalues(measurement))
+
+
+def _eigenvalues(measurement: Any) -> Any:
+    if measurement.mv is None:
+        return measurement.eigvals()
+    return qml.math.stack([value for _, value in measurement.mv.items()])  # `eigvals` drops PyTorch's graph
 
 
 def has_complex_output(tape: Any) -> bool:
@@ -132,10 +150,12 @@ def _underived(tape: Any, wires: Any) -> Expansion:
         if isinstance(measurement, _ENTROPIES):
             plain, finish = measurements.DensityMatrixMP(measurement.wires), partial(_entropy, measurement)
         elif type(measurement) not in OUTPUTS:  # the user's own class
-            order = wires or tape.wires
+            order = qml.wires.Wires.all_wires([wires or [], tape.wires])
             plain, finish = measurements.StateMP(order), partial(measurement.process_state, wire_order=order)
+        elif _has_trained_eigenvalues(measurement):
+            plain, finish = measurements.ProbabilityMP(wires=measurement.wires), partial(_moment, measurement)
         elif _is_derived(measurement):
-            operations = operations + decomposed(measurement.diagonalizing_gates(), lambda _: False)
+            operations = operations + _basis_change(measurement.obs)
             plain = measurements.ProbabilityMP(wires=measurement.wires)
         tapes.append(tape.copy(operations=operations, measurements=[plain]))
         finishers.append(finish)
@@ -145,6 +165,25 @@ def _underived(tape: Any, wires: Any) -> Expansion:
         return finished if len(finished) > 1 else finished[0]
 
     return tapes, join
+
+
+def _basis_change(observable: Any) -> list[Any]:
+    rotations = observable.diagonalizing_gates()
+    is_trained = any(is_traced(value) and not qml.math.is_abstract(value) for value in observable.data)
+    if is_trained and any(isinstance(each, qml.QubitUnitary) for each in rotations):
+        raise UnsupportedError(
+            f"probs cannot be differentiated by the eigenbasis of the {observable.name} on wires "
+            f"{observable.wires.tolist()}; mark its parameters as not trainable"
+        )
+    return decomposed(rotations)
+
+
+def _moment(measurement: Any, probabilities: Any) -> Any:
+    eigenvalues = _eigenvalues(measurement)
+    mean = qml.math.dot(probabilities, eigenvalues)
+    if isinstance(measurement, measurements.ExpectationMP):
+        return mean
+    return qml.math.dot(probabilities, eigenvalues**2) - mean**2
 
 
 def _entropy(measurement: Any, reduced_state: Any) -> Any:
@@ -158,7 +197,7 @@ def _with_rows(tape: Any, config: Any) -> Expansion:
     rowed = [each for each in tape.operations if _is_broadcast(each)]
     if not rowed:
         return [tape], itemgetter(0)
-    fits = all(has_angles(each) or isinstance(each, qml.StatePrep) for each in rowed)
+    fits = not has_broadcast_matrix(tape)
     fits &= not any(isinstance(each, SHADOWS) for each in tape.measurements)
     if config.gradient_method == "adjoint" and any(
         qml.math.ndim(value) and qml.math.requires_grad(value) for each in rowed for value in each.data
@@ -167,6 +206,14 @@ def _with_rows(tape: Any, config: Any) -> Expansion:
         if fits and config.interface.value == "torch":
             return _for_torch(tape)
     return ([tape], itemgetter(0)) if fits else qml.transforms.broadcast_expand(tape)
+
+
+def has_broadcast_matrix(tape: Any) -> bool:
+    """A matrix is a constant of the program, so each of its rows needs a tape."""
+    return any(
+        not has_angles(each) and not isinstance(each, PREPARATIONS) and _is_broadcast(each)
+        for each in tape.operations
+    )
 
 
 def _is_broadcast(operation: Any) -> bool:

@@ -1,0 +1,29 @@
+"""Mid-circuit measurements, deferred to the end of the tape."""
+
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+
+
+class Outcomes(qml.operation.Operation):  # type: ignore[misc]
+    """The last operation of a deferred tape with shots, on the wires that hold the measured outcomes."""
+
+    num_params = 0
+
+
+def deferred(tape: Any) -> tuple[Any, list[Outcomes]]:
+    """The tape without mid-circuit measurements, and the operations to end it with after decomposing it."""
+    if not any(isinstance(each, qml.ops.MidMeasure) for each in tape.operations):
+        return tape, []
+    # PennyLane numbers the wires that it adds from the largest label of type int.
+    if integers := {label: int(label) for label in tape.wires if isinstance(label, np.integer)}:
+        (tape,), _ = qml.map_wires(tape, integers)
+    (result,), _ = qml.defer_measurements(tape, allow_postselect=False)
+    if not tape.shots:
+        return result, []
+    # An outcome is copied to an added wire, unless its own wire is never used again.
+    added = [label for label in result.wires if label not in tape.wires]
+    last_use = {label: each for each in tape.circuit for label in each.wires}
+    kept = [label for label, each in last_use.items() if isinstance(each, qml.ops.MidMeasure)]
+    return result, [Outcomes(wires=added + kept)]

@@ -1,0 +1,63 @@
+"""Nested differentiation, in which PennyLane takes a circuit's derivatives beyond `max_diff` as zero."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import pennylane as qml
+from autograd.tracer import Box
+
+from qcompile.pennylane.errors import UnsupportedError
+
+
+def nesting_depth(values: Iterable[Any]) -> int:
+    """How many derivatives Autograd or JAX is taking at once. Each of them wraps a value once more."""
+    deepest = 0
+    for value in values:
+        depth = 0
+        while isinstance(value, Box) or hasattr(value, "primal"):
+            value = value._value if isinstance(value, Box) else value.primal
+            depth += 1
+        deepest = max(deepest, depth)
+    return deepest
+
+
+def refusing_second_derivatives(
+    tapes: Sequence[Any], postprocess: Callable[[Any], Any]
+) -> Callable[[Any], Any]:
+    """The postprocessing of a transform, which first guards the results that PyTorch will differentiate."""
+
+    def guard_and_postprocess(results: Sequence[Any]) -> Any:
+        for tape, result in zip(tapes, results, strict=True):
+            _guard(tape, result)
+        return postprocess(results)
+
+    return guard_and_postprocess
+
+
+def _guard(tape: Any, result: Any) -> None:
+    """Make PyTorch raise if the gradient of the tape's result is differentiated by the tape's parameters.
+
+    PyTorch does not announce a second derivative. So a gradient that keeps its graph gets a term that is
+    zero and depends on the parameters, and a backward pass through that term raises.
+    """
+    import torch
+
+    def add_term(gradients: Sequence[Any], _: Any) -> tuple[Any, ...] | None:
+        if not torch.is_grad_enabled():  # it is enabled in a backward pass by create_graph=True
+            return None
+        zero: Any = sum(0 * value.real.sum() for value in parameters)
+        zero.register_hook(_refuse)
+        return tuple(each if each is None else each + zero for each in gradients)
+
+    parameters = list(filter(qml.math.requires_grad, tape.get_parameters(trainable_only=False)))
+    if not parameters:
+        return
+    tensors = [each for each in qml.pytrees.flatten(result)[0] if getattr(each, "grad_fn", None)]
+    for node in {tensor.grad_fn for tensor in tensors}:
+        node.register_hook(add_term)
+
+
+def _refuse(_: Any) -> None:
+    raise UnsupportedError(
+        "a second derivative on qcompile.qubit under PyTorch needs max_diff=2 on the QNode"
+    )

@@ -1,0 +1,122 @@
+"""States and matrices that are differentiated, in forms whose parameters are real numbers.
+
+PennyLane's own decompositions of them into angles are singular wherever an entry is zero.
+"""
+
+from functools import cache, partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+
+from qcompile.pennylane.errors import UnsupportedError
+
+_WIDEST_TRAINED_UNITARY = 4
+"""A trained unitary on n wires takes 4^n rotations."""
+DECOMPOSED_ARRAYS = (qml.MottonenStatePreparation, qml.QubitUnitary, qml.BasisRotation)
+_ZERO_ENTRY = 1e-7
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a derivative may be asked for. PennyLane's own arrays are boxed when one is."""
+    return not isinstance(value, np.ndarray) and bool(qml.math.requires_grad(value))
+
+
+def is_complex(value: Any) -> bool:
+    """Whether its type is complex, in any framework."""
+    return isinstance(value, complex) or "complex" in str(getattr(value, "dtype", ""))
+
+
+class Amplitudes(qml.operation.StatePrepBase):  # type: ignore[misc]
+    """A prepared state whose parameters are the real parts of its amplitudes, and then the imaginary ones."""
+
+    grad_method = "A"
+
+    @classmethod
+    def of(cls, preparation: Any) -> "Amplitudes":
+        state = qml.math.T(preparation.data[0])  # broadcast rows go last
+        if is_complex(state):
+            parts = [*qml.math.real(state), *qml.math.imag(state)]
+        else:
+            parts = [*state, *np.zeros(len(state)).tolist()]
+        return cls(*parts, wires=preparation.wires)
+
+    @property
+    def ndim_params(self) -> tuple[int, ...]:
+        return (0,) * len(self.data)
+
+    def state_vector(self, wire_order: Any = None) -> Any:
+        real, imaginary = np.split(np.array(np.broadcast_arrays(*self.data)), 2)
+        with qml.QueuingManager.stop_recording():
+            return qml.StatePrep((real + 1j * imaginary).T, self.wires).state_vector(wire_order)
+
+
+class FixedUnitary(qml.QubitUnitary):  # type: ignore[misc]
+    """A matrix that is taken as a constant even under `jax.jit`, where every array looks trained."""
+
+
+def linearized(unitary: Any) -> list[Any]:
+    """U as U₀·Π exp(-iθP/2) over all Pauli words P, where U₀ is U's present value.
+
+    Every θ is zero at present, and its derivative is that of U along P. So the product has U's first
+    derivative, but not its higher ones.
+    """
+    matrix, wires = unitary.data[0], unitary.wires
+    if len(wires) > _WIDEST_TRAINED_UNITARY:
+        return [FixedUnitary(matrix, wires)]  # which is refused if its derivative is asked for
+    matrix = matrix * (1 + 0j)
+    present = qml.math.detach(matrix)
+    change = qml.math.matmul(qml.math.swapaxes(qml.math.conj(present), -1, -2), matrix)
+    words, paulis = _pauli_basis(len(wires))
+    traces = qml.math.tensordot(qml.math.cast_like(paulis, change), change, [[2, 1], [-2, -1]])
+    angles = -2 * qml.math.imag(traces) / 2 ** len(wires)
+    rotations = [qml.PauliRot(angle, word, wires) for angle, word in zip(angles, words, strict=True)]
+    return [*rotations, FixedUnitary(present, wires)]
+
+
+@cache
+def _pauli_basis(num_wires: int) -> tuple[list[str], Any]:
+    words = ["".join(letters) for letters in product("IXYZ", repeat=num_wires)]
+    matrices = [qml.pauli.PauliWord(dict(enumerate(word))).to_mat(range(num_wires)) for word in words]
+    return words, np.array(matrices, complex)
+
+
+def checked_for_decomposition(operation: Any) -> Any:
+    """Refuse a trained state or matrix whose decomposition would give a derivative that is NaN or wrong."""
+    if not isinstance(operation, DECOMPOSED_ARRAYS) or not is_traced(array := operation.data[0]):
+        return operation
+    if isinstance(operation, qml.BasisRotation) and qml.math.get_interface(array) != "jax":
+        raise _no_derivative(operation, "except under JAX")
+    if qml.math.is_abstract(array):
+        return qml.ops.functions.bind_new_parameters(operation, [_checked_when_differentiated(operation)])
+    _check_is_smooth(operation, qml.math.unwrap(array))
+    return operation
+
+
+def _checked_when_differentiated(operation: Any) -> Any:
+    """Its array, for `jax.jit`, which shows neither the entries nor whether a derivative is taken."""
+    import jax
+
+    def derivative(arrays: Any, tangents: Any) -> tuple[Any, Any]:
+        jax.debug.callback(partial(_check_is_smooth, operation), arrays[0])
+        return arrays[0], tangents[0]
+
+    identity = jax.custom_jvp(lambda array: array)
+    identity.defjvp(derivative)
+    return identity(operation.data[0])
+
+
+def _check_is_smooth(operation: Any, array: Any) -> None:
+    if isinstance(operation, qml.QubitUnitary) and len(operation.wires) > 1:
+        raise _no_derivative(operation, "on several wires")
+    if np.abs(array).min() < _ZERO_ENTRY:
+        raise _no_derivative(operation, "where an entry is zero")
+
+
+def _no_derivative(operation: Any, where: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"PennyLane's decomposition of {operation.name} on wires {operation.wires.tolist()} has no "
+        f"derivative {where}; mark its array as not trainable. Under max_diff=1 a QubitUnitary needs no "
+        "decomposition, nor does a StatePrep that starts a circuit without shots"
+    )
