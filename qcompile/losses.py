@@ -65,9 +65,7 @@ class _Loss(ABC):
     def value_and_grad(self, params: Any, *, seed: int | None = None) -> tuple[float, Any]:
         """The loss, and its gradient in the form of `params`."""
         rows, values, start = self._arguments(params, seed)
-        outputs, pullback = self._program.linearize(
-            values, wrt=self.parameters, initial_state=start, seed=seed
-        )
+        outputs, pullback = self._program.linearize(values, wrt=self.parameters, initial_state=start)
         loss, slope = self._compare(outputs, rows)
         if not all_finite(slope):
             raise InvalidValueError(

@@ -95,6 +95,7 @@ def test_a_file_of_version_1_resumes(tmp_path):
             "another model, data or start: at step 0 its objective gave 5,",
         ),
         ({"objective": lambda x: (x @ x, -x)}, "another model, data or start: at step 1"),
+        ({"params": [-1.0, -2.0]}, "the same steps lead to other parameters"),
         ({"params": [1.5, -2.0]}, "another model, data or start: at step 0"),
         ({"params": np.ones(3)}, r"from another run: it has parameters .*\[2\].*\[3\]"),
         ({"optimizer": "gd"}, "optimizer Adam, and this one has GradientDescent"),
@@ -293,6 +294,20 @@ def test_a_function_is_checked_all_along_the_run(tmp_path):
         with pytest.raises(qx.QCompileError, match="another model, data or start"):
             qx.train(second, **options)
         assert_same(qx.train(first, steps=250, **options), qx.train(first, [1.0], steps=250))
+
+
+def test_checking_a_slow_function_does_not_repeat_its_run(tmp_path):
+    def counted(x, seed):
+        calls.append(seed)
+        return noisy_bowl(x, seed)
+
+    calls, path = [], tmp_path / "run.npz"
+    qx.train(noisy_bowl, [1.0], steps=80, checkpoint=path)
+    with np.load(path) as saved:
+        arrays = dict(saved)
+    np.savez(path, **arrays | {"header": json.dumps(json.loads(arrays["header"].item()) | {"seconds": 3600})})
+    qx.train(counted, [1.0], steps=80, checkpoint=path)
+    assert 8 <= len(calls) <= 12
 
 
 def test_a_function_with_randomness_of_its_own_is_refused(tmp_path):

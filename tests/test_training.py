@@ -117,6 +117,23 @@ def test_quasi_newton_methods_take_about_scipys_evaluations(name, method, build,
     assert len(calls) <= 1.5 * their_calls
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "method"), [("bfgs", "BFGS"), ("lbfgs", "L-BFGS-B")])
+def test_quasi_newton_methods_do_not_creep_on_in_a_flat_minimum(name, method):
+    def counted(x):
+        calls.append(x)
+        return objective(x)
+
+    objective, calls, ratios, gaps = ising_energy(4, 3), [], [], []
+    for start in np.random.default_rng(0).normal(size=(9, 24)):
+        calls.clear()
+        theirs = optimize.minimize(objective, start, jac=True, method=method)
+        gaps.append(objective(qx.train(counted, start, optimizer=name).params)[0] - theirs.fun)
+        ratios.append(len(calls) / theirs.nfev)
+    # Medians, since the two may take different ways across a plateau.
+    assert np.median(ratios) < 1.3 and np.median(gaps) < 1e-6
+
+
 @pytest.mark.parametrize("name", ["bfgs", "lbfgs"])
 @pytest.mark.parametrize("distance", [10, 30, 100])
 def test_the_floor_of_a_narrow_valley_is_not_taken_for_its_minimum(name, distance):

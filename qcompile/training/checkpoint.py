@@ -1,7 +1,6 @@
 """Keep a run in a file: NumPy's .npz, with a header in JSON and no pickle."""
 
 import json
-import math
 import time
 import warnings
 import zipfile
@@ -14,18 +13,16 @@ import numpy as np
 
 from qcompile.errors import FileError, InvalidValueError
 from qcompile.files import check_path, replacing
+from qcompile.training import version_1
 from qcompile.training.best import Records
 from qcompile.training.identity import Identity
-from qcompile.training.quasi_newton import QuasiNewton
 from qcompile.training.run import Position, Run
-from qcompile.training.visits import Visit, difference, loss_difference, thinned
+from qcompile.training.visits import NO_GRADIENT, Visit, affordable, run_difference, thinned
 from qcompile.values import Array
 
 _FORMAT, _VERSION = "qcompile-checkpoint", 2
 _LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05
 """Between two writes; and the part of the run's time that writing may take."""
-_REPLAYED_STEPS = 32
-_NO_GRADIENT = np.empty(0)
 
 
 class Checkpoint:
@@ -50,7 +47,7 @@ class Checkpoint:
         if not position.whole_steps or all(each.is_complete for each in self._identities.values()):
             return
         is_seeded = any(each.is_seeded for each in (run.objective, run.validation) if each)
-        gradient = position.gradient if run.optimizer._takes_gradients else _NO_GRADIENT
+        gradient = position.gradient if run.optimizer._takes_gradients else NO_GRADIENT
         visit = Visit(position.whole_steps - 1, position.previous, gradient)
         self._visits = thinned([*self._visits, visit], is_seeded)
 
@@ -112,7 +109,7 @@ class Checkpoint:
             header = json.loads(arrays["header"].item())
             self._check_header(header)
             if header["version"] == 1:
-                arrays = self._entries_added_in_version_2(arrays) | arrays
+                arrays = version_1.completed(arrays, self._run.layout.start)
             position, visits = self._position(arrays), self._stored_visits(arrays)
             seconds = float(header["seconds"])
         except InvalidValueError:
@@ -127,10 +124,15 @@ class Checkpoint:
                 "is from another start: to resume it, give the params that its run began with"
             )
         losses, validation_losses = arrays["losses"].tolist(), arrays["validation_losses"].tolist()
+        if not losses:  # nothing was done yet, and a file of version 1 may hold another start
+            return seconds
         if header["version"] == 1:
-            position = self._check_version_1(position, losses, validation_losses)
+            self._refuse_for(
+                version_1.replay_difference(run, position, losses, validation_losses, self.note_step)
+            )
+            position = version_1.with_gradient(run, position)
         else:
-            self._check_visits(visits, losses, validation_losses)
+            self._refuse_for(run_difference(run, affordable(visits, seconds), losses, validation_losses))
             self._visits = visits
         run.position, run.losses, run.validation_losses = position, losses, validation_losses
         return seconds
@@ -174,15 +176,6 @@ class Checkpoint:
                     f"is from another problem: its {role} differs in the {' and '.join(parts)}"
                 )
 
-    def _entries_added_in_version_2(self, arrays: dict[str, Array]) -> dict[str, Array]:
-        return {
-            "start": self._run.layout.start,
-            "best_params_on_average": arrays["best_params"],
-            "least_mean_loss": np.array(math.inf),
-            "previous_gradient": np.zeros_like(self._run.layout.start),
-            "state_last_gain": np.zeros(()),
-        } | dict.fromkeys(("visited_steps", "visited_params", "visited_gradients"), np.empty(0))
-
     def _position(self, arrays: dict[str, Array]) -> Position:
         fresh, step = self._run.position, len(arrays["losses"])
         vectors = (
@@ -216,40 +209,6 @@ class Checkpoint:
             ):
                 raise ValueError("the visited steps do not fit the run")
         return visits
-
-    def _check_visits(self, visits: list[Visit], losses: list[float], validation_losses: list[float]) -> None:
-        run = self._run
-        self._refuse_for(difference(run.objective, visits, losses))
-        if run.validation:
-            values_only = [visit._replace(gradient=_NO_GRADIENT) for visit in visits]
-            self._refuse_for(difference(run.validation, values_only, validation_losses))
-
-    def _check_version_1(
-        self, position: Position, losses: list[float], validation_losses: list[float]
-    ) -> Position:
-        """It has no digests and no start. So the first steps are taken again, and its last and best checked.
-
-        The result is the position with its gradient, which version 1 lacks too.
-        """
-        run = self._run
-        if not losses:
-            return run.position
-        # Those of BFGS depend on its line search, which is not a part of the format.
-        replayed = min(len(losses), 1 if isinstance(run.optimizer, QuasiNewton) else _REPLAYED_STEPS)
-        for step in range(replayed):
-            run.advance()
-            self.note_step()
-            self._refuse_for(loss_difference("objective", step, run.losses[step], losses))
-        last = Visit(len(losses) - 1, position.previous, _NO_GRADIENT)
-        self._check_visits([Visit(0, run.layout.start, _NO_GRADIENT), last], losses, validation_losses)
-        watched = validation_losses or losses
-        if position.records.least_loss in watched:
-            best = Visit(watched.index(position.records.least_loss), position.records.best, _NO_GRADIENT)
-            self._refuse_for(difference(run.validation or run.objective, [best], watched))
-        if not run.optimizer._takes_gradients:
-            return position
-        run.objective.begin(last.step)
-        return position._replace(gradient=run.objective.value_and_gradient(last.vector)[1])
 
     def _refuse_for(self, reason: str | None) -> None:
         if reason:

@@ -86,6 +86,12 @@ class History:
         return bool(-3 * error <= change <= error and 3 * error <= max(tolerance, _PRECISION) * self._fall)
 
 
+def is_time_to_judge(step: int, interval: int) -> bool:
+    """After each window from the second on. A verdict reads all losses, so a long run gets fewer of them."""
+    windows, rest = divmod(step, interval)
+    return windows >= 2 and not rest and windows % (1 << (windows // 128).bit_length()) == 0
+
+
 def verdict(
     training: History,
     validation: History | None,

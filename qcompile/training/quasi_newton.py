@@ -5,6 +5,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,12 +17,16 @@ from qcompile.training.objective import Objective
 from qcompile.training.optimizer import Optimizer, State, Update
 from qcompile.values import Array, all_finite
 
+_LONG_RUN = 30
+
 
 @dataclass(frozen=True, kw_only=True)
 class QuasiNewton(Optimizer):
     """`scipy.optimize.minimize` keeps its loop and its state to itself, so this steps SciPy's line search."""
 
     stepsize: float = 1.0
+    _creeping_share: ClassVar[float] = 1.0
+    """Of the tolerance, for a long run. It is set so that each method ends about where SciPy's does."""
 
     @abstractmethod
     def _direction(self, state: State, gradient: Array) -> Array: ...
@@ -67,7 +72,7 @@ class QuasiNewton(Optimizer):
         """Whether the run should end after its update from `previous` to `vector`."""
         move = vector - previous
         is_at_rest = not move.any()
-        if not (is_at_rest or _has_settled(losses, objective.remembered(vector)[0], move, tolerance)):
+        if not (is_at_rest or self._has_settled(losses, objective.remembered(vector)[0], move, tolerance)):
             return None
         self._require_exact(objective, vector)  # again, since the noise may have vanished at the start
         if is_at_rest and is_gradient_wrong(objective, vector, self.stepsize, losses[0] - losses[-1]):
@@ -80,19 +85,19 @@ class QuasiNewton(Optimizer):
             return "diverged"
         return "converged"
 
+    def _has_settled(self, losses: Sequence[float], loss: float, move: Array, tolerance: float) -> bool:
+        """Whether three updates gained next to nothing. The last of them was `move`, and led to `loss`.
 
-def _has_settled(losses: Sequence[float], loss: float, move: Array, tolerance: float) -> bool:
-    """Whether three updates gained next to nothing, and the last one, which led to `loss`, hardly moved.
-
-    One is not enough: the first steps along the floor of a narrow valley are tiny too, and then they grow.
-    """
-    if len(losses) < 3:
-        return False
-    # After a steep start any gain is small beside the whole fall, so the fall of the later half counts too.
-    whole_fall, later_fall = losses[0] - loss, losses[(len(losses) - 3) // 2] - loss
-    root = math.sqrt(tolerance)  # near a minimum, a distance goes with the root of the loss
-    is_gain_small = losses[-3] - loss <= min(tolerance * whole_fall, root * later_fall)
-    return bool(is_gain_small and np.abs(move).max() <= root / 3)
+        One is not enough: the first steps along the floor of a narrow valley are tiny too, but then grow.
+        """
+        if len(losses) < 3 or (gain := losses[-3] - loss) > tolerance * (losses[0] - loss):
+            return False
+        # After a steep start any gain is small beside the whole fall, so a second sign is needed.
+        if len(losses) >= _LONG_RUN and gain <= self._creeping_share * tolerance * abs(loss):
+            return True  # it creeps towards a flat minimum, where the moves stay long
+        later_fall = losses[(len(losses) - 3) // 2] - loss
+        root = math.sqrt(tolerance)  # near a minimum, a distance goes with the root of the loss
+        return bool(gain <= root * later_fall and np.abs(move).max() <= root / 3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +106,8 @@ class BFGS(QuasiNewton):
 
     `stepsize` is the length of the first guess, which is against the gradient.
     """
+
+    _creeping_share: ClassVar[float] = 0.03
 
     def _start(self, size: int) -> State:
         require(32 * size**2, f"BFGS on {size} parameters", "use optimizer='lbfgs'")

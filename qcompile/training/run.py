@@ -9,7 +9,7 @@ import numpy as np
 
 from qcompile.errors import InvalidValueError
 from qcompile.training.best import Records, best_by_comparison, best_without_calls
-from qcompile.training.convergence import History, Status, verdict
+from qcompile.training.convergence import History, Status, is_time_to_judge, verdict
 from qcompile.training.descent import QNG, Adam, GradientDescent
 from qcompile.training.layout import Layout
 from qcompile.training.objective import TRAINING, VALIDATION, Objective
@@ -116,7 +116,7 @@ class Run:
             status := self.optimizer._status(self.objective, vector, previous, self.losses, tolerance)
         ):
             return status
-        if position.step % interval or position.step < 2 * interval:
+        if not is_time_to_judge(position.step, interval):
             return None
         return verdict(
             History(self.losses, interval),

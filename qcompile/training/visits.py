@@ -1,16 +1,20 @@
 """Know a user's function by its results: it must give again what it gave at steps all along the run."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from qcompile.training.objective import Objective, rounding_of
+from qcompile.training.run import Run
 from qcompile.values import Array
 
-_STEPS, _SEEDED_STEPS = 8, 64
+_STEPS, _SEEDED_STEPS = 8, 256
 """How many steps are kept. Each minibatch shows only a part of the data, so a seeded objective gets more."""
 _MOST_NUMBERS = 1 << 20
+_SECONDS_TO_CHECK = 30
+NO_GRADIENT = np.empty(0)
 
 
 class Visit(NamedTuple):
@@ -26,6 +30,26 @@ def thinned(visits: Sequence[Visit], is_seeded: bool) -> list[Visit]:
     most = max(min(_SEEDED_STEPS if is_seeded else _STEPS, _MOST_NUMBERS // len(latest.vector)), 2)
     spacing = 1 << (latest.step // most).bit_length()
     return [*(visit for visit in earlier if visit.step % spacing == 0 and visit.step < latest.step), latest]
+
+
+def affordable(visits: Sequence[Visit], seconds: float) -> list[Visit]:
+    """Fewer for a run that took long, since checking them all could take as long as starting again."""
+    if not visits:
+        return []
+    *earlier, latest = visits
+    seconds_for_all = seconds * len(visits) / (latest.step + 1)
+    stride = min(math.ceil(seconds_for_all / _SECONDS_TO_CHECK), len(visits) // _STEPS)
+    return [*earlier[:: max(stride, 1)], latest]
+
+
+def run_difference(
+    run: Run, visits: Sequence[Visit], losses: Sequence[float], validation_losses: Sequence[float]
+) -> str | None:
+    reason = difference(run.objective, visits, losses)
+    if reason or run.validation is None:
+        return reason
+    values_only = [visit._replace(gradient=NO_GRADIENT) for visit in visits]
+    return difference(run.validation, values_only, validation_losses)
 
 
 def difference(objective: Objective, visits: Sequence[Visit], losses: Sequence[float]) -> str | None:
