@@ -123,7 +123,7 @@ class Differentiable:
     ) -> Pullback:
         """The program's pullback, from cotangents with the batch's axes to gradients with the values'."""
         axes = {name: self.leading(name, values[name]) for name in wrt}
-        real_start = INITIAL_STATE in wrt and values[INITIAL_STATE].dtype.kind != "c"
+        start = values[INITIAL_STATE].copy() if INITIAL_STATE in wrt else None
 
         def reshaped(cotangents: Cotangents) -> dict[str, Array]:
             if not all(each is None or all_finite(each) for each in cotangents):
@@ -135,11 +135,19 @@ class Differentiable:
             ]
             found = pullback(self.packed(rows))
             gradients = {name: _summed(found[name], batch, axes[name], self.shapes[name]) for name in axes}
-            if real_start:
-                gradients[INITIAL_STATE] = gradients[INITIAL_STATE].real
+            if start is not None:
+                gradients[INITIAL_STATE] = _through_normalization(gradients[INITIAL_STATE], start)
             return gradients
 
         return reshaped
+
+
+def _through_normalization(gradient: Array, start: Array) -> Array:
+    """The program divides a start by its norm, so a change along the start itself has no effect."""
+    norms = np.linalg.norm(start, axis=-1, keepdims=True)
+    unit = start / norms
+    across: Array = (gradient - unit * np.vecdot(unit, gradient).real[..., None]) / norms
+    return across if start.dtype.kind == "c" else across.real
 
 
 def _rows(array: Array, batch: Shape, shape: Shape) -> Array:

@@ -11,7 +11,7 @@ def group_folders(controller: str) -> list[Path]:
 
     They are listed for both versions of control groups, so some of them do not exist.
     """
-    mounts = {"": _ROOT, controller: _ROOT / controller}  # version 2 names no controller
+    mounts = {"": _ROOT, controller: _ROOT / controller}  # a line of version 2 has "" for its controllers
     folders = list(mounts.values())
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

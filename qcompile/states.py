@@ -13,6 +13,8 @@ _DOUBLE_TOLERANCE = 1e-5
 """How far a norm may be from 1. It admits five printed digits."""
 _SINGLE_TOLERANCE = 5e-3
 """The same in single precision, where a circuit's own result drifts by about 2e-9 with each gate."""
+_SINGLE_ASYMMETRY = 1e-4
+"""How far a `complex64` density matrix may be from Hermitian and positive. Only its trace drifts fast."""
 _NEGLIGIBLE = {np.dtype(np.complex64): 3e-7, np.dtype(np.complex128): 1e-13}
 """A norm so close to 1 is not worth a copy of the state."""
 
@@ -87,10 +89,11 @@ def density_matrices(value: Any, size: int, dtype: Any) -> Array:
     return result.reshape(*array.shape[:-2], size * size)
 
 
-def _density_fault(matrix: Array, tolerance: float) -> str | None:
-    if not (error := np.abs(matrix - matrix.conj().T).max()) <= tolerance * np.abs(matrix).max():
+def _density_fault(matrix: Array, trace_tolerance: float) -> str | None:
+    tolerance = _SINGLE_ASYMMETRY if matrix.dtype == np.complex64 else _DOUBLE_TOLERANCE
+    if not (error := np.abs(matrix - matrix.conj().T).max()) <= tolerance:
         return f"be Hermitian, but it differs from its adjoint by {error:.3g}"
-    if not abs((trace := np.trace(matrix, dtype=np.complex128).real) - 1) <= tolerance:
+    if not abs((trace := np.trace(matrix, dtype=np.complex128).real) - 1) <= trace_tolerance:
         return f"have trace 1, so divide it by its trace, which is {trace:.8g}"
     shifted = matrix.copy()
     shifted[np.diag_indices(len(matrix))] += tolerance

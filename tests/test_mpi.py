@@ -138,6 +138,7 @@ def test_an_exit_with_a_failure_ends_the_job_while_the_other_rank_waits(runner, 
 
 
 @slow
-def test_a_rank_that_has_finished_lets_the_other_work_on():
-    script = SCRIPT.format("sys.exit(0)", "import time; time.sleep(13); print('done')")
-    assert launch(2, "-m", "mpi4py", "-c", script)[:2] == (0, "done\n")
+@pytest.mark.parametrize("leaving", ["sys.exit(0)", "try: sys.exit(2)\n    except SystemExit: pass"])
+def test_a_rank_that_has_finished_lets_the_other_work_on(leaving):
+    script = SCRIPT.format(leaving, "import time; time.sleep(13); print('done')")
+    assert launch(2, "-c", script)[:2] == (0, "done\n")

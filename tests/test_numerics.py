@@ -70,7 +70,7 @@ def test_a_large_trained_constant_costs_no_digits():
 def test_a_large_constant_in_a_qudit_matrix_or_a_hamiltonian():
     circuit = qx.Circuit(dims=[3])
     circuit.ry(circuit.parameter("x"), 0, levels=(0, 2))
-    spin = qx.Hermitian(np.diag([1, 0, -1]) + 1e7 * np.eye(3), 0)
+    spin = qx.Hermitian(np.diag([1, 0, -1]) + 5e6 * np.eye(3), 0) + qx.Hermitian(5e6 * np.eye(3), 0)
     value, slope = qx.compile(circuit, qx.expval(spin), dtype="complex64").value_and_grad(0.7)
     spread = qx.compile(circuit, qx.variance(spin), dtype="complex64")(0.7)
     assert_close([value - 1e7, slope, spread], [np.cos(0.7), -np.sin(0.7), np.sin(0.7) ** 2], "complex64")
@@ -114,6 +114,12 @@ def test_the_rounding_of_a_start_or_a_target_scales_nothing(entry):
     assert start.tolist() == [entry, entry]
 
 
+@pytest.mark.parametrize("density", [[[0.5, 0.002], [0, 0.5]], [[1.004, 0], [0, -0.004]]])
+def test_single_precision_excuses_only_the_trace_of_a_density_matrix(density):
+    with pytest.raises(qx.QCompileError, match=r"Hermitian|negative"):
+        qx.compile(qx.Circuit(1), qx.purity(), dtype="complex64")(initial_density=np.complex64(density))
+
+
 def test_a_negative_eigenvalue_is_found_in_a_large_start():
     density = np.eye(512) / 512
     density[0, 1] = density[1, 0] = 0.1
@@ -150,6 +156,9 @@ def test_a_huge_view_is_refused_with_its_size():
         (lambda x: 2 / (1 + 4.0**-x) - 1, -1, 1),
         (lambda x: np.exp(-np.exp(-x)), 0, 1),
         (lambda x: np.arctan(np.exp(x)), 0, np.pi / 2),
+        (lambda x: np.pi * np.exp(x) / (1 + np.exp(x)), 0, np.pi),
+        (lambda x: (np.exp(2 * x) - 1) / (np.exp(2 * x) + 1), -1, 1),
+        (lambda x: 1 / (1 + np.exp(-10 * (x / 800) ** 3 * 70.9)), 0, 1),
         (np.tanh, -1, 1),
     ],
 )
@@ -203,6 +212,8 @@ def test_an_overflow_whose_size_matters_is_refused(function):
         lambda: qx.Hermitian(np.diag([1e7, 0, 0]) + np.eye(3, k=1), 0),
         lambda: 1e-18 * (qx.X(0) + 1j * qx.Y(0)),
         lambda: 1e13 + 1j * qx.Z(0),
+        lambda: qx.Hermitian(np.float32([[1e6, 1], [0, 1e6]]), 0),
+        lambda: qx.Hermitian([[1e13, 1], [0, 1e13]], 0),
     ],
 )
 def test_an_operator_that_is_not_hermitian_is_refused_at_any_scale(build):
@@ -217,6 +228,16 @@ def test_rounding_in_a_computed_matrix_is_admitted(dtype):
     for values in (np.ones(8), np.arange(8) / 8):
         matrix = (unitary * values).astype(dtype) @ unitary.conj().T
         assert_close(qx.Hermitian(matrix, 0, 1, 2).matrix(), matrix, dtype)
+    assert_close(qx.Hermitian(matrix + np.eye(8), 0, 1, 2).matrix(), matrix + np.eye(8), dtype)
+
+
+def test_what_is_left_of_terms_that_cancel_counts_as_rounding():
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(8, 8)) + 1j * random.normal(size=(8, 8))
+    h = qx.Hermitian(matrix + matrix.conj().T, 0, 1, 2)
+    zero = 1j * qx.commutator(h, h @ h)
+    assert any(isinstance(number, complex) for number in zero.terms.values())
+    assert_close(qx.compile(qx.Circuit(3).h(0), qx.expval([zero, zero / 2 + 1]))(), [0, 1])
 
 
 def test_an_observable_is_rebuilt_from_its_terms():

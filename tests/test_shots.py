@@ -124,13 +124,17 @@ def test_a_grouping_that_cannot_be_honoured(build, message):
 def test_a_noise_rule_that_matches_no_gate():
     noise = ("depolarize", 0.1)
     ansatz = templates.uccsd(qx.Circuit(4), [0.1, 0.2, 0.3], electrons=2)
-    for after in ({"cx": noise}, {1: noise, ("cx", "cz"): noise}, {2: noise}):
+    for after in ({"cx": noise}, {("x", "cx"): noise}, {2: noise}):
         with pytest.raises(qx.QCompileError, match=r"matches no gate.*pauli_rotation on 3"):
             ansatz.with_noise(qx.NoiseModel(after=after))
-    with pytest.warns(UserWarning, match="the rule for 'cx' matches no gate"):
+    with pytest.warns(UserWarning, match="the rule for .'cx'. matches no gate"):
         noisy = qx.Circuit(1).h(0).with_noise(qx.NoiseModel(after={"cx": noise, 1: noise}))
     assert qx.compile(noisy, qx.expval(X(0)))() == pytest.approx(0.9)
     assert len(bell().with_noise(qx.NoiseModel(after={("cx", "cz"): noise}))) == 3
+    with pytest.warns(UserWarning, match="'x'"):
+        assert len(bell().with_noise(qx.NoiseModel(after={"x": noise, "cx": noise}))) == 3
+    spelled_out = qx.Circuit(2).x(1, controls=[0]).with_noise(qx.NoiseModel(after={"cx": noise}))
+    assert qx.compile(spelled_out, qx.expval(Z(1)))() == pytest.approx(0.9)
 
 
 def test_counts_are_not_charged_for_the_digits_of_every_shot():

@@ -50,6 +50,8 @@ def test_gradcheck_by_the_initial_state(everything, dtype):
     assert torch.autograd.gradcheck(
         lambda start: f(values, initial_state=start / start.norm())[:2], normal(4, dtype=dtype)
     )
+    start = (normal(4, dtype=dtype) / normal(4, dtype=dtype).norm()).detach().requires_grad_()
+    assert torch.autograd.gradcheck(lambda start: f(values, initial_state=start)[:2], start)
 
 
 def test_gradcheck_through_noise_with_a_bare_tensor():

@@ -74,7 +74,7 @@ class NoiseModel:
 
         def follow(gate: Instruction) -> Iterator[Instruction]:
             yield gate
-            key = gate.name, (*dict(gate.controls), *gate.wires)
+            key = self._name_of(gate), (*dict(gate.controls), *gate.wires)
             if gate.name in _GATE_NAMES and key[1]:
                 if key not in known:
                     known[key] = list(self._channels(*key, dims, build))
@@ -84,27 +84,34 @@ class NoiseModel:
         self._report_unmatched({(name, len(wires)) for name, wires in known})
         return noisy
 
+    def _name_of(self, gate: Instruction) -> str:
+        """An `x` with one control is a `cx`, if there is a rule for that."""
+        controlled = "c" * len(gate.controls) + gate.name
+        return controlled if controlled in self._after else gate.name
+
     def _report_unmatched(self, gates: set[tuple[str, int]]) -> None:
         """`gates` has the name and the number of wires of each kind of gate in the circuit.
 
-        A rule that matches nothing is an error if a gate without noise could stand for the gates that it
-        names, as a Pauli rotation does for a ladder of CX gates. Otherwise no noise can be missing.
+        An entangling gate without noise may stand for those that a rule names, as a Pauli rotation does for a
+        ladder of CX gates, so that is an error. A device's rule for a gate that is simply not used is not.
         """
         present = {key for gate in gates for key in gate}
-        spared = sorted(gate for gate in gates if self._after.keys().isdisjoint(gate))
+        spared = [
+            f"{name} on {width} wires"
+            for name, width in sorted(gates)
+            if width > 1 and name not in self._after and width not in self._after
+        ]
         for keys in self._rules:
-            if not present.isdisjoint(keys) or not any(self._after[key] for key in keys):
-                continue
-            report = f"with_noise: the rule for {', '.join(map(repr, keys))} matches no gate of this circuit"
-            if suspects := [
-                f"{name} on {width}" for name, width in spared if width >= min(map(_width, keys))
-            ]:
+            keys = tuple(key for key in keys if self._after[key])
+            entangling = [key for key in keys if _is_entangling(key)]
+            if spared and entangling and present.isdisjoint(entangling):
                 raise InvalidValueError(
-                    f"{report}, and these gates would get no noise: {', '.join(suspects)} wires. Gates are "
-                    "not decomposed, so give a rule for their name or their number of wires; with [] as "
-                    "its noise, they get none"
+                    f"with_noise: the rule for {show(entangling)} matches no gate, and these would get no "
+                    f"noise: {', '.join(spared)}. Gates are not decomposed, so give a rule for their name or "
+                    "their number of wires; with [] as its noise, they get none"
                 )
-            warnings.warn(report, stacklevel=4)
+            if keys and present.isdisjoint(keys):
+                warnings.warn(f"with_noise: the rule for {show(list(keys))} matches no gate", stacklevel=4)
 
     def _channels(
         self, gate: str, wires: tuple[int, ...], dims: tuple[int, ...], build: _Build
@@ -119,11 +126,10 @@ class NoiseModel:
                     raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
 
 
-def _width(key: _Key) -> int:
-    """The fewest wires of a gate that the key matches."""
+def _is_entangling(key: _Key) -> bool:
     if isinstance(key, int):
-        return key
-    return GATES[key].wires if key in GATES else 1
+        return key > 1
+    return GATES[key].wires > 1 if key in GATES else key == "csum"
 
 
 def _check_key(key: object) -> _Key:

@@ -47,15 +47,22 @@ class Offsets:
                     Result("expval", (replace(readout, body=(Observe(0, terms),)),), (readout.size,))
                 )
         self._are_fixed = all(isinstance(term.weight, float) for _, terms in splits for term in terms)
-        self._engine = new_engine(Module((2,), module.parameters), tuple(results), Options(8, frozenset(), 1))
-        self._fixed_values: list[Array] | None = None if results else []
+        self._engine = new_engine(
+            Module((2,), module.parameters),
+            tuple(results),
+            Options(real_bytes=8, disabled=frozenset(), threads=1),
+        )
+        self._known_values: list[Array] | None = None
+        """One row of each readout's constants, once they are evaluated, if no parameter changes them."""
 
     def add_to_values(self, raws: list[Any], arguments: Arguments) -> None:
-        values = self._fixed_values
+        if not self._numbers:
+            return
+        values = self._known_values
         if values is None:
             values = self._engine.raw(_without_start(arguments), None)
             if self._are_fixed and arguments.rows:
-                self._fixed_values = [rows[0] for rows in values]
+                self._known_values = [rows[0] for rows in values]
         for number, constants in zip(self._numbers, values, strict=True):
             raws[number] += constants
 

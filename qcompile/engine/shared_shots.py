@@ -56,7 +56,7 @@ class Experiment:
         readings: dict[int, list[Any]] = {number: [] for number in sharing}
         for index, basis in enumerate(self.bases):
             if index == 0:
-                _, raws = results[min(sharing)]
+                _, raws = results[min(sharing)]  # any of them has the shots as its first readout
                 digits = self.samples.finish(raws[:1], random)
             else:  # RX(π/2) turns Y into Z, and RY(-π/2) turns X into Z
                 turns = [(basis.y >> wire & 1, -(basis.x >> wire & 1)) for wire in self._rotated_wires]
@@ -130,6 +130,7 @@ class GroupedEstimates(SharesShots):
     """For each basis, the words that are measured in it, by the number of their observable."""
 
     def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+        """Shots have no gradient, so this adds nothing to that of the exact outputs beside it."""
         return [None, np.zeros((1, self.readouts[1].size))]
 
     def read(self, basis: int, digits: Array, raws: Raws) -> Array:

@@ -146,15 +146,30 @@ def apply(operator: str, *operands: Scalar) -> Scalar:
             raise InvalidValueError("an angle expression is divided by zero")
         case "divide", (left, float(divisor)) if abs(math.frexp(divisor)[0]) == 0.5:
             return scale(1 / divisor, left)
-        case "divide", (Expression(operator="exp") as power, Expression(operator="add") as total):
-            if power in total.operands:  # the sigmoid eᵘ/(c + eᵘ), in a form that survives an overflow
-                rest = total.operands[1] if total.operands[0] is power else total.operands[0]
-                if isinstance(rest, float):
-                    inverse = apply("exp", scale(-1.0, power.operands[0]))
-                    return apply("divide", 1.0, add(scale(rest, inverse), 1.0))
+        case "divide", (Expression() as left, Expression(operator="add") as right):
+            if ratio := _ratio_of_exponentials(left, right):
+                return ratio
         case "power", (left, 1.0):
             return left
     return Expression(operator, operands)
+
+
+def _ratio_of_exponentials(numerator: Expression, denominator: Expression) -> Scalar | None:
+    """(a·eᵘ + b)/(c·eᵘ + d) as a/(c + d·e⁻ᵘ) + b/(c·eᵘ + d), which survives an overflow. Else None."""
+    (a, power, b), (c, other, d) = _split_affine(numerator), _split_affine(denominator)
+    if power is not other or not isinstance(power, Expression) or power.operator != "exp" or not d:
+        return None
+    inverse = apply("exp", scale(-1.0, power.operands[0]))
+    first, second = apply("divide", 1.0, add(scale(d, inverse), c)), apply("divide", 1.0, denominator)
+    return add(scale(a, first), scale(b, second))
+
+
+def _split_affine(value: Expression) -> tuple[float, Scalar, float]:
+    """The a, x and b of a·x + b."""
+    match value.operator, value.operands:
+        case "add", (Expression() as term, float(constant)):
+            return *_split_factor(term), constant
+    return *_split_factor(value), 0.0
 
 
 def _fold(operator: str, operands: tuple[Scalar, ...]) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.ir.expression import Expression, Scalar, finite_weight, postorder, saturating
+from qcompile.ir.expression import MODERATE, Expression, Scalar, finite_weight, postorder, saturating
 
 Partials = dict[tuple[str, int], float]
 """By parameter name and flat position."""
@@ -46,7 +46,9 @@ def differentiate(roots: Sequence[Expression], values: Mapping[str, Any]) -> lis
             continue
         with np.errstate(all="ignore"):
             slopes = _SLOPES[node.operator](*(np.float64(number) for number, _ in operands))
-        for slope, (_, inner) in zip(slopes, operands, strict=True):
+        for slope, (number, inner) in zip(slopes, operands, strict=True):
+            if slope == 0 and abs(number) > MODERATE:  # the operand's own derivatives may have overflowed
+                continue
             for key, derivative in inner.items():
                 partials[key] = partials.get(key, 0.0) + float(slope) * derivative
     return [(finite_weight(known[root][0]), known[root][1]) for root in roots]

@@ -61,7 +61,7 @@ def _word_means(words: Sequence[tuple[int, int]], circuit: Circuit) -> Iterator[
             "expval: with a readout error that differs between 0 and 1, a term on k qubits takes 2^k words, "
             f"and the limit is {MOST_MISREAD_WORDS:,} in all; grouping='qubitwise' has none"
         )
-    groups: dict[tuple[int, int], list[Term]] = defaultdict(list)
+    groups: dict[tuple[int, int], list[Term]] = defaultdict(list)  # by flips and the parity of the Ys
     for number, (flips, signs) in enumerate(words):
         letters = flips | signs
         subsets = [letters]  # of the letters that stay, where the others turn into the bias

@@ -43,7 +43,8 @@ def confusions(
     """Each column that does not report its wire's level as it is, with the chances of what it reports."""
     found = []
     for column, wire in enumerate(wires):
-        chances = None if wire in lowered.misread else readout_error(circuit, lowered.module.dims[wire])
+        is_misread_already = wire in lowered.misread
+        chances = None if is_misread_already else readout_error(circuit, lowered.module.dims[wire])
         if wire in inverted:
             chances = (np.eye(2) if chances is None else chances)[:, ::-1]
         if chances is not None:

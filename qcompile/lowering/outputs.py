@@ -18,7 +18,7 @@ from qcompile.lowering.measured import lower_measured, wires_of_output
 from qcompile.lowering.shared_shots import lower_shared_shots
 from qcompile.observables.observations import lower_observables
 from qcompile.observables.pauli_sum import without_constant
-from qcompile.states import unit_vectors
+from qcompile.states import norm_tolerance, normalized, vectors_and_squares
 from qcompile.validation import show
 
 
@@ -76,7 +76,11 @@ def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:
     if name == "density_matrix":
         return DensityMatrix(name, (Readout("density", wires),), (levels, levels), options.dtype)
     if name == "fidelity":
-        target = unit_vectors("fidelity: the target", output._target, levels, np.complex128, batch=False)
+        role = "fidelity: the target"
+        given, squares, tolerance = vectors_and_squares(
+            role, output._target, levels, np.complex128, batch=False
+        )
+        target = normalized(role, given, np.sqrt(squares), max(tolerance, norm_tolerance(options.dtype)))
         return Result(name, (Readout("fidelity", wires),), (), target=target)
     # The two parts of a pure state have the same purity.
     rest = tuple(sorted(set(range(circuit.num_wires)).difference(wires)))

@@ -41,7 +41,7 @@ def lower_shared_shots(
     read = union(flips | signs for flips, signs in words) | union(
         mask_of(each) for each, _ in sampled.values()
     )
-    wires = wires_of(read or 1)
+    wires = wires_of(read) or (0,)  # a constant reads no wire, but a readout needs one
     shots = max(outputs[number]._shots for number in (*sampled, *grouped))
     samples = Samples(
         "samples",
@@ -99,7 +99,8 @@ def _group_qubitwise(
         if has_samples and not flips:  # it is read from the same shots as the samples
             continue
         for number, (x, z) in enumerate(groups):
-            if not ((flips ^ x) | (signs ^ z)) & (flips | signs) & (x | z):
+            common, differing = (flips | signs) & (x | z), (flips ^ x) | (signs ^ z)
+            if not common & differing:
                 groups[number], group_of[flips, signs] = (flips | x, signs | z), number
                 break
         else:
@@ -107,7 +108,8 @@ def _group_qubitwise(
             groups.append((flips, signs))
     bases = [Basis(x=flips & ~signs, y=flips & signs) for flips, signs in groups]
     numbers = {basis: number for number, basis in enumerate(dict.fromkeys([Basis(), *bases]))}
-    return tuple(numbers), {word: numbers[bases[group_of[word]]] if word in group_of else 0 for word in words}
+    basis_of = {word: numbers[bases[group]] for word, group in group_of.items()}
+    return tuple(numbers), dict.fromkeys(words, 0) | basis_of
 
 
 def _grouped_estimates(

@@ -30,7 +30,7 @@ from qcompile.validation import (
 )
 
 _SINGLE_ROUNDING = 1e-6
-"""What arithmetic in single precision leaves in a matrix's zeros, relative to its largest entry."""
+"""What arithmetic in single precision leaves in a matrix's zeros, relative to its other entries."""
 
 
 def I(wire: int) -> PauliSum:  # noqa: E743
@@ -61,13 +61,24 @@ def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
     size = max(len(matrix) if isinstance(unwrapped(matrix), Sized) else 0, 1 << len(wires))  # type: ignore[arg-type]
     array = check_array("Hermitian", matrix, (size, size))
     largest = np.abs(array).max()
-    is_single = np.asarray(matrix).dtype in (np.float32, np.complex64)
-    _check_hermitian(array, largest * (_SINGLE_ROUNDING if is_single else HERMITIAN_TOLERANCE))
+    _check_hermitian(
+        array, _rounding(array, is_single=np.asarray(matrix).dtype in (np.float32, np.complex64))
+    )
     hermitian = array / 2 + array.conj().T / 2
     if size > 1 << len(wires):
         return _on_qudits(hermitian, wires)
     index = np.arange(size)
     return from_flip_rows(enumerate(hermitian[index[:, None] ^ index, index]), wires, largest)
+
+
+def _rounding(matrix: NDArray[np.complex128], *, is_single: bool) -> float:
+    """What arithmetic may leave in a matrix's zeros. A multiple of the identity adds only its last digit."""
+    mean = np.mean(matrix.diagonal().real)
+    spread = np.abs(matrix - mean * np.eye(len(matrix))).max()
+    if is_single:
+        return float(_SINGLE_ROUNDING * spread + 3e-7 * abs(mean))
+    # An array of moderate doubles may still stem from a computation in single precision.
+    return float(max(HERMITIAN_TOLERANCE * spread, _SINGLE_ROUNDING * min(spread, 100)) + 1e-15 * abs(mean))
 
 
 def _check_hermitian(matrix: NDArray[np.complex128], rounding: float) -> None:
@@ -85,7 +96,7 @@ def _on_qudits(matrix: NDArray[np.complex128], wires: tuple[int, ...]) -> PauliS
     """A large multiple of the identity becomes a constant term, which costs the rest no precision."""
     mean = float(np.mean(matrix.diagonal().real))
     rest = matrix - mean * np.eye(len(matrix))
-    if not 0 < 100 * np.abs(rest).max() < abs(mean):
+    if abs(mean) <= 100 * (np.abs(rest).max() or 1):
         rest, mean = matrix, 0.0
     term = MatrixTerm(1 + 0j, (), (Dense(wires, Constant(rest)),))
     return sum_of({(0, 0, ()): complex(mean)}, mask_of(wires), matrices=(term,))

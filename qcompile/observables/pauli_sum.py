@@ -42,7 +42,7 @@ from qcompile.validation import (
 
 HERMITIAN_TOLERANCE = 1e-12
 """The imaginary part that counts as rounding, relative to the largest coefficient of a Pauli word."""
-_LAST_DIGITS = 1e-15
+_LAST_DIGITS = 2e-14
 """The same relative to the constant term, which may be far larger than all the others."""
 MAX_MATRIX_WIRES = 14
 
@@ -67,7 +67,7 @@ class PauliSum:
     More often one is built from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
-    __slots__ = ("_content", "_labels", "_origin", "_own_matrices", "_size", "_wires")
+    __slots__ = ("_content", "_labels", "_origin", "_own_matrices", "_scale", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
     def __init__(self, terms: Mapping[Word, Coefficient] | None = None) -> None:
@@ -75,6 +75,8 @@ class PauliSum:
         """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
         self._own_matrices: tuple[MatrixTerm, ...] = ()
         self._size = 0
+        self._scale = 0.0
+        """The largest coefficient of a Pauli word that went into it. Rounding is relative to that."""
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
         self._origin = origins.CONSTANT
@@ -82,7 +84,7 @@ class PauliSum:
         """For a converted operator, (wire, the other library's qubit). None labels a wire given by number."""
         if terms is not None:
             self._content, self._wires, self._origin = _from_terms(terms)
-            self._size = len(self._content)
+            self._size, self._scale = len(self._content), _largest_word(self._content)
 
     @staticmethod
     def from_labels(
@@ -248,7 +250,7 @@ class PauliSum:
         result = PauliSum()
         result._content, result._size = (self, other), self._size + other._size
         result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
-        result._labels = _joined_labels(self, other)
+        result._labels, result._scale = _joined_labels(self, other), max(self._scale, other._scale)
         return result
 
     def __radd__(self, other: Coefficient) -> PauliSum:
@@ -283,7 +285,7 @@ class PauliSum:
             raise InvalidValueError("/: an observable is divided by zero")
         matrices = tuple(term._replace(number=term.number / divisor) for term in self._matrices)
         weights = {key: x / divisor for key, x in self._weights().items()}
-        return sum_of(weights, self._wires, self._origin, matrices, self._labels)
+        return sum_of(weights, self._wires, self._origin, matrices, self._labels, self._scale / abs(divisor))
 
     def __matmul__(self, other: PauliSum) -> PauliSum:
         if not isinstance(other, PauliSum):
@@ -307,7 +309,9 @@ class PauliSum:
         return hash(frozenset(self._weights()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (pack((self._weights(), self._wires, self._origin, self._matrices, self._labels)),)
+        return _restore, (
+            pack((self._weights(), self._wires, self._origin, self._matrices, self._labels, self._scale)),
+        )
 
     def __repr__(self) -> str:
         weights, shapes = self._weights(), origins.shapes_of(self._origin)
@@ -348,7 +352,9 @@ def as_observable(user: str, value: object) -> PauliSum:
 
 def without_constant(observable: PauliSum) -> PauliSum:
     weights = {key: number for key, number in observable._weights().items() if key[0] | key[1]}
-    return sum_of(weights, observable._wires, observable._origin, observable._matrices)
+    return sum_of(
+        weights, observable._wires, observable._origin, observable._matrices, scale=observable._scale
+    )
 
 
 def _require_qubits(user: str, observable: PauliSum) -> None:
@@ -365,13 +371,13 @@ def hermitian_terms(
     """The real coefficient of each (flips, signs). An observable that is not Hermitian is refused."""
     if not beside_matrices:
         _require_qubits(user, observable)
-    rounding = 0.0
+    rounding = HERMITIAN_TOLERANCE * observable._scale
     for (flips, signs, _), number in observable._weights().items():
         if not cmath.isfinite(number):
             raise InvalidValueError(
                 f"{user}: the coefficient of {_word_text(flips, signs)} must be finite, got {number}"
             )
-        rounding = max(rounding, abs(number.real) * (HERMITIAN_TOLERANCE if flips | signs else _LAST_DIGITS))
+        rounding = max(rounding, _LAST_DIGITS * abs(number.real))
     result = {}
     for masks, (real, imaginary) in observable._coefficients(rounding).items():
         if imaginary != 0:
@@ -398,12 +404,18 @@ def sum_of(
     origin: Origin = origins.CONSTANT,
     matrices: tuple[MatrixTerm, ...] = (),
     labels: Labels = frozenset(),
+    scale: float = 0.0,
 ) -> PauliSum:
     result = PauliSum()
+    result._scale = max(scale, _largest_word(weights))
     result._own_matrices, result._labels = matrices, labels
     result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
     result._size, result._wires, result._origin = len(weights) + len(matrices), wires, origin
     return result
+
+
+def _largest_word(weights: Weights) -> float:
+    return max((abs(number) for (flips, signs, _), number in weights.items() if flips | signs), default=0.0)
 
 
 def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
@@ -416,7 +428,7 @@ def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
 
 
 def _restore(packed: Packed) -> PauliSum:
-    weights, wires, origin, matrices, labels = unpack(packed)
+    weights, wires, origin, matrices, labels, scale = unpack(packed)
     weights = {(x, z, ordered_factors(rest)): number for (x, z, rest), number in weights.items()}
     return sum_of(
         weights,
@@ -424,6 +436,7 @@ def _restore(packed: Packed) -> PauliSum:
         origin,
         tuple(term._replace(factors=ordered_factors(term.factors)) for term in matrices),
         labels,
+        scale,
     )
 
 
@@ -513,4 +526,8 @@ def operator_product(left: PauliSum, right: PauliSum, anticommuting: bool = Fals
             for a, b in chain(product(words, right._matrices), product(left._matrices, rights))
         )
     origin = origins.merge(left._origin, right._origin)
-    return sum_of(total, left._wires | right._wires, origin, matrices, _joined_labels(left, right))
+    scale = max(
+        first._scale * max(map(abs, second._weights().values()), default=0.0)
+        for first, second in ((left, right), (right, left))
+    )
+    return sum_of(total, left._wires | right._wires, origin, matrices, _joined_labels(left, right), scale)

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from qcompile.codegen.cpu.host import host
 from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError, QCompileError, RankError
-from qcompile.runtime.mpi.exits import failure_status, watch_exits
+from qcompile.runtime.mpi.exits import ExitWatch
 from qcompile.runtime.threads import relax_address
 
 CHUNK_BYTES = 1 << 19
@@ -56,13 +56,12 @@ def join(mpi: Any, comm: Any) -> "Cluster":
 @cache
 def _attribute_key(mpi: Any) -> int:
     """A cluster lasts until its communicator is freed, the process exits, or MPI is finalized."""
-    process = os.getpid()
+    process, exits = os.getpid(), ExitWatch()
 
     def leave(*_: object) -> None:
         if os.getpid() == process and not mpi.Is_finalized():
-            _close(mpi, list(_clusters), failure_status())
+            _close(mpi, list(_clusters), exits.failure_status())
 
-    watch_exits()
     atexit.register(leave)
     mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=leave), True)  # Finalize deletes this first
     return int(mpi.Comm.Create_keyval(delete_fn=lambda _, __, cluster: _close(mpi, {cluster} & {*_clusters})))
