@@ -200,6 +200,7 @@ def report(arguments: argparse.Namespace, deadline: float) -> Iterator[tuple[boo
     library = gate_by_gate.find_library()
     yield True, f"\n## Speed\n\n{bandwidth(arguments.bandwidth_qubits)}\n"
     yield True, f"Times are in milliseconds. Baseline: {library.name if library else 'none is installed'}.\n"
+    yield True, "The gain is that of fusion and of skipping empty tiles together.\n"
     yield (
         True,
         "| Task | Workload | dtype | Fused | Sweeps | Unfused | Sweeps | Gain | Baseline | Difference |",

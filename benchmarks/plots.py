@@ -49,7 +49,12 @@ def draw_fusion(curves: Curves) -> Figure:
     widths = sorted(fused.keys() & unfused.keys())
     gain.plot(widths, [unfused[width] / fused[width] for width in widths], markersize=4, **STYLES["qcompile"])
     gain.axhline(1, color="grey", linewidth=1)
-    gain.set(title="Speed-up from fusion", xlabel="Qubits", ylabel="Time off / time on", xticks=widths)
+    gain.set(
+        title="Speed-up from fusion and skipping empty tiles",
+        xlabel="Qubits",
+        ylabel="Time off / time on",
+        xticks=widths,
+    )
     gain.set_ylim(bottom=0)
     gain.grid(alpha=0.3)
     return figure

@@ -117,7 +117,12 @@ class Signature:
         for name in names:
             if not isinstance(name, str) or (name not in self.shapes and name != also):
                 problem = "bound" if isinstance(name, str) and name in self.bound else "unknown"
-                raise InvalidValueError(f"{user}: {problem} parameter {show(name)}; {self._describe()}")
+                kind = (
+                    ""
+                    if isinstance(name, str)
+                    else f" of type {type(name).__name__}, where a string is needed"
+                )
+                raise InvalidValueError(f"{user}: {problem} parameter {show(name)}{kind}; {self._describe()}")
 
     def checked(self, user: str, values: Any, *, partial: bool = False) -> dict[str, Array]:
         """The values by name: none unknown, none misshapen and, unless `partial`, none missing."""
