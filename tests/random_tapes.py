@@ -15,7 +15,7 @@ LABELS = [
 ]
 PAULIS = {"X": qml.X, "Y": qml.Y, "Z": qml.Z, "I": qml.I}
 FIXED = {
-    1: "X Y Z H S T SX Identity Barrier",
+    1: "X Y Z H S T SX Identity",
     2: "CNOT CY CZ CH SWAP ISWAP SISWAP ECR QFT GroverOperator",
     3: "Toffoli CCZ CSWAP QFT QubitSum",
     4: "QubitCarry MultiControlledX",
@@ -38,6 +38,7 @@ class Drawer:
         self.x = np.array([self.number() for _ in range(NUM_PARAMETERS)])
         self.is_symbolic = False
         self.is_broadcast = False
+        self.trains_states = True
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -147,6 +148,7 @@ class Drawer:
         bits, generator = self.random.integers(0, 2, count), qml.X(wires[0]) + 0.5 * self.word(wires)
         order, state = self.some(wires, count), self.unitary(wires)[0]
         choices = [
+            lambda x: qml.Barrier(wires),
             lambda x: qml.BasisEmbedding(bits, wires),
             lambda x: qml.StatePrep(state, wires),
             lambda x: qml.ApproxTimeEvolution(generator, angle(x), 2),
@@ -169,7 +171,7 @@ class Drawer:
         bits, (first, second) = self.random.integers(0, 2, len(wires)), self.unitary(wires)[:2]
         if self.chance(0.3):
             return lambda x: qml.BasisState(bits, wires)
-        if self.is_symbolic or self.chance(0.3):
+        if self.is_symbolic or not self.trains_states or self.chance(0.3):
             return lambda x: qml.StatePrep(first, wires)
         return lambda x: qml.StatePrep(on_circle(angle(x), first, second), wires)
 

@@ -75,6 +75,7 @@ class Case(Drawer):
             (tape,), _ = qml.map_wires(tape, {label: str(label) + "'" for label in self.labels})
         if self.oracle == "default.mixed":  # it lacks most gates, and takes other roots than default.qubit
             tape = tape.copy(operations=list(map(as_matrix, tape.operations)))
+        qml.ops.CompositeOp._eigs.clear()  # it confuses equal sums whose wires come in different orders
         device = qml.device(self.oracle, wires=None if self.num_outcomes else self.device_wires)
         (results,) = qml.execute([tape], device, interface=None)
         return list(results) if len(measurements) > 1 else [results]
@@ -143,10 +144,14 @@ def check_values_and_gradient(case):
     expected = case.exact(measurements, x)
     for found, right in zip(node(x), expected, strict=True):
         assert_close(found, right)
-    if case.chance(0.4):
-        return
+    if case.chance(0.6):
+        check_gradient(case, node, measurements, x)
 
-    weights = [case.random.normal(size=(*np.shape(each), 2)) @ [1, 1j] for each in expected]
+
+def check_gradient(case, node, measurements, x):
+    weights = [
+        case.random.normal(size=(*np.shape(each), 2)) @ [1, 1j] for each in case.exact(measurements, x)
+    ]
 
     def loss(results):
         return sum(
@@ -288,6 +293,17 @@ def check_estimates(case):
             assert_close(found, right, scale * bound)
 
 
+def check_parameter_shift(case):
+    """The rule that gives gradients with shots, on exact values."""
+    case.trains_states = False
+    case.draw_circuit(feedback=0.4)
+    case.body.append(lambda x: qml.RY(x[0], case.labels[0]))  # PennyLane fails if it has only phases to shift
+    observable, wires = case.observable(), case.some(case.labels)
+    measurements = [lambda x, outcomes: qml.expval(observable), lambda x, outcomes: qml.probs(wires)]
+    node = case.node(measurements, diff_method="parameter-shift", gradient_kwargs={"fallback_fn": None})
+    check_gradient(case, node, measurements, case.x)
+
+
 def check_import(case):
     case.is_symbolic = True
     case.draw_circuit(noise=0.15, feedback=0.3)
@@ -317,7 +333,8 @@ def check_import(case):
 
 
 CHECKS = [
-    *[check_values_and_gradient] * 5,
+    *[check_values_and_gradient] * 4,
+    check_parameter_shift,
     *[check_import] * 3,
     check_correlations,
     check_correlations,

@@ -67,6 +67,13 @@ def test_groups_in_different_bases_share_their_mid_circuit_outcomes():
     assert set(bits) == {0, 1} and np.array_equal(signs, 1 - 2 * bits) and np.array_equal(levels, signs)
 
 
+def test_equal_sums_with_their_wires_in_other_orders_have_their_own_eigenbases():
+    terms = [qml.Z(0) @ qml.Z(1), 0.5 * qml.Z(1) @ qml.I(0), 0.25 * qml.Z(0)]
+    for order in (terms, [terms[1], terms[0], terms[2]]):
+        circuit = node(lambda order=order: (qml.X(0), qml.sample(qml.sum(*order)))[1], shots=2)
+        assert np.allclose(circuit(), -0.75)
+
+
 def test_deferral_finds_a_free_wire_beside_numpy_integers():
     def function(first, second):
         qml.X(first), qml.I(second), qml.measure(second, reset=True)
@@ -147,6 +154,21 @@ def test_the_gradient_by_a_factor_of_a_measured_outcome(interface):
     assert np.isclose(slope(circuit, 0.6, interface), np.sin(0.3) ** 2 + 0.3 * np.sin(0.6))
 
 
+def test_a_conditional_gate_has_a_gradient_with_shots():
+    def function(x):
+        qml.H(1), qml.cond(qml.measure(1), qml.RY)(x, 0)
+        return qml.expval(qml.X(0))
+
+    circuit = node(function, shots=10_000)
+    assert abs(slope(circuit, 0.6) - np.cos(0.6) / 2) < 5 / np.sqrt(10_000)
+    assert qml.workflow.get_best_diff_method(circuit)(0.6) == "parameter-shift"
+
+
+def test_the_parameter_shift_refuses_a_purity():
+    with pytest.raises(qx.QCompileError, match="purity"):
+        slope(node(lambda x: (qml.IsingXX(x, [0, 1]), qml.purity(0))[1], max_diff=2), 0.6)
+
+
 @pytest.mark.parametrize(
     ("operations", "options", "cause"),
     [
@@ -154,6 +176,7 @@ def test_the_gradient_by_a_factor_of_a_measured_outcome(interface):
         (lambda x: qml.StatePrep(turn(x)[0], 0), {"shots": 10}, "where an entry is zero"),
         (lambda x: qml.QubitUnitary(turn(x), 0), {"max_diff": 2}, "where an entry is zero"),
         (lambda x: qml.BasisRotation([0, 1], turn(x + 1)), {}, "except under JAX"),
+        (lambda x: qml.AmplitudeDamping(x + 0.5, 0), {"shots": 10}, "no shift rule for AmplitudeDamping"),
         (lambda x: qml.exp(qml.X(0), x + 1), {}, "not unitary"),
         (lambda x: qml.cond(qml.measure(1), qml.BitFlip)(x, 0), {}, "cannot be controlled"),
     ],

@@ -165,12 +165,13 @@ def _basis_change(readings: Sequence[Any], finals: Sequence[Any]) -> list[Any]:
             continue
         if not reading.obs.has_diagonalizing_gates:
             raise InvalidValueError(f"from_pennylane: {reading} has no eigenbasis to be measured in")
-        own = reading.diagonalizing_gates()
+        own = observables.diagonalizing_gates(reading.obs)
         wires = {label for gate in own for label in gate.wires}
         for other in finals:
             shared = wires & set(other.wires or wires)
             if isinstance(other, _READINGS):
-                agrees = _gates_on(shared, other.diagonalizing_gates()) == _gates_on(shared, own)
+                theirs = observables.diagonalizing_gates(other.obs)
+                agrees = _gates_on(shared, theirs) == _gates_on(shared, own)
             else:
                 agrees = not shared or other.obs == reading.obs
             if not agrees:

@@ -50,10 +50,10 @@ def _parts(operation: Any, is_variable: Callable[[Any], bool], first_order: bool
         base = operation.base
         if isinstance(base, qml.ops.Controlled):
             return [_controlled_like(base, qml.ops.Adjoint(base.base))]
-        # PennyLane's adjoints of U2 and U3 take a remainder, which a symbolic angle does not have.
-        is_reduced = type(base) in (qml.U2, qml.U3)
-        parts = base.decomposition() if is_reduced else _parts(base, is_variable, first_order)
-        if parts is not None:
+        if type(base) in (qml.U2, qml.U3):  # PennyLane's rule takes a remainder, which no symbol has
+            theta, phi, lam = base.data if type(base) is qml.U3 else (np.pi / 2, *base.data)
+            return [qml.U3(-theta, -lam, -phi, base.wires)]
+        if (parts := _parts(base, is_variable, first_order)) is not None:
             return [qml.ops.Adjoint(part) for part in reversed(parts)]
     if isinstance(operation, qml.ops.Exp):
         return exponentials.exponential(operation, is_variable)

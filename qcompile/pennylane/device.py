@@ -17,7 +17,7 @@ from qcompile.pennylane.exponentials import hidden_parameters
 from qcompile.pennylane.gates import has_angles
 from qcompile.pennylane.higher_derivatives import nesting_depth
 from qcompile.pennylane.outline import Job, Outline, exact_job
-from qcompile.pennylane.parameter_shift import needs_decomposing, parameter_shift
+from qcompile.pennylane.parameter_shift import parameter_shift
 from qcompile.pennylane.preprocessing import has_broadcast_matrix, has_complex_output, prepare
 from qcompile.pennylane.sampling import Sampler
 from qcompile.pennylane.trained import is_traced
@@ -66,8 +66,7 @@ class QubitDevice(Device):  # type: ignore[misc]
         if execution_config is None:
             return True
         method = execution_config.gradient_method
-        is_nested = circuit is not None and _nesting_depth(circuit) > 1
-        if method == "best" and (execution_config.derivative_order > 1 or is_nested):
+        if method == "best" and (execution_config.derivative_order > 1 or _nesting_depth(circuit) > 1):
             return False
         return method in ("adjoint", "best", "device") and not (circuit is not None and circuit.shots)
 
@@ -187,14 +186,15 @@ def _fitted_to(tape: Any, config: Any) -> Any:
         raise UnsupportedError("under Autograd, PennyLane's parameter shift gives no third derivative")
     if depth > config.derivative_order:
         config = replace(config, derivative_order=depth)
-    is_torch = config.interface.value == "torch"
-    is_shifted = config.gradient_method is qml.gradients.param_shift
-    if is_shifted and (is_torch or any(map(needs_decomposing, tape.operations))):
-        config = replace(config, gradient_method=parameter_shift(config.derivative_order == 1, is_torch))
+    if config.gradient_method is qml.gradients.param_shift:
+        corrected = parameter_shift(config.derivative_order == 1, config.interface.value == "torch")
+        config = replace(config, gradient_method=corrected)
     return config
 
 
 def _nesting_depth(tape: Any) -> int:
+    if tape is None:
+        return 0
     return nesting_depth([*tape.get_parameters(trainable_only=False), *_hidden_and_traced(tape)])
 
 

@@ -13,7 +13,7 @@ import pennylane as qml
 from scipy import linalg
 
 from qcompile.pennylane.errors import UnsupportedError
-from qcompile.pennylane.gates import WIDEST_MATRIX
+from qcompile.pennylane.gates import WIDEST_MATRIX, has_angles
 from qcompile.pennylane.trained import is_complex, is_traced
 
 _WIDEST_EIGENBASIS = 8
@@ -72,8 +72,12 @@ def power(operation: Any, is_variable: Callable[[Any], bool]) -> list[Any] | Non
         return [base.pow(exponent)]
     if not is_whole:
         return None
+    if exponent == 0 and base.batch_size is not None:
+        return [qml.GlobalPhase(np.zeros(base.batch_size))]  # the results keep their rows
     if exponent < 0:
         return [qml.ops.Adjoint(qml.ops.Pow(base, -int(exponent)))]
+    if is_trainable and not has_angles(base):  # a matrix power may not be differentiable
+        return [base] * int(exponent)
     return list(qml.ops.Pow(base, int(exponent)).decomposition())
 
 

@@ -56,6 +56,12 @@ def split(observable: Any, values: list[Any]) -> Tree:
     return of_matrix(matrix, observable.wires, len(observable.data))
 
 
+def diagonalizing_gates(observable: Any) -> list[Any]:
+    # PennyLane's cache of eigenvectors confuses equal sums whose wires come in different orders.
+    qml.ops.CompositeOp._eigs.clear()
+    return [] if observable is None else list(observable.diagonalizing_gates())
+
+
 def of_matrix(matrix: Any, wires: Sequence[Hashable], slots: int = 0) -> Tree:
     if np.ndim(matrix) > 2:
         raise InvalidValueError(f"the matrix of the observable on wires {list(wires)} cannot be broadcast")

@@ -1,51 +1,125 @@
-"""PennyLane's parameter shift, where it would go wrong before the device sees a tape."""
+"""PennyLane's parameter shift, corrected where it would go wrong before the device sees a tape."""
 
+from contextlib import suppress
+from copy import copy
 from functools import cache
 from typing import Any
 
 import pennylane as qml
+from pennylane.exceptions import ParameterFrequenciesUndefinedError
+from pennylane.gradients import generate_shift_rule, param_shift
+from pennylane.transforms.core import Transform
 
 from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.errors import UnsupportedError
+from qcompile.pennylane.exponentials import hidden_parameters
+from qcompile.pennylane.gates import has_angles
 from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
 from qcompile.pennylane.trained import DECOMPOSED_ARRAYS, is_traced
 
 
-def needs_decomposing(operation: Any) -> bool:
-    """Whether it holds an `Exp`, a trained exponent, or a trained state or matrix."""
-    if isinstance(operation, qml.ops.Exp) or (isinstance(operation, qml.ops.Pow) and is_traced(operation.z)):
-        return True
-    if isinstance(operation, qml.ops.Conditional):  # the device defers it first
-        return False
-    if isinstance(operation, qml.ops.SymbolicOp):
-        return needs_decomposing(operation.base)
-    if isinstance(operation, qml.ops.Prod):
-        return any(map(needs_decomposing, operation.operands))
-    return isinstance(operation, (qml.StatePrep, *DECOMPOSED_ARRAYS)) and is_traced(operation.data[0])
+class _ParameterShift(Transform):  # type: ignore[misc]
+    """It equals PennyLane's own, so that `get_best_diff_method` still names the method."""
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is param_shift
+
+    def __hash__(self) -> int:
+        return hash(param_shift)
 
 
 @cache
 def parameter_shift(first_order: bool, is_torch: bool) -> Any:
-    """The gradient transform, which starts with the device's decomposition of those operations."""
-    original = qml.gradients.param_shift
-
     def expand(tape: Any, *arguments: Any, **options: Any) -> Any:
-        tapes, postprocess = original.expand_transform(_rewritten(tape, first_order), *arguments, **options)
+        tapes, postprocess = param_shift.expand_transform(
+            _rewritten(tape, first_order), *arguments, **options
+        )
         if first_order and is_torch:
             return tapes, refusing_second_derivatives(tapes, postprocess)
         return tapes, postprocess
 
-    return qml.transform(original.tape_transform, expand_transform=expand, final_transform=True)
+    return _ParameterShift(_shifted, expand_transform=expand, final_transform=True)
+
+
+def _shifted(tape: Any, *arguments: Any, **options: Any) -> Any:
+    if any(isinstance(each, qml.measurements.PurityMP) for each in tape.measurements):
+        raise UnsupportedError(
+            "the parameter shift does not hold for a purity; the adjoint method gives its first derivative"
+        )
+    if tape.shots:
+        options.setdefault("fallback_fn", _refuse_finite_differences)
+    operations = list(map(_with_shift_rule, tape.operations))
+    tape = tape.copy(operations=operations, trainable_params=tape.trainable_params)
+    return param_shift.tape_transform(tape, *arguments, **options)
+
+
+def _lacks_shift_rule(operation: Any) -> bool:
+    """Whether PennyLane would fall back on finite differences."""
+    return bool(getattr(operation, "grad_method", None) == "F")
+
+
+def _refuse_finite_differences(tape: Any, argnum: Any = None) -> Any:
+    owners = [tape.par_info[slot]["op"] for slot in tape.trainable_params]
+    names = sorted({each.name for each in owners if _lacks_shift_rule(each)})
+    raise UnsupportedError(
+        f"there is no shift rule for {' or '.join(names)}, and finite differences would magnify the shot "
+        "noise; differentiate without shots, or mark its parameters as not trainable"
+    )
+
+
+def _with_shift_rule(operation: Any) -> Any:
+    if not (isinstance(operation, qml.ops.Conditional) or _is_controlled_rotation(operation)):
+        return operation
+    operation = copy(operation)
+    with suppress(ParameterFrequenciesUndefinedError):  # it then has no shift rule
+        # A global phase has no frequency, and any rule gives its derivative of zero.
+        rules = [generate_shift_rule(tuple(each) or (1,)) for each in _frequencies(operation)]
+        operation.grad_recipe = [[[weight, 1, shift] for weight, shift in rule] for rule in rules]
+    return operation
+
+
+def _frequencies(operation: Any) -> Any:
+    if isinstance(operation, qml.ops.Conditional):  # its branches do not interfere
+        return _frequencies(operation.base) if operation.data else []
+    if _is_controlled_rotation(operation):
+        return [(0.5, 1.0)] * len(operation.data)
+    return operation.parameter_frequencies
+
+
+def _is_controlled_rotation(operation: Any) -> bool:
+    """Whether it is one of those whose frequencies PennyLane fails to find."""
+    kinds = (qml.PauliRot, qml.MultiRZ, qml.Rot, qml.U2, qml.U3)
+    return isinstance(operation, qml.ops.Controlled) and isinstance(operation.base, kinds)
 
 
 def _rewritten(tape: Any, first_order: bool) -> Any:
-    if not any(map(needs_decomposing, tape.operations)):
+    if not any(map(_needs_decomposing, tape.operations)):
         return tape
     operations = []
     for each in tape.operations:
-        if needs_decomposing(each):
-            operations += decomposed([each], is_traced, first_order=first_order)
-        else:
+        if not _needs_decomposing(each):
             operations.append(each)
+        elif isinstance(each, qml.ops.Conditional):
+            parts = decomposed([each.base], is_traced, first_order=first_order)
+            operations += [qml.ops.Conditional(each.meas_val, part) for part in parts]
+        else:
+            operations += decomposed([each], is_traced, first_order=first_order)
     tape = tape.copy(operations=operations)
     tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
     return tape
+
+
+def _needs_decomposing(operation: Any) -> bool:
+    """Whether it holds an `Exp`, or something trained that PennyLane would overlook or decompose wrongly."""
+    if has_angles(operation.base if isinstance(operation, qml.ops.Conditional) else operation):
+        return False
+    if isinstance(operation, qml.ops.Evolution):
+        return bool(operation.base.data)  # with coefficients, it cannot be given a shifted time
+    if isinstance(operation, qml.ops.Exp) or any(map(is_traced, hidden_parameters(operation))):
+        return True
+    kinds = (qml.ops.SymbolicOp, qml.ops.Prod, qml.StatePrep, *DECOMPOSED_ARRAYS)
+    if any(map(is_traced, operation.data)):
+        return isinstance(operation, kinds) or (_lacks_shift_rule(operation) and operation.has_decomposition)
+    if isinstance(operation, qml.ops.Prod):
+        return any(map(_needs_decomposing, operation.operands))
+    return isinstance(operation, qml.ops.SymbolicOp) and _needs_decomposing(operation.base)

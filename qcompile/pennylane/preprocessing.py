@@ -16,6 +16,7 @@ from qcompile.pennylane.deferral import deferred
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.gates import has_angles
 from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
+from qcompile.pennylane.observables import diagonalizing_gates
 from qcompile.pennylane.outline import OUTPUTS, PREPARATIONS
 from qcompile.pennylane.sampling import SHADOWS
 from qcompile.pennylane.trained import Amplitudes, is_traced
@@ -168,7 +169,7 @@ def _underived(tape: Any, wires: Any) -> Expansion:
 
 
 def _basis_change(observable: Any) -> list[Any]:
-    rotations = observable.diagonalizing_gates()
+    rotations = diagonalizing_gates(observable)
     is_trained = any(is_traced(value) and not qml.math.is_abstract(value) for value in observable.data)
     if is_trained and any(isinstance(each, qml.QubitUnitary) for each in rotations):
         raise UnsupportedError(

@@ -20,6 +20,7 @@ from qcompile.pennylane import gates
 from qcompile.pennylane.decomposition import decomposed
 from qcompile.pennylane.deferral import Outcomes
 from qcompile.pennylane.gates import Form
+from qcompile.pennylane.observables import diagonalizing_gates
 from qcompile.pennylane.outline import Job, Request, job_of, split_operations
 from qcompile.values import Array
 
@@ -114,7 +115,7 @@ class Sampler:
         if not measurement.obs.has_diagonalizing_gates:
             raise InvalidValueError(f"the observable {measurement.obs.name} has no eigenbasis to sample in")
         wires = list(measurement.wires)
-        samples = self._samples(wires, {}, decomposed(measurement.diagonalizing_gates()))
+        samples = self._samples(wires, {}, decomposed(diagonalizing_gates(measurement.obs)))
         return self._processed(measurement, samples, wires)
 
     def _processed(self, measurement: Any, samples: Array, wires: Sequence[Hashable]) -> list[Any]:

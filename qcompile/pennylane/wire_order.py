@@ -22,7 +22,8 @@ def default_wire_order(tape: Any) -> list[Hashable]:
 
 def _as_applied(operation: Any) -> Iterator[Any]:
     if stopping_condition(operation) or not operation.has_decomposition:
-        yield operation
+        # Only the wires matter, and some operations cannot be moved while they are being differentiated.
+        yield operation if getattr(operation, "work_wires", None) else qml.Identity(operation.wires)
     else:
         for part in operation.decomposition():
             yield from _as_applied(part)
