@@ -252,7 +252,7 @@ AMBIGUOUS = [
     *((f"»{line}\n1 * XX", "is part of the operator") for line in ("H = -(", "J*ZZI", "ZZZ", "E0 = pi")),
     ("label,coeff,pair\nZZ,1,»a b", "ambiguous whether the column 'pair'"),
     ("label,coeff,times\nZZ,1,»J", "ambiguous whether the column 'times'"),
-    ("label,coeff,unit\nZZ,1,»eV\nXX,1,Ha", "ambiguous whether the column 'unit'"),
+    ("label,coeff,unit\nZZ,1,eV\nXX,1,»Ha", "the column 'unit' has both 'eV' and 'Ha'"),
     ("label,coeff,note\nZZ,1,»2-3", "ambiguous whether the column 'note'"),
     ("label,coeff,name\nZZ,1,bond 0\nZZ,1,»bond 1", "ambiguous whether the column 'name'"),
     ("label,coeff,index\nZ,1,»3", "ambiguous whether the column 'index'"),
@@ -390,3 +390,35 @@ def test_words_on_high_wires_cannot_fill_the_memory(read, monkeypatch):
     monkeypatch.setattr("qcompile.formats.json_form.words.MAX_TERM_WIRES", 25_000)
     with pytest.raises(ParseError, match=r"line 3, .* over the limit of 25,000"):
         read("1 [Z9999]\n" * 3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "molecule,label,coeff,unit,group\nH2,XII,1,Ha,A\nH2,IZI,2,Ha,B",
+        "H3 (STO-3G, R=0.735), N=3, 2 Pauli terms\nXII,1\nIZI,2",
+        "At 0.735 A, by Qiskit 1.2.0\nlabel,coeff\nXII,1\nIZI,2",
+        '{"name": "XXZ", "geometry": "H 0 0 0; H 0 0 0.735", "terms": {"XII": 1, "IZI": 2}}',
+        '{"source": "arXiv:1704.05018", "made": "2024-01-02 10:11:12.5", "terms": {"XII": 1, "IZI": 2}}',
+    ],
+)
+def test_what_only_describes_the_operator_is_left_out(read, text):
+    assert read(text, label_order="wire0_first").terms == {X0: 1, Z1: 2}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,coeff,unit\nXI,1,0.001 Ha",
+        "molecule,label,coeff\nH2,XI,1\nLiH,XI,2",
+        "label,coeff,type\nXI,1,negative",
+        "multiply by 2000\nlabel,coeff\nXI,1",
+        "core 7mHa\nlabel,coeff\nXI,1",
+        "Z 0 1 0.5\nlabel,coeff\nXI,1",
+        '{"wires": "q2 q3", "terms": {"XI": 1}}',
+        '{"prefactor": "half", "terms": {"XI": 1}}',
+    ],
+)
+def test_units_factors_and_wires_in_words_are_not_left_out(read, text):
+    with pytest.raises(ParseError, match=r"ambiguous|one operator"):
+        read(text, label_order="wire0_first")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from qcompile.formats.observables.coefficients import Place
 from qcompile.formats.observables.labels import Labels, is_label
-from qcompile.formats.observables.remarks import holds_number
+from qcompile.formats.observables.remarks import could_change_operator, holds_number
 from qcompile.formats.source import quote
 
 # Each is matched against a name's words, in lower case and joined by blanks. The first that fits holds.
@@ -17,8 +17,10 @@ _ROLES = {
     "label": re.compile(r"\b(?:labels?|paulis?|terms?|words?|strings?|operators?|ops?)\b"),
 }
 _REMARK = re.compile(
-    r"(?:(?:term|row) )?(?:note|comment|remark|description|name|kind|type|category|source|reference)s?"
+    r"(?:(?:term|row) )?(?:note|comment|remark|description|name|kind|type|category|group|source|reference)s?"
 )
+# If such a column varies, the table holds several operators, or coefficients that cannot be added.
+_ABOUT_THE_OPERATOR = re.compile(r"units?|molecule|model|system|basis(?: set)?|mapping|encoding")
 # These get an error of their own, even where they could pass for the coefficient.
 _PART_OF_TERM = re.compile(
     r"\b(?:(?:qubit|wire|site|target|edge|bond|node|position|sign|phase)s?|indices|qargs|support|on)\b"
@@ -67,6 +69,7 @@ class Columns:
         self._parts = self._coefficient_columns(first, roles, numeric or others)
         self._beside_label: dict[tuple[str, int], object] = {}
         """For a label and a column that is left out, the first cell there that has a digit."""
+        self._first_cells: dict[int, str] = {}
 
     def _coefficient_columns(
         self, first: Sequence[Place], roles: list[str | None], numeric: list[int]
@@ -114,6 +117,13 @@ class Columns:
         is_index = column in self._indices
         if is_index and text.isdigit() and _words(name) in ("", "unnamed", "row"):
             return  # the number of the row, as pandas and spreadsheets add it
+        if _ABOUT_THE_OPERATOR.fullmatch(_words(name)) and not could_change_operator(text):
+            if (first := self._first_cells.setdefault(column, text)) != text:
+                raise place.error(
+                    f"the column {quote(name)} has both {quote(first)} and {quote(text)}; a file must hold "
+                    "one operator, in one unit"
+                )
+            return
         if is_index and text.isdigit():
             is_harmless = len(label) > 1  # beside one letter, it may be the wire
         else:

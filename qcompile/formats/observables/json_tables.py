@@ -60,7 +60,8 @@ def _check_remark(key: str, member: Field, labels: Labels) -> None:
         return
     if isinstance(member.value, str):
         text = member.value
-        is_term = any(is_label(each) and each.isupper() and len(each) == labels.width for each in (key, text))
+        words = [key] if key in ("name", "model") else [key, text]  # a model may be called XXZ
+        is_term = any(is_label(each) and each.isupper() and len(each) == labels.width for each in words)
         is_harmless = not (is_term or is_number(text) or could_change_operator(f"{key}: {text}"))
     else:
         is_harmless = member.value is None
