@@ -1,9 +1,10 @@
 """Ready objectives for `qx.train`. Calling one gives the loss, and `value_and_grad` its gradient too."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,12 +17,19 @@ from qcompile.values import INITIAL_STATE, Array, Shape, Signature, all_finite, 
 
 __all__ = ["KL", "MSE", "CrossEntropy"]
 
+_TRAINING_FLOOR = 1e-100
+_STEEPEST = 1e6
+"""A larger gradient comes from a probability that is 0 but for rounding, as after `ry(pi)`."""
+
 
 class _Loss(ABC):
     """A function of a program's one output, for each row of some data. `parameters` are those it trains."""
 
     _targets: Array
     _takes_softmax = False
+    _can_be_infinite = False
+    _floor = 0.0
+    """Added to a probability under a logarithm."""
 
     def __init__(self, program: Program, inputs: dict[str, Array], batch_size: Any) -> None:
         self._program, self._inputs = program, inputs
@@ -37,6 +45,12 @@ class _Loss(ABC):
         """What decides the loss, for a checkpoint."""
         settings = type(self).__name__, min(self._batch_size, self._rows), self._takes_softmax
         return self._program._identity() | {"data": (self._inputs, self._targets), "loss settings": settings}
+
+    def _with_floor(self) -> Self:
+        """A copy that is always finite, so that training can leave a start with impossible outcomes."""
+        floored = copy.copy(self)
+        floored._floor = _TRAINING_FLOOR
+        return floored
 
     @abstractmethod
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
@@ -73,7 +87,10 @@ class _Loss(ABC):
                 "is infinite and has no gradient; start from other parameters, such as random ones, "
                 "or use a circuit that can reach every outcome of the target"
             )
-        gradient = pullback(slope)
+        if self._floor:
+            gradient = _shortened(pullback(np.where(outputs > _TRAINING_FLOOR, slope, 0)))
+        else:
+            gradient = pullback(slope)
         return loss, gradient if params is None or isinstance(params, Mapping) else gradient.popitem()[1]
 
     def metric_tensor(self, params: Any, *, seed: int | None = None) -> Array:
@@ -135,11 +152,17 @@ def _distributions(role: str, array: Array) -> Array:
     return np.asarray(array / sums)
 
 
-def _cross_entropy(targets: Array, chances: Array) -> tuple[float, Array]:
+def _cross_entropy(targets: Array, chances: Array, floor: float = 0.0) -> tuple[float, Array]:
     """-Σ target·log(chance) with its derivative. It is infinite if a target's outcome is impossible."""
-    chances = np.where(targets > 0, np.maximum(chances, 0), 1)
+    chances = np.where(targets > 0, np.maximum(chances, 0, dtype=float) + floor, 1)
     with np.errstate(divide="ignore", over="ignore"):
         return float(-np.sum(targets * np.log(chances))), -targets / chances
+
+
+def _shortened(gradient: dict[str, Array]) -> dict[str, Array]:
+    """Only the direction of a huge gradient. Adam would remember its size, and stall for long."""
+    steepest = max((np.abs(part).max(initial=0) for part in gradient.values()), default=0)
+    return {name: part / steepest for name, part in gradient.items()} if steepest > _STEEPEST else gradient
 
 
 def _sum_to_one(program: Program) -> bool:
@@ -217,6 +240,7 @@ class CrossEntropy(_Loss):
         super().__init__(program, _checked_inputs("CrossEntropy", program, inputs), batch_size)
         array, (classes,) = finite_array("CrossEntropy: targets", targets), shape
         self._takes_softmax = _takes_softmax(program, name, softmax)
+        self._can_be_infinite = not self._takes_softmax
         if array.shape == (self._rows, classes):
             self._targets = _distributions("CrossEntropy: each row of targets", array)
         elif array.shape in ((self._rows,), (self._rows, 1)):
@@ -235,13 +259,15 @@ class CrossEntropy(_Loss):
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
         targets = self._targets[rows] / len(outputs)
         if not self._takes_softmax:
-            return _cross_entropy(targets, outputs)
+            return _cross_entropy(targets, outputs, self._floor)
         logarithms = outputs - np.logaddexp.reduce(outputs, axis=1, keepdims=True)
         return float(-np.sum(targets * logarithms)), np.exp(logarithms) / len(outputs) - targets
 
 
 class KL(_Loss):
     """Σ target·log(target/p), for a program whose output is the probabilities p."""
+
+    _can_be_infinite = True
 
     def __init__(self, program: Program, target: Any) -> None:
         name, shape = _output("KL", program)
@@ -258,5 +284,5 @@ class KL(_Loss):
             raise InvalidValueError(
                 f"KL: the program is bound to a batch of {len(outputs)} rows; bind it to one value"
             )
-        cross_entropy, slope = _cross_entropy(self._targets, outputs)
+        cross_entropy, slope = _cross_entropy(self._targets, outputs, self._floor)
         return cross_entropy - self._entropy, slope

@@ -328,3 +328,21 @@ def test_a_run_that_has_converged_resumes_as_converged(tmp_path, name):
     qx.train(valley, steps=expected.steps - 1, checkpoint=tmp_path / "run.npz", **options)
     for _ in range(2):
         assert_same(qx.train(valley, checkpoint=tmp_path / "run.npz", **options), expected)
+
+
+def test_version_1_is_resumed_although_its_logarithm_had_a_floor(tmp_path):
+    circuit = qx.Circuit(1)
+    program = qx.compile(circuit.ry(circuit.parameter("t"), 0), qx.probabilities())
+
+    def released_loss(t):  # KL for the target [0, 1]
+        chance = np.sin(t / 2) ** 2 + 1e-12
+        return -np.log(chance), -np.sin(t) / 2 / chance
+
+    path = tmp_path / "run.npz"
+    stored = qx.train(released_loss, 1e-5, steps=2, checkpoint=path)
+    arrays = dict(np.load(path))
+    arrays["header"] = json.dumps(json.loads(arrays["header"].item()) | {"version": 1})
+    arrays |= {"visited_steps": [], "visited_params": [], "visited_gradients": []}
+    np.savez(path, **arrays)
+    result = qx.train(qx.losses.KL(program, [0, 1]), 1e-5, steps=3, checkpoint=path)
+    np.testing.assert_allclose(result.losses, [*stored.losses, -2 * np.log(np.sin(stored.params / 2))])

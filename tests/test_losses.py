@@ -70,6 +70,23 @@ def test_an_impossible_outcome_costs_infinity():
             loss.value_and_grad([0, 0])
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "lbfgs", "spsa"])
+@pytest.mark.parametrize("first_angle", [0, np.pi])
+def test_training_leaves_a_start_with_an_impossible_outcome(optimizer, first_angle):
+    # At the start, the first row cannot give its class: exactly so at 0, and up to rounding at pi.
+    inputs, labels = np.array([first_angle, 1.0]), [1, 1] if first_angle == 0 else [0, 0]
+    loss = CrossEntropy(model(qx.probabilities()), inputs, labels)
+    result = qx.train(loss, [1.0, 0.0], optimizer=optimizer, stepsize=0.2, steps=30)
+    assert result.status != "diverged"
+    assert loss(result.params) < (1 if optimizer == "spsa" else 0.1)  # SPSA needs more steps
+
+
+def test_training_that_stays_at_an_impossible_outcome_has_not_converged():
+    loss = KL(model(qx.probabilities()).bind({"x": 1}), [0.5, 0.5])
+    with pytest.warns(RuntimeWarning, match="still has probability 0"):
+        assert qx.train(loss.value_and_grad, [0.0, 0.0], optimizer="lbfgs").status == "diverged"
+
+
 def test_projectors_may_be_probabilities_or_logits():
     program, rows = model(qx.expval([(1 + qx.Z(0)) / 2, (1 - qx.Z(0)) / 2])), (np.arange(6), LABELS)
     check(CrossEntropy(program, X, LABELS, softmax=False), lambda w: -np.log(chances(angles(w))[rows]).mean())

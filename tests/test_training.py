@@ -410,3 +410,19 @@ def test_the_plot_has_both_curves():
 def test_bad_input(objective, params, options, message):
     with pytest.raises(qx.QCompileError, match=message):
         qx.train(objective, params, **options)
+
+
+def test_a_function_with_one_minibatch_for_each_step_gives_its_result():
+    noise = iter(np.sin(np.arange(10)))
+    result = qx.train(lambda x: (x**2 + next(noise), 2 * x), 1.0, optimizer="gd", steps=10)
+    assert result.params == pytest.approx(0.8**10)
+
+
+def test_a_long_double_keyword_identifies_a_checkpoint(tmp_path):
+    def run(centre):
+        options = {"objective_kwargs": {"centre": np.longdouble(centre)}, "checkpoint": tmp_path / "run.npz"}
+        return qx.train(lambda x, centre: (float(x**2), 2 * x), 1.0, steps=0, **options)
+
+    run(1), run(1)
+    with pytest.raises(qx.QCompileError, match="differs in the keywords"):
+        run(2)

@@ -127,9 +127,9 @@ class Checkpoint:
         if not losses:  # nothing was done yet, and a file of version 1 may hold another start
             return seconds
         if header["version"] == 1:
-            self._refuse_for(
-                version_1.replay_difference(run, position, losses, validation_losses, self.note_step)
-            )
+            with version_1.released_losses(run):
+                reason = version_1.replay_difference(run, position, losses, validation_losses, self.note_step)
+            self._refuse_for(reason)
             position = version_1.with_gradient(run, position)
         else:
             self._refuse_for(run_difference(run, affordable(visits, seconds), losses, validation_losses))

@@ -89,7 +89,8 @@ class History:
 def is_time_to_judge(step: int, interval: int) -> bool:
     """After each window from the second on. A verdict reads all losses, so a long run gets fewer of them."""
     windows, rest = divmod(step, interval)
-    return windows >= 2 and not rest and windows % (1 << (windows // 128).bit_length()) == 0
+    spacing = 2 ** (windows // 128).bit_length()  # 1 below 128 windows, 2 below 256, 4 below 512, and so on
+    return windows >= 2 and rest == 0 and windows % spacing == 0
 
 
 def verdict(
@@ -108,9 +109,8 @@ def verdict(
         return None if validation and validation.falls_steadily() else "diverged"
     if validation is None:
         return "converged" if is_at_rest else None
-    if not validation.is_level(tolerance):
-        return "early_stopped" if validation.has_passed_its_minimum() else None
     # An error rate can stay level for long while the model learns, so it cannot end a noisy run by itself.
-    if is_at_rest or (validation.has_changed() and training.falls_steadily()):
+    has_learned = is_at_rest or (validation.has_changed() and training.falls_steadily())
+    if has_learned and validation.is_level(tolerance):
         return "converged"
     return "early_stopped" if validation.has_passed_its_minimum() else None

@@ -39,8 +39,10 @@ class Identity:
                 return value
             case complex():
                 return [value.real, value.imag]
-            case np.number() | np.bool_():
-                return self._plain(value.item())
+            case np.inexact():  # `item` would leave a long double as it is
+                return self._plain(complex(value) if np.iscomplexobj(value) else float(value))
+            case np.integer() | np.bool_():
+                return value.item()
             case np.ndarray() if value.dtype.kind in "biufc":
                 little_endian = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
                 return [little_endian.dtype.str, value.shape, hashlib.sha256(little_endian.data).hexdigest()]

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -115,6 +116,14 @@ def train(
                     file.save(time.perf_counter() - start)
             if callback and isinstance(stop := callback(run.since(first)), bool | np.bool_) and stop:
                 status = status or "early_stopped"
+        if run.position.step and run.objective.is_infinite(run.position.vector):
+            status = "diverged"
+            warnings.warn(
+                "train: the loss is infinite, since an outcome of the target still has probability 0; start "
+                "from random parameters, or use a circuit that can reach every outcome of the target",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         best = run.best(may_call=True)
     except KeyboardInterrupt:
         status, best = status or "interrupted", run.best(may_call=False)

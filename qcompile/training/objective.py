@@ -33,6 +33,13 @@ class Objective:
     """Within a step every call gets the same seed, so that differences are taken on the same sample."""
 
     def __init__(self, subject: Any, layout: Layout, keywords: Any, seed: int, stream: int) -> None:
+        self.source = _source_of(subject)
+        """The program or ready loss behind the objective; None for a user's function or object."""
+        self.floored: Any = None
+        """The finite copy that is trained in place of a ready loss that can be infinite."""
+        if getattr(self.source, "_can_be_infinite", False):
+            self.floored = self.source._with_floor()
+            subject = getattr(self.floored, subject.__name__) if inspect.ismethod(subject) else self.floored
         self._subject, self._layout, self._seed, self._stream = subject, layout, seed, stream
         self.role = "validation" if stream == VALIDATION else "objective"
         if not (callable(subject) or hasattr(subject, "value_and_grad")):
@@ -50,8 +57,6 @@ class Objective:
         self._evaluate = self._caller(subject) if gives_value else self._differentiate
         for name in self.keywords.keys() & subject.parameters if isinstance(subject, Program) else ():
             raise InvalidValueError(f"{self.role}_kwargs: {name!r} is a parameter; fix it with program.bind")
-        self.source = _source_of(subject)
-        """The program or ready loss behind the objective; None for a user's function or object."""
         if isinstance(self.source, Program) and self.source._is_tuple:
             raise InvalidValueError(
                 f"the {self.role}'s value must be one number, and this program's output is a tuple"
@@ -96,6 +101,12 @@ class Objective:
     def exact_value(self, vector: Array) -> float:
         """The loss of all rows."""
         return self._number(self.source(self._layout.params(vector)))
+
+    def is_infinite(self, vector: Array) -> bool:
+        """Whether a ready loss is finite here only by the floor that training puts under its logarithm."""
+        if self.floored is None or self.source._program._engine.draws:
+            return False
+        return math.isinf(self.exact_value(vector))
 
     def value_and_gradient(self, vector: Array) -> tuple[float, Array]:
         result = self._differentiate(self._layout.params(vector))

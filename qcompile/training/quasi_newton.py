@@ -38,13 +38,14 @@ class QuasiNewton(Optimizer):
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.remembered(vector)
         if not (math.isfinite(loss) and all_finite(gradient)):
-            return loss, gradient, gradient, state
+            return loss, gradient, np.full_like(vector, math.nan), state  # the run withholds this update
         if step == 0:
             self._require_exact(objective, vector)
         updated = None
-        if any(array.any() for array in state.values()):
+        has_learned_curvature = any(array.any() for array in state.values())
+        if has_learned_curvature:
             updated = search(objective, vector, self._direction(state, gradient), loss, gradient)
-        if updated is None and gradient.any():
+        if updated is None and gradient.any():  # forget the curvature, and search against the gradient
             state = self._start(len(vector))
             direction = downhill(objective, vector, gradient, self.stepsize)
             updated = search(objective, vector, direction, loss, gradient)

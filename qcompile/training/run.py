@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -131,8 +132,12 @@ class Run:
         """With `may_call`, the objective is called again if noise leaves the choice open."""
         position = self.position
         losses = np.array((self.validation_losses or self.losses)[: position.whole_steps])
-        choose = best_by_comparison if may_call else best_without_calls
-        return choose(self.validation or self.objective, position.records, losses, position.vector)
+        arguments = self.validation or self.objective, position.records, losses, position.vector
+        if may_call:
+            # A function may have had just one minibatch for each step. That must not cost the run its result.
+            with suppress(Exception):
+                return best_by_comparison(*arguments)
+        return best_without_calls(*arguments)
 
     def history(self, first: int = 0) -> tuple[Array, Array | None]:
         steps = slice(first, self.position.step)

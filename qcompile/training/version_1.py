@@ -1,7 +1,8 @@
 """Resume a checkpoint of version 1, which has no digests and no start to know its run by."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from qcompile.training.visits import NO_GRADIENT, Visit, difference, loss_differ
 from qcompile.values import Array
 
 _REPLAYED_STEPS = 32
+_FLOOR = 1e-12
+"""What the release that wrote version 1 added to a probability under a logarithm."""
 
 
 def completed(arrays: dict[str, Array], start: Array) -> dict[str, Array]:
@@ -25,6 +28,20 @@ def completed(arrays: dict[str, Array], start: Array) -> dict[str, Array]:
     return (
         added | dict.fromkeys(("visited_steps", "visited_params", "visited_gradients"), np.empty(0)) | arrays
     )
+
+
+@contextmanager
+def released_losses(run: Run) -> Iterator[None]:
+    """In this block, `KL` and `CrossEntropy` give the values that the file holds."""
+    losses = [each.floored for each in (run.objective, run.validation) if each and each.floored]
+    floors = [loss._floor for loss in losses]
+    for loss in losses:
+        loss._floor = _FLOOR
+    try:
+        yield
+    finally:
+        for loss, floor in zip(losses, floors, strict=True):
+            loss._floor = floor
 
 
 def replay_difference(

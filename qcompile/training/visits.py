@@ -13,6 +13,7 @@ from qcompile.values import Array
 _STEPS, _SEEDED_STEPS = 8, 256
 """How many steps are kept. Each minibatch shows only a part of the data, so a seeded objective gets more."""
 _MOST_NUMBERS = 1 << 20
+"""In all the kept vectors together, which bounds the size of the file."""
 _SECONDS_TO_CHECK = 30
 NO_GRADIENT = np.empty(0)
 
@@ -28,7 +29,8 @@ def thinned(visits: Sequence[Visit], is_seeded: bool) -> list[Visit]:
     """Evenly spaced ones from the first step on, and the latest."""
     *earlier, latest = visits
     most = max(min(_SEEDED_STEPS if is_seeded else _STEPS, _MOST_NUMBERS // len(latest.vector)), 2)
-    spacing = 1 << (latest.step // most).bit_length()
+    # A power of two, so that the visits kept at a wider spacing are among those kept before.
+    spacing = 2 ** (latest.step // most).bit_length()
     return [*(visit for visit in earlier if visit.step % spacing == 0 and visit.step < latest.step), latest]
 
 
