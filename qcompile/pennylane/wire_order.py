@@ -21,7 +21,9 @@ def default_wire_order(tape: Any) -> list[Hashable]:
 
 
 def _as_applied(operation: Any) -> Iterator[Any]:
-    if stopping_condition(operation) or not operation.has_decomposition:
+    if isinstance(operation, qml.ops.Pow) and not stopping_condition(operation):
+        yield from _as_applied(operation.base)  # its own decomposition fails for some trained bases
+    elif stopping_condition(operation) or not operation.has_decomposition:
         # Only the wires matter, and some operations cannot be moved while they are being differentiated.
         yield operation if getattr(operation, "work_wires", None) else qml.Identity(operation.wires)
     else:
