@@ -422,3 +422,10 @@ def test_what_only_describes_the_operator_is_left_out(read, text):
 def test_units_factors_and_wires_in_words_are_not_left_out(read, text):
     with pytest.raises(ParseError, match=r"ambiguous|one operator"):
         read(text, label_order="wire0_first")
+
+
+@pytest.mark.parametrize("name", ["-coeff", "coeff_abs", "magnitude", "weight_squared"])
+def test_a_function_of_the_coefficient_is_not_taken_for_it(tmp_path, name):
+    (tmp_path / "h.csv").write_text(f"label,{name}\nZZ,0.5\n")
+    with pytest.raises(qx.QCompileError, match="not the coefficient itself"):
+        qx.load_observable(tmp_path / "h.csv", label_order="wire0_first")

@@ -23,9 +23,8 @@ from qcompile.validation import show
 
 
 def lower_outputs(
-    requests: Sequence[object], circuit: Circuit, lowered: Lowered, options: Options
+    outputs: Sequence[Output], circuit: Circuit, lowered: Lowered, options: Options
 ) -> tuple[Result, ...]:
-    outputs = [_checked(request, circuit) for request in requests]
     shared = lower_shared_shots(outputs, circuit, lowered, options)
     return tuple(
         shared.get(number) or _lower_output(output, circuit, lowered, options)
@@ -33,7 +32,8 @@ def lower_outputs(
     )
 
 
-def _checked(output: object, circuit: Circuit) -> Output:
+def placed_output(output: object, circuit: Circuit) -> Output:
+    """A checked output, with its observables on the circuit's wires."""
     if not isinstance(output, Output):
         raise InvalidTypeError(
             "compile: the output must be made by a call such as qx.state() or qx.expval(observable), "

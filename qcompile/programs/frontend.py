@@ -16,7 +16,7 @@ from qcompile.engine.results import Result
 from qcompile.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.module import Module
 from qcompile.lowering.circuits import gate_count, lower_circuit
-from qcompile.lowering.outputs import lower_outputs
+from qcompile.lowering.outputs import lower_outputs, placed_output
 from qcompile.lowering.strengths import StrengthCheck
 from qcompile.programs.cluster import ClusterProgram
 from qcompile.programs.program import Program, Source
@@ -77,7 +77,8 @@ def _lower(circuit: Circuit, output: object, options: Options) -> tuple[Module, 
         raise InvalidValueError(
             "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
         )
-    requests = output if isinstance(output, tuple) else (output,)
+    given = output if isinstance(output, tuple) else (output,)
+    requests = tuple(placed_output(each, circuit) for each in given)
     results = lower_outputs(requests, circuit, lowered, options)
     check = StrengthCheck(circuit, options) if lowered.is_noisy else None
     seconds = time.perf_counter() - start

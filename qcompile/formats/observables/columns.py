@@ -25,6 +25,10 @@ _ABOUT_THE_OPERATOR = re.compile(r"units?|molecule|model|system|basis(?: set)?|m
 _PART_OF_TERM = re.compile(
     r"\b(?:(?:qubit|wire|site|target|edge|bond|node|position|sign|phase)s?|indices|qargs|support|on)\b"
 )
+_FUNCTION_OF_COEFFICIENT = re.compile(
+    r"^\s*-|\|.+\||[*^]|(?<![a-z])(?:abs|absolute|magnitude|modulus|squared?|log|minus|negated)(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def _words(name: str) -> str:
@@ -67,6 +71,11 @@ class Columns:
             if role_of(name) == "index" and (name or not column)
         }
         self._parts = self._coefficient_columns(first, roles, numeric or others)
+        for column in self._parts:
+            if names and column < len(names) and _FUNCTION_OF_COEFFICIENT.search(names[column]):
+                raise first[column].error(
+                    f"the column {quote(names[column])} is not the coefficient itself, with its sign"
+                )
         self._beside_label: dict[tuple[str, int], object] = {}
         """For a label and a column that is left out, the first cell there that has a digit."""
         self._first_cells: dict[int, str] = {}
