@@ -105,7 +105,7 @@ def test_every_relative_link_resolves():
 
 def test_the_readme_lists_every_page():
     table = PAGES["README.md"].partition("\n## Documentation\n")[2].partition("\n## ")[0]
-    assert set(links(table)) == set(PAGES) - {"README.md"}
+    assert set(links(table)) == set(PAGES) - {"README.md"} | {"CHANGELOG.md"}
 
 
 # Generated pages
