@@ -549,6 +549,14 @@ def test_qubits_that_cannot_be_matched_are_refused():
         qx.compile(circuit, qx.expval(qx.from_cirq(cirq.Z(B)) + qx.Z(1)))
     with pytest.raises(qx.QCompileError, match="wire 0 of the other circuit, but wire 1 here"):
         circuit.append(qx.from_cirq(turned([C])))
+    with pytest.raises(qx.QCompileError, match=r"wire 0 is cirq.LineQubit\(0\) in the other circuit"):
+        circuit.append(qx.from_cirq(turned([A])))
+
+
+@pytest.mark.parametrize("wires", [[0, 1], [1, 2], [2, 0]])
+def test_an_operator_follows_renumbered_qubits_to_the_wires_they_are_appended_on(wires):
+    circuit = qx.Circuit(3).append(qx.from_cirq(turned([B, C])), wires=wires)
+    assert run(circuit, qx.expval(qx.from_cirq(cirq.Z(B)))) == pytest.approx(np.cos(0.4))
 
 
 def test_a_saved_circuit_agrees_with_its_operators(tmp_path):

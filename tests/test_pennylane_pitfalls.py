@@ -46,6 +46,17 @@ def test_the_terms_of_a_sum_share_their_shots():
     assert set(qml.set_shots(circuit, [(1, 40)])()) == {-1.5, 2.5}
 
 
+@pytest.mark.parametrize("strength", [None, 1.0], ids=["pure", "mixed"])
+def test_groups_measure_the_same_state_in_each_row(strength):
+    def function():
+        qml.RY(np.array([0, np.pi]), "b"), qml.H("b"), qml.CNOT(["b", 0])
+        if strength:
+            qml.BitFlip(strength, 0)
+        return qml.expval(qml.X("b") @ qml.X(0) + 0.5 * qml.Z("b") @ qml.Z(0) + 4 * qml.Z("idle"))
+
+    assert node(function, shots=5)() == pytest.approx([4.5, 2.5] if strength else [5.5, 3.5])
+
+
 def test_a_sum_that_is_one_word_shares_its_shots_with_other_words():
     circuit = node(lambda: (bell(), qml.sample(qml.Z(0) + qml.Z(0)), qml.sample(qml.Z(1)))[1:], shots=40)
     doubled, plain = circuit()

@@ -180,6 +180,11 @@ def test_last_measurements_cost_the_estimator_nothing():
     assert result(Estimator(), (circuit, observable)).data.evs == pytest.approx(2 * np.cos(0.1))
 
 
+def test_a_mapping_may_have_numpy_weights():
+    observable = {"ZI": np.float64(0.5), "IZ": np.int64(2), "ZZ": np.float32(0.25)}
+    assert result(Estimator(), (QuantumCircuit(2), observable)).data.evs == pytest.approx(2.75)
+
+
 @pytest.mark.parametrize("form", [dict, SparsePauliOp.from_list, SparseObservable.from_list])
 def test_small_coefficients_are_kept(form):
     circuit = QuantumCircuit(1)

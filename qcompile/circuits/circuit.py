@@ -299,7 +299,11 @@ class Circuit(NamedGates):
                 "append first, and call with_noise on the result"
             )
         places = places_of(other._dims, self._dims, wires)
-        wire_of = appended_labels(other._wire_of, self._wire_of) if wires is None else self._wire_of
+        wire_of = self._wire_of
+        if wires is None:
+            wire_of = appended_labels(other._wire_of, wire_of)
+        elif other._renumbered:  # its operators have other wire numbers, so they must find it by label
+            wire_of = {**{label: places[wire] for label, wire in other._wire_of.items()}, **wire_of}
         names = check_renaming(other._recording.parameters, rename)
         parameters = joined_parameters(other._recording.parameters, self._recording.parameters, names, share)
         added = moved(
@@ -307,8 +311,9 @@ class Circuit(NamedGates):
         )
         self._recording.extend("append", added)
         self._recording.parameters |= parameters
+        self._wire_of = wire_of
         if wires is None:
-            self._wire_of, self._renumbered = wire_of, self._renumbered | other._renumbered
+            self._renumbered |= other._renumbered
         for bit in other._recording.bits.copy():
             self._recording.new_bit(places[bit._wire], bit._levels)
         return self

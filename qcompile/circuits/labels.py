@@ -18,6 +18,8 @@ def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, 
     moves: set[tuple[int, int]] = set()
     taken = set(wire_of.values())
     for wire, label in observable._labels:
+        # A part that was not converted has the label None. It stays on its wire, and so does a qubit that
+        # the circuit lacks, unless that wire is another qubit's.
         if label is not None and label not in wire_of and wire in taken:
             raise InvalidValueError(
                 f"{user}: it acts on {show(label)}, which is not among the circuit's qubits; list that "
@@ -25,7 +27,7 @@ def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, 
             )
         moves.add((wire, wire_of.get(label, wire)))
     places = dict(moves)
-    if len(set(places.values())) < len(moves):
+    if len(set(places.values())) < len(moves):  # one wire would go to two places, or two wires to one
         raise InvalidValueError(
             f"{user}: its parts number their wires in different ways, so it is not clear where they act; "
             "convert the circuit and each operator with the same list of qubits"
@@ -43,10 +45,18 @@ def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, 
 
 def appended_labels(other: Mapping[Hashable, int], own: Mapping[Hashable, int]) -> dict[Hashable, int]:
     """The wire of each label, after a circuit is appended with its wire k on wire k."""
+    advice = "convert both with the same list of qubits, or give wires=[...]"
+    label_of = {wire: label for label, wire in own.items()}
     for label, wire in other.items():
         if own.get(label, wire) != wire:
             raise InvalidValueError(
                 f"append: {show(label)} is wire {wire} of the other circuit, but wire {own[label]} here; "
-                "convert both with the same list of qubits, or give wires=[...]"
+                f"{advice}"
+            )
+        # Labels of different types, as from two libraries, may well be two names for one qubit.
+        if label not in own and wire in label_of and type(label_of[wire]) is type(label):
+            raise InvalidValueError(
+                f"append: wire {wire} is {show(label)} in the other circuit, but {show(label_of[wire])} "
+                f"here; {advice}"
             )
     return {**own, **other}

@@ -80,7 +80,7 @@ class QubitDevice(Device):  # type: ignore[misc]
                 "measurements"
             )
         if circuit is not None and config.gradient_method:
-            config = _fitted_to(circuit, config)
+            config = _corrected_config(circuit, config)
         if not (config.gradient_method and self.supports_derivatives(config, circuit)):
             return config
         is_eager = config.interface.value in ("autograd", "torch", "jax")
@@ -177,7 +177,7 @@ class QubitDevice(Device):  # type: ignore[misc]
         return tuple(np.array(products).T) if extra else tuple(products[0])
 
 
-def _fitted_to(tape: Any, config: Any) -> Any:
+def _corrected_config(tape: Any, config: Any) -> Any:
     """Correct the choices by which PennyLane would lose a derivative of this tape."""
     if hidden := _hidden_and_traced(tape):  # the interface was chosen without them
         is_jitted = config.interface.value == "jax-jit" or any(map(qml.math.is_abstract, hidden))

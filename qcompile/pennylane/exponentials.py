@@ -133,6 +133,7 @@ def _real_angles(angles: list[Any], wires: Any) -> tuple[list[Any], list[Any]]:
     )
     real = [qml.math.real(angle) if is_complex(angle) else angle for angle in angles]
     if qml.math.is_abstract(excess):
+        # The device refuses an imaginary angle, once the values are known.
         return real, [qml.GlobalPhase(1j * qml.math.where(excess > _ROUNDING, excess, 0.0))]
     if excess > _ROUNDING:
         raise _not_unitary(wires)

@@ -124,6 +124,10 @@ def has_constant(operation: Any) -> bool:
     )
 
 
+def is_channel(form: Form) -> bool:
+    return form.kind in _CHANNELS or (isinstance(form.constant, Constant) and form.constant.array.ndim == 3)
+
+
 def split(operation: Any, values: list[Any]) -> Form:
     """The operation's form. One value is added for each of its parameters: 0 for those of a constant."""
     kind, wires, data = type(operation), operation.wires.labels, operation.data
@@ -175,7 +179,7 @@ def add(circuit: Circuit, form: Form, angles: Sequence[Any], wire_of: Mapping[Ha
     controls = {wire_of[label]: level for label, level in form.controls}
     if isinstance(constant, Constant):
         try:
-            if constant.array.ndim == 3:
+            if is_channel(form):
                 circuit.kraus(constant.array, *wires)
             else:
                 method = circuit.unitary if constant.array.ndim == 2 else circuit.diagonal

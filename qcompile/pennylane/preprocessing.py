@@ -80,13 +80,13 @@ def _with_plain_gates(tape: Any, is_adjoint: bool) -> Any:
 
 def _detached(operator: Any) -> Any:
     """PennyLane's arrays count as trainable by default, which a constant matrix must not."""
-    if not any(map(_is_idle_matrix, operator.data)):
+    if not any(map(_is_trainable_by_default, operator.data)):
         return operator
-    values = [value.unwrap() if _is_idle_matrix(value) else value for value in operator.data]
+    values = [value.unwrap() if _is_trainable_by_default(value) else value for value in operator.data]
     return qml.ops.functions.bind_new_parameters(operator, values)
 
 
-def _is_idle_matrix(value: Any) -> bool:
+def _is_trainable_by_default(value: Any) -> bool:
     return isinstance(value, qml.numpy.tensor) and bool(value.ndim and value.requires_grad)
 
 

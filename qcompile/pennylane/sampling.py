@@ -29,6 +29,8 @@ _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z"}
 _TURNS = {"X": (0.0, -np.pi / 2), "Y": (np.pi / 2, 0.0), "Z": (0.0, 0.0)}
 """The angles of RX and then RY that take each Pauli matrix to Z."""
 _ROUNDING = 1e-12
+_WIDEST_KEPT_STATE = 24
+"""A state that is kept for several groups is copied for each, which must not exhaust the memory."""
 
 Word = tuple[tuple[Hashable, str], ...]
 """The letter on each wire."""
@@ -85,9 +87,25 @@ class Sampler:
     ) -> Iterator[tuple[Sequence[int], Array]]:
         """For each group of words, their positions and the samples of the wires in the group's basis."""
         turned = dict.fromkeys(wire for word in words for wire, letter in word if letter != "Z")
-        for members in _groups(words):
+        groups = _groups(words)
+        if len(groups) > 1:
+            self._simulate_once(wires)
+        for members in groups:
             basis = {wire: letter for member in members for wire, letter in words[member]}
             yield members, self._samples(wires, {wire: _TURNS[basis.get(wire, "Z")] for wire in turned})
+
+    def _simulate_once(self, sampled: Sequence[Hashable]) -> None:
+        """Replace the gates by the state that they prepare, so that each group only changes its basis.
+
+        The gates stay if the state is mixed or large, or if the sampled wires may have a narrower light cone.
+        """
+        wires = tuple(dict.fromkeys(label for form in self._forms for label in form.labels))
+        is_mixed = any(map(gates.is_channel, self._forms))
+        if is_mixed or not 0 < len(wires) <= _WIDEST_KEPT_STATE or not set(wires) <= set(sampled):
+            return
+        start = qml.StatePrep(self._output(Request("state", wires), {}), wires)
+        self._values = []
+        self._forms, self._preparation = split_operations([start], self._values)
 
     def _by_terms(self, observable: Any) -> list[Any]:
         weights: dict[Word, Any] = {}

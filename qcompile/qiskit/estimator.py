@@ -92,9 +92,9 @@ class _WholeObservables(ObservablesArray):  # type: ignore[misc]
     @classmethod
     def coerce_observable(cls, observable: Any) -> SparseObservable:
         if isinstance(observable, Mapping) and observable:
-            observable = reduce(
-                iadd, [weight * SparseObservable(word) for word, weight in observable.items()]
-            )
+            # The weight goes last, since a NumPy number would take the observable for an array of terms.
+            terms = [SparseObservable(word) * weight for word, weight in observable.items()]
+            observable = reduce(iadd, terms)
         if not isinstance(observable, SparsePauliOp | SparseObservable):
             return super().coerce_observable(observable)
         whole = SparseObservable(observable).simplify(tol=0)

@@ -34,13 +34,13 @@ def acts_as_its_base_gate(gate: ControlledGate) -> bool:
     targets = gate.num_qubits - gate.num_ctrl_qubits
     if base is None or (targets != base.num_qubits and gate.base_class is not library.MCMTGate):
         return False  # it has ancillas
-    if hasattr(gate, "__array__") or not gate.mutable:
+    if hasattr(gate, "__array__") or not gate.mutable:  # its matrix comes first, or it cannot be edited
         return _is_from_library(gate.base_class)
     if gate._definition is None and type(gate)._define is Gate._define:
         return True  # there is nothing else to go by
     if _PARAMETER_COUNTS.get(base.base_class) != len(base.params):
-        return False
-    if gate._definition is None:
+        return False  # the base gate cannot be built again, to check the definition against
+    if gate._definition is None:  # it is not built yet, so nobody has edited it
         return _is_from_library(gate.base_class)
     rebuilt = base.base_class(*base.params).control(gate.num_ctrl_qubits, annotated=False)
     return bool(gate._definition == rebuilt.definition)
