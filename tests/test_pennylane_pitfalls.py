@@ -175,6 +175,19 @@ def test_a_conditional_gate_has_a_gradient_with_shots():
     assert qml.workflow.get_best_diff_method(circuit)(0.6) == "parameter-shift"
 
 
+@pytest.mark.slow
+def test_a_torch_state_with_a_zero_entry_is_refused_only_when_differentiated():
+    torch = pytest.importorskip("torch")
+    circuit = node(lambda x: (qml.StatePrep(x, [0, 1]), qml.expval(qml.Z(0) @ qml.Z(1)))[1], shots=10)
+    state = torch.tensor([0, 0.6, 0.8, 0], dtype=torch.float64, requires_grad=True)
+    with torch.no_grad():
+        assert circuit(state) == -1
+    value = circuit(state)
+    assert value == -1
+    with pytest.raises(qx.QCompileError, match="where an entry is zero"):
+        value.backward()
+
+
 def test_the_parameter_shift_refuses_a_purity():
     with pytest.raises(qx.QCompileError, match="purity"):
         slope(node(lambda x: (qml.IsingXX(x, [0, 1]), qml.purity(0))[1], max_diff=2), 0.6)

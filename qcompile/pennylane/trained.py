@@ -89,12 +89,23 @@ def checked_for_decomposition(operation: Any) -> Any:
     if isinstance(operation, qml.BasisRotation) and qml.math.get_interface(array) != "jax":
         raise _no_derivative(operation, "except under JAX")
     if qml.math.is_abstract(array):
-        return qml.ops.functions.bind_new_parameters(operation, [_checked_when_differentiated(operation)])
+        return qml.ops.functions.bind_new_parameters(operation, [_checked_by_jax(operation)])
+    if isinstance(operation, qml.MottonenStatePreparation) and qml.math.get_interface(array) == "torch":
+        return qml.ops.functions.bind_new_parameters(operation, [_checked_by_torch(operation)])
     _check_is_smooth(operation, qml.math.unwrap(array))
     return operation
 
 
-def _checked_when_differentiated(operation: Any) -> Any:
+def _checked_by_torch(operation: Any) -> Any:
+    """Its array, checked only in a backward pass, since a model is also run for its values alone."""
+    array = operation.data[0].clone()  # the hook must not stay on the user's tensor
+    if array.requires_grad:  # a copy made under torch.no_grad() does not
+        entries = array.numpy(force=True)
+        array.register_hook(lambda _: _check_is_smooth(operation, entries))
+    return array
+
+
+def _checked_by_jax(operation: Any) -> Any:
     """Its array, for `jax.jit`, which shows neither the entries nor whether a derivative is taken."""
     import jax
 
