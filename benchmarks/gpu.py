@@ -22,8 +22,8 @@ import qcompile as qx
 from benchmarks import gate_by_gate
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
-from qcompile.runtime.cuda import driver
-from qcompile.runtime.cuda.arrays import DeviceArray
+from qcompile.backends.cuda import driver
+from qcompile.backends.cuda.arrays import DeviceArray
 
 ROOT = Path(__file__).resolve().parents[1]
 WORKLOADS = [

@@ -19,7 +19,7 @@ from benchmarks.marks import verdict
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.worker import memory_status
 from benchmarks.workloads import qft, tfim
-from qcompile.runtime.memory import describe_bytes
+from qcompile._support.memory import describe_bytes
 
 WIDTH, DEPTH, RUNS, ROUNDS = 24, 8, 5, 3
 MOST_SLOWDOWN, MOST_EXTRA_MEMORY, MOST_EXCHANGES = 1.5, 0.1, 2

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from qcompile.gates.table import GATES, QUDIT_GATES, GateDefinition
+from qcompile.frontend.gates.table import GATES, QUDIT_GATES, GateDefinition
 
 DOCS = Path(__file__).resolve().parent
 COMMAND = "python docs/generate.py"

@@ -74,7 +74,7 @@ class Example:
 
 def hardware_name(device: str) -> str:
     if device == "cuda":
-        from qcompile.runtime.cuda import driver
+        from qcompile.backends.cuda import driver
 
         return driver.gpu().name
     listing = Path("/proc/cpuinfo")

@@ -1,12 +1,13 @@
 """A compiler for quantum circuits: fused vector kernels with reverse-mode gradients."""
 
-import importlib as _importlib
-import typing as _typing
+import importlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-from qcompile import losses, optimizers
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.noise import NoiseModel
-from qcompile.circuits.outputs import (
+from qcompile._support.errors import QCompileError
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.noise import NoiseModel
+from qcompile.frontend.circuits.outputs import (
     counts,
     density_matrix,
     expval,
@@ -17,15 +18,16 @@ from qcompile.circuits.outputs import (
     state,
     variance,
 )
-from qcompile.drawing.figures import plot_counts
-from qcompile.errors import QCompileError
-from qcompile.formats import load, load_observable, loads, save
-from qcompile.interop import from_cirq, from_openfermion, from_pennylane, from_qiskit
-from qcompile.observables.operators import Hermitian, I, X, Y, Z, commutator
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.programs.frontend import compile
+from qcompile.frontend.drawing.figures import plot_counts
+from qcompile.frontend.observables.operators import Hermitian, I, X, Y, Z, commutator
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.programs.compilation import compile
 from qcompile.programs.program import Program
-from qcompile.training.loop import train, training_steps
+
+if TYPE_CHECKING:
+    from qcompile import losses, optimizers
+    from qcompile.formats import load, load_observable, loads, save
+    from qcompile.training.loop import train, training_steps
 
 __version__ = "0.1.0"
 
@@ -66,11 +68,53 @@ __all__ = [
     "variance",
 ]
 
-_ON_USE = ("iqp", "jax", "pennylane", "qiskit", "templates", "torch")
-"""Submodules that are slow to import, or need an extra."""
+# These are imported on first use, so that a script pays only for what it calls.
+_LAZY_MODULES = ("formats", "iqp", "jax", "losses", "optimizers", "pennylane", "qiskit", "templates", "torch")
+_LAZY_FUNCTIONS = {
+    "load": "formats",
+    "load_observable": "formats",
+    "loads": "formats",
+    "save": "formats",
+    "train": "training.loop",
+    "training_steps": "training.loop",
+}
 
 
-def __getattr__(name: str) -> _typing.Any:
-    if name not in _ON_USE:
-        raise AttributeError(f"module 'qcompile' has no attribute {name!r}")
-    return _importlib.import_module(f"qcompile.{name}")
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"qcompile.{name}")
+    if name in _LAZY_FUNCTIONS:
+        return getattr(importlib.import_module(f"qcompile.{_LAZY_FUNCTIONS[name]}"), name)
+    raise AttributeError(f"module 'qcompile' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, "__version__"})
+
+
+def from_qiskit(x: Any) -> Any:
+    """A Circuit from a QuantumCircuit, or an observable from an operator. Qiskit's qubit k is wire k."""
+    from qcompile.qiskit.conversion import convert
+
+    return convert(x)
+
+
+def from_cirq(x: Any, *, qubits: Iterable[Any] | None = None) -> Any:
+    """A Circuit or an observable from Cirq's. `qubits` lists the qubit of each wire."""
+    from qcompile.interop.cirq.conversion import convert
+
+    return convert(x, qubits)
+
+
+def from_pennylane(x: Any, *, wires: Iterable[Any] | None = None) -> Any:
+    """A Circuit from a tape, or an observable from an operator. `wires` lists the label of each wire."""
+    from qcompile.pennylane.conversion import convert
+
+    return convert(x, wires)
+
+
+def from_openfermion(x: Any) -> Any:
+    """An observable from a QubitOperator. Its qubit k is wire k."""
+    from qcompile.interop.openfermion import convert
+
+    return convert(x)

@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.observables.matrix_terms import MOST_TERM_LEVELS
-from qcompile.observables.pauli_sum import PauliSum
+from qcompile._support.arrays import Array, Shape, all_finite, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import INITIAL_STATE, check_count, check_flag, show
+from qcompile.frontend.observables.matrix_terms import MOST_TERM_LEVELS
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.programs.program import Program
-from qcompile.validation import check_count, check_flag, show
-from qcompile.values import INITIAL_STATE, Array, Shape, Signature, all_finite, finite_array
+from qcompile.programs.signature import Signature
 
 __all__ = ["KL", "MSE", "CrossEntropy"]
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from qcompile.autodiff import Differentiable, Pullback
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.extras import import_extra
+from qcompile._support.arrays import Array, Shape, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.extras import import_extra
+from qcompile._support.validation import INITIAL_STATE, show
+from qcompile.interop.autodiff import Differentiable, Pullback
 from qcompile.programs.program import Program
-from qcompile.validation import show
-from qcompile.values import INITIAL_STATE, Array, Shape, finite_array
 
 if TYPE_CHECKING:
     import torch

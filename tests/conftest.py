@@ -1,14 +1,15 @@
 import os
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
+
+from tests.helpers.paths import ROOT
 
 
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of public data files beside the repository. Tests that use it skip where it is absent."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+    folder = ROOT.parent / "shared" / "corpus"
     if not folder.is_dir():
         pytest.skip("the data files in ../shared/corpus are absent")
     return folder
@@ -33,9 +34,8 @@ def pytest_addoption(parser):
 @pytest.fixture
 def emulator(monkeypatch):
     """Makes `device="cuda"` run on the CPU, through the product's own host code."""
-    from gpu_emulator import Emulator
-
-    from qcompile.runtime.cuda import compiler, driver
+    from qcompile.backends.cuda import compiler, driver
+    from tests.helpers.gpu_emulator import Emulator
 
     emulated = Emulator()
     monkeypatch.setattr(driver, "load_library", lambda: emulated.library)
@@ -60,10 +60,10 @@ def machine(monkeypatch):
 
     LLVM splits vectors that are wider than the host's, so every width runs everywhere.
     """
+    from qcompile.backends.common import execution
     from qcompile.codegen.cpu.host import host, limits_for
     from qcompile.codegen.cuda.calling import cuda_limits
-    from qcompile.engine import compilation
-    from qcompile.runtime import execution
+    from qcompile.methods import compilation
 
     def pretend(bits=None, **limits):
         real = host()

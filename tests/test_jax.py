@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.runtime.execution import Executor
+from qcompile.backends.common.execution import Executor
 
 jax = pytest.importorskip("jax")
 jnp = pytest.importorskip("jax.numpy")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.runtime.execution import Executor
+from qcompile.backends.common.execution import Executor
 
 torch = pytest.importorskip("torch")
 close = torch.testing.assert_close

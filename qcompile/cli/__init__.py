@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from qcompile._support.errors import InvalidValueError, QCompileError
 from qcompile.cli import bench, cache, compare, devices, dump, run
-from qcompile.errors import InvalidValueError, QCompileError
 
 __all__ = ["main"]
 

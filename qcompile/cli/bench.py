@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import qcompile as qx
+from qcompile._support.tables import table
 from qcompile.cli import job
 from qcompile.cli.numbers import decimal
-from qcompile.drawing.table import table
-from qcompile.engine.stats import Stats
 from qcompile.passes.pipeline import FUSING_PASSES
+from qcompile.programs.stats import Stats
 
 _MAX_RUNS = 100
 _ENOUGH_SECONDS = 1.0
@@ -78,7 +78,7 @@ def _gains(runs: dict[str, _Measurement]) -> str:
 
 
 def _sweep_table(program: qx.Program) -> str:
-    from qcompile.engine.profile import profile
+    from qcompile.programs.profile import profile
 
     found = profile(*program._prepare(None))
     if found is None:

@@ -2,8 +2,8 @@
 
 import argparse
 
+from qcompile._support.errors import FileError
 from qcompile.codegen import cache
-from qcompile.errors import FileError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

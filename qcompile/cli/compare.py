@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from qcompile.errors import FileError, InvalidValueError
+from qcompile._support.errors import FileError, InvalidValueError
 from qcompile.formats import report, source
 from qcompile.formats.report import Report
 

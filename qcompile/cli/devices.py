@@ -2,8 +2,8 @@
 
 import argparse
 
-from qcompile.errors import DeviceError
-from qcompile.runtime.memory import available_bytes, describe_bytes
+from qcompile._support.errors import DeviceError
+from qcompile._support.memory import available_bytes, describe_bytes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> str:
+    from qcompile.backends.cuda import compiler, driver
     from qcompile.codegen.cpu.host import host
-    from qcompile.runtime.cuda import compiler, driver
 
     cpu, memory = host(), describe_bytes(available_bytes())
     lines = [f"cpu   usable: {cpu.cores} cores, {8 * cpu.vector_bytes}-bit vectors, {memory} free"]

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 import qcompile as qx
 from qcompile import formats
-from qcompile.circuits.outputs import Output
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import show
 from qcompile.formats import observables, source
-from qcompile.lowering.circuits import lower_circuit
-from qcompile.symbolic import origins
-from qcompile.validation import show
+from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.lowering import lower_circuit
+from qcompile.frontend.symbolic import origins
 
 ANGLES = "angles"
 """The parameter that holds a file's angles when they are differentiated."""

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qcompile as qx
+from qcompile._support.errors import InvalidValueError, QCompileError
+from qcompile._support.extras import import_extra
+from qcompile._support.tables import table
 from qcompile.cli import job
 from qcompile.cli.numbers import decimal
-from qcompile.drawing.table import table
-from qcompile.errors import InvalidValueError, QCompileError
-from qcompile.extras import import_extra
-from qcompile.lowering.circuits import lower_circuit
+from qcompile.frontend.lowering import lower_circuit
 
 _MAX_OUTCOMES = 32
 
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> str:
     if not arguments.mpi:
         return _run(arguments, None)
-    from qcompile.distributed.checks import cluster_of
+    from qcompile.programs.collective.checks import cluster_of
 
     comm = import_extra("mpi4py.MPI", "mpi").COMM_WORLD
     try:

@@ -8,6 +8,7 @@ so the limit holds with no lock, no running total and no scan of the whole cache
 """
 
 import hashlib
+import importlib
 import os
 import re
 import stat
@@ -56,8 +57,9 @@ def _user_caches() -> str:
 
 
 @cache
-def source_digest(folder: Path) -> str:
-    """A digest of a folder's Python source. In a key, it retires the entries that other source made."""
+def source_digest(package: str) -> str:
+    """A digest of a package's Python source. In a key, it retires the entries that other source made."""
+    (folder,) = map(Path, importlib.import_module(package).__path__)
     # An editor's lock file, such as .#kernel.py, is no module and cannot be read.
     paths = [path for path in sorted(folder.rglob("*.py")) if path.stem.isidentifier()]
     with suppress(OSError):

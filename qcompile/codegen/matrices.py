@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from qcompile._support.errors import InvalidValueError
 from qcompile.codegen.shapes import Part
-from qcompile.errors import InvalidValueError
 from qcompile.ir.operations import Constant
 
 _MOST_PERMUTED_LEVELS = 1024

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.files import check_path, replacing
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.files import check_path, replacing
+from qcompile._support.validation import show
 from qcompile.formats import dimacs, qasm2, qasm3, source
 from qcompile.formats.qasm2.version import is_version_3
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.validation import show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.pauli_sum import PauliSum
 
 __all__ = ["load", "load_dimacs", "load_observable", "loads", "save"]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.gates.steps import Step
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Step
+from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
-from qcompile.lowering.circuits import lower_circuit
 
 
 def matrix_of(steps: Sequence[Step], wire_count: int) -> NDArray[np.complex128]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from qcompile.errors import QCompileError
+from qcompile._support.errors import QCompileError
 from qcompile.formats.limits import MAX_FILE_BYTES, MAX_INCLUDES, MAX_NESTING
 from qcompile.formats.source import Source, from_file, quote
 

@@ -11,15 +11,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import QCompileError
+from qcompile._support.errors import QCompileError
 from qcompile.formats.gate_matrices import diagonal_of, matrix_of
 from qcompile.formats.limits import MAX_DIAGONAL_QUBITS, MAX_MATRIX_QUBITS
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
-from qcompile.gates.steps import Step, instructions
-from qcompile.gates.table import GATES, Instruction
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Step, instructions
+from qcompile.frontend.gates.table import GATES, Instruction
+from qcompile.frontend.observables.operators import I
 from qcompile.ir.expression import Scalar, entry, postorder
-from qcompile.observables.operators import I
 
 Body: TypeAlias = Callable[[tuple[Scalar, ...]], list[Step]]
 """From a definition's angles to its steps, on the wires 0, 1, ..."""

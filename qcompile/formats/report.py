@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.json_form import document
 from qcompile.formats.source import Source, quote
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from qcompile.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
-from qcompile.files import check_path
+from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
+from qcompile._support.files import check_path
 from qcompile.formats.limits import MAX_FILE_BYTES
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from math import pi
 from typing import Any, NamedTuple
 
-from qcompile.circuits.circuit import Circuit
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.expression import Expression, Scalar
-from qcompile.symbolic import origins
-from qcompile.symbolic.arrays import Symbolic
 
 
 class StandardGate(NamedTuple):

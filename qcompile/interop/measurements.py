@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.lowering.circuits import _without_terminal_measurements
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.lowering import _without_terminal_measurements
 
 
 def terminal_measurements(circuit: Circuit) -> dict[int, int]:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from qcompile.errors import InvalidTypeError
-from qcompile.extras import import_extra
+from qcompile._support.errors import InvalidTypeError
+from qcompile._support.extras import import_extra
+from qcompile._support.validation import show
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.interop.pauli_terms import pauli_sum
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.validation import show
 
 _USER = "from_openfermion"
 _FERMIONIC = (

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import MAX_WIRES, check_name
+from qcompile.frontend.observables.pauli_sum import Coefficient, PauliSum
+from qcompile.frontend.symbolic import arrays
 from qcompile.interop.sympy_expressions import complex_parts
-from qcompile.observables.pauli_sum import Coefficient, PauliSum
-from qcompile.symbolic import arrays
-from qcompile.validation import MAX_WIRES, check_name
 
 Word: TypeAlias = Iterable[tuple[int, str]]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidValueError
-from qcompile.extras import import_extra
-from qcompile.symbolic.arrays import Symbolic
-from qcompile.validation import check_real, show
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.extras import import_extra
+from qcompile._support.validation import check_real, show
+from qcompile.frontend.symbolic.arrays import Symbolic
 
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sin": np.sin,

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.validation import MAX_WIRES, check_count, check_sequence, check_wires, show
-from qcompile.values import Array, finite_array
+from qcompile._support.arrays import Array, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import MAX_WIRES, check_count, check_sequence, check_wires, show
 
 
 def check_between(user: str, role: str, value: object, least: int, most: int) -> int:

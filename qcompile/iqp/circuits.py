@@ -9,17 +9,17 @@ from operator import matmul
 
 import numpy as np
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates.steps import Repetition, Step, last_iteration
-from qcompile.gates.table import Instruction
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Repetition, Step, last_iteration
+from qcompile.frontend.gates.table import Instruction
+from qcompile.frontend.observables.operators import X
 from qcompile.iqp.gates import Gates, flatten
 from qcompile.iqp.phase import Phase, phase_values
 from qcompile.iqp.state import InitialState
 from qcompile.ir.expression import Expression, Scalar, postorder
-from qcompile.observables.operators import X
-from qcompile.validation import show
-from qcompile.values import Array
 
 _WIDEST_PHASE = 20
 _ROTATIONS = {"rx": "X", "rxx": "XX", "rz": "Z", "rzz": "ZZ", "rzx": "ZX"}

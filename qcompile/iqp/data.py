@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_real, check_seed, show
 from qcompile.iqp.arguments import check_bits, check_data, check_visible
 from qcompile.iqp.model import Model
 from qcompile.iqp.planes import pack, product
-from qcompile.validation import check_real, check_seed, show
-from qcompile.values import Array
 
 _BLOCK_ROWS = 1024
 _BLOCK_WORDS = 1 << 20

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from qcompile._support.arrays import Array
+from qcompile.backends.cpu.allocation import aligned
 from qcompile.iqp.gates import Gates
 from qcompile.iqp.launch import launch
 from qcompile.iqp.planes import Strings, pack, signed_product
-from qcompile.runtime.allocation import aligned
-from qcompile.values import Array
 
 _WIDEST_TABLE = 24
 _TABLE_BLOCK = 1 << 13

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile.iqp.differences import Fields, Plan, Table
 from qcompile.iqp.launch import Scratch
 from qcompile.iqp.phase import PhaseDifferences
 from qcompile.iqp.planes import Strings, pack
 from qcompile.iqp.state import InitialState
 from qcompile.iqp.words import Words
-from qcompile.values import Array
 
 _BATCH_ENTRIES = 1 << 21
 """Words are taken in batches whose rows have about this many entries, which bounds the memory."""

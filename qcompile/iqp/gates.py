@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_sequence, check_wires, show
 from qcompile.iqp.arguments import check_between
-from qcompile.validation import check_sequence, check_wires, show
-from qcompile.values import Array
 
 GateSet: TypeAlias = Mapping[int, Sequence[Sequence[int]]]
 _MOST_PARAMETERS = 1 << 40

@@ -3,17 +3,17 @@
 import importlib
 import itertools
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array
+from qcompile.backends.common.toolchain import toolchain
+from qcompile.backends.cpu.routines import Routine
+from qcompile.backends.cpu.threads import run_together
 from qcompile.codegen.cache import source_digest
 from qcompile.codegen.cpu.host import host
 from qcompile.codegen.cpu.linker import NativeFunction
-from qcompile.runtime.routines import Routine, toolchain
-from qcompile.runtime.threads import run_together
-from qcompile.values import Array
 
 _THREADED_WORK = 1 << 19
 """In additions. Below this, waking a worker takes longer than it saves."""
@@ -37,7 +37,7 @@ def _kernel(path: str, kinds: tuple[str, ...]) -> NativeFunction:
         kernel = getattr(importlib.import_module(f"qcompile.iqp.native.{module}"), name)
         return compile_kernel(kernel, name, kinds)
 
-    source = source_digest(Path(__file__).with_name("native"))
+    source = source_digest("qcompile.iqp.native")
     return NativeFunction(name, f"iqp.{path}{kinds} {source} {toolchain()}", build)
 
 

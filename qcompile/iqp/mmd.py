@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.memory import require
+from qcompile._support.validation import check_count, check_flag, check_seed, show
 from qcompile.iqp.arguments import check_data, check_visible
 from qcompile.iqp.estimator import Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
 from qcompile.iqp.twin import BitFlipModel
 from qcompile.iqp.words import Words
-from qcompile.runtime.memory import require
-from qcompile.validation import check_count, check_flag, check_seed, show
-from qcompile.values import Array, finite_array
 
 
 class MMD:

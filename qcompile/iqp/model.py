@@ -6,8 +6,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.memory import require
+from qcompile._support.validation import check_count, check_seed, show
+from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.iqp import circuits
 from qcompile.iqp.arguments import check_between, check_bits, check_vector, check_width
 from qcompile.iqp.differences import Plan
@@ -17,9 +20,6 @@ from qcompile.iqp.phase import Phase, PhaseDifferences
 from qcompile.iqp.planes import Strings, pack, uniform
 from qcompile.iqp.state import check_state
 from qcompile.iqp.words import Words, check_words
-from qcompile.runtime.memory import require
-from qcompile.validation import check_count, check_seed, show
-from qcompile.values import Array, finite_array
 
 Params: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 Gradient: TypeAlias = Array | dict[str, Array]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show
 from qcompile.iqp.arguments import check_vector
 from qcompile.iqp.gates import wrapped
 from qcompile.iqp.planes import Strings
-from qcompile.validation import show
-from qcompile.values import Array, finite_array
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile.iqp.launch import launch
-from qcompile.values import Array
 
 _multiplying = threading.Lock()
 if hasattr(os, "register_at_fork"):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.memory import require
+from qcompile._support.validation import check_count, check_flag, check_seed, check_sequence, show
 from qcompile.iqp.arguments import check_between, check_width
 from qcompile.iqp.words import LETTERS
-from qcompile.runtime.memory import require
-from qcompile.validation import check_count, check_flag, check_seed, check_sequence, show
-from qcompile.values import Array
 
 _GATE_BYTES = 300
 """About what Python takes for an entry of the dict."""

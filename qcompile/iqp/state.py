@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.states import unit_vectors
+from qcompile._support.validation import show
 from qcompile.iqp.arguments import check_bits
 from qcompile.iqp.planes import Strings, pack, signed_product
-from qcompile.states import unit_vectors
-from qcompile.validation import show
-from qcompile.values import Array
 
 
 class InitialState(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show
 from qcompile.iqp.arguments import check_vector
 from qcompile.iqp.estimator import Estimate, Target
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
 from qcompile.iqp.planes import pack
 from qcompile.iqp.words import Words, check_words
-from qcompile.validation import show
-from qcompile.values import Array
 
 
 class BitFlipModel:

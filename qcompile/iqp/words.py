@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.validation import check_wires, show
-from qcompile.values import Array
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_wires, show
+from qcompile.frontend.observables.pauli_sum import PauliSum
 
 LETTERS = "IXYZ"
 """A letter's position is its code."""

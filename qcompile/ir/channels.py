@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import Expression, Scalar, apply
 from qcompile.ir.operations import Branch, Channel, Constant, Measure, Stochastic, Summand
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import evaluate
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep, takes_module

@@ -12,7 +12,7 @@ from dataclasses import dataclass, fields
 from functools import wraps
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
-from qcompile.errors import InvalidTypeError
+from qcompile._support.errors import InvalidTypeError
 from qcompile.ir.expression import Packed, pack, unpack
 from qcompile.ir.operations import Operation
 

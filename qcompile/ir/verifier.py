@@ -6,7 +6,7 @@ from typing import NoReturn, get_args
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep, takes_module
 from qcompile.ir.operations import (

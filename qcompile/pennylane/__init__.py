@@ -1,6 +1,6 @@
 """The PennyLane device `qcompile.qubit`."""
 
-from qcompile.extras import import_extra
+from qcompile._support.extras import import_extra
 
 import_extra("pennylane", "pennylane")
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.circuits import outputs
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
+from qcompile.frontend.circuits import outputs
+from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.outline import CONSTANT_PREPARATION, Job, Outline, Request, constant_slots, labels_of
 from qcompile.pennylane.trained import Amplitudes
-from qcompile.programs.frontend import compile
-from qcompile.values import Array
+from qcompile.programs.compilation import compile
 
 
 class Compiled:

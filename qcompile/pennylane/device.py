@@ -10,7 +10,8 @@ import pennylane as qml
 from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
-from qcompile.engine.options import check_options
+from qcompile._support.validation import check_seed
+from qcompile.methods.options import check_options
 from qcompile.pennylane.compiled import Compiled
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
@@ -21,7 +22,6 @@ from qcompile.pennylane.parameter_shift import parameter_shift
 from qcompile.pennylane.preprocessing import has_broadcast_matrix, has_complex_output, prepare
 from qcompile.pennylane.sampling import Sampler
 from qcompile.pennylane.trained import is_traced
-from qcompile.validation import check_seed
 
 _KEPT_PROGRAMS = 64
 _prepare = qml.transform(prepare)

@@ -2,7 +2,7 @@
 
 from pennylane.exceptions import DeviceError
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 
 
 class UnsupportedError(InvalidValueError, DeviceError):  # type: ignore[misc]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.operators import X, Y, Z
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.operations import Constant
-from qcompile.observables.operators import X, Y, Z
-from qcompile.observables.pauli_sum import PauliSum
 from qcompile.pennylane.trained import FixedUnitary
 
 PAULIS = {"X": X, "Y": Y, "Z": Z}

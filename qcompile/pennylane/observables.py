@@ -10,9 +10,9 @@ import numpy as np
 import pennylane as qml
 from scipy import sparse
 
-from qcompile.errors import InvalidValueError
-from qcompile.observables.operators import I, X, Z, from_flip_rows
-from qcompile.observables.pauli_sum import Coefficient, PauliSum
+from qcompile._support.errors import InvalidValueError
+from qcompile.frontend.observables.operators import I, X, Z, from_flip_rows
+from qcompile.frontend.observables.pauli_sum import Coefficient, PauliSum
 from qcompile.pennylane.gates import PAULIS
 
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z", qml.H: "H"}

@@ -8,13 +8,13 @@ import pennylane as qml
 from pennylane import measurements
 from scipy import sparse
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.operations import Constant
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.gates import Form
 from qcompile.pennylane.observables import Tree
 from qcompile.pennylane.trained import Amplitudes
-from qcompile.values import Array
 
 _ON_WIRES = {
     measurements.StateMP: "state",

@@ -15,14 +15,14 @@ import numpy as np
 import pennylane as qml
 from pennylane import measurements
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
 from qcompile.pennylane import gates
 from qcompile.pennylane.decomposition import decomposed
 from qcompile.pennylane.deferral import Outcomes
 from qcompile.pennylane.gates import Form
 from qcompile.pennylane.observables import diagonalizing_gates
 from qcompile.pennylane.outline import Job, Request, job_of, split_operations
-from qcompile.values import Array
 
 SHADOWS = (measurements.ClassicalShadowMP, measurements.ShadowExpvalMP)
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z"}

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
+from qcompile._support.errors import MemoryLimitError
 from qcompile.codegen.cpu.library import kernel_source
 from qcompile.codegen.shapes import KernelShape
-from qcompile.distributed.checks import unsupported
-from qcompile.drawing.sketch import Sketch
-from qcompile.drawing.sweeps import sketch_sweeps
-from qcompile.engine.compilation import Compilation, Purpose
-from qcompile.engine.engine import Engine
-from qcompile.engine.options import check_choice
-from qcompile.engine.stats import Stats, count_executed
-from qcompile.errors import MemoryLimitError
+from qcompile.frontend.drawing.sketch import Sketch
+from qcompile.frontend.drawing.sweeps import sketch_sweeps
 from qcompile.ir.printer import to_text
 from qcompile.ir.transform import without_schedule
+from qcompile.methods.compilation import Compilation, Purpose
+from qcompile.methods.options import check_choice
 from qcompile.passes.adjoint import adjoint
 from qcompile.passes.pipeline import optimize
+from qcompile.programs.collective.checks import unsupported
+from qcompile.programs.engine import Engine
+from qcompile.programs.stats import Stats, count_executed
 
 
 def ir_text(engine: Engine, stage: str, backward: bool) -> str:
@@ -56,7 +56,7 @@ def source_text(engine: Engine, kind: str, backward: bool) -> str:
         raise unsupported("source", "'ptx'")
     parts = _parts(engine.on_device("cuda" if kind == "ptx" else "cpu"), backward)
     if kind == "ptx":
-        from qcompile.runtime.cuda.compiler import ptx
+        from qcompile.backends.cuda.compiler import ptx
 
         kernels = (launch.kernel for part in parts for launch in part.device_plan.launches)
         return "\n".join(ptx(kernel) for kernel in dict.fromkeys(kernels) if not isinstance(kernel, str))

@@ -7,12 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.outputs import Output
-from qcompile.distributed.sizing import Estimate, estimate
-from qcompile.drawing.figures import plot_sketch
-from qcompile.drawing.text import as_html, as_text
-from qcompile.engine.derivatives import (
+from qcompile._support.arrays import Array, finite_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.states import (
+    check_state_shape,
+    density_matrices,
+    norm_tolerance,
+    normalized,
+    unit_vectors,
+)
+from qcompile._support.validation import INITIAL_STATE, check_flag, check_seed
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.drawing.figures import plot_sketch
+from qcompile.frontend.drawing.text import as_html, as_text
+from qcompile.ir.module import Module
+from qcompile.methods.arguments import Arguments
+from qcompile.programs.collective.sizing import Estimate, estimate
+from qcompile.programs.derivatives import (
     fidelities,
     jacobian,
     kernel_matrix,
@@ -20,17 +32,13 @@ from qcompile.engine.derivatives import (
     require_jacobians,
     shifted_jacobian,
 )
-from qcompile.engine.engine import RESET_OF_A_START, Engine
-from qcompile.engine.results import Random, Result
-from qcompile.engine.shots import Samples
-from qcompile.engine.stats import Stats
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.ir.module import Module
-from qcompile.lowering.strengths import StrengthCheck
+from qcompile.programs.engine import RESET_OF_A_START, Engine
 from qcompile.programs.inspection import ir_text, sketch, source_text, stats
-from qcompile.states import check_state_shape, density_matrices, norm_tolerance, normalized, unit_vectors
-from qcompile.validation import check_flag, check_seed
-from qcompile.values import INITIAL_STATE, Arguments, Array, Signature, finite_array
+from qcompile.programs.results.exact import Random, Result
+from qcompile.programs.results.shots import Samples
+from qcompile.programs.signature import Signature
+from qcompile.programs.stats import Stats
+from qcompile.programs.strengths import StrengthCheck
 
 Names = Iterable[str] | None
 
@@ -292,7 +300,7 @@ class Program:
             raise InvalidTypeError(
                 "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
             )
-        from qcompile.runtime.cuda.execution import borrow, norms
+        from qcompile.backends.cuda.execution import borrow, norms
 
         states = borrow(value, dtype)
         check_state_shape(INITIAL_STATE, states.shape, size, batch=True)

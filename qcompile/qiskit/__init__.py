@@ -1,6 +1,6 @@
 """Qiskit's V2 primitives, run by qcompile."""
 
-from qcompile.extras import import_extra
+from qcompile._support.extras import import_extra
 
 import_extra("qiskit", "qiskit")
 

@@ -11,12 +11,12 @@ from qiskit.primitives.containers import ObservablesArray
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
-from qcompile.circuits.outputs import Output, expval
-from qcompile.interop.qiskit.operators import translate_operator
+from qcompile._support.validation import check_real, check_seed
+from qcompile.frontend.circuits.outputs import Output, expval
+from qcompile.frontend.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
 from qcompile.ir.masks import mask_of
-from qcompile.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
+from qcompile.qiskit.operators import translate_operator
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
-from qcompile.validation import check_real, check_seed
 
 _ROUNDING = 1e-8
 """The imaginary part that counts as rounding, relative to the largest coefficient."""

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from qiskit.primitives import PrimitiveJob, PrimitiveResult
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.outputs import Output
-from qcompile.engine.options import Options, check_options
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.outputs import Output
 from qcompile.interop.measurements import terminal_measurements
-from qcompile.interop.qiskit.circuits import translate_circuit
-from qcompile.programs.frontend import compile
+from qcompile.methods.options import Options, check_options
+from qcompile.programs.compilation import compile
 from qcompile.programs.program import Program
+from qcompile.qiskit.circuits import translate_circuit
 
 Seed: TypeAlias = np.random.Generator | int | None
 

@@ -8,10 +8,10 @@ import numpy as np
 from qiskit.primitives import BaseSamplerV2, BitArray, DataBin, PrimitiveJob, SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 
-from qcompile.circuits.outputs import samples
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_seed
+from qcompile.frontend.circuits.outputs import samples
 from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
-from qcompile.validation import check_seed
 
 _MOST_DIGITS = 1 << 25
 """For one call. A program returns 8 bytes for each bit, so a huge sweep is packed as it goes."""

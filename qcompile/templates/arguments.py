@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates.table import Wires
-from qcompile.symbolic.arrays import Symbolic, lift
-from qcompile.validation import check_sequence, show
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_sequence, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.symbolic.arrays import Symbolic, lift
 
 Angles: TypeAlias = Symbolic | ArrayLike | Iterable[Any]
 

@@ -8,13 +8,13 @@ from functools import reduce
 from itertools import combinations
 from operator import matmul
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
-from qcompile.gates.table import Wires
-from qcompile.observables.operators import X, Y, Z
-from qcompile.observables.pauli_sum import PauliSum
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import MAX_WIRES, check_integer, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.observables.operators import X, Y, Z
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.templates.arguments import Angles, adding, check_angles
-from qcompile.validation import MAX_WIRES, check_integer, show
 
 
 def excitations(electrons: int, orbitals: int) -> list[tuple[int, ...]]:

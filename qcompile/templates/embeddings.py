@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile.symbolic.arrays import Symbolic
+from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
+from qcompile._support.validation import MAX_WIRES, check_integer, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
-from qcompile.validation import MAX_WIRES, check_integer, show
 
 _HINT = "for data that varies, call the program with initial_state=amplitudes(data, num_wires)"
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from qcompile.circuits.circuit import Circuit
+from qcompile._support.validation import check_flag
+from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.templates.arguments import adding
-from qcompile.validation import check_flag
 
 
 def qft(circuit: Circuit, *, inverse: bool = False, wires: Iterable[int] | None = None) -> Circuit:

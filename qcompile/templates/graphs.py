@@ -7,10 +7,17 @@ from itertools import pairwise
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.gates.table import Wires
-from qcompile.symbolic.arrays import Symbolic, scalar_of
-from qcompile.validation import MAX_WIRES, check_integer, check_sequence, check_wires, show, unwrapped
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import (
+    MAX_WIRES,
+    check_integer,
+    check_sequence,
+    check_wires,
+    show,
+    unwrapped,
+)
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.symbolic.arrays import Symbolic, scalar_of
 
 if TYPE_CHECKING:
     import networkx

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from qcompile.gates.table import Wires
-from qcompile.observables.operators import I, X, Y, Z
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.symbolic.arrays import Angle, Symbolic
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.observables.operators import I, X, Y, Z
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.symbolic.arrays import Angle, Symbolic
 from qcompile.templates.arguments import Angles, check_angles
 from qcompile.templates.graphs import Graph, place_graph, real_scalar
 

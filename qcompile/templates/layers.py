@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from itertools import pairwise
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
-from qcompile.gates.table import Wires
-from qcompile.symbolic.arrays import Symbolic
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_integer, check_sequence, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
 from qcompile.templates.graphs import Graph, own_wires, place_graph
-from qcompile.validation import check_integer, check_sequence, show
 
 
 def hardware_efficient(circuit: Circuit, weights: Angles, *, wires: Iterable[int] | None = None) -> Circuit:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array, all_finite
 from qcompile.training.objective import Objective, rounding_of
-from qcompile.values import Array, all_finite
 
 _WINDOW = 25
 _REPEATS = 4

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import FileError, InvalidValueError
-from qcompile.files import check_path, replacing
+from qcompile._support.arrays import Array
+from qcompile._support.errors import FileError, InvalidValueError
+from qcompile._support.files import check_path, replacing
 from qcompile.training import version_1
 from qcompile.training.best import Records
 from qcompile.training.identity import Identity
 from qcompile.training.run import Position, Run
 from qcompile.training.visits import NO_GRADIENT, Visit, affordable, run_difference, thinned
-from qcompile.values import Array
 
 _FORMAT, _VERSION = "qcompile-checkpoint", 2
 _LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05

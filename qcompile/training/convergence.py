@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from qcompile.values import Array
+from qcompile._support.arrays import Array
 
 Status: TypeAlias = Literal["converged", "max_steps", "diverged", "early_stopped", "interrupted"]
 

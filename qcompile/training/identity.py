@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.recording import Bit
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
+from qcompile.frontend.gates.table import Instruction
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.expression import Expression, postorder
 from qcompile.ir.operations import Constant
-from qcompile.observables.pauli_sum import PauliSum
 from qcompile.programs.program import Program
 from qcompile.training.objective import Objective, is_ours
-from qcompile.values import INITIAL_STATE
 
 
 class Identity:
@@ -50,6 +51,8 @@ class Identity:
                 return self._plain(value.array)
             case Expression():
                 return self._expression(value)
+            case Instruction() if value.location:  # moving a gate within its file changes nothing
+                return self._plain(value._replace(location=None))
             case Bit():
                 return value._number
             case Circuit():

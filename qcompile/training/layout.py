@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
-from qcompile.validation import show
-from qcompile.values import Array, Shape, finite_array, real_array, split
+from qcompile._support.arrays import Array, Shape, finite_array, real_array, split
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show
 
 
 class Layout:

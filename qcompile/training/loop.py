@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_count, check_flag, check_real, show
+from qcompile.optimizers.optimizer import Optimizer
 from qcompile.training.checkpoint import Checkpoint
 from qcompile.training.convergence import Status
-from qcompile.training.optimizer import Optimizer
 from qcompile.training.result import TrainingResult
 from qcompile.training.run import Run, TrainingStep
-from qcompile.validation import check_count, check_flag, check_real, show
 
 
 def training_steps(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array, real_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show
 from qcompile.programs.program import Program
 from qcompile.training.layout import Layout
-from qcompile.validation import show
-from qcompile.values import Array, real_array
 
 TRAINING, VALIDATION, OPTIMIZER = range(3)
 """The streams of random numbers."""

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from qcompile.drawing.figures import new_axes
+from qcompile._support.arrays import Array
+from qcompile.frontend.drawing.figures import new_axes
 from qcompile.training.convergence import Status
-from qcompile.values import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.arrays import Array, all_finite
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_count, show
+from qcompile.optimizers.descent import QNG, Adam, GradientDescent
+from qcompile.optimizers.optimizer import Optimizer, State
+from qcompile.optimizers.quasi_newton import BFGS, LBFGS, QuasiNewton
+from qcompile.optimizers.spsa import QNSPSA, SPSA
 from qcompile.training.best import Records, best_by_comparison, best_without_calls
 from qcompile.training.convergence import History, Status, is_time_to_judge, verdict
-from qcompile.training.descent import QNG, Adam, GradientDescent
 from qcompile.training.layout import Layout
 from qcompile.training.objective import TRAINING, VALIDATION, Objective
-from qcompile.training.optimizer import Optimizer, State
-from qcompile.training.quasi_newton import BFGS, LBFGS, QuasiNewton
-from qcompile.training.spsa import QNSPSA, SPSA
-from qcompile.validation import check_count, show
-from qcompile.values import Array, all_finite
 
 _BY_NAME: dict[str, Any] = {
     "gd": GradientDescent,

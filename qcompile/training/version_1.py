@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from qcompile.training.quasi_newton import QuasiNewton
+from qcompile._support.arrays import Array
+from qcompile.optimizers.quasi_newton import QuasiNewton
 from qcompile.training.run import Position, Run
 from qcompile.training.visits import NO_GRADIENT, Visit, difference, loss_difference, run_difference
-from qcompile.values import Array
 
 _REPLAYED_STEPS = 32
 _FLOOR = 1e-12

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile.training.objective import Objective, rounding_of
 from qcompile.training.run import Run
-from qcompile.values import Array
 
 _STEPS, _SEEDED_STEPS = 8, 256
 """How many steps are kept. Each minibatch shows only a part of the data, so a seeded objective gets more."""

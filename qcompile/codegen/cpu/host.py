@@ -6,9 +6,9 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from qcompile.control_groups import group_folders
+from qcompile._support.control_groups import group_folders
+from qcompile._support.interrupts import sheltered
 from qcompile.ir.limits import Limits
-from qcompile.shelter import sheltered
 
 _SMALLEST_SHARED_TILE_BYTES = 32 << 10
 """Below this, handing a tile to another thread costs more than working on it."""

@@ -1,12 +1,11 @@
 """The kernels loaded in this process, shared between programs."""
 
 from functools import lru_cache
-from pathlib import Path
 
+from qcompile._support.interrupts import sheltered
 from qcompile.codegen.cache import source_digest
 from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.codegen.shapes import KernelShape
-from qcompile.shelter import sheltered
 
 
 def _llvm(shape: KernelShape, name: str) -> str:
@@ -17,7 +16,7 @@ def _llvm(shape: KernelShape, name: str) -> str:
 
 @lru_cache(maxsize=1024)  # a plan holds its own kernels, so eviction cannot unload one in use
 def load_kernel(shape: KernelShape) -> NativeFunction:
-    identity = f"{source_digest(Path(__file__).parents[1])} {shape!r}"
+    identity = f"{source_digest('qcompile.codegen')} {shape!r}"
     return NativeFunction("kernel", identity, lambda: _llvm(shape, "kernel"))
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from qcompile._support.interrupts import sheltered
 from qcompile.codegen import cache
-from qcompile.shelter import sheltered
 
 
 class NativeFunction:

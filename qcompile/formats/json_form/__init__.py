@@ -1,10 +1,10 @@
 """The project's own JSON form of circuits and observables, which loses nothing. docs/json.md defines it."""
 
-from qcompile.circuits.circuit import Circuit
 from qcompile.formats.json_form import angles, circuits, header, observables
 from qcompile.formats.json_form.document import Field, parse, render
 from qcompile.formats.source import FileAngle, Source
-from qcompile.observables.pauli_sum import PauliSum
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.pauli_sum import PauliSum
 
 __all__ = ["read", "read_observable", "read_with_angles", "write"]
 

@@ -1,12 +1,12 @@
 """A circuit whose numeric angles are entries of one parameter, for `qcompile run --grad`."""
 
-from qcompile.circuits.circuit import Circuit
 from qcompile.formats.json_form.circuits import Reader
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.source import FileAngle, Source
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.expression import entry
-from qcompile.symbolic import origins
-from qcompile.symbolic.arrays import Symbolic
 
 
 def read(source: Source, root: Field, parameter: str) -> tuple[Circuit, list[FileAngle]]:

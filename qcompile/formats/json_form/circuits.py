@@ -5,8 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.noise import NoiseModel
+from qcompile._support.validation import MAX_WIRES, check_phases, check_unitary, show
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, unless_empty
 from qcompile.formats.json_form.expressions import (
@@ -24,13 +23,14 @@ from qcompile.formats.json_form.matrices import (
 )
 from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
-from qcompile.gates.channels import check_kraus
-from qcompile.gates.steps import Repetition, Step
-from qcompile.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.noise import NoiseModel
+from qcompile.frontend.gates.channels import check_kraus
+from qcompile.frontend.gates.steps import Repetition, Step
+from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
+from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic.arrays import Angle, Symbolic
 from qcompile.ir.operations import Constant
-from qcompile.symbolic import origins
-from qcompile.symbolic.arrays import Angle, Symbolic
-from qcompile.validation import MAX_WIRES, check_phases, check_unitary, show
 
 
 class _Form(NamedTuple):

@@ -12,11 +12,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from qcompile.errors import InvalidValueError, ParseError, QCompileError
+from qcompile._support.errors import InvalidValueError, ParseError, QCompileError
+from qcompile._support.validation import show
 from qcompile.formats.json_form.limits import MAX_CONTAINERS
 from qcompile.formats.limits import MAX_FILE_BYTES, MAX_NESTING
 from qcompile.formats.source import Source, quote
-from qcompile.validation import show
 
 _BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*+"?|([\[{])|([\]}])')  # a string is matched to be passed over
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")

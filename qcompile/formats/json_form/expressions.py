@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from qcompile.circuits.recording import MAX_DEPTH
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_name, check_real, show
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.json_form.limits import MAX_AXES, MAX_RECHECKS
+from qcompile.frontend.circuits.recording import MAX_DEPTH
+from qcompile.frontend.symbolic.origins import Shapes
+from qcompile.frontend.symbolic.sources import MAX_ENTRIES, checked_apply
 from qcompile.ir.expression import (
     BINARY_OPERATORS,
     FUNCTIONS,
@@ -21,9 +24,6 @@ from qcompile.ir.expression import (
 )
 from qcompile.ir.module import Loop, Module
 from qcompile.ir.scope import Scope
-from qcompile.symbolic.origins import Shapes
-from qcompile.symbolic.sources import MAX_ENTRIES, checked_apply
-from qcompile.validation import check_name, check_real, show
 
 _REFERENCE = re.compile("#(0|[1-9][0-9]{0,9})")
 _ARITIES = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)

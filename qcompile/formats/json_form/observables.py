@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import MAX_WIRES, check_wires
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, unless_empty
 from qcompile.formats.json_form.expressions import (
@@ -16,14 +17,13 @@ from qcompile.formats.json_form.expressions import (
 )
 from qcompile.formats.json_form.matrices import Array, MatrixReader, MatrixWriter
 from qcompile.formats.json_form.words import Words, read_word
+from qcompile.frontend.observables.matrix_terms import MatrixTerm
+from qcompile.frontend.observables.operators import Hermitian
+from qcompile.frontend.observables.pauli_sum import PauliSum, letters_of, ordered_factors, sum_of
+from qcompile.frontend.symbolic import origins
 from qcompile.ir.expression import Expression
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.operations import Dense
-from qcompile.observables.matrix_terms import MatrixTerm
-from qcompile.observables.operators import Hermitian
-from qcompile.observables.pauli_sum import PauliSum, letters_of, ordered_factors, sum_of
-from qcompile.symbolic import origins
-from qcompile.validation import MAX_WIRES, check_wires
 
 
 def write(observable: PauliSum) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Pauli words, as a letter for each of a list of wires."""
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.json_form.limits import MAX_TERM_WIRES
-from qcompile.gates.table import Wires, word_masks
+from qcompile.frontend.gates.table import Wires, word_masks
 from qcompile.ir.expression import Expression
 
 

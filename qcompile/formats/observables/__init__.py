@@ -7,7 +7,7 @@ from qcompile.formats.json_form import document, header
 from qcompile.formats.observables import json_tables, lines, openfermion
 from qcompile.formats.observables.labels import Labels, MissingLabelOrderError
 from qcompile.formats.source import Source
-from qcompile.observables.pauli_sum import PauliSum
+from qcompile.frontend.observables.pauli_sum import PauliSum
 
 __all__ = ["MissingLabelOrderError", "read"]
 

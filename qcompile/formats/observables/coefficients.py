@@ -4,7 +4,7 @@ import cmath
 import re
 from typing import NamedTuple, TypeAlias
 
-from qcompile.errors import ParseError
+from qcompile._support.errors import ParseError
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.source import Source, quote
 

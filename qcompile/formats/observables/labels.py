@@ -2,11 +2,11 @@
 
 from typing import Literal, cast
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.observables.coefficients import Coefficients, Place
 from qcompile.formats.source import Source, quote
-from qcompile.observables.pauli_sum import PauliSum
+from qcompile.frontend.observables.pauli_sum import PauliSum
 
 
 class MissingLabelOrderError(InvalidValueError):

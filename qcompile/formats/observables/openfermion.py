@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from qcompile.errors import InvalidValueError, ParseError
+from qcompile._support.errors import InvalidValueError, ParseError
 from qcompile.formats.json_form.words import Words
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.observables.coefficients import Cell, Coefficients
 from qcompile.formats.source import Source, quote
-from qcompile.observables.pauli_sum import PauliSum, sum_of
+from qcompile.frontend.observables.pauli_sum import PauliSum, sum_of
 
 _HEADER = re.compile(r"\s*(\w+Operator)\s*:")
 _BRACKETED_WORD = re.compile(r"\[\s*(?:\]|[IXYZixyz]-?[0-9]|[0-9]+\^)")

@@ -1,9 +1,9 @@
 """The OpenQASM 2 reader: tokens -> parser (a checked listing) -> builder (a circuit)."""
 
-from qcompile.circuits.circuit import Circuit
 from qcompile.formats.qasm2.builder import build, build_with_angles
 from qcompile.formats.qasm2.parser import parse
 from qcompile.formats.source import FileAngle, Source
+from qcompile.frontend.circuits.circuit import Circuit
 
 __all__ = ["read", "read_with_angles"]
 

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeAlias
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.recording import Bit
-from qcompile.errors import InvalidValueError, QCompileError
+from qcompile._support.errors import InvalidValueError, QCompileError
 from qcompile.formats.qasm2.formulas import evaluate
 from qcompile.formats.qasm2.listing import Application, Call, Condition, Definition, Listing
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate, as_arguments
-from qcompile.gates.steps import Step
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
+from qcompile.frontend.gates.steps import Step
 from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_NESTING
 from qcompile.formats.qasm2.tokens import Tokens
 from qcompile.formats.source import quote

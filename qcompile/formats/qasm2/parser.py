@@ -1,6 +1,6 @@
 """Parse and check the top-level statements of an OpenQASM 2 file."""
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm2.formulas import evaluate, parse_formula

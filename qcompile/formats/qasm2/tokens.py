@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
-from qcompile.errors import ParseError
+from qcompile._support.errors import ParseError
 from qcompile.formats.source import Source, quote
 
 Item = TypeVar("Item")

@@ -12,9 +12,9 @@
 | `export`                            | circuits to text, which needs no parser                    |
 """
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.extras import import_extra
+from qcompile._support.extras import import_extra
 from qcompile.formats.source import FileAngle, Source
+from qcompile.frontend.circuits.circuit import Circuit
 
 __all__ = ["read", "read_with_angles"]
 

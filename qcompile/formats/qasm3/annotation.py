@@ -10,7 +10,7 @@ Other tools ignore it and see scalars, which is all that most of them accept.
 import json
 import math
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS
 
 KEYWORD = "qcompile.parameter"

@@ -7,14 +7,14 @@ from typing import Any
 
 from openqasm3 import ast
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError, ParseError
+from qcompile._support.errors import InvalidValueError, ParseError
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3.syntax import walk
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate, as_arguments
-from qcompile.gates.steps import Step
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Step
 from qcompile.ir.expression import Scalar
 
 GLOBAL_PHASE = StandardGate("gphase", 1, 0, Circuit.gphase)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_name
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3 import annotation
 from qcompile.formats.qasm3.callables import error_at
@@ -14,8 +14,8 @@ from qcompile.formats.qasm3.evaluator import BIT, Evaluator
 from qcompile.formats.qasm3.outcomes import Branch, Outcome, outcome_of
 from qcompile.formats.qasm3.scope import Qubits, Variable, flattened
 from qcompile.formats.source import Source, quote
+from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.ir.expression import entry
-from qcompile.validation import check_name
 
 _MIXED = "physical qubits such as $0 cannot be mixed with declared qubits"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from openqasm3 import ast
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import values
 from qcompile.formats.qasm3.budget import Budget

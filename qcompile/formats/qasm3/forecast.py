@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from qcompile.errors import InvalidValueError, QCompileError
+from qcompile._support.errors import InvalidValueError, QCompileError
 from qcompile.formats.limits import MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm3.callables import Definition
 from qcompile.formats.qasm3.evaluator import Evaluator, root_of

@@ -10,8 +10,8 @@ Here the three become one measurement again, which takes no noise for gates and 
 
 from collections.abc import Sequence
 
-from qcompile.gates.steps import Step, mapped
-from qcompile.gates.table import Instruction
+from qcompile.frontend.gates.steps import Step, mapped
+from qcompile.frontend.gates.table import Instruction
 
 GATE = "invert_outcome"
 

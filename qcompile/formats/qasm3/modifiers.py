@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import schur
 
-from qcompile.circuits.recording import MAX_DEPTH
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.gate_matrices import matrix_of
 from qcompile.formats.limits import MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.budget import Budget
-from qcompile.gates.steps import Repetition, Step, instructions, inverted, mapped, moved
-from qcompile.gates.table import GATES, Instruction
+from qcompile.frontend.circuits.recording import MAX_DEPTH
+from qcompile.frontend.gates.steps import Repetition, Step, instructions, inverted, mapped, moved
+from qcompile.frontend.gates.table import GATES, Instruction
+from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import Expression
 from qcompile.ir.operations import Constant, Controls
-from qcompile.symbolic.sources import checked_apply
 
 _ROTATIONS = {name for name, gate in GATES.items() if gate.angles == 1}
 _BRANCH_CUT = -math.pi + 1e-10  # an eigenvalue of -1 has the phase +π, whichever way it was rounded

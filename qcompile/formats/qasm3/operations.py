@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from openqasm3 import ast
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import inversion, modifiers
 from qcompile.formats.qasm3.callables import GLOBAL_PHASE, WITH_STANDARD_PHASE, Callables, Definition
@@ -20,7 +20,7 @@ from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, Type, Word, descri
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
-from qcompile.gates.steps import Step
+from qcompile.frontend.gates.steps import Step
 from qcompile.ir.expression import Scalar, entry
 
 

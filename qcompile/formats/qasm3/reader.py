@@ -8,8 +8,7 @@ from typing import Any
 
 from openqasm3 import ast
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError, ParseError, QCompileError
+from qcompile._support.errors import InvalidValueError, ParseError, QCompileError
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_QASM3_CHARACTERS
 from qcompile.formats.qasm3 import annotation, modifiers, syntax, values
@@ -21,6 +20,7 @@ from qcompile.formats.qasm3.outcomes import Truth, both, negation
 from qcompile.formats.qasm3.scope import Scope, flattened
 from qcompile.formats.qasm3.values import Word
 from qcompile.formats.source import Source, quote
+from qcompile.frontend.circuits.circuit import Circuit
 
 _DEFINITIONS = (ast.QuantumGateDefinition, ast.SubroutineDefinition)
 # Statements that each fit may pass the limit together, so the next ones are counted before much is expanded.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.qasm3.outcomes import Truth
 from qcompile.formats.qasm3.values import Type
 from qcompile.formats.source import quote

@@ -16,7 +16,7 @@ from antlr4.error.ErrorStrategy import BailErrorStrategy  # type: ignore
 from openqasm3 import ast
 from openqasm3 import parser as reference
 
-from qcompile.errors import ParseError
+from qcompile._support.errors import ParseError
 from qcompile.formats.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_QASM3_CHARACTERS, MAX_QUBITS
 from qcompile.formats.source import Source, quote
 

@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, both, cases
-from qcompile.gates.steps import Step, instructions, mapped
-from qcompile.gates.table import Instruction
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Step, instructions, mapped
+from qcompile.frontend.gates.table import Instruction
 
 
 class Tape:

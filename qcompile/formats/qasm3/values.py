@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_COMPARED_BITS, MAX_INTEGER_BITS
 from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
+from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
-from qcompile.symbolic.sources import checked_apply
 
 
 class Type(NamedTuple):

@@ -1,5 +1,5 @@
 """Circuits and observables from Cirq."""
 
-from qcompile.extras import import_extra
+from qcompile._support.extras import import_extra
 
 import_extra("cirq", "cirq")

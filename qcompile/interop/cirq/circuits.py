@@ -10,10 +10,10 @@ import cirq
 import numpy as np
 import sympy
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.circuits.recording import Bit
-from qcompile.errors import InvalidTypeError, InvalidValueError, QCompileError
-from qcompile.gates.table import Wires
+from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
+from qcompile.frontend.gates.table import Wires
 from qcompile.interop.cirq.conditions import Case, Records
 from qcompile.interop.cirq.gates import Writer, with_phasor_as_matrix, write_eigen_gate, write_gate
 from qcompile.interop.measurements import collapse_mid_circuit_measurements

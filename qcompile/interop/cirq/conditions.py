@@ -9,8 +9,8 @@ import cirq
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.circuits.recording import Bit
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
+from qcompile.frontend.circuits.recording import Bit
 
 Case: TypeAlias = dict[Bit, int]
 """The values that some bits must have."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import cirq
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_sequence, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.interop.cirq.circuits import convert_circuit
 from qcompile.interop.cirq.gates import with_phasor_as_matrix
 from qcompile.interop.pauli_terms import pauli_sum
-from qcompile.observables.pauli_sum import PauliSum
-from qcompile.validation import check_sequence, show
 
 _USER = "from_cirq"
 _MAX_PROJECTED = 16

@@ -15,13 +15,13 @@ import cirq
 import numpy as np
 import sympy
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
-from qcompile.gates.table import Wires
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import MATRIX_TOLERANCE, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.observables import operators
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.interop.sympy_expressions import translate
-from qcompile.observables import operators
-from qcompile.symbolic.arrays import Symbolic
-from qcompile.validation import MATRIX_TOLERANCE, show
 
 Real: TypeAlias = float | Symbolic
 

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from qcompile.runtime.native.primitives import Pointer, advance, count_ones, inlined, native
+from qcompile.backends.common.native.primitives import Pointer, advance, count_ones, inlined, native
 
 _WORDS, _DOUBLES = ir.VectorType(ir.IntType(64), 64), ir.VectorType(ir.DoubleType(), 64)
 

@@ -6,8 +6,8 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from qcompile.runtime.native.primitives import Pointer
-from qcompile.runtime.routines import compile_routine
+from qcompile.backends.common.native.primitives import Pointer
+from qcompile.backends.cpu.routines import compile_routine
 
 _KINDS = {
     "int": types.int64,

@@ -3,8 +3,8 @@
 `samples` has `words` words for each wire, and `masks` has `groups`: a group is 64 operators.
 """
 
+from qcompile.backends.common.native.primitives import Pointer, advance, inlined, native
 from qcompile.iqp.native.bits import add_signed, parity, pop_lowest, sum_signed
-from qcompile.runtime.native.primitives import Pointer, advance, inlined, native
 
 
 @native

@@ -1,7 +1,7 @@
 """From phase differences to means, their variances, and the cotangents of the differences."""
 
-from qcompile.runtime.native.primitives import Pointer, advance, native, summing
-from qcompile.runtime.native.trigonometry import sine_and_cosine
+from qcompile.backends.common.native.primitives import Pointer, advance, native, summing
+from qcompile.backends.common.native.trigonometry import sine_and_cosine
 
 
 @summing

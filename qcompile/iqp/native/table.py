@@ -1,6 +1,6 @@
 """Phase differences from a table of every phase. Samples and masks are indices into it."""
 
-from qcompile.runtime.native.primitives import Pointer, advance, native
+from qcompile.backends.common.native.primitives import Pointer, advance, native
 
 
 @native

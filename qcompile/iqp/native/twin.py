@@ -1,7 +1,7 @@
 """Products and sums over the pairs of a gate and an operator that meet in an odd number of wires."""
 
+from qcompile.backends.common.native.primitives import Pointer, native
 from qcompile.iqp.native.bits import parity, pop_lowest
-from qcompile.runtime.native.primitives import Pointer, native
 
 
 @native

@@ -3,7 +3,7 @@
 Every statement starts with a keyword, so line ends mean no more than spaces.
 """
 
-from qcompile.errors import InvalidTypeError
+from qcompile._support.errors import InvalidTypeError
 from qcompile.ir.module import Module
 from qcompile.ir.parser.statements import Parser
 from qcompile.ir.verifier import InvalidModuleError, verify

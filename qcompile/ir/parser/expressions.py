@@ -3,7 +3,7 @@
 import json
 import math
 
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import FUNCTIONS, Expression, Scalar, apply, counter
 from qcompile.ir.parser.tokens import REAL, Tokens
 from qcompile.ir.printer import parameter_text

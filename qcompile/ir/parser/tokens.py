@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
-from qcompile.errors import ParseError
+from qcompile._support.errors import ParseError
 
 Item = TypeVar("Item")
 

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 
-from qcompile.circuits.circuit import Circuit
-from qcompile.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_DIAGONAL_QUBITS, MAX_GATES, MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.export.angles import Angles
 from qcompile.formats.qasm3.export.definitions import Definitions, call
 from qcompile.formats.qasm3.export.matrices import decompose
-from qcompile.gates.steps import Repetition, Step, instructions
-from qcompile.gates.table import CHANNELS, GATES, Instruction
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.steps import Repetition, Step, instructions
+from qcompile.frontend.gates.table import CHANNELS, GATES, Instruction
 from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
 from qcompile.ir.operations import Constant, Controls
 

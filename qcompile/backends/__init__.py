@@ -1,0 +1,1 @@
+"""Run scheduled IR on a machine: one CPU, a GPU, or many MPI ranks."""

@@ -1,0 +1,69 @@
+"""The two arrays that a plan is written into."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from qcompile.backends.cpu.routines import routine
+from qcompile.codegen.cpu.linker import NativeFunction
+from qcompile.ir.masks import parity
+from qcompile.ir.operations import Constant
+
+
+class Pools:
+    """Each method appends its data, or finds it there already, and returns its position."""
+
+    def __init__(self, width: int) -> None:
+        self.code = array("q")
+        self.reals = array("d")
+        self.functions: set[NativeFunction] = set()
+        """Keeps loaded the functions whose addresses are in `code`."""
+        self._width = width
+        self._shared: dict[tuple[int, ...], int] = {}
+        self._constants: dict[Constant | tuple[float, ...] | bytes, int] = {}
+        self._lane_signs: dict[int, int] = {}
+        self.lane_signs(0)  # the binder expects a vector of ones at the start
+
+    def append(self, integers: Iterable[int]) -> int:
+        position = len(self.code)
+        self.code.extend(integers)
+        return position
+
+    def records(self, records: Iterable[Sequence[int]]) -> int:
+        return self.append([field for record in records for field in record])
+
+    def shared(self, integers: tuple[int, ...]) -> int:
+        if integers not in self._shared:
+            self._shared[integers] = self.append(integers)
+        return self._shared[integers]
+
+    def constant(self, values: Constant | tuple[float, ...]) -> int:
+        if values not in self._constants:
+            self._constants[values] = len(self.reals)
+            if isinstance(values, Constant):
+                self.reals.frombytes(np.ascontiguousarray(values.array).tobytes())
+            else:
+                self.reals.extend(values)
+        return self._constants[values]
+
+    def table(self, doubles: bytes) -> int:
+        if doubles not in self._constants:
+            self._constants[doubles] = len(self.reals)
+            self.reals.frombytes(doubles)
+        return self._constants[doubles]
+
+    def lane_signs(self, bits: int) -> int:
+        if bits not in self._lane_signs:
+            self._lane_signs[bits] = self.constant(
+                tuple(1.0 - 2 * parity(lane & bits) for lane in range(self._width))
+            )
+        return self._lane_signs[bits]
+
+    def routine(self, module: str, name: str) -> int:
+        shared = module in ("binder", "blocks", "expressions", "sums")
+        return self.address(routine(f"{'common' if shared else 'cpu'}.native.{module}", name))
+
+    def address(self, function: NativeFunction) -> int:
+        self.functions.add(function)
+        return function.address

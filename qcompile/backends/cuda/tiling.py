@@ -1,0 +1,91 @@
+"""How a block's threads divide a tile, and their selectors' tables, in the format of `cuda.calling`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qcompile.backends.common.addressing import Tiling
+from qcompile.backends.common.pools import Pools
+from qcompile.codegen.cuda.calling import THREADS, SelectorTables
+from qcompile.codegen.placement import Selector
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.masks import Span, first_wire
+from qcompile.ir.module import Kernel
+
+BANK_BYTES = 128
+"""Shared memory serves so many bytes at once, if no two of them are in one bank."""
+
+
+class BlockTiling(Tiling):
+    def __init__(
+        self, tile: tuple[int, ...], zero: int, geometry: Geometry, amplitude_bytes: int, pools: Pools
+    ) -> None:
+        super().__init__(tile, zero, geometry, amplitude_bytes, pools)
+        self._amplitude_bytes, self.tile_bytes = amplitude_bytes, self.vectors * amplitude_bytes
+        self.in_buffer = self._swizzled(self.in_buffer)
+        half = (len(self.axes) + 1) // 2
+        self._halves = self.axes[:half], self.axes[half:]
+        self.grid = geometry.size(self._halves[0]), geometry.size(self._halves[1])
+        self._tables: dict[tuple[tuple[int, ...], tuple[int, ...], int], int] = {}
+
+    def _swizzled(self, plain: Selector) -> Selector:
+        """Let every qubit of the tile change the bank, each in its own way.
+
+        Whichever qubits a kernel keeps in registers, the others then still reach all banks between them.
+        """
+        qubits = [mask for mask, _ in plain if self._geometry.extent(mask) == 2]
+        bits = min((BANK_BYTES // self._amplitude_bytes).bit_length() - 1, len(qubits))
+        patterns = sorted(range(1, 1 << bits), key=lambda pattern: (pattern.bit_count() > 1, pattern))
+        masks = [
+            sum(mask for number, mask in enumerate(qubits) if patterns[number % len(patterns)] >> bit & 1)
+            for bit in range(bits)
+        ]
+        return (*zip(masks, (weight for _, weight in plain), strict=False), *plain[bits:])
+
+    def copier(self, registers: int) -> Kernel:
+        """An empty kernel with its registers on the highest directions: a warp reads consecutive memory."""
+        slots: list[int] = []
+        for direction in reversed(self.directions):
+            size = self._geometry.size([*slots, direction])
+            if size > registers or self.vectors < size * THREADS:
+                break
+            slots.append(direction)
+        return Kernel(tuple(slots), ())
+
+    def iteration_axes(self, kernel: Kernel, address: Selector) -> list[int]:
+        """The directions that number a kernel's iterations. Those that lead to different banks come first."""
+        pivots = Span(kernel.slots).pivots
+        axes = [direction for direction in self.directions if not pivots >> first_wire(direction) & 1]
+        if not kernel.body:
+            return axes
+        banks, first = Span(), []
+        for axis, step in zip(axes, self.along(address, axes), strict=True):
+            if self._geometry.extent(axis) == 2 and step % BANK_BYTES not in banks:
+                banks.add(step % BANK_BYTES)
+                first.append(axis)
+        return first + [axis for axis in axes if axis not in first]
+
+    def selector(self, selector: Selector, axes: Sequence[int], slots: Sequence[int]) -> int:
+        (constant,) = self.along(selector, [self.one])
+        low, high = self._halves
+        tables = (
+            self._table(selector, axes),
+            self._table(selector, low, constant),
+            self._table(selector, high),
+        )
+        return self._pools.shared(SelectorTables(*tables, self._table(selector, slots)))
+
+    def _table(self, selector: Selector, directions: Sequence[int], constant: int = 0) -> int:
+        key = tuple(self.along(selector, directions)), tuple(map(self._geometry.extent, directions)), constant
+        if key not in self._tables:
+            entries: NDArray[np.int64] = np.array([[constant, 0]])
+            for step, extent in zip(*key[:2], strict=True):
+                digits = (
+                    [entries ^ (step, 0)]
+                    if extent == 2
+                    else [entries + np.array([0, digit * step]) for digit in range(1, extent)]
+                )
+                entries = np.concatenate([entries, *digits])
+            self._tables[key] = self._pools.shared(tuple(entries[:, : 1 + self.mixed_radix].ravel().tolist()))
+        return self._tables[key]

@@ -1,1 +1,0 @@
-"""Programs on many MPI ranks, and what they would cost."""

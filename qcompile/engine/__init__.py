@@ -1,1 +1,0 @@
-"""From a lowered module and checked arguments to results and derivatives."""

@@ -1,0 +1,62 @@
+"""Keep a converted circuit and its operators on the same wires, by their qubits in the other library.
+
+They are converted separately, and neither knows how the other's qubits were numbered.
+"""
+
+from collections.abc import Hashable, Mapping
+
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import show
+from qcompile.frontend.observables.pauli_sum import PauliSum, sum_of
+from qcompile.ir.masks import mask_of, wires_of
+
+
+def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, int]) -> PauliSum:
+    """The observable with each labelled wire moved to the circuit's wire of the same label."""
+    if not observable._labels or not wire_of:
+        return observable
+    moves: set[tuple[int, int]] = set()
+    taken = set(wire_of.values())
+    for wire, label in observable._labels:
+        # A part that was not converted has the label None. It stays on its wire, and so does a qubit that
+        # the circuit lacks, unless that wire is another qubit's.
+        if label is not None and label not in wire_of and wire in taken:
+            raise InvalidValueError(
+                f"{user}: it acts on {show(label)}, which is not among the circuit's qubits; list that "
+                "qubit when you convert the circuit"
+            )
+        moves.add((wire, wire_of.get(label, wire)))
+    places = dict(moves)
+    if len(set(places.values())) < len(moves):  # one wire would go to two places, or two wires to one
+        raise InvalidValueError(
+            f"{user}: its parts number their wires in different ways, so it is not clear where they act; "
+            "convert the circuit and each operator with the same list of qubits"
+        )
+
+    def move(mask: int) -> int:
+        return mask_of(places[wire] for wire in wires_of(mask))
+
+    weights = {
+        (move(flips), move(signs), factors): number
+        for (flips, signs, factors), number in observable._weights().items()
+    }
+    return sum_of(weights, mask_of(places.values()), observable._origin, observable._matrices)
+
+
+def appended_labels(other: Mapping[Hashable, int], own: Mapping[Hashable, int]) -> dict[Hashable, int]:
+    """The wire of each label, after a circuit is appended with its wire k on wire k."""
+    advice = "convert both with the same list of qubits, or give wires=[...]"
+    label_of = {wire: label for label, wire in own.items()}
+    for label, wire in other.items():
+        if own.get(label, wire) != wire:
+            raise InvalidValueError(
+                f"append: {show(label)} is wire {wire} of the other circuit, but wire {own[label]} here; "
+                f"{advice}"
+            )
+        # Labels of different types, as from two libraries, may well be two names for one qubit.
+        if label not in own and wire in label_of and type(label_of[wire]) is type(label):
+            raise InvalidValueError(
+                f"append: wire {wire} is {show(label)} in the other circuit, but {show(label_of[wire])} "
+                f"here; {advice}"
+            )
+    return {**own, **other}

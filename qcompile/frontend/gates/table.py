@@ -1,0 +1,285 @@
+"""The gate table: every named gate, what it lowers to, and what undoes it.
+
+Matrices are Qiskit's with the first wire most significant, global phase included.
+"""
+
+import cmath
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from qcompile.ir.expression import Scalar, scale
+from qcompile.ir.operations import Constant, Controls, Dense, Gate, Permutation, Rotation, Term
+from qcompile.ir.transform import swap
+
+Angles: TypeAlias = tuple[Scalar, ...]
+Wires: TypeAlias = tuple[int, ...]
+_Lowering: TypeAlias = Callable[[Angles, Wires, Controls], tuple[Gate, ...]]
+_Inverse: TypeAlias = Callable[[Angles], Angles]
+
+
+class Location(NamedTuple):
+    """Where an instruction stands in the file that it was read from."""
+
+    file: str
+    line: int
+
+
+class Instruction(NamedTuple):
+    """One step of a circuit, as the user wrote it. Its name is a key of GATES, or one of these:
+
+    | name                        | data                                                    |
+    |-----------------------------|---------------------------------------------------------|
+    | `unitary`, `diagonal`       | the matrix, or its diagonal                             |
+    | `pauli_rotation`            | the word, as a letter for each wire                     |
+    | `rx`, `ry`, `rz` on a qudit | the two levels                                          |
+    | one of QUDIT_GATES          | the power                                               |
+    | one of CHANNELS             | the operators of `kraus`; another's angle is a strength |
+    | `measure`, `reset`          | a measurement's bit number                              |
+    """
+
+    name: str
+    angles: Angles
+    wires: Wires
+    controls: Controls = ()
+    data: Constant | str | int | tuple[int, int] | None = None
+    condition: Controls = ()
+    """(bit number, value) pairs, which must all hold."""
+    invert: bool = False
+    """Whether a measurement records the opposite of its qubit's level."""
+    location: Location | None = None
+
+
+CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")
+QUDIT_GATES = ("shift", "clock", "fourier", "csum")
+
+
+def _negated(angles: Angles) -> Angles:
+    return tuple(scale(-1.0, angle) for angle in angles)
+
+
+@dataclass(frozen=True, slots=True)
+class GateDefinition:
+    name: str
+    angles: int
+    wires: int
+    on_targets: _Lowering
+    help: str
+    controls: int = 0
+    """How many of its first wires are controls."""
+    inverse: str = ""
+    """The gate that undoes it, if that is another one."""
+    inverse_angles: _Inverse = _negated
+
+    def lower(self, angles: Angles, wires: Wires, controls: Controls = ()) -> tuple[Gate, ...]:
+        """The gate as IR, first operation first, under any further controls."""
+        if self.controls:
+            controls, wires = _raised(wires[: self.controls], controls), wires[self.controls :]
+        return self.on_targets(angles, wires, controls)
+
+
+def _raised(wires: Wires, controls: Controls) -> Controls:
+    """The controls, with these wires at level 1 too."""
+    if len(wires) == 1 and not controls:
+        return ((wires[0], 1),)
+    return tuple(sorted([*controls, *[(wire, 1) for wire in wires]]))
+
+
+def pauli_rotation(angle: Scalar, word: str, wires: Wires, controls: Controls) -> Rotation:
+    flips, signs = word_masks(word, wires)
+    return Rotation(flips, (Term(angle, signs),), controls)
+
+
+def word_masks(word: str, wires: Wires) -> tuple[int, int]:
+    flips = signs = 0
+    for index, wire in enumerate(wires):
+        if word[index] != "Z":
+            flips |= 1 << wire
+        if word[index] != "X":
+            signs |= 1 << wire
+    return flips, signs
+
+
+def _pauli(word: str) -> _Lowering:
+    return lambda angles, wires, controls: (pauli_rotation(angles[0], word, wires, controls),)
+
+
+def _generated(**factors: float) -> _Lowering:
+    """exp(-iθ/2 Σ factor·word), for commuting words of X and Y."""
+
+    def lower(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+        terms = [
+            Term(scale(factor, angles[0]), word_masks(word, wires)[1]) for word, factor in factors.items()
+        ]
+        return (Rotation(sum(1 << wire for wire in wires), tuple(terms), controls),)
+
+    return lower
+
+
+def _phase(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    """The factor exp(iθ), where every wire is 1."""
+    return (Rotation(0, (Term(scale(-2.0, angles[0]), 0),), _raised(wires, controls)),)
+
+
+def _fixed_phase(angle: float) -> _Lowering:
+    return lambda _, wires, controls: _phase((angle,), wires, controls)
+
+
+def _dense(matrix: list[list[complex]], factor: float = 1.0) -> _Lowering:
+    constant = Constant(factor * np.array(matrix))
+    return lambda _, wires, controls: (Dense(wires, constant, controls),)
+
+
+def _identity(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    return ()
+
+
+def _x(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    return (Permutation(wires, (1, 0), controls),)
+
+
+def _swap(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    return (swap(2, wires, controls),)
+
+
+def _product(controls: Controls, *factors: tuple[_Lowering, Scalar, Wires]) -> tuple[Gate, ...]:
+    """Gates of one angle each, first gate first. Those whose angle is the number 0 are left out."""
+    return tuple(
+        gate for lower, angle, wires in factors if angle != 0 for gate in lower((angle,), wires, controls)
+    )
+
+
+def _u(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    theta, phi, lam, gamma = (*angles, 0.0)[:4]
+    match theta, phi, lam, gamma:
+        case float(theta), float(phi), float(lam), float(gamma):
+            cos, sin = (cmath.exp(1j * gamma) * part(theta / 2) for part in (math.cos, math.sin))
+            after, before = cmath.exp(1j * phi), cmath.exp(1j * lam)
+            matrix = [[cos, -before * sin], [after * sin, after * before * cos]]
+            return (Dense(wires, Constant(matrix), controls),)
+    return _product(
+        controls, (_phase, lam, wires), (_ry, theta, wires), (_phase, phi, wires), (_phase, gamma, ())
+    )
+
+
+def _r(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    theta, phi = angles
+    if isinstance(theta, float) and isinstance(phi, float):
+        cos, sin, axis = math.cos(theta / 2), -1j * math.sin(theta / 2), cmath.exp(1j * phi)
+        return (Dense(wires, Constant([[cos, sin * axis.conjugate()], [sin * axis, cos]]), controls),)
+    return _product(controls, (_rz, scale(-1.0, phi), wires), (_rx, theta, wires), (_rz, phi, wires))
+
+
+def _xx_plus_yy(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    theta, beta = angles
+    return _product(
+        controls, (_rz, scale(-1.0, beta), wires[1:]), (_hop, theta, wires), (_rz, beta, wires[1:])
+    )
+
+
+def _fsim(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    theta, phi = angles
+    return _product(controls, (_hop, scale(2.0, theta), wires), (_phase, scale(-1.0, phi), wires))
+
+
+def _first_negated(angles: Angles) -> Angles:
+    return (scale(-1.0, angles[0]), *angles[1:])
+
+
+def _u_inverse(angles: Angles) -> Angles:
+    theta, phi, lam, *gamma = _negated(angles)
+    return (theta, lam, phi, *gamma)
+
+
+_rx, _ry, _rz = _pauli("X"), _pauli("Y"), _pauli("Z")
+_hop = _generated(XX=1 / 2, YY=1 / 2)
+_single_excitation = _generated(XY=-1 / 2, YX=1 / 2)
+_double_excitation = _generated(
+    **dict.fromkeys(("XXXY", "XXYX", "XYYY", "YXYY"), -1 / 8),
+    **dict.fromkeys(("XYXX", "YXXX", "YYXY", "YYYX"), 1 / 8),
+)
+_y = _dense([[0, -1j], [1j, 0]])
+_z = _fixed_phase(math.pi)
+_h = _dense([[1, 1], [1, -1]], math.sqrt(0.5))
+_sx = _dense([[0.5 + 0.5j, 0.5 - 0.5j], [0.5 - 0.5j, 0.5 + 0.5j]])
+_sxdg = _dense([[0.5 - 0.5j, 0.5 + 0.5j], [0.5 + 0.5j, 0.5 - 0.5j]])
+_iswap = _dense([[1, 0, 0, 0], [0, 0, 1j, 0], [0, 1j, 0, 0], [0, 0, 0, 1]])
+_ecr = _dense([[0, 0, 1, 1j], [0, 0, 1j, 1], [1, -1j, 0, 0], [-1j, 1, 0, 0]], math.sqrt(0.5))
+
+GATES: dict[str, GateDefinition] = {
+    gate.name: gate
+    for gate in (
+        GateDefinition("id", 0, 1, _identity, "The identity."),
+        GateDefinition("x", 0, 1, _x, "Pauli X."),
+        GateDefinition("y", 0, 1, _y, "Pauli Y."),
+        GateDefinition("z", 0, 1, _z, "Pauli Z."),
+        GateDefinition("h", 0, 1, _h, "Hadamard: (X + Z)/√2."),
+        GateDefinition("s", 0, 1, _fixed_phase(math.pi / 2), "diag(1, i).", inverse="sdg"),
+        GateDefinition("sdg", 0, 1, _fixed_phase(-math.pi / 2), "diag(1, -i).", inverse="s"),
+        GateDefinition("t", 0, 1, _fixed_phase(math.pi / 4), "diag(1, exp(iπ/4)).", inverse="tdg"),
+        GateDefinition("tdg", 0, 1, _fixed_phase(-math.pi / 4), "diag(1, exp(-iπ/4)).", inverse="t"),
+        GateDefinition("sx", 0, 1, _sx, "√X: exp(iπ/4) rx(π/2).", inverse="sxdg"),
+        GateDefinition("sxdg", 0, 1, _sxdg, "The inverse of sx.", inverse="sx"),
+        GateDefinition("p", 1, 1, _phase, "diag(1, exp(iθ))."),
+        GateDefinition("rx", 1, 1, _rx, "exp(-iθX/2)."),
+        GateDefinition("ry", 1, 1, _ry, "exp(-iθY/2)."),
+        GateDefinition("rz", 1, 1, _rz, "exp(-iθZ/2)."),
+        GateDefinition("r", 2, 1, _r, "exp(-iθ(X cos φ + Y sin φ)/2).", inverse_angles=_first_negated),
+        GateDefinition("u", 3, 1, _u, "p(λ), then ry(θ), then p(φ).", inverse_angles=_u_inverse),
+        GateDefinition("cx", 0, 2, _x, "Controlled x.", controls=1),
+        GateDefinition("cy", 0, 2, _y, "Controlled y.", controls=1),
+        GateDefinition("cz", 0, 2, _z, "Controlled z.", controls=1),
+        GateDefinition("ch", 0, 2, _h, "Controlled h.", controls=1),
+        GateDefinition("cp", 1, 2, _phase, "Controlled p.", controls=1),
+        GateDefinition("crx", 1, 2, _rx, "Controlled rx.", controls=1),
+        GateDefinition("cry", 1, 2, _ry, "Controlled ry.", controls=1),
+        GateDefinition("crz", 1, 2, _rz, "Controlled rz.", controls=1),
+        GateDefinition(
+            "cu", 4, 2, _u, "Controlled exp(iγ) u(θ, φ, λ).", controls=1, inverse_angles=_u_inverse
+        ),
+        GateDefinition("swap", 0, 2, _swap, "Exchanges two wires of equal dimension."),
+        GateDefinition(
+            "iswap",
+            0,
+            2,
+            _iswap,
+            "exp(iπ(XX + YY)/4).",
+            inverse="xx_plus_yy",
+            inverse_angles=lambda _: (math.pi, 0.0),
+        ),
+        GateDefinition("ecr", 0, 2, _ecr, "Echoed cross-resonance: (XI - YX)/√2."),
+        GateDefinition("rxx", 1, 2, _pauli("XX"), "exp(-iθXX/2)."),
+        GateDefinition("ryy", 1, 2, _pauli("YY"), "exp(-iθYY/2)."),
+        GateDefinition("rzz", 1, 2, _pauli("ZZ"), "exp(-iθZZ/2)."),
+        GateDefinition("rzx", 1, 2, _pauli("ZX"), "exp(-iθZX/2), with Z on the first wire."),
+        GateDefinition(
+            "xx_plus_yy",
+            2,
+            2,
+            _xx_plus_yy,
+            "exp(-iθ(XX + YY)/4), after rz(-β) and before rz(β) on the second wire.",
+            inverse_angles=_first_negated,
+        ),
+        GateDefinition("ccx", 0, 3, _x, "Toffoli: x with two controls.", controls=2),
+        GateDefinition("cswap", 0, 3, _swap, "Fredkin: controlled swap.", controls=1),
+        GateDefinition("gphase", 1, 0, _phase, "The global phase exp(iθ)."),
+        GateDefinition("fsim", 2, 2, _fsim, "exp(-iθ(XX + YY)/2), then cp(-φ)."),
+        GateDefinition("single_excitation", 1, 2, _single_excitation, "Turns 01 by θ/2 towards 10."),
+        GateDefinition("double_excitation", 1, 4, _double_excitation, "Turns 0011 by θ/2 towards 1100."),
+    )
+}
+
+
+def inverse_of(instruction: Instruction) -> Instruction:
+    """The instruction that undoes a gate."""
+    name, angles, data = instruction.name, instruction.angles, instruction.data
+    if name in GATES:
+        return instruction._replace(
+            name=GATES[name].inverse or name, angles=GATES[name].inverse_angles(angles)
+        )
+    if isinstance(data, Constant):
+        return instruction._replace(data=Constant(data.array.conj().T))
+    return instruction._replace(angles=_negated(angles), data=-data if isinstance(data, int) else data)

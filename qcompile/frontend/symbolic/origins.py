@@ -1,0 +1,68 @@
+"""Which declarations, as (name, shape), and which loops a symbolic value was built from.
+
+An IR expression names a parameter but not its shape, and a loop only by its depth, so values carry their
+origin beside it. An origin is a tree of unions, not a set: merging sets would make a sum over many
+parameters quadratic. It borrows the IR's node for its interning, pickling and walk without recursion, and
+never enters the IR.
+"""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+from qcompile._support.errors import InvalidValueError
+from qcompile.ir.expression import Expression, postorder
+
+Origin: TypeAlias = Expression
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+
+CONSTANT: Origin = Expression("union")
+
+
+def declaration(name: str, shape: tuple[int, ...]) -> Origin:
+    return Expression("declaration", (), (name, shape))
+
+
+def loop() -> Origin:
+    """The origin of a new loop's variables, unequal to any other."""
+    return Expression("loop", (), object())
+
+
+def in_loop(origin: Origin) -> bool:
+    return any(node.operator == "loop" for node in postorder([origin]))
+
+
+def merge(left: Origin, right: Origin) -> Origin:
+    if right is CONSTANT or right is left or right in left.operands:
+        return left
+    return right if left is CONSTANT else Expression("union", (left, right))
+
+
+def shapes_of(origin: Origin) -> Shapes:
+    return dict(node.payload for node in postorder([origin]) if node.operator == "declaration")
+
+
+def check_declared(user: str, origin: Origin, parameters: Shapes, known: set[Origin]) -> None:
+    """Refuse a value from parameters other than these, or from a loop that is not in `known`.
+
+    `known` starts as the open loops, and remembers the origins that have passed.
+    """
+    if origin in known:
+        return
+    nodes = list(postorder([origin], known))
+    if any(node.operator == "loop" for node in nodes):
+        raise InvalidValueError(
+            f"{user}: a loop variable, or a value made from one, is used outside the body of its loop; "
+            "use it only on its own circuit inside its `with` block, or index the scanned array instead"
+        )
+    for name, shape in (node.payload for node in nodes if node.payload):
+        if name not in parameters:
+            raise InvalidValueError(
+                f"{user}: parameter {name!r} belongs to another circuit; "
+                f"declare it in this one with circuit.parameter({name!r}, {shape})"
+            )
+        if parameters[name] != shape:
+            raise InvalidValueError(
+                f"{user}: parameter {name!r} of shape {shape} belongs to another circuit; "
+                f"this one declares it with shape {parameters[name]}"
+            )
+    known.update(nodes)

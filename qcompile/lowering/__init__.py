@@ -1,1 +1,0 @@
-"""From circuits and outputs to the IR."""

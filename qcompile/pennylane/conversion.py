@@ -1,0 +1,221 @@
+"""Circuits from PennyLane's tapes, and observables from its operators."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.extras import import_extra
+from qcompile._support.validation import check_sequence, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.symbolic.arrays import Symbolic
+from qcompile.pennylane import gates, observables
+from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.wire_order import default_wire_order
+
+qml = import_extra("pennylane", "pennylane")
+# PennyLane's templates do their arithmetic through autoray, and a symbolic array answers NumPy's calls.
+import_extra("autoray", "pennylane").register_backend(Symbolic, "numpy")
+
+_READINGS = (qml.measurements.SampleMP, qml.measurements.CountsMP, qml.measurements.ProbabilityMP)
+
+
+def convert(x: Any, wires: Iterable[Any] | None) -> Circuit | PauliSum:
+    with qml.QueuingManager.stop_recording():
+        if isinstance(x, qml.pauli.PauliWord | qml.pauli.PauliSentence):
+            x = x.operation()
+        is_operator = isinstance(x, qml.operation.Operator)
+        if not is_operator and not isinstance(x, qml.tape.QuantumScript):
+            message = f"from_pennylane: expected a tape or an operator, got {show(x)}"
+            if isinstance(x, qml.QNode):
+                message += "; qml.workflow.construct_tape(qnode)(*arguments) gives a QNode's"
+            raise InvalidTypeError(message)
+        if x.batch_size is not None:
+            raise InvalidValueError(
+                f"from_pennylane: the {'operator' if is_operator else 'tape'} is broadcast; convert one row, "
+                "and call its program with a batch"
+            )
+        wire_of = _numbered_by_default(x.wires, is_operator) if wires is None else _numbered(x.wires, wires)
+        if not is_operator:
+            return _Importer(wire_of, [] if wires is None else list(wire_of)).read(x)
+        values: list[Any] = []
+        tree = observables.split(x, values)
+        observable = observables.build(tree, map(_plain, values), wire_of)
+        observable._labels = frozenset((wire_of[label], label) for label in x.wires)
+        return observable
+
+
+def _is_wire_number(label: Any) -> bool:
+    """PennyLane compares labels by equality, so 1.0 is the same wire as 1."""
+    return isinstance(label, int | float | np.integer | np.floating) and bool(label >= 0 and label % 1 == 0)
+
+
+def _numbered_by_default(used: Sequence[Hashable], is_operator: bool) -> dict[Hashable, int]:
+    others = [label for label in used if not _is_wire_number(label)]
+    if not others:
+        return {label: int(label) for label in used}  # type: ignore[call-overload]
+    if is_operator:
+        raise InvalidValueError(
+            f"from_pennylane: the label {show(others[0])} is not a wire number, and an operator does not "
+            "know the order of its circuit's labels; pass them, as in wires=tape.wires, for both"
+        )
+    return {label: wire for wire, label in enumerate(used)}
+
+
+def _numbered(used: Sequence[Hashable], listed: Iterable[Any]) -> dict[Hashable, int]:
+    labels = check_sequence(
+        "from_pennylane", "wires", list(listed) if isinstance(listed, Iterable) else listed
+    )
+    try:
+        wire_of = {label: wire for wire, label in enumerate(labels)}
+    except TypeError:
+        raise InvalidTypeError(f"from_pennylane: each label must be hashable, got {show(labels)}") from None
+    if len(wire_of) < len(labels):
+        raise InvalidValueError(f"from_pennylane: wires must not repeat a label, got {show(labels)}")
+    for label in used:
+        if label not in wire_of:
+            raise InvalidValueError(
+                f"from_pennylane: the label {show(label)} is not among wires={show(labels)}"
+            )
+    return wire_of
+
+
+class _Importer:
+    def __init__(self, wire_of: Mapping[Hashable, int], listed: Sequence[Hashable]) -> None:
+        self._wire_of, self._listed = wire_of, listed
+        self._circuit = Circuit(max(wire_of.values(), default=0) + 1)
+        self._circuit._wire_of = wire_of
+        self._bits: dict[Any, Bit] = {}
+
+    def read(self, tape: Any) -> Circuit:
+        for operation in self._with_symbols(tape):
+            self._add(operation)
+        self._add_readings(tape)
+        return self._circuit
+
+    def _add_readings(self, tape: Any) -> None:
+        """Measure the wires of each final sample, counts or probs, in the eigenbasis of its observable."""
+        finals = [each for each in tape.measurements if each.mv is None]
+        readings = [each for each in finals if isinstance(each, _READINGS)]
+        labels: list[Hashable] = []
+        for reading in readings:
+            labels += reading.wires or self._listed or default_wire_order(tape)
+        rotations = _basis_change(readings, finals)
+        for rotation in rotations:
+            self._add(rotation)
+        for label in dict.fromkeys(labels):
+            self._circuit.measure(self._wire_of[label])
+        for rotation in reversed(rotations):  # so that an output of the same observable is still right
+            self._add(qml.ops.Adjoint(rotation))
+
+    def _with_symbols(self, tape: Any) -> list[Any]:
+        """The operations, with entries of "theta" for the values that are being trained."""
+        values = tape.get_parameters(trainable_only=False, operations_only=True)
+        trained = [s for s in tape.trainable_params if s < len(values) and qml.math.requires_grad(values[s])]
+        shapes = [tuple(qml.math.shape(values[slot])) for slot in trained]
+        if trained:
+            ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes]).tolist()
+            theta = self._circuit.parameter("theta", ends[-1])
+            for slot, shape, start, end in zip(trained, shapes, [0, *ends], ends, strict=False):
+                values[slot] = theta[start:end].reshape(shape)
+        remaining = iter(values)
+        return [_rebound(each, [next(remaining) for _ in each.data]) for each in tape.operations]
+
+    def _add(self, operation: Any) -> None:
+        circuit = self._circuit
+        if isinstance(operation, qml.ops.MidMeasure):
+            if operation.postselect is not None:
+                raise InvalidValueError(
+                    f"from_pennylane: postselection on wire {operation.wires[0]!r} is not supported"
+                )
+            wire = self._wire_of[operation.wires[0]]
+            self._bits[operation] = circuit.measure(wire)
+            if operation.reset:
+                circuit.reset(wire)
+            else:
+                circuit._make_nonterminal(self._bits[operation])
+        elif isinstance(operation, qml.Snapshot):
+            raise InvalidValueError(
+                "from_pennylane: a circuit cannot hold a Snapshot; convert the operations before it as a "
+                "tape of their own, or leave it out"
+            )
+        elif isinstance(operation, qml.ops.Conditional):
+            bits = [self._bits[measurement] for measurement in operation.meas_val.measurements]
+            for outcomes, is_taken in operation.meas_val.items():
+                if is_taken:
+                    with circuit.when(bits, list(outcomes)):
+                        self._add(operation.base)
+        else:
+            for part in _naming(operation, lambda: decomposed([operation], _is_symbolic)):
+                angles: list[Any] = []
+                form = gates.split(part, angles)
+                gates.add(circuit, form, list(map(_plain, angles)), self._wire_of)
+
+
+def _basis_change(readings: Sequence[Any], finals: Sequence[Any]) -> list[Any]:
+    """The gates that take the readings to the computational basis. No other measurement may conflict."""
+    rotations: list[Any] = []
+    rotated: set[Hashable] = set()
+    for reading in readings:
+        if reading.obs is None:
+            continue
+        if not reading.obs.has_diagonalizing_gates:
+            raise InvalidValueError(f"from_pennylane: {reading} has no eigenbasis to be measured in")
+        own = observables.diagonalizing_gates(reading.obs)
+        wires = {label for gate in own for label in gate.wires}
+        for other in finals:
+            shared = wires & set(other.wires or wires)
+            if isinstance(other, _READINGS):
+                theirs = observables.diagonalizing_gates(other.obs)
+                agrees = _gates_on(shared, theirs) == _gates_on(shared, own)
+            else:
+                agrees = not shared or other.obs == reading.obs
+            if not agrees:
+                raise InvalidValueError(
+                    f"from_pennylane: {reading} and {other} need different bases on a wire; convert a tape "
+                    "for each, such as tape.copy(measurements=tape.measurements[:1])"
+                )
+        rotations += [gate for gate in own if rotated.isdisjoint(gate.wires)]
+        rotated |= wires
+    return rotations
+
+
+def _gates_on(labels: set[Hashable], operations: Sequence[Any]) -> dict[Hashable, list[Any]]:
+    return {label: [each for each in operations if label in each.wires] for label in labels}
+
+
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, Symbolic)
+
+
+def _plain(value: Any) -> Any:
+    """Without its framework's wrapping. A symbol or a sparse matrix stays as it is."""
+    if isinstance(value, float | Symbolic) or hasattr(value, "toarray"):
+        return value
+    return qml.math.unwrap([value])[0]
+
+
+def _rebound(operation: Any, values: list[Any]) -> Any:
+    if not any(map(_is_symbolic, values)):
+        return operation
+    if isinstance(operation, qml.ops.Evolution):  # its constructor would make the time complex
+        operation = copy(operation)
+        operation.data = tuple(values)
+        return operation
+    return _naming(
+        operation, lambda: qml.ops.functions.bind_new_parameters(operation, list(map(_plain, values)))
+    )
+
+
+def _naming(operation: Any, work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except (TypeError, AttributeError, ImportError) as error:  # the last is autoray's, for a missing function
+        raise InvalidValueError(
+            f"from_pennylane: PennyLane cannot decompose {operation.name} with symbolic values ({error}); "
+            "mark them as not trainable, or decompose the tape first"
+        ) from error

@@ -1,0 +1,1 @@
+"""Programs that run on many MPI ranks, and what they would cost."""

@@ -1,0 +1,159 @@
+"""An engine on many ranks. It spreads a state over them or, for a batch of small ones, deals out the rows."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qcompile._support.arrays import Array
+from qcompile._support.memory import ADVICE, require
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.backends.common.execution import Drawn
+from qcompile.backends.mpi.cluster import digest
+from qcompile.ir.module import Module
+from qcompile.ir.printer import to_text
+from qcompile.methods.arguments import Arguments
+from qcompile.methods.compilation import Purpose
+from qcompile.methods.options import Options
+from qcompile.programs.collective.sizing import memory_per_rank
+from qcompile.programs.engine import Engine, Pullback, check_gradient
+from qcompile.programs.results.exact import Random, Result
+
+_SMALL_STATE_BYTES = 16 << 20
+
+
+class ClusterEngine(Engine):
+    """A state, as a start, a result or a cotangent, is whole or this rank's slice: its length tells which."""
+
+    def __init__(
+        self, module: Module, results: tuple[Result, ...], options: Options, takes_density: bool = False
+    ) -> None:
+        super().__init__(module, results, options, takes_density)
+        assert options.cluster is not None
+        self.cluster = options.cluster
+        alone = replace(options, threads=options.threads or self.cluster.threads, ranks=1, cluster=None)
+        self._alone = Engine(module, results, alone)
+        described = [replace(result, readouts=()) for result in results]
+        self.fingerprint = digest(
+            to_text(self.module), described, options.real_bytes, sorted(options.disabled)
+        )
+
+    def raw(self, arguments: Arguments, random: Random) -> list[Any]:
+        with self.cluster.together():
+            if self._spreads(arguments, Purpose(INITIAL_STATE in arguments.arrays)):
+                raws = super().raw(self._with_start(arguments, self.amplitudes // self.cluster.size), random)
+            else:
+                raws = self._raw_by_rows(self._with_start(arguments, self.amplitudes), random)
+            for result, numbers in self._parts:
+                if result.name == "state":
+                    raws[numbers[0]] = self._resized(raws[numbers[0]], result.shape[0])
+            return raws
+
+    def backward(
+        self,
+        arguments: Arguments,
+        cotangents: Sequence[Array],
+        names: Collection[str],
+        states: Array | None = None,
+        raws: list[Any] | None = None,
+    ) -> tuple[list[Array], dict[str, Array]]:
+        with self.cluster.together():
+            start = arguments.arrays.get(INITIAL_STATE)
+            spreads = self._spreads(arguments, Purpose(start is not None, True, INITIAL_STATE in names))
+            self.cluster.agree("the cotangent", *map(self._shared_part, cotangents, self._are_states()))
+            length = self.amplitudes // (self.cluster.size if spreads else 1)
+            cotangents = [
+                self._resized(each, length) if is_state else each
+                for each, is_state in zip(cotangents, self._are_states(), strict=True)
+            ]
+            run = super().backward if spreads else self._backward_by_rows
+            scalars, gradient = run(self._with_start(arguments, length), cotangents, names)
+            if start is not None and INITIAL_STATE in names:
+                gradient[INITIAL_STATE] = self._resized(gradient[INITIAL_STATE], start.shape[-1])
+            return scalars, gradient
+
+    def linearize(
+        self, arguments: Arguments, names: Collection[str], random: Random
+    ) -> tuple[list[Any], Pullback]:
+        """The pullback runs forward again, since memory is what these states are short of."""
+        kept = arguments.copied()
+        return self.forward(kept, random), lambda cotangents: self.backward(kept, cotangents, names)[1]
+
+    def _spreads(self, arguments: Arguments, purpose: Purpose) -> bool:
+        """Choose the way, and check that the ranks are about to do the same."""
+        (part,), cluster = self.variant(purpose).parts, self.cluster
+        is_small = part.whole_state_bytes <= _SMALL_STATE_BYTES
+        spreads = part.ranks > 1 and not (is_small and arguments.rows >= cluster.size)
+        if spreads:  # every rank checks the free memory before any takes some
+            part.executor  # noqa: B018
+            size = memory_per_rank(part, self.results, 1 if purpose.gradient else arguments.rows)
+            require(size, "on each rank, this call", ADVICE, cluster.neighbours)
+        cluster.agree("the program that is called", self.fingerprint, purpose)
+        shared = (self._shared_part(array, name == INITIAL_STATE) for name, array in arguments.arrays.items())
+        cluster.agree("the values", *shared)
+        return spreads
+
+    def _are_states(self) -> list[bool]:
+        return [result.name == "state" for result in self.results]
+
+    def _shared_part(self, array: Array, is_state: bool) -> object:
+        return array.shape if is_state and array.shape[-1] < self.amplitudes else array
+
+    # Slices of states
+
+    def _resized(self, states: Array, length: int) -> Array:
+        """This rank's slices of whole states, or whole states from the ranks' slices."""
+        given, rank = states.shape[-1], self.cluster.rank
+        if given > length:
+            return states[..., rank * length : (rank + 1) * length].copy()
+        if given < length:
+            return self._gathered(states, -1, slice(rank * given, (rank + 1) * given), length)
+        return states
+
+    def _with_start(self, arguments: Arguments, length: int) -> Arguments:
+        if (start := arguments.arrays.get(INITIAL_STATE)) is None:
+            return arguments
+        return replace(arguments, arrays=arguments.arrays | {INITIAL_STATE: self._resized(start, length)})
+
+    def _gathered(self, part: Array, axis: int, place: slice, length: int) -> Array:
+        shape = list(part.shape)
+        shape[axis] = length
+        size = int(np.prod(shape, dtype=object)) * part.itemsize
+        require(size, "gathering this on every rank", ADVICE, self.cluster.neighbours)
+        whole = np.zeros(shape, part.dtype)
+        whole.swapaxes(0, axis)[place] = part.swapaxes(0, axis)
+        return self.cluster.total(whole)
+
+    # Rows
+
+    def _own_rows(self, arguments: Arguments) -> slice:
+        rows, rank, size = arguments.rows, self.cluster.rank, self.cluster.size
+        return slice(rows * rank // size, rows * (rank + 1) // size)
+
+    def _all_rows(self, own: Any, arguments: Arguments) -> Any:
+        if isinstance(own, Drawn):
+            return own._replace(keys=self._all_rows(own.keys, arguments))
+        return self._gathered(own, 0, self._own_rows(arguments), arguments.rows)
+
+    def _raw_by_rows(self, arguments: Arguments, random: Random) -> list[Any]:
+        if random is not None:  # the ranks' rows get draws of their own, and the shared stream stays in step
+            random = np.random.default_rng([int(random.integers(1 << 62)), self.cluster.rank])
+        with self._alone.naming_rows(arguments):
+            raws = self._alone.raw(arguments.sliced(self._own_rows(arguments)), random)
+        return [self._all_rows(raw, arguments) for raw in raws]
+
+    def _backward_by_rows(
+        self, arguments: Arguments, cotangents: Sequence[Array], names: Collection[str]
+    ) -> tuple[list[Array], dict[str, Array]]:
+        rows = self._own_rows(arguments)
+        own = [each[rows] if len(each) > 1 else each for each in cotangents]
+        with self._alone.naming_rows(arguments):
+            scalars, parts = self._alone.backward(arguments.sliced(rows), own, names)
+        gradient = {
+            name: self._all_rows(part, arguments)
+            if name in arguments.batched
+            else check_gradient(name, self.cluster.total(part.copy()))
+            for name, part in parts.items()
+        }
+        return [self._all_rows(each, arguments) for each in scalars], gradient

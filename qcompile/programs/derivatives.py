@@ -1,0 +1,168 @@
+"""Jacobians, the metric tensor and kernel matrices, as batches of forward and backward runs.
+
+An argument called `row` has no batch axis.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qcompile._support.arrays import Array, split
+from qcompile._support.memory import require
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.ir.expression import is_trained
+from qcompile.ir.module import Loop, Node
+from qcompile.ir.operations import Channel
+from qcompile.ir.transform import operations, weights
+from qcompile.methods.arguments import Arguments
+from qcompile.programs.engine import Engine, check_gradient
+from qcompile.programs.results.exact import Random, Result, state_result
+from qcompile.programs.shift import CHUNK_NUMBERS, shifter
+
+_BLOCK_BYTES = 256 << 20
+"""The states of one side of a kernel matrix that are held at once."""
+_BYTES_AN_ENTRY = 200
+"""For the Python objects that name a parameter's entry."""
+
+
+def _entries(row: Arguments, names: Sequence[str]) -> list[tuple[str, int]]:
+    return [(name, offset) for name in names for offset in range(row.arrays[name].size)]
+
+
+def require_jacobians(results: Sequence[Result], arguments: Arguments, names: Sequence[str]) -> None:
+    """Room for each row's, for the stack of them, and for the batch of runs that is under way."""
+    entries = sum(arguments.size_in_a_row(name) for name in names)
+    row = sum(8 * (1 + result.is_complex) * math.prod(result.shape) * entries for result in results)
+    advice = "ask for a smaller output or fewer rows, name fewer parameters in wrt, or use vjp"
+    require(
+        2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS) + _BYTES_AN_ENTRY * entries,
+        "this Jacobian",
+        advice,
+    )
+
+
+def shifted_jacobian(
+    engine: Engine, number: int, row: Arguments, names: Sequence[str], random: Random = None
+) -> dict[str, Array]:
+    """The Jacobian of one of the outputs, with a few forward runs for each trained angle."""
+    group = {key: position for position, key in enumerate(_entries(row, names))}
+    (rows,) = shifter(engine, number).derivatives(row, [group], random)
+    parts = split(np.moveaxis(rows, 0, -1), {name: row.arrays[name].shape for name in names})
+    return {name: check_gradient(name, part.copy()) for name, part in parts.items()}
+
+
+def _trained_angles(body: tuple[Node, ...]) -> int:
+    return sum(
+        node.count * _trained_angles(node.body)
+        if isinstance(node, Loop)
+        else sum(map(is_trained, weights(*operations([node]))))
+        for node in body
+    )
+
+
+def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) -> dict[str, Array]:
+    """By a backward pass for each output entry, or by shifts where there are far more entries than angles."""
+    result = engine.results[number]
+    size, parts = math.prod(result.shape), 1 + result.is_complex
+    angles = _trained_angles(engine.module.body + result.readouts[0].body)
+    can_shift = not any(isinstance(each, Channel) and each.trained for each in operations(engine.module.body))
+    is_slice = result.name == "state" and size < engine.amplitudes  # a backward pass would mix the ranks'
+    if is_slice or (
+        can_shift
+        and engine.options.method != "trajectories"
+        and INITIAL_STATE not in names
+        and size * parts > max(angles, 16)
+    ):
+        return shifted_jacobian(engine, number, row, names)
+    chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
+    cotangents: list[Array] = [other.zero_cotangent() for other in engine.results]
+    blocks: list[dict[str, Array]] = []
+    for first in range(0, size, chunk):
+        count = min(chunk, size - first)
+        unit, rows = np.eye(count, size, first).reshape(count, *result.shape), row.repeated(names, count)
+        cotangents[number] = unit
+        blocks.append(engine.backward(rows, cotangents, names)[1])
+        if result.is_complex:
+            cotangents[number] = 1j * unit
+            imaginary = engine.backward(rows, cotangents, names)[1]
+            blocks[-1] = {name: blocks[-1][name] + 1j * imaginary[name] for name in names}
+    return {
+        name: np.concatenate([block[name] for block in blocks]).reshape(result.shape + row.arrays[name].shape)
+        for name in names
+    }
+
+
+def _state_engine(engine: Engine) -> Engine:
+    result = state_result(engine.amplitudes, engine.options.dtype)
+    return engine.derived(
+        "state",
+        lambda: type(engine)(
+            engine.module, (result,), replace(engine.options, method=None, trajectories=None)
+        ),
+    )
+
+
+def metric_tensors(engine: Engine, arguments: Arguments, names: Sequence[str]) -> Array:
+    entries = sum(arguments.size_in_a_row(name) for name in names)
+    tangents = min(entries, max(CHUNK_NUMBERS // engine.amplitudes, 1)) * engine.amplitudes
+    size = 8 * (arguments.rows + 2) * entries**2 + 3 * 16 * tangents
+    require(size, "this metric tensor", "use fewer rows, or name fewer parameters in wrt")
+    metrics = np.empty((arguments.rows, entries, entries))
+    for number in range(arguments.rows):
+        metrics[number] = _metric_tensor(_state_engine(engine), arguments.row(number), names)
+    return metrics
+
+
+def _metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Array:
+    """Re⟨∂ᵢψ|(1 - |ψ⟩⟨ψ|)|∂ⱼψ⟩. To hold few states, column j is the pullback of the projected ∂ⱼψ."""
+    entries = _entries(row, names)
+    state = engine.forward(row)[0][0]
+    chunk = max(CHUNK_NUMBERS // max(len(state), len(entries)), 1)
+    starts = range(0, len(entries), chunk)
+    groups = [
+        {key: position for position, key in enumerate(entries[start : start + chunk])} for start in starts
+    ]
+    metric = np.empty((len(entries), len(entries)))
+    for start, tangents in zip(starts, shifter(engine, 0).derivatives(row, groups), strict=True):
+        tangents -= np.outer(np.einsum("ij,j->i", tangents, state.conj()), state)
+        _, gradient = engine.backward(row.repeated(names, len(tangents)), [tangents], names)
+        metric[start : start + chunk] = np.hstack(
+            [gradient[name].reshape(len(tangents), -1) for name in names]
+        )
+    symmetric: Array = (metric + metric.T) / 2
+    return symmetric
+
+
+def _block_rows(engine: Engine) -> int:
+    return max(_BLOCK_BYTES // (2 * engine.options.real_bytes * engine.amplitudes), 1)
+
+
+def fidelities(engine: Engine, left: Arguments, right: Arguments) -> Array:
+    """|⟨ψ(left[i])|ψ(right[i])⟩|²."""
+    engine, block = _state_engine(engine), _block_rows(engine)
+    overlaps = [
+        np.vecdot(*(engine.forward(side.sliced(slice(top, top + block)))[0] for side in (left, right)))
+        for top in range(0, left.rows, block)
+    ]
+    return np.asarray(np.abs(np.concatenate(overlaps)) ** 2)
+
+
+def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> Array:
+    """|⟨ψ(left[i])|ψ(right[j])⟩|², block by block. Without `right`, half of the blocks mirror the others."""
+    engine, other = _state_engine(engine), right or left
+    block = min(_block_rows(engine), math.isqrt(CHUNK_NUMBERS))
+    overlaps = min(block, left.rows) * min(block, other.rows)
+    require(8 * left.rows * other.rows + 24 * overlaps, "this kernel matrix", "use fewer rows at a time")
+    matrix = np.empty((left.rows, other.rows))
+    for top in range(0, left.rows, block):
+        rows = slice(top, top + block)
+        (bras,) = engine.forward(left.sliced(rows))
+        for side in range(0 if right else top, other.rows, block):
+            columns = slice(side, side + block)
+            kets = bras if right is None and side == top else engine.forward(other.sliced(columns))[0]
+            matrix[rows, columns] = np.abs(bras.conj() @ kets.T) ** 2
+    for row in range(0 if right else left.rows):
+        matrix[row, :row] = matrix[:row, row]
+    return matrix

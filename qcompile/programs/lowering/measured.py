@@ -1,0 +1,63 @@
+"""Lower probabilities, samples and counts, with their readout errors."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from qcompile._support.validation import check_wires
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.lowering import Lowered, bit_numbers
+from qcompile.ir.module import Readout
+from qcompile.programs.results.exact import Array, Probabilities, Result
+from qcompile.programs.results.shots import Counts, Samples
+
+
+def wires_of_output(output: Output, circuit: Circuit) -> tuple[int, ...]:
+    if output._wires is None:
+        return tuple(range(circuit.num_wires))
+    return check_wires(output._name, output._wires, circuit.num_wires)
+
+
+def measured_wires(
+    output: Output, circuit: Circuit, lowered: Lowered
+) -> tuple[tuple[int, ...], frozenset[int]]:
+    """The wires that hold an output's digits, and those whose level it reports inverted."""
+    if output._bits is not None:
+        return tuple(lowered.holders[bit] for bit in bit_numbers(circuit, output._bits)), lowered.inverted
+    if output._wires is None and lowered.holders:
+        return lowered.holders, lowered.inverted
+    return wires_of_output(output, circuit), frozenset()
+
+
+def readout_error(circuit: Circuit, levels: int) -> Array | None:
+    """For a wire of so many levels, the chance of reading level j as k, at [j, k]."""
+    error = circuit._confusion
+    return error.array.real if error is not None and len(error.array) == levels else None
+
+
+def confusions(
+    wires: Sequence[int], inverted: frozenset[int], circuit: Circuit, lowered: Lowered
+) -> tuple[tuple[int, Array], ...]:
+    """Each column that does not report its wire's level as it is, with the chances of what it reports."""
+    found = []
+    for column, wire in enumerate(wires):
+        is_misread_already = wire in lowered.misread
+        chances = None if is_misread_already else readout_error(circuit, lowered.module.dims[wire])
+        if wire in inverted:
+            chances = (np.eye(2) if chances is None else chances)[:, ::-1]
+        if chances is not None:
+            found.append((column, chances))
+    return tuple(found)
+
+
+def lower_measured(output: Output, circuit: Circuit, lowered: Lowered) -> Result:
+    wires, inverted = measured_wires(output, circuit, lowered)
+    levels = tuple(lowered.module.dims[wire] for wire in wires)
+    name, shots, errors = output._name, output._shots, confusions(wires, inverted, circuit, lowered)
+    if name == "probabilities":
+        readout = Readout("probabilities", wires)
+        return Probabilities(name, (readout,), (math.prod(levels),), levels=levels, confusions=errors)
+    kind, readout = Counts if name == "counts" else Samples, Readout("samples", wires, shots)
+    return kind(name, (readout,), (shots, len(wires)), np.int64, levels=levels, confusions=errors)

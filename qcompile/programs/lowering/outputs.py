@@ -1,0 +1,111 @@
+"""From the requests for outputs to results and their readouts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.states import norm_tolerance, normalized, vectors_and_squares
+from qcompile._support.validation import show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.lowering import Lowered
+from qcompile.frontend.observables.observations import lower_observables
+from qcompile.frontend.observables.pauli_sum import without_constant
+from qcompile.ir.module import Readout
+from qcompile.methods.options import Options
+from qcompile.programs.lowering.estimates import lower_estimates
+from qcompile.programs.lowering.measured import lower_measured, wires_of_output
+from qcompile.programs.lowering.shared_shots import lower_shared_shots
+from qcompile.programs.results.exact import DensityMatrix, Purity, Result, Variances, state_result
+
+
+def lower_outputs(
+    outputs: Sequence[Output], circuit: Circuit, lowered: Lowered, options: Options
+) -> tuple[Result, ...]:
+    shared = lower_shared_shots(outputs, circuit, lowered, options)
+    return tuple(
+        shared.get(number) or _lower_output(output, circuit, lowered, options)
+        for number, output in enumerate(outputs)
+    )
+
+
+def placed_output(output: object, circuit: Circuit) -> Output:
+    """A checked output, with its observables on the circuit's wires."""
+    if not isinstance(output, Output):
+        raise InvalidTypeError(
+            "compile: the output must be made by a call such as qx.state() or qx.expval(observable), "
+            f"or be a tuple of those; got {show(output)}"
+        )
+    given = output._observables
+    placed = (
+        circuit._placed_observable("observable" if len(given) == 1 else f"observable {number}", observable)
+        for number, observable in enumerate(given)
+    )
+    return replace(output, _observables=tuple(placed))
+
+
+def _lower_output(output: Output, circuit: Circuit, lowered: Lowered, options: Options) -> Result:
+    if output._name == "state":
+        result = _state(output, circuit, options)
+    elif output._observables:
+        result = _observed(output, circuit, options)
+    elif output._name in ("probabilities", "samples", "counts"):
+        result = lower_measured(output, circuit, lowered)
+    else:
+        result = _of_subsystem(output, circuit, options)
+    cause = f"method={options.method!r}" if options.method in ("density", "trajectories") else None
+    cause = lowered.mixed_by or cause
+    return result.of_mixture(circuit.dims, cause) if cause else result
+
+
+def _state(output: Output, circuit: Circuit, options: Options) -> Result:
+    length = math.prod(circuit.dims) // (1 if output._gather else options.ranks)
+    if not length:
+        raise InvalidValueError(
+            f"state: there are fewer amplitudes than the {options.ranks} ranks; use qx.state(gather=True)"
+        )
+    return state_result(length, options.dtype, gathers=output._gather)
+
+
+def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:
+    name, wires = output._name, wires_of_output(output, circuit)
+    levels = math.prod(circuit.dims[wire] for wire in wires)
+    if name == "density_matrix":
+        return DensityMatrix(name, (Readout("density", wires),), (levels, levels), options.dtype)
+    if name == "fidelity":
+        role = "fidelity: the target"
+        given, squares, tolerance = vectors_and_squares(
+            role, output._target, levels, np.complex128, batch=False
+        )
+        target = normalized(role, given, np.sqrt(squares), max(tolerance, norm_tolerance(options.dtype)))
+        return Result(name, (Readout("fidelity", wires),), (), target=target)
+    # The two parts of a pure state have the same purity.
+    rest = tuple(sorted(set(range(circuit.num_wires)).difference(wires)))
+    smaller = wires if levels**2 <= math.prod(circuit.dims) else rest
+    return Purity(name, (Readout("density", smaller),), (), wires=wires)
+
+
+def _observed(output: Output, circuit: Circuit, options: Options) -> Result:
+    observables, dims = output._observables, circuit.dims
+    shape = (len(observables),) if output._listed else ()
+    parts = lower_observables(observables, dims)
+    if output._name == "variance":
+        # A constant does not change a variance, and a large one would only cost it digits.
+        centred = tuple(map(without_constant, observables))
+        readouts = (Readout("variance", size=1, body=lower_observables([each], dims)) for each in centred)
+        return Variances("variance", tuple(readouts), shape, observables=centred)
+    if output._error and (
+        options.trajectories == 1 or not (output._shots or options.method == "trajectories")
+    ):
+        raise InvalidValueError(
+            "expval: error=True needs at least 2 shots, or 2 trajectories, to estimate it from; "
+            "an exact value has no error"
+        )
+    if output._shots:
+        return lower_estimates(parts, shape, output, circuit)
+    return Result(
+        "expval", (Readout("expval", size=len(observables), body=parts),), shape, with_error=output._error
+    )

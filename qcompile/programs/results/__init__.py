@@ -1,0 +1,1 @@
+"""What each kind of output makes of the rows that its readouts return."""

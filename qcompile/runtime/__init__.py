@@ -1,1 +1,0 @@
-"""Executing scheduled IR: plans, buffers, threads and the native driver."""
