@@ -93,6 +93,7 @@ def _find(module: str, name: str) -> tuple[str, Definition] | None:
     for node in reversed(_source(module).body):
         if isinstance(node, Definition) and node.name == name:
             return module, node
+    for node in ast.walk(_source(module)):  # a lazy import stands under `if TYPE_CHECKING`
         if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("qcompile"):
             for alias in node.names:
                 if (alias.asname or alias.name) == name:

@@ -272,7 +272,7 @@ def test_results_do_not_depend_on_threads(monkeypatch, n):
 def test_results_do_not_depend_on_blas_threads_and_a_warm_process_needs_no_numba():
     expected = step().tobytes()
     script = (
-        "import sys, test_iqp; sys.stdout.buffer.write(test_iqp.step().tobytes());"
+        "import sys; from tests.iqp import test_iqp; sys.stdout.buffer.write(test_iqp.step().tobytes());"
         "assert 'numba' not in sys.modules"
     )
     for threads in "12":

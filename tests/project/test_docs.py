@@ -129,4 +129,4 @@ def test_the_generated_pages_have_every_name_that_python_finds():
         names |= {f"{owner.__name__}.{member}" for member in dir(owner) if not member.startswith("_")}
     api, gates = (re.findall(r"(?m)^\| `([\w.]+)", PAGES[f"docs/{name}.md"]) for name in ("api", "gates"))
     assert names - {*api, *(f"Circuit.{gate}" for gate in gates)} == set()
-    assert [name for name in qx._ON_USE if f"\n## qcompile.{name}\n" not in PAGES["docs/api.md"]] == []
+    assert [name for name in qx._LAZY_MODULES if f"\n## qcompile.{name}\n" not in PAGES["docs/api.md"]] == []
