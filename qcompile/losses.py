@@ -11,7 +11,7 @@ import numpy as np
 from qcompile._support.arrays import Array, Shape, all_finite, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import INITIAL_STATE, check_count, check_flag, show
-from qcompile.frontend.observables.matrix_terms import MOST_TERM_LEVELS
+from qcompile.frontend.observables.matrix_terms import MAX_TERM_LEVELS
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.programs.program import Program
 from qcompile.programs.signature import Signature
@@ -174,7 +174,7 @@ def _sum_to_one(program: Program) -> bool:
         return all(abs(weight) < 1e-9 for weight in rest._weights().values())
     terms = rest._as_matrices()
     wires = sorted({wire for term in terms for wire in term.wires})
-    if math.prod(dims[wire] for wire in wires) > MOST_TERM_LEVELS:
+    if math.prod(dims[wire] for wire in wires) > MAX_TERM_LEVELS:
         return False
     return bool(np.abs(sum(term.matrix("CrossEntropy", wires, dims) for term in terms)).max() < 1e-9)
 

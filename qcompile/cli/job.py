@@ -18,7 +18,7 @@ from qcompile._support.validation import show
 from qcompile.formats import observables, source
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.lowering import lower_circuit
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic import scopes
 
 ANGLES = "angles"
 """The parameter that holds a file's angles when they are differentiated."""
@@ -97,7 +97,7 @@ class Job:
         text = source.from_file(arguments.file)  # once, since it may be a pipe
         circuit, angles, observable = formats._read(text), list[source.FileAngle](), _observable(arguments)
         if observable is not None:
-            for name, shape in origins.shapes_of(observable._origin).items():
+            for name, shape in scopes.shapes_of(observable._scope).items():
                 # Unlike `Circuit.parameter`, this allocates nothing for the entries.
                 circuit._recording.parameters.setdefault(name, shape)
         if gradient_flag and not circuit.parameters:

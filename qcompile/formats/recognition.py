@@ -16,12 +16,12 @@ from qcompile.formats.gate_matrices import diagonal_of, matrix_of
 from qcompile.formats.limits import MAX_DIAGONAL_QUBITS, MAX_MATRIX_QUBITS
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import Step, instructions
+from qcompile.frontend.gates.statements import Statement, instructions
 from qcompile.frontend.gates.table import GATES, Instruction
 from qcompile.frontend.observables.operators import I
 from qcompile.ir.expression import Scalar, entry, postorder
 
-Body: TypeAlias = Callable[[tuple[Scalar, ...]], list[Step]]
+Body: TypeAlias = Callable[[tuple[Scalar, ...]], list[Statement]]
 """From a definition's angles to its steps, on the wires 0, 1, ..."""
 
 
@@ -104,7 +104,7 @@ def _as_named_gate(known: StandardGate, body: Body) -> StandardGate | None:
     for angles in trials.tolist():
         circuit = Circuit(known.wire_count)
         known.apply(circuit, *angles, *range(known.wire_count))
-        expected = matrix_of(circuit._recording.steps, known.wire_count)
+        expected = matrix_of(circuit._recording.statements, known.wire_count)
         found = matrix_of(body(tuple(angles)), known.wire_count)
         if phase is None:
             phase = float(np.angle(np.vdot(expected, found)))
@@ -132,7 +132,7 @@ def _as_pauli_rotation(name: str, word: str, body: Body) -> StandardGate | None:
     return StandardGate(name, 1, len(word), apply)
 
 
-def _as_matrix(name: str, wire_count: int, steps: Sequence[Step]) -> StandardGate | None:
+def _as_matrix(name: str, wire_count: int, steps: Sequence[Statement]) -> StandardGate | None:
     """The matrix is taken from the body, so any constant one will do."""
     found = [instruction for instruction, _ in instructions(steps)]
     if not _is_short(steps) or any(postorder(angle for each in found for angle in each.angles)):
@@ -148,11 +148,11 @@ def _as_matrix(name: str, wire_count: int, steps: Sequence[Step]) -> StandardGat
     return StandardGate(name, 0, wire_count, lambda circuit, *wires: circuit.unitary(matrix, *wires))
 
 
-def _is_short(steps: Sequence[Step]) -> bool:
+def _is_short(steps: Sequence[Statement]) -> bool:
     return sum(math.prod(counts) for _, counts in instructions(steps)) <= _MOST_STEPS
 
 
-def _is_analytic(steps: Sequence[Step]) -> bool:
+def _is_analytic(steps: Sequence[Statement]) -> bool:
     """Whether the angles are arithmetic on the definition's own. A function such as sqrt has branches."""
     nodes = postorder(angle for instruction, _ in instructions(steps) for angle in instruction.angles)
     return all(

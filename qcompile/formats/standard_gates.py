@@ -5,7 +5,7 @@ from math import pi
 from typing import Any, NamedTuple
 
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.expression import Expression, Scalar
 
@@ -20,7 +20,7 @@ class StandardGate(NamedTuple):
 
 def as_arguments(angles: Iterable[Scalar]) -> list[Symbolic | float]:
     """Angles that any circuit's methods take, whether or not it has declared their parameters."""
-    return [Symbolic(x, origins.CONSTANT) if isinstance(x, Expression) else x for x in angles]
+    return [Symbolic(x, scopes.CONSTANT) if isinstance(x, Expression) else x for x in angles]
 
 
 def _controlled(method: str, count: int) -> Callable[..., object]:

@@ -13,7 +13,7 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.channels import lower_channel, misreading
 from qcompile.frontend.gates.qudits import lower_level_rotation, lower_qudit_gate
-from qcompile.frontend.gates.steps import Repetition, Step, instructions, last_iteration
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, last_iteration
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, pauli_rotation
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node
@@ -54,7 +54,7 @@ def lower_circuit(circuit: Circuit) -> Lowered:
     recording = circuit._recording
     recording.check_complete("compile")
     steps, terminal = (
-        _without_terminal_measurements(recording.steps) if recording.bits else (recording.steps, {})
+        _without_terminal_measurements(recording.statements) if recording.bits else (recording.statements, {})
     )
     lowering = _Lowering(circuit, steps)
     written = lowering.steps(steps, 0)
@@ -76,14 +76,16 @@ def lower_circuit(circuit: Circuit) -> Lowered:
     return Lowered(module, for_given_start, holders, misread, inverted, Channel in kinds, mixed_by)
 
 
-def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], dict[int, Instruction]]:
+def _without_terminal_measurements(
+    steps: Sequence[Statement],
+) -> tuple[list[Statement], dict[int, Instruction]]:
     """Take out the measurements whose wire and bit are never used again. Give them by bit."""
     terminal: dict[int, Instruction] = {}
     wires: set[int] = set()
     bits: set[object] = set()
 
-    def strip(steps: Sequence[Step]) -> list[Step]:
-        kept: list[Step] = []
+    def strip(steps: Sequence[Statement]) -> list[Statement]:
+        kept: list[Statement] = []
         for step in reversed(steps):
             known = len(terminal)
             if isinstance(step, Repetition) and any(
@@ -104,7 +106,7 @@ def _without_terminal_measurements(steps: Sequence[Step]) -> tuple[list[Step], d
     return strip(steps), terminal
 
 
-def _is_plain_measurement(step: Step) -> TypeGuard[Instruction]:
+def _is_plain_measurement(step: Statement) -> TypeGuard[Instruction]:
     return isinstance(step, Instruction) and step.name == "measure" and not step.condition
 
 
@@ -114,7 +116,7 @@ def _bit_of(measurement: Instruction) -> int:
 
 
 class _Lowering:
-    def __init__(self, circuit: Circuit, steps: Sequence[Step]) -> None:
+    def __init__(self, circuit: Circuit, steps: Sequence[Statement]) -> None:
         self.dims = list(circuit.dims)
         self._circuit = circuit
         self._bit_wires: dict[int | None, int] = {}
@@ -125,7 +127,7 @@ class _Lowering:
         """The bits whose readout error is settled in the body. That of the others is left to the outputs."""
         if circuit._confusion is not None:
             # A bit from a loop of no iterations is never measured, and so never misread.
-            written = instructions(circuit._recording.steps)
+            written = instructions(circuit._recording.statements)
             self.misread.update(range(len(circuit._recording.bits)))
             self.misread.difference_update(each.data for each, _ in written if each.name == "measure")
             for instruction, _ in instructions(steps):
@@ -142,7 +144,7 @@ class _Lowering:
             self.dims.append(2 if number is None else self._circuit._recording.bits[number]._levels)
         return self._bit_wires[number]
 
-    def steps(self, steps: Iterable[Step], depth: int) -> tuple[Node, ...]:
+    def steps(self, steps: Iterable[Statement], depth: int) -> tuple[Node, ...]:
         body: list[Node] = []
         for step in steps:
             if isinstance(step, Repetition):
@@ -202,7 +204,7 @@ class _Lowering:
 def gate_count(circuit: Circuit) -> int:
     """The gates and channels as the user wrote them, in every iteration of their loops."""
     recording = circuit._recording
-    found = instructions(recording.steps) if recording.bits else ()
+    found = instructions(recording.statements) if recording.bits else ()
     return recording.size - sum(math.prod(counts) for each, counts in found if each.name == "measure")
 
 

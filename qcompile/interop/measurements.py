@@ -10,7 +10,7 @@ def terminal_measurements(circuit: Circuit) -> dict[int, int]:
     """The wire of each terminal measurement, by the number of its bit."""
     if not circuit._recording.bits:
         return {}
-    _, terminal = _without_terminal_measurements(circuit._recording.steps)
+    _, terminal = _without_terminal_measurements(circuit._recording.statements)
     return {number: measurement.wires[0] for number, measurement in terminal.items()}
 
 

@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import MAX_WIRES, check_name
-from qcompile.frontend.observables.pauli_sum import Coefficient, PauliSum
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.observables.weights import Coefficient
 from qcompile.frontend.symbolic import arrays
 from qcompile.interop.sympy_expressions import complex_parts
 

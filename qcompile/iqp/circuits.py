@@ -13,7 +13,7 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import Repetition, Step, last_iteration
+from qcompile.frontend.gates.statements import Repetition, Statement, last_iteration
 from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.observables.operators import X
 from qcompile.iqp.gates import Gates, flatten
@@ -95,7 +95,7 @@ def read(circuit: Circuit) -> tuple[Gates, tuple[Array, Array] | None]:
     firsts, size = dict(zip(circuit.parameters, bounds, strict=False)), bounds[-1]
     axes, flipped = ["X"] * circuit.num_wires, np.zeros((1, circuit.num_wires), bool)
     subsets, angles = [], []
-    for step in _unrolled(circuit._recording.steps):
+    for step in _unrolled(circuit._recording.statements):
         name, wires = step.name, step.wires
         place = f"from_circuit: {name} on wires {show(list(wires))}"
         word = step.data if name == "pauli_rotation" else _ROTATIONS.get(name, name.upper())
@@ -121,7 +121,7 @@ def read(circuit: Circuit) -> tuple[Gates, tuple[Array, Array] | None]:
     return gates, (flipped, np.ones(1)) if flipped.any() else None
 
 
-def _unrolled(steps: Iterable[Step]) -> Iterator[Instruction]:
+def _unrolled(steps: Iterable[Statement]) -> Iterator[Instruction]:
     for step in steps:
         if isinstance(step, Repetition):
             for times in range(1, step.times + 1):

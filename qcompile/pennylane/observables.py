@@ -12,7 +12,8 @@ from scipy import sparse
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.observables.operators import I, X, Z, from_flip_rows
-from qcompile.frontend.observables.pauli_sum import Coefficient, PauliSum
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.observables.weights import Coefficient
 from qcompile.pennylane.gates import PAULIS
 
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z", qml.H: "H"}

@@ -12,7 +12,7 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.channels import check_strength
-from qcompile.frontend.gates.steps import Repetition, Step, instructions
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import CHANNELS
 from qcompile.frontend.symbolic.text import expression_text
 from qcompile.ir.expression import Expression, apply, evaluate, postorder
@@ -26,7 +26,7 @@ from qcompile.programs.results.exact import state_result
 
 class StrengthCheck:
     def __init__(self, circuit: Circuit, options: Options) -> None:
-        steps, self._shapes = circuit._recording.steps, circuit.parameters
+        steps, self._shapes = circuit._recording.statements, circuit.parameters
         self._strengths = {
             (strength, counts): instruction.name
             for instruction, counts in instructions(steps)
@@ -61,7 +61,7 @@ class StrengthCheck:
                 check_strength(user, value, "; to train one freely, write it as np.sin(x) ** 2")
 
 
-def _phases(steps: Iterable[Step], depth: int) -> Iterator[Node]:
+def _phases(steps: Iterable[Statement], depth: int) -> Iterator[Node]:
     seen = set()
     for step in steps:
         if isinstance(step, Repetition):

@@ -31,7 +31,7 @@ from qiskit.synthesis import synth_permutation_basic
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import inverted
+from qcompile.frontend.gates.statements import inverted
 from qcompile.frontend.gates.table import GATES
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.qiskit.conditions import Levels, cases
@@ -200,7 +200,7 @@ class _Translation:
             matrix = matrix_of(AnnotatedOperation(base, list(modifiers)))
             self._circuit.unitary(matrix, *reversed(place.wires), controls=place.controls)
             return None
-        steps = self._circuit._recording.steps
+        steps = self._circuit._recording.statements
         start = len(steps)
         self._repeat(abs(int(power)), partial(self._modified, base, inner, place))
         if power < 0:

@@ -46,7 +46,12 @@ class Snapshot:
     def program(self, options: Options, output_key: Hashable, output: Callable[[], Output]) -> Program:
         """Qiskit's circuits are mutable and compare loosely, so the key is the translation itself."""
         circuit = self._circuit
-        structure = circuit.num_wires, self.rows.shape[1], len(self.clbits), tuple(circuit._recording.steps)
+        structure = (
+            circuit.num_wires,
+            self.rows.shape[1],
+            len(self.clbits),
+            tuple(circuit._recording.statements),
+        )
         return _compiled(_Request((structure, output_key), options, circuit, output))
 
 

@@ -26,11 +26,11 @@ def adding(user: str, circuit: Circuit, wires: Iterable[int] | None) -> Iterator
         raise InvalidValueError(f"{user}: wires must not be empty")
     circuit._check_qubits(user, qubits)
     recording = circuit._recording
-    steps, size = len(recording.steps), recording.size
+    steps, size = len(recording.statements), recording.size
     try:
         yield qubits
     except BaseException as error:
-        del recording.steps[steps:]
+        del recording.statements[steps:]
         recording.size = size
         if isinstance(error, InvalidTypeError | InvalidValueError) and not str(error).startswith(f"{user}: "):
             raise type(error)(f"{user}: {error}") from None  # the caller never wrote the gate that failed

@@ -56,7 +56,7 @@ class Identity:
             case Bit():
                 return value._number
             case Circuit():
-                return self._plain((value.dims, value._recording.steps, value._confusion))
+                return self._plain((value.dims, value._recording.statements, value._confusion))
             case PauliSum():
                 # Sorted, since a sum that was built from a set has another order in each process.
                 terms = [*value._weights().items(), *value._matrices]

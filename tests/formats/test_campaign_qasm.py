@@ -8,7 +8,7 @@ import pytest
 
 import qcompile as qx
 from qcompile._support.errors import InvalidValueError
-from qcompile.frontend.gates.steps import instructions
+from qcompile.frontend.gates.statements import instructions
 from tests.helpers.oracle import assert_close
 from tests.helpers.random_qasm import RandomText
 from tests.helpers.round_trips import (
@@ -61,7 +61,10 @@ def test_random_text(seed, version):
 
 def test_a_saved_circuit(seed, tmp_path):
     case, values = draw_case(np.random.default_rng(seed), qudits=False, noise=False)
-    path, steps = tmp_path / "circuit.qasm", [step for step, _ in instructions(case.circuit._recording.steps)]
+    path, steps = (
+        tmp_path / "circuit.qasm",
+        [step for step, _ in instructions(case.circuit._recording.statements)],
+    )
     is_empty = any(0 in shape for shape in case.shapes.values())
     is_unmeasured = sum(step.name == "measure" for step in steps) < len(case.bit_levels)
     if case.confusion is not None or is_empty or is_unmeasured:

@@ -56,7 +56,7 @@ def stored(name):
 
 def read_circuit(path, generator):
     circuit = qx.load(path)
-    if circuit.num_wires > 8 or len(circuit._recording.steps) > 200:
+    if circuit.num_wires > 8 or len(circuit._recording.statements) > 200:
         return
     ir.verify(lower_circuit(circuit).module)
     assert json_form.write(qx.loads(text := json_form.write(circuit))) == text

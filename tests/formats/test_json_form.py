@@ -12,7 +12,7 @@ import qcompile as qx
 from qcompile import ir
 from qcompile._support.errors import InvalidValueError, ParseError
 from qcompile.formats import json_form, observables, save, source
-from qcompile.frontend.gates.steps import instructions
+from qcompile.frontend.gates.statements import instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES
 from qcompile.frontend.lowering import lower_circuit
 from tests.helpers.fuzzing import damaged_json
@@ -143,7 +143,9 @@ class Draw:
 
 
 def assert_same_circuit(loaded, circuit):
-    assert loaded._recording.steps == circuit._recording.steps  # expressions are interned, so this is exact
+    assert (
+        loaded._recording.statements == circuit._recording.statements
+    )  # expressions are interned, so this is exact
     assert list(loaded.parameters.items()) == list(circuit.parameters.items())
     assert (loaded.dims, len(loaded), loaded._confusion) == (circuit.dims, len(circuit), circuit._confusion)
     assert repr(loaded._recording.bits) == repr(circuit._recording.bits)
@@ -158,7 +160,7 @@ def test_random_circuits_come_back_the_same():
         assert_same_circuit(loaded, circuit)
         assert json_form.write(loaded) == text
         assert ir.to_text(lower_circuit(loaded).module) == ir.to_text(lower_circuit(circuit).module)
-        names |= {step.name for step, _ in instructions(circuit._recording.steps)}
+        names |= {step.name for step, _ in instructions(circuit._recording.statements)}
         operators |= {row["operator"] for row in json.loads(text)["expressions"]}
     assert names == set(EVERY_NAME)
     assert len(operators) == 16  # every one but subtract, which the builder turns into add
@@ -204,7 +206,7 @@ def test_floats_keep_every_bit():
     circuit = qx.Circuit(1)
     for angle in angles:
         circuit.rx(angle, 0)
-    steps = qx.loads(json_form.write(circuit))._recording.steps
+    steps = qx.loads(json_form.write(circuit))._recording.statements
     assert [step.angles[0].hex() for step in steps] == [angle.hex() for angle in angles]
 
 

@@ -16,7 +16,7 @@ from qcompile._support.errors import ParseError
 from qcompile.formats import limits, source
 from qcompile.formats.qasm2.version import is_version_3
 from qcompile.formats.qasm3 import budget
-from qcompile.frontend.gates.steps import Repetition
+from qcompile.frontend.gates.statements import Repetition
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
 
@@ -242,7 +242,7 @@ def test_arithmetic_that_would_surprise_is_refused(text, reason):
 
 def test_a_loop_whose_iterations_are_alike_stays_a_loop():
     circuit = loads("qubit q; for int i in [1:1000] { for int j in [1:1000] rx(0.1) q; h q; }")
-    (loop,) = circuit._recording.steps
+    (loop,) = circuit._recording.statements
     assert isinstance(loop, Repetition)
     assert len(circuit) == 1_001_000
 
@@ -349,7 +349,7 @@ def test_each_branch_runs_once_for_exactly_its_outcomes(condition):
     for bits in product((0, 1), repeat=3):
         run = [
             step.name
-            for step in circuit._recording.steps[3:]
+            for step in circuit._recording.statements[3:]
             if all(bits[bit] == level for bit, level in step.condition)
         ]
         assert run == ["x" if CONDITIONS[condition](bits[0] + 2 * bits[1] + 4 * bits[2]) else "z"]

@@ -210,7 +210,7 @@ def test_a_condition_on_many_bits():
     circuit = qx.Circuit(21)
     with circuit.when([circuit.measure(wire) for wire in range(20)], [0, 1] * 10):
         circuit.x(20)
-    assert read_back(circuit)._recording.steps == circuit._recording.steps
+    assert read_back(circuit)._recording.statements == circuit._recording.statements
 
 
 def test_the_stored_sample_is_still_read():

@@ -8,7 +8,7 @@ import pytest
 import qcompile as qx
 from qcompile._support.errors import ParseError
 from qcompile.formats.qasm3.export import write
-from qcompile.frontend.gates.steps import instructions
+from qcompile.frontend.gates.statements import instructions
 from qcompile.frontend.gates.table import GATES
 from tests.formats.test_qasm3_export import final_state, matrices, pauli_rotations, qudit_gates_on_qubits
 from tests.helpers.paths import DATA
@@ -20,7 +20,7 @@ def outline(circuit):
     """All that a noise model looks at."""
     return [
         (each.name, {*each.wires, *dict(each.controls)}, each.condition, counts)
-        for each, counts in instructions(circuit._recording.steps)
+        for each, counts in instructions(circuit._recording.statements)
         if each.wires or each.controls
     ]
 
@@ -81,7 +81,7 @@ def test_noise_after_loading_has_its_strength(saved_and_loaded, key):
 def test_a_long_word_comes_back():
     word = qx.PauliSum.from_labels([("XYZ" * 14, 1)], label_order="wire0_first")
     circuit = qx.Circuit(42).pauli_rotation(0.3, word)
-    assert qx.loads(write(circuit))._recording.steps == circuit._recording.steps
+    assert qx.loads(write(circuit))._recording.statements == circuit._recording.statements
 
 
 @pytest.mark.slow
@@ -89,7 +89,7 @@ def test_large_matrices_come_back():
     unitary = pytest.importorskip("scipy.stats").unitary_group.rvs(16, random_state=0)
     entries = np.exp(1j * np.arange(256) ** 2)
     circuit = qx.Circuit(8).unitary(unitary, *range(4)).diagonal(entries, *range(8))
-    first, second = qx.loads(write(circuit))._recording.steps
+    first, second = qx.loads(write(circuit))._recording.statements
     np.testing.assert_allclose(first.data.array, unitary, rtol=0, atol=1e-12)
     np.testing.assert_allclose(second.data.array, entries, rtol=0, atol=1e-12)
 
@@ -128,7 +128,7 @@ def test_qiskits_definitions_are_its_gates_with_the_phase_of_their_bodies(versio
 def test_a_name_alone_is_not_trusted(version, name, body):
     text = f"OPENQASM {version}.0; gate NAME(t) a, b {{ {body} }} qreg q[2]; NAME(-25.0) q[0], q[1];"
     named, unnamed = (qx.loads(text.replace("NAME", each)) for each in (name, "mine"))
-    assert named._recording.steps == unnamed._recording.steps
+    assert named._recording.statements == unnamed._recording.statements
 
 
 def test_a_body_that_branches_or_uses_an_input_is_expanded():
@@ -155,12 +155,12 @@ def with_special_measurements():
 
 def test_inverted_and_nonterminal_measurements_come_back(saved_and_loaded):
     circuit = with_special_measurements()
-    assert saved_and_loaded(circuit)._recording.steps == circuit._recording.steps
+    assert saved_and_loaded(circuit)._recording.statements == circuit._recording.statements
 
 
 @pytest.mark.parametrize("name", ["inverted_version_1.qasm", "inverted_version_1.json"])
 def test_the_stored_inverted_measurements_are_still_read(name):
-    assert qx.load(DATA / name)._recording.steps == with_special_measurements()._recording.steps
+    assert qx.load(DATA / name)._recording.statements == with_special_measurements()._recording.statements
 
 
 def test_other_readers_get_an_inverted_outcome_from_two_flips():
@@ -174,7 +174,7 @@ def test_other_readers_get_an_inverted_outcome_from_two_flips():
 def test_flips_that_enclose_no_measurement_stay_gates():
     text = "gate invert_outcome a { x a; } invert_outcome $0; measure $1; invert_outcome $0;"
     expected = qx.loads(text.replace("invert_outcome", "flip"))
-    assert qx.loads(text)._recording.steps == expected._recording.steps
+    assert qx.loads(text)._recording.statements == expected._recording.statements
 
 
 @pytest.mark.parametrize(("dims", "invert", "reason"), [(2, 1, "true or false"), (3, True, "needs qubits")])

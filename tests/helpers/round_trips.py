@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.frontend.gates.steps import Repetition
+from qcompile.frontend.gates.statements import Repetition
 from qcompile.frontend.gates.table import GATES
 from qcompile.ir.expression import evaluate
 from tests.helpers import mixed_oracle, oracle
@@ -65,7 +65,7 @@ class Replay(RandomCircuit):
 
     @classmethod
     def of(cls, circuit, values):
-        steps = unrolled(circuit._recording.steps, values)
+        steps = unrolled(circuit._recording.statements, values)
         body = [leaf for step in steps for leaf in leaves_of(step, circuit.dims)]
         confusion = circuit._confusion and circuit._confusion.array.real
         return cls(circuit.dims, [bit._levels for bit in circuit._recording.bits], body, confusion)
@@ -117,7 +117,9 @@ def assert_is_the_case(loaded, case, values):
 def assert_takes_the_same_noise(loaded, case, values):
     """Each name and each width has a strength of its own, so the channels tell which rule was applied."""
     gates = [
-        step for step in unrolled(case.circuit._recording.steps, values) if step.name not in NOISE + DYNAMIC
+        step
+        for step in unrolled(case.circuit._recording.statements, values)
+        if step.name not in NOISE + DYNAMIC
     ]
     widths = {(step.name, len(step.wires + step.controls)) for step in gates if step.wires or step.controls}
     keys = [name for name, _ in sorted(widths) if case.random.random() < 0.5]
@@ -125,7 +127,7 @@ def assert_takes_the_same_noise(loaded, case, values):
     model = qx.NoiseModel(after={key: ("depolarize", 1 / (2 + rank)) for rank, key in enumerate(keys)})
 
     def outline(circuit):
-        steps = unrolled(circuit.with_noise(model)._recording.steps, values)
+        steps = unrolled(circuit.with_noise(model)._recording.statements, values)
         return [
             (step.name, {*step.wires, *dict(step.controls)}, step.angles if step.name in NOISE else None)
             for step in steps

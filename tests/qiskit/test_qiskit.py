@@ -456,7 +456,7 @@ def test_random_expressions_have_qiskits_values():
     for _ in range(300):
         expression, source = A * random_expression(random, 4), QuantumCircuit(1)
         source.rx(expression, 0)
-        [step] = qx.from_qiskit(source)._recording.steps
+        [step] = qx.from_qiskit(source)._recording.statements
         expected = float(expression.bind({each: values[each.name] for each in expression.parameters}))
         assert evaluate(step.angles[0], values, {}) == pytest.approx(expected, rel=1e-12), str(expression)
 

@@ -4,7 +4,7 @@ from qcompile.formats.json_form.circuits import Reader
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.source import FileAngle, Source
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.expression import entry
 
@@ -19,7 +19,7 @@ def read(source: Source, root: Field, parameter: str) -> tuple[Circuit, list[Fil
             nonlocal offset, line
             line += source.text.count("\n", offset, offset := field.offset())
             angles.append(FileAngle(value, name, line))
-            return Symbolic(entry(parameter, len(angles) - 1), origins.CONSTANT)
+            return Symbolic(entry(parameter, len(angles) - 1), scopes.CONSTANT)
 
     circuit = AngleReader(root).read()
     if angles:

@@ -26,9 +26,9 @@ from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.gates.channels import check_kraus
-from qcompile.frontend.gates.steps import Repetition, Step
+from qcompile.frontend.gates.statements import Repetition, Statement
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic
 from qcompile.ir.operations import Constant
 
@@ -88,7 +88,7 @@ def write(circuit: Circuit) -> dict[str, Any]:
     recording.check_complete("save")
     expressions, matrices = ExpressionWriter(), MatrixWriter()
 
-    def written(step: Step) -> dict[str, Any]:
+    def written(step: Statement) -> dict[str, Any]:
         if isinstance(step, Repetition):
             return {"repeat": step.times, "steps": [written(inner) for inner in step.body]}
         result: dict[str, Any] = {"name": step.name}
@@ -99,7 +99,7 @@ def write(circuit: Circuit) -> dict[str, Any]:
             result[key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
         return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
-    steps = [written(step) for step in recording.steps]
+    steps = [written(step) for step in recording.statements]
     tables = unless_empty(
         parameters=write_parameters(recording.parameters),
         bits=[bit._wire for bit in recording.bits],
@@ -185,7 +185,7 @@ class Reader:
     def _angle(self, name: str, field: Field, counts: tuple[int, ...]) -> Angle:
         value = self._expressions.scalar(field, counts)
         if not isinstance(value, float):
-            return Symbolic(value, origins.CONSTANT)  # the table has checked its parameters and loops
+            return Symbolic(value, scopes.CONSTANT)  # the table has checked its parameters and loops
         return value if name in CHANNELS else self._number(name, field, value)
 
     def _number(self, name: str, field: Field, value: float) -> Angle:

@@ -10,7 +10,7 @@ from qcompile._support.validation import check_name, check_real, show
 from qcompile.formats.json_form.document import Field
 from qcompile.formats.json_form.limits import MAX_AXES, MAX_RECHECKS
 from qcompile.frontend.circuits.recording import MAX_DEPTH
-from qcompile.frontend.symbolic.origins import Shapes
+from qcompile.frontend.symbolic.scopes import Shapes
 from qcompile.frontend.symbolic.sources import MAX_ENTRIES, checked_apply
 from qcompile.ir.expression import (
     BINARY_OPERATORS,

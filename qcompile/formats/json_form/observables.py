@@ -19,15 +19,17 @@ from qcompile.formats.json_form.matrices import Array, MatrixReader, MatrixWrite
 from qcompile.formats.json_form.words import Words, read_word
 from qcompile.frontend.observables.matrix_terms import MatrixTerm
 from qcompile.frontend.observables.operators import Hermitian
-from qcompile.frontend.observables.pauli_sum import PauliSum, letters_of, ordered_factors, sum_of
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.observables.pauli_sum import PauliSum, sum_of
+from qcompile.frontend.observables.weights import ordered_factors
+from qcompile.frontend.observables.words import letters_of
+from qcompile.frontend.symbolic import scopes
 from qcompile.ir.expression import Expression
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.operations import Dense
 
 
 def write(observable: PauliSum) -> dict[str, Any]:
-    if origins.in_loop(observable._origin):
+    if scopes.in_loop(observable._scope):
         raise InvalidValueError(
             "save: a coefficient is a loop variable, which has no meaning outside its circuit's loop"
         )
@@ -45,7 +47,7 @@ def write(observable: PauliSum) -> dict[str, Any]:
         product = [{"matrix": matrices.number(part.matrix), "wires": part.wires} for part in parts]
         terms.append(weight(number, factors) | {"product": product})
     tables = unless_empty(
-        parameters=write_parameters(origins.shapes_of(observable._origin)),
+        parameters=write_parameters(scopes.shapes_of(observable._scope)),
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
@@ -74,9 +76,9 @@ def read(root: Field) -> PauliSum:
             wires = _wires(members["wires"], named)
             with term.blamed():
                 words.add(number, read_word(members["word"], wires), wires, factors)
-    declarations = (origins.declaration(name, shape) for name, shape in shapes.items())
-    origin = reduce(origins.merge, declarations, origins.CONSTANT)
-    return sum_of(words.weights, mask_of(named), origin, tuple(products))
+    declarations = (scopes.declaration(name, shape) for name, shape in shapes.items())
+    scope = reduce(scopes.merge, declarations, scopes.CONSTANT)
+    return sum_of(words.weights, mask_of(named), scope, tuple(products))
 
 
 def _wires(field: Field, named: frozenset[int] | None = None) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate, as_arguments
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
-from qcompile.frontend.gates.steps import Step
+from qcompile.frontend.gates.statements import Statement
 from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
 
@@ -124,7 +124,7 @@ def _run_body(
 
 def _steps_of(
     body: list[Call], wire_count: int, known: _Recognized, angles: tuple[Scalar, ...]
-) -> list[Step]:
+) -> list[Statement]:
     circuit = Circuit(wire_count)
     _run_body(circuit, body, as_arguments(angles), range(wire_count), known)
-    return circuit._recording.steps
+    return circuit._recording.statements

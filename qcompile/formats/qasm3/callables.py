@@ -14,7 +14,7 @@ from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate, as_arguments
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import Step
+from qcompile.frontend.gates.statements import Statement
 from qcompile.ir.expression import Scalar
 
 GLOBAL_PHASE = StandardGate("gphase", 1, 0, Circuit.gphase)
@@ -114,9 +114,9 @@ class Callables:
                 except InvalidValueError as error:
                     raise error_at(node, source, str(error)) from None
 
-    def steps_of(self, gate: StandardGate, angles: tuple[Scalar, ...], wires: list[int]) -> list[Step]:
+    def steps_of(self, gate: StandardGate, angles: tuple[Scalar, ...], wires: list[int]) -> list[Statement]:
         gate.apply(self._scratch, *as_arguments(angles), *wires)
-        steps, self._scratch._recording.steps = self._scratch._recording.steps, []
+        steps, self._scratch._recording.statements = self._scratch._recording.statements, []
         return steps
 
 

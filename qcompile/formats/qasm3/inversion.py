@@ -10,13 +10,13 @@ Here the three become one measurement again, which takes no noise for gates and 
 
 from collections.abc import Sequence
 
-from qcompile.frontend.gates.steps import Step, mapped
+from qcompile.frontend.gates.statements import Statement, mapped
 from qcompile.frontend.gates.table import Instruction
 
 GATE = "invert_outcome"
 
 
-def marked(body: list[Step]) -> list[Step]:
+def marked(body: list[Statement]) -> list[Statement]:
     """The steps of a call of GATE. If they are just an X, it is marked as `invert` until `folded` runs."""
     match body:
         case [Instruction("x", controls=()) as flip]:
@@ -24,9 +24,9 @@ def marked(body: list[Step]) -> list[Step]:
     return body
 
 
-def folded(steps: Sequence[Step]) -> list[Step]:
+def folded(steps: Sequence[Statement]) -> list[Statement]:
     """Each measurement between two marked X gates becomes an inverted one. The other marks are removed."""
-    result: list[Step] = []
+    result: list[Statement] = []
     for step in steps:
         result.append(step)
         match result[-3:]:

@@ -11,7 +11,7 @@ from qcompile.formats.gate_matrices import matrix_of
 from qcompile.formats.limits import MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.frontend.circuits.recording import MAX_DEPTH
-from qcompile.frontend.gates.steps import Repetition, Step, instructions, inverted, mapped, moved
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, inverted, mapped, moved
 from qcompile.frontend.gates.table import GATES, Instruction
 from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import Expression
@@ -21,7 +21,7 @@ _ROTATIONS = {name for name, gate in GATES.items() if gate.angles == 1}
 _BRANCH_CUT = -math.pi + 1e-10  # an eigenvalue of -1 has the phase +π, whichever way it was rounded
 
 
-def controlled(steps: Sequence[Step], controls: Controls) -> list[Step]:
+def controlled(steps: Sequence[Statement], controls: Controls) -> list[Statement]:
     """A global phase is a step too, so it becomes a relative one."""
     raised = [control for control in controls if control[1] == 1]
     match steps:
@@ -32,13 +32,13 @@ def controlled(steps: Sequence[Step], controls: Controls) -> list[Step]:
     return mapped(steps, lambda each: [each._replace(controls=tuple(sorted(each.controls + controls)))])
 
 
-def repeated(steps: list[Step], times: int) -> list[Step]:
+def repeated(steps: list[Statement], times: int) -> list[Statement]:
     if times < 2 or any(len(counts) == MAX_DEPTH for _, counts in instructions(steps)):
         return steps * times
     return [Repetition(times, tuple(steps))] if steps else []
 
 
-def power(steps: list[Step], exponent: float, budget: Budget) -> list[Step]:
+def power(steps: list[Statement], exponent: float, budget: Budget) -> list[Statement]:
     size = sum(math.prod(counts) for _, counts in instructions(steps))
     budget.spend(steps=size)
     if not steps:
@@ -52,7 +52,7 @@ def power(steps: list[Step], exponent: float, budget: Budget) -> list[Step]:
     return repeated(inverted(steps) if exponent < 0 else steps, times)
 
 
-def _principal_power(steps: list[Step], exponent: float, size: int, budget: Budget) -> list[Step]:
+def _principal_power(steps: list[Statement], exponent: float, size: int, budget: Budget) -> list[Statement]:
     """Scale the phases of the eigenvalues, taken in (-π, π]."""
     found = [instruction for instruction, _ in instructions(steps)]
     if any(isinstance(angle, Expression) for each in found for angle in each.angles):

@@ -20,7 +20,7 @@ from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, Type, Word, descri
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
-from qcompile.frontend.gates.steps import Step
+from qcompile.frontend.gates.statements import Statement
 from qcompile.ir.expression import Scalar, entry
 
 
@@ -237,7 +237,7 @@ class Operations(Evaluator):
 
     def _expand(
         self, node: Any, gate: Definition | StandardGate, angles: tuple[Scalar, ...], wires: list[int]
-    ) -> list[Step]:
+    ) -> list[Statement]:
         if isinstance(gate, StandardGate):
             if self._phase_shows:
                 gate = WITH_STANDARD_PHASE.get(gate.name, gate)
@@ -256,7 +256,7 @@ class Operations(Evaluator):
 
     def _run_body(
         self, node: Any, gate: Definition, angles: tuple[Scalar, ...], wires: list[int]
-    ) -> list[Step]:
+    ) -> list[Statement]:
         tape = self.tape
         outer, tape.steps, tape.guard = (tape.steps, tape.guard), [], True
         try:

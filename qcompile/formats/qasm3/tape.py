@@ -10,7 +10,7 @@ from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, both, cases
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import Step, instructions, mapped
+from qcompile.frontend.gates.statements import Statement, instructions, mapped
 from qcompile.frontend.gates.table import Instruction
 
 
@@ -18,7 +18,7 @@ class Tape:
     """Until `finish`, measurements and conditions name stores, since the order of bits is not yet known."""
 
     def __init__(self, budget: Budget) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[Statement] = []
         self.guard: Truth = True
         """The condition on measurements under which the current statement runs."""
         self.has_inversions = False
@@ -34,7 +34,7 @@ class Tape:
         finally:
             self.guard = outer
 
-    def add(self, steps: list[Step], path: Path) -> None:
+    def add(self, steps: list[Statement], path: Path) -> None:
         if not path:
             self.steps += steps
             return

@@ -38,10 +38,11 @@ from qcompile.frontend.drawing.figures import plot_sketch
 from qcompile.frontend.drawing.sketch import Sketch, sketch_circuit
 from qcompile.frontend.drawing.text import as_html, as_text
 from qcompile.frontend.gates.channels import check_kraus, check_strength
-from qcompile.frontend.gates.steps import Repetition, Step, instructions, inverted, moved
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, inverted, moved
 from qcompile.frontend.gates.table import CHANNELS, Instruction, Wires
 from qcompile.frontend.gates.trotter import check_order, product_formula
-from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms, letters_of
+from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms
+from qcompile.frontend.observables.words import letters_of
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic, parameter, scalar_of
 from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import Scalar, pack, scale, unpack
@@ -180,7 +181,7 @@ class Circuit(NamedGates):
         self._check_qubits(name, wires)
         levels = () if controls is None else self._controls(name, controls, wires)
 
-        added: list[Step] = []
+        added: list[Statement] = []
         if () in angles:  # the identity commutes with every term, so it needs no steps
             added.append(Instruction("gphase", (scale(-0.5, angles.pop(())),), (), levels))
         terms = [(angle, tuple(dict(word)), "".join(dict(word).values())) for word, angle in angles.items()]
@@ -245,8 +246,8 @@ class Circuit(NamedGates):
             raise InvalidTypeError(f"with_noise: expected a NoiseModel, got {show(model)}")
         result = self._copy("with_noise")
         result._confusion = model._confusion_for(self._dims, self._confusion)
-        steps = model._applied(self._recording.steps, self._dims, self._channel_apart)
-        result._recording.steps, result._recording.size = [], 0
+        steps = model._applied(self._recording.statements, self._dims, self._channel_apart)
+        result._recording.statements, result._recording.size = [], 0
         result._recording.extend("with_noise", steps)
         return result
 
@@ -307,7 +308,7 @@ class Circuit(NamedGates):
         names = check_renaming(other._recording.parameters, rename)
         parameters = joined_parameters(other._recording.parameters, self._recording.parameters, names, share)
         added = moved(
-            other._recording.steps, places, names, len(self._recording.open), len(self._recording.bits)
+            other._recording.statements, places, names, len(self._recording.open), len(self._recording.bits)
         )
         self._recording.extend("append", added)
         self._recording.parameters |= parameters
@@ -320,14 +321,14 @@ class Circuit(NamedGates):
 
     def inverse(self) -> Circuit:
         """A new circuit that undoes this one, with the same parameters."""
-        for instruction, _ in instructions(self._recording.steps):
+        for instruction, _ in instructions(self._recording.statements):
             if instruction.name in ("measure", "reset", *CHANNELS):
                 fate = {"measure": "is measured", "reset": "is reset"}.get(instruction.name, "has noise")
                 raise InvalidValueError(
                     f"inverse: wire {instruction.wires[0]} {fate}, which cannot be undone"
                 )
         result = self._copy("inverse")
-        result._recording.steps = inverted(self._recording.steps)
+        result._recording.statements = inverted(self._recording.statements)
         return result
 
     def copy(self) -> Circuit:
@@ -348,7 +349,7 @@ class Circuit(NamedGates):
         apart = Circuit(1)
         apart._dims, apart._recording.parameters = self._dims, self._recording.parameters
         getattr(apart, name)(argument, *wires)
-        return [instruction for instruction, _ in instructions(apart._recording.steps)]
+        return [instruction for instruction, _ in instructions(apart._recording.statements)]
 
     def __getstate__(self) -> dict[str, Any]:
         recording = self._recording.copy("pickle or deepcopy")
@@ -379,7 +380,7 @@ class Circuit(NamedGates):
         return plot_sketch(self._sketch(), ax)
 
     def _sketch(self) -> Sketch:
-        return sketch_circuit(self._dims, self._recording.steps, self._recording.parameters)
+        return sketch_circuit(self._dims, self._recording.statements, self._recording.parameters)
 
     def __repr__(self) -> str:
         size, parameters = self._recording.size, len(self._recording.parameters)
@@ -428,8 +429,8 @@ class Circuit(NamedGates):
     def _angle(self, user: str, angle: object, role: str = "an angle") -> Scalar:
         if type(angle) is float and math.isfinite(2 * angle):
             return angle
-        value, origin = scalar_of(user, role, angle)
-        self._recording.check_origin(user, origin)
+        value, scope = scalar_of(user, role, angle)
+        self._recording.check_scope(user, scope)
         return value
 
     def _wires(self, user: str, wires: Iterable[object], hint: str = "") -> Wires:
@@ -454,7 +455,7 @@ class Circuit(NamedGates):
         observable = placed_by_label(user, observable, self._wire_of)
         if observable._wires:
             check_wires(user, (observable._wires.bit_length() - 1,), len(self._dims))
-        self._recording.check_origin(user, observable._origin)
+        self._recording.check_scope(user, observable._scope)
         return observable
 
     def _controls(self, name: str, controls: object, targets: Wires) -> Controls:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_name, check_sequence, check_wires, show
-from qcompile.frontend.symbolic.origins import Shapes
+from qcompile.frontend.symbolic.scopes import Shapes
 
 
 def places_of(other: tuple[int, ...], dims: tuple[int, ...], wires: Iterable[int] | None) -> tuple[int, ...]:

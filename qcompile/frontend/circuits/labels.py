@@ -40,7 +40,7 @@ def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, 
         (move(flips), move(signs), factors): number
         for (flips, signs, factors), number in observable._weights().items()
     }
-    return sum_of(weights, mask_of(places.values()), observable._origin, observable._matrices)
+    return sum_of(weights, mask_of(places.values()), observable._scope, observable._matrices)
 
 
 def appended_labels(other: Mapping[Hashable, int], own: Mapping[Hashable, int]) -> dict[Hashable, int]:

@@ -13,7 +13,7 @@ from qcompile._support.arrays import finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import MATRIX_TOLERANCE, check_sequence, show
 from qcompile.frontend.gates.channels import check_strength
-from qcompile.frontend.gates.steps import Step, mapped
+from qcompile.frontend.gates.statements import Statement, mapped
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction
 from qcompile.frontend.symbolic.arrays import scalar_of
 from qcompile.ir.operations import Constant
@@ -69,7 +69,7 @@ class NoiseModel:
             )
         return self._confusion
 
-    def _applied(self, steps: Sequence[Step], dims: tuple[int, ...], build: _Build) -> list[Step]:
+    def _applied(self, steps: Sequence[Statement], dims: tuple[int, ...], build: _Build) -> list[Statement]:
         known: dict[tuple[str, tuple[int, ...]], list[Instruction]] = {}
 
         def follow(gate: Instruction) -> Iterator[Instruction]:

@@ -1,4 +1,4 @@
-"""The steps, parameters and bits of a circuit under construction, and the `with` blocks that open in it."""
+"""The statements, parameters and bits of a circuit under construction, and its `with` blocks."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 
 from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
-from qcompile.frontend.gates.steps import Repetition, Step, instructions, mapped
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped
 from qcompile.frontend.gates.table import Instruction, Location
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic, lift, row_of
-from qcompile.frontend.symbolic.origins import Origin
+from qcompile.frontend.symbolic.scopes import Scope
 from qcompile.ir.expression import Expression, counter
 from qcompile.ir.operations import Controls
 
@@ -52,7 +52,7 @@ class Bit:
 class _Mark(NamedTuple):
     """How much a recording held when a block opened."""
 
-    steps: int
+    statements: int
     size: int
     parameters: int
     bits: int
@@ -60,31 +60,35 @@ class _Mark(NamedTuple):
 
 class _OpenLoop(NamedTuple):
     times: int
-    origin: Origin
+    scope: Scope
     mark: _Mark
 
 
 class Recording:
     def __init__(self) -> None:
         self.parameters: dict[str, tuple[int, ...]] = {}
-        self.steps: list[Step] = []
-        """The body of an open loop lies at the end, and is folded into one step when the loop closes."""
+        self.statements: list[Statement] = []
+        """The body of an open loop lies at the end, and is folded into one statement when the loop closes."""
         self.size = 0
         """The instructions, counting every iteration."""
         self.bits: list[Bit] = []
         self.conditions: list[Controls] = []
         """That of each open `when` block, joined with those around it."""
         self.open: list[_OpenLoop] = []
-        self.unentered: tuple[str, Origin] | None = None
+        self.unentered: tuple[str, Scope] | None = None
         self.location: Location | None = None
         """A file's reader sets this, and the instructions that it adds are marked with it."""
         self._iterations = 1
-        self._valid: set[Origin] = set()  # the open loops, and a cache of the origins that have passed
+        self._valid: set[Scope] = set()  # the open loops, and a cache of the scopes that have passed
 
     def copy(self, user: str) -> Recording:
         self.check_complete(user)
         result = Recording()
-        result.parameters, result.steps, result.size = self.parameters.copy(), self.steps.copy(), self.size
+        result.parameters, result.statements, result.size = (
+            self.parameters.copy(),
+            self.statements.copy(),
+            self.size,
+        )
         result.bits = self.bits.copy()
         return result
 
@@ -95,20 +99,20 @@ class Recording:
             instruction = instruction._replace(condition=self.conditions[-1])
         if self.location:
             instruction = instruction._replace(location=self.location)
-        self.steps.append(instruction)
+        self.statements.append(instruction)
         self.size += self._iterations
 
-    def extend(self, user: str, steps: Sequence[Step]) -> None:
+    def extend(self, user: str, statements: Sequence[Statement]) -> None:
         self.check_entered(user)
-        nests = Counter(counts for _, counts in instructions(steps))
+        nests = Counter(counts for _, counts in instructions(statements))
         for counts in nests:
             self.check_nesting(user, counts)
         if self.conditions:
             outer = self.conditions[-1]
-            steps = mapped(steps, lambda each: [each._replace(condition=outer + each.condition)])
+            statements = mapped(statements, lambda each: [each._replace(condition=outer + each.condition)])
         if self.location:
-            steps = mapped(steps, lambda each: [each._replace(location=self.location)])
-        self.steps += steps
+            statements = mapped(statements, lambda each: [each._replace(location=self.location)])
+        self.statements += statements
         self.size += self._iterations * sum(size * math.prod(counts) for counts, size in nests.items())
 
     def new_bit(self, wire: int, levels: int) -> Bit:
@@ -121,34 +125,34 @@ class Recording:
         return bit._number
 
     def mark(self) -> _Mark:
-        return _Mark(len(self.steps), self.size, len(self.parameters), len(self.bits))
+        return _Mark(len(self.statements), self.size, len(self.parameters), len(self.bits))
 
     def forget_since(self, mark: _Mark) -> None:
-        del self.steps[mark.steps :], self.bits[mark.bits :]
+        del self.statements[mark.statements :], self.bits[mark.bits :]
         self.size, self.unentered = mark.size, None
         while len(self.parameters) > mark.parameters:
             self.parameters.popitem()
 
-    def open_loop(self, count: int, origin: Origin) -> Expression:
-        self.open.append(_OpenLoop(count, origin, self.mark()))
+    def open_loop(self, count: int, scope: Scope) -> Expression:
+        self.open.append(_OpenLoop(count, scope, self.mark()))
         self._iterations *= count
-        self._valid.add(origin)
+        self._valid.add(scope)
         return counter(len(self.open) - 1)
 
     def close_loop(self, depth: int, *, keep: bool) -> None:
         """End the loop at a depth. Unless it is kept, all that was recorded since it opened is forgotten."""
         loop = self.open[depth]
-        body = tuple(self.steps[loop.mark.steps :])
-        del self.open[depth:], self.steps[loop.mark.steps :]
+        body = tuple(self.statements[loop.mark.statements :])
+        del self.open[depth:], self.statements[loop.mark.statements :]
         self._iterations = math.prod(outer.times for outer in self.open)
-        self._valid = {outer.origin for outer in self.open}
+        self._valid = {outer.scope for outer in self.open}
         if not keep:
             self.forget_since(loop.mark)
         elif body and loop.times:
-            self.steps.append(Repetition(loop.times, body))
+            self.statements.append(Repetition(loop.times, body))
 
-    def check_origin(self, user: str, origin: Origin) -> None:
-        origins.check_declared(user, origin, self.parameters, self._valid)
+    def check_scope(self, user: str, scope: Scope) -> None:
+        scopes.check_declared(user, scope, self.parameters, self._valid)
 
     def check_nesting(self, user: str, inner: tuple[int, ...]) -> None:
         counts = (*(loop.times for loop in self.open), *inner)
@@ -195,15 +199,15 @@ class LoopBlock(Generic[Rows]):
     ) -> None:
         self._recording, self._name, self._count = recording, name, count
         self._arrays, self._bundle = arrays, bundle
-        self._origin, self._entered = origins.loop(), False
+        self._scope, self._entered = scopes.loop(), False
         self._check()
-        recording.unentered = name, self._origin
+        recording.unentered = name, self._scope
 
     def _check(self) -> None:
         self._recording.check_entered(self._name)
         self._recording.check_nesting(self._name, (self._count,))
         for array in self._arrays:
-            self._recording.check_origin(self._name, array._origin)
+            self._recording.check_scope(self._name, array._scope)
 
     def __enter__(self) -> Rows:
         recording = self._recording
@@ -212,35 +216,35 @@ class LoopBlock(Generic[Rows]):
                 f"{self._name}: this loop has been entered before; call circuit.{self._name}(...) "
                 "again for each `with`"
             )
-        if recording.unentered == (self._name, self._origin):
+        if recording.unentered == (self._name, self._scope):
             recording.unentered = None
         self._check()  # the circuit may have changed since this loop was made
         self._entered = True
-        index = recording.open_loop(self._count, self._origin)
+        index = recording.open_loop(self._count, self._scope)
         try:
-            return self._bundle(tuple(row_of(array, index, self._origin) for array in self._arrays))
+            return self._bundle(tuple(row_of(array, index, self._scope) for array in self._arrays))
         except BaseException:
             recording.close_loop(index.payload, keep=False)
             raise
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         recording, keep = self._recording, False
-        opened = [loop.origin for loop in recording.open]
+        opened = [loop.scope for loop in recording.open]
         try:
             if error is None:
                 recording.check_entered(self._name)
-                if opened[-1:] != [self._origin]:
+                if opened[-1:] != [self._scope]:
                     raise InvalidValueError(
                         f"{self._name}: loops must end innermost first, and this one is dropped; "
                         "nest their `with` blocks"
                     )
                 keep = True
         finally:
-            if self._origin in opened:
-                recording.close_loop(opened.index(self._origin), keep=keep)
+            if self._scope in opened:
+                recording.close_loop(opened.index(self._scope), keep=keep)
 
     def __iter__(self) -> NoReturn:
-        if self._recording.unentered == (self._name, self._origin):
+        if self._recording.unentered == (self._name, self._scope):
             self._recording.unentered = None
         raise InvalidTypeError(
             f"{self._name}: this loop does not work with `for`; write `with circuit.{self._name}(...)`"
@@ -262,7 +266,7 @@ class ConditionBlock:
             )
         self._recording, self._marks = recording, list[_Mark]()
         self._pairs = [self._check(bit, value) for bit, value in zip(listed, wanted, strict=True)]
-        recording.unentered = self._token = "when", origins.loop()
+        recording.unentered = self._token = "when", scopes.loop()
 
     def _check(self, bit: object, value: object) -> tuple[Bit, int]:
         if not isinstance(bit, Bit):

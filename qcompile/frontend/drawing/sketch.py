@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from qcompile.frontend.gates.steps import Repetition, Step, instructions
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import GATES, Instruction
-from qcompile.frontend.symbolic.origins import Shapes
+from qcompile.frontend.symbolic.scopes import Shapes
 from qcompile.frontend.symbolic.text import expression_text
 
 PAGE_WIDTH = 100
@@ -76,7 +76,7 @@ def wire_name(wire: int, levels: int) -> str:
     return str(wire) if levels == 2 else f"{wire} (d={levels})"
 
 
-def sketch_circuit(dims: Sequence[int], steps: Sequence[Step], shapes: Shapes) -> Sketch:
+def sketch_circuit(dims: Sequence[int], steps: Sequence[Statement], shapes: Shapes) -> Sketch:
     found = _Collector(shapes)
     found.add(steps)
     used = sorted({wire for labels in found.drawn for wire in labels})
@@ -98,7 +98,7 @@ class _Collector:
         self.phases: list[str] = []
         self.instructions = 0
 
-    def add(self, steps: Iterable[Step], loops: tuple[str, ...] = ()) -> None:
+    def add(self, steps: Iterable[Statement], loops: tuple[str, ...] = ()) -> None:
         for step in steps:
             if self.instructions == MAX_DRAWN:
                 return

@@ -17,7 +17,7 @@ from qcompile.ir.expression import Expression, Scalar
 from qcompile.ir.interpreter import matrix_of
 from qcompile.ir.operations import Constant, Dense, Summand
 
-MOST_TERM_LEVELS = 1024
+MAX_TERM_LEVELS = 1024
 _ROUNDING = 1e-12
 
 
@@ -51,10 +51,10 @@ def hermitian_matrices(
     sums: dict[tuple[tuple[int, ...], tuple[Expression, ...]], tuple[NDArray[np.complex128], float]] = {}
     for term in terms:
         wires = term.wires
-        if (levels := math.prod(dims[wire] for wire in wires)) > MOST_TERM_LEVELS:
+        if (levels := math.prod(dims[wire] for wire in wires)) > MAX_TERM_LEVELS:
             raise InvalidValueError(
                 f"{user}: a term on the wires {list(wires)} has {levels:,} levels, and with a qudit among "
-                f"them the limit is {MOST_TERM_LEVELS:,}; compute it from probabilities or density_matrix"
+                f"them the limit is {MAX_TERM_LEVELS:,}; compute it from probabilities or density_matrix"
             )
         matrix = term.matrix(user, wires, dims)
         total, largest = sums.get((wires, term.factors), (0, 0.0))

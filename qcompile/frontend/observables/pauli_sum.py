@@ -30,9 +30,11 @@ from qcompile._support.validation import (
     unwrapped,
 )
 from qcompile.frontend.observables.matrix_terms import MatrixTerm
-from qcompile.frontend.symbolic import origins
+from qcompile.frontend.observables.weights import Coefficient, ordered_factors
+from qcompile.frontend.observables.words import Word, letters_of
+from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic, scalar_of
-from qcompile.frontend.symbolic.origins import Origin
+from qcompile.frontend.symbolic.scopes import Scope
 from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.frontend.symbolic.text import expression_text
 from qcompile.ir.expression import Expression, Packed, Scalar, add, pack, unpack
@@ -49,8 +51,6 @@ MAX_MATRIX_WIRES = 14
 _Factors: TypeAlias = tuple[Expression, ...]
 Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
 Labels: TypeAlias = frozenset[tuple[int, Hashable]]
-Word: TypeAlias = tuple[tuple[int, str], ...]
-Coefficient: TypeAlias = complex | np.number[Any] | Symbolic
 
 _LETTERS = {
     "X": Constant(word_matrix(1, 0, 1)),
@@ -67,7 +67,7 @@ class PauliSum:
     More often one is built from `I`, `X`, `Y`, `Z` and `Hermitian` with `@`, `+`, `-`, factors and constants.
     """
 
-    __slots__ = ("_content", "_labels", "_origin", "_own_matrices", "_scale", "_size", "_wires")
+    __slots__ = ("_content", "_labels", "_own_matrices", "_scale", "_scope", "_size", "_wires")
     __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
 
     def __init__(self, terms: Mapping[Word, Coefficient] | None = None) -> None:
@@ -79,11 +79,11 @@ class PauliSum:
         """The largest coefficient of a Pauli word that went into it. Rounding is relative to that."""
         self._wires = 0
         """Every wire that was named, even if it carries only the identity."""
-        self._origin = origins.CONSTANT
+        self._scope = scopes.CONSTANT
         self._labels: Labels = frozenset()
         """For a converted operator, (wire, the other library's qubit). None labels a wire given by number."""
         if terms is not None:
-            self._content, self._wires, self._origin = _from_terms(terms)
+            self._content, self._wires, self._scope = _from_terms(terms)
             self._size, self._scale = len(self._content), _largest_word(self._content)
 
     @staticmethod
@@ -101,7 +101,7 @@ class PauliSum:
         if not isinstance(terms, Iterable):
             raise InvalidTypeError(f"{user}: expected (label, coefficient) pairs, got {show(terms)}")
         weights: Weights = {}
-        width, origin = 0, origins.CONSTANT
+        width, scope = 0, scopes.CONSTANT
         for term in terms.items() if isinstance(terms, Mapping) else terms:
             if not isinstance(term, tuple | list) or len(term) != 2 or not isinstance(term[0], str):
                 raise InvalidTypeError(f"{user}: a term must be (label, coefficient), got {show(term)}")
@@ -118,8 +118,8 @@ class PauliSum:
             digits = label[::-1] if label_order == "wire0_first" else label
             key = int(digits.translate(_FLIP_BITS), 2), int(digits.translate(_SIGN_BITS), 2), factors
             weights[key] = weights.get(key, 0) + number
-            origin = origins.merge(origin, source)
-        return sum_of(weights, (1 << width) - 1, origin)
+            scope = scopes.merge(scope, source)
+        return sum_of(weights, (1 << width) - 1, scope)
 
     @property
     def terms(self) -> dict[Word, float | complex | Symbolic]:
@@ -131,7 +131,7 @@ class PauliSum:
             if isinstance(real, float) and isinstance(imaginary, float):
                 result[word] = complex(real, imaginary) if imaginary else real
             elif imaginary == 0:
-                result[word] = Symbolic(real, self._origin)
+                result[word] = Symbolic(real, self._scope)
             else:
                 raise InvalidValueError(
                     f"terms: the coefficient of {_word_text(*masks)} is both complex and symbolic, "
@@ -249,7 +249,7 @@ class PauliSum:
         (self if self._size < other._size else other)._weights()
         result = PauliSum()
         result._content, result._size = (self, other), self._size + other._size
-        result._wires, result._origin = self._wires | other._wires, origins.merge(self._origin, other._origin)
+        result._wires, result._scope = self._wires | other._wires, scopes.merge(self._scope, other._scope)
         result._labels, result._scale = _joined_labels(self, other), max(self._scale, other._scale)
         return result
 
@@ -285,7 +285,7 @@ class PauliSum:
             raise InvalidValueError("/: an observable is divided by zero")
         matrices = tuple(term._replace(number=term.number / divisor) for term in self._matrices)
         weights = {key: x / divisor for key, x in self._weights().items()}
-        return sum_of(weights, self._wires, self._origin, matrices, self._labels, self._scale / abs(divisor))
+        return sum_of(weights, self._wires, self._scope, matrices, self._labels, self._scale / abs(divisor))
 
     def __matmul__(self, other: PauliSum) -> PauliSum:
         if not isinstance(other, PauliSum):
@@ -310,11 +310,11 @@ class PauliSum:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (
-            pack((self._weights(), self._wires, self._origin, self._matrices, self._labels, self._scale)),
+            pack((self._weights(), self._wires, self._scope, self._matrices, self._labels, self._scale)),
         )
 
     def __repr__(self) -> str:
-        weights, shapes = self._weights(), origins.shapes_of(self._origin)
+        weights, shapes = self._weights(), scopes.shapes_of(self._scope)
         words = (
             (number, factors, (flips | signs) and _word_text(flips, signs))
             for (flips, signs, factors), number in weights.items()
@@ -353,7 +353,7 @@ def as_observable(user: str, value: object) -> PauliSum:
 def without_constant(observable: PauliSum) -> PauliSum:
     weights = {key: number for key, number in observable._weights().items() if key[0] | key[1]}
     return sum_of(
-        weights, observable._wires, observable._origin, observable._matrices, scale=observable._scale
+        weights, observable._wires, observable._scope, observable._matrices, scale=observable._scale
     )
 
 
@@ -381,17 +381,13 @@ def hermitian_terms(
     result = {}
     for masks, (real, imaginary) in observable._coefficients(rounding).items():
         if imaginary != 0:
-            text = expression_text(imaginary, origins.shapes_of(observable._origin))
+            text = expression_text(imaginary, scopes.shapes_of(observable._scope))
             raise InvalidValueError(
                 f"{user}: the operator is not Hermitian: the coefficient of {_word_text(*masks)} "
                 f"has the imaginary part {text}, and must be real"
             )
         result[masks] = real
     return result
-
-
-def letters_of(flips: int, signs: int) -> Word:
-    return tuple((x, "IXZY"[(flips >> x & 1) + 2 * (signs >> x & 1)]) for x in wires_of(flips | signs))
 
 
 def _word_text(flips: int, signs: int) -> str:
@@ -401,7 +397,7 @@ def _word_text(flips: int, signs: int) -> str:
 def sum_of(
     weights: Weights,
     wires: int,
-    origin: Origin = origins.CONSTANT,
+    scope: Scope = scopes.CONSTANT,
     matrices: tuple[MatrixTerm, ...] = (),
     labels: Labels = frozenset(),
     scale: float = 0.0,
@@ -410,7 +406,7 @@ def sum_of(
     result._scale = max(scale, _largest_word(weights))
     result._own_matrices, result._labels = matrices, labels
     result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
-    result._size, result._wires, result._origin = len(weights) + len(matrices), wires, origin
+    result._size, result._wires, result._scope = len(weights) + len(matrices), wires, scope
     return result
 
 
@@ -428,33 +424,22 @@ def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
 
 
 def _restore(packed: Packed) -> PauliSum:
-    weights, wires, origin, matrices, labels, scale = unpack(packed)
+    weights, wires, scope, matrices, labels, scale = unpack(packed)
     weights = {(x, z, ordered_factors(rest)): number for (x, z, rest), number in weights.items()}
     return sum_of(
         weights,
         wires,
-        origin,
+        scope,
         tuple(term._replace(factors=ordered_factors(term.factors)) for term in matrices),
         labels,
         scale,
     )
 
 
-def ordered_factors(factors: _Factors) -> _Factors:
-    """The one order of a product's factors in this process. Plain entries have it in every process."""
-    return tuple(sorted(factors, key=_rank))
-
-
-def _rank(factor: Expression) -> tuple[str, str, int]:
-    return factor.operator, str(factor.payload) if factor.operator == "entry" else "", id(factor)
-
-
-def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Origin]:
+def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Scope]:
     if isinstance(value, Symbolic):
-        scalar, origin = scalar_of(user, "a coefficient", value)
-        return (
-            (1 + 0j, (scalar,), origin) if isinstance(scalar, Expression) else (complex(scalar), (), origin)
-        )
+        scalar, scope = scalar_of(user, "a coefficient", value)
+        return (1 + 0j, (scalar,), scope) if isinstance(scalar, Expression) else (complex(scalar), (), scope)
     number = unwrapped(value)
     if not isinstance(number, float | Complex):
         raise InvalidTypeError(
@@ -462,19 +447,19 @@ def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Origin]:
         )
     try:
         if cmath.isfinite(number):
-            return complex(number), (), origins.CONSTANT
+            return complex(number), (), scopes.CONSTANT
     except OverflowError:
         pass
     raise InvalidValueError(f"{user}: a coefficient must be finite, got {show(value)}")
 
 
-def _from_terms(terms: object) -> tuple[Weights, int, Origin]:
-    """The weights, the mask of the wires that are named, and the origin of the coefficients."""
+def _from_terms(terms: object) -> tuple[Weights, int, Scope]:
+    """The weights, the mask of the wires that are named, and the scope of the coefficients."""
     user, example = "PauliSum", "((0, 'X'), (2, 'Z'))"
     if not isinstance(terms, Mapping):
         raise InvalidTypeError(f"{user}: expected a dict such as {{{example}: 0.5}}, got {show(terms)}")
     weights: Weights = {}
-    named, origin = 0, origins.CONSTANT
+    named, scope = 0, scopes.CONSTANT
     for word, coefficient in terms.items():
         if not isinstance(word, tuple) or not all(
             isinstance(pair, tuple) and len(pair) == 2 and pair[1] in tuple("IXYZ") for pair in word
@@ -488,13 +473,13 @@ def _from_terms(terms: object) -> tuple[Weights, int, Origin]:
         flips, signs = (mask_of(wire for wire in wires if letters[wire] in each) for each in ("XY", "YZ"))
         number, factors, source = _coefficient(user, coefficient)
         weights[flips, signs, factors] = weights.get((flips, signs, factors), 0) + number
-        named, origin = named | mask_of(wires), origins.merge(origin, source)
-    return {key: number for key, number in weights.items() if number}, named, origin
+        named, scope = named | mask_of(wires), scopes.merge(scope, source)
+    return {key: number for key, number in weights.items() if number}, named, scope
 
 
 def _constant(user: str, value: object) -> PauliSum:
-    number, factors, origin = _coefficient(user, value)
-    return sum_of({(0, 0, factors): number}, 0, origin)
+    number, factors, scope = _coefficient(user, value)
+    return sum_of({(0, 0, factors): number}, 0, scope)
 
 
 def operator_product(left: PauliSum, right: PauliSum, anticommuting: bool = False) -> PauliSum:
@@ -525,9 +510,9 @@ def operator_product(left: PauliSum, right: PauliSum, anticommuting: bool = Fals
             MatrixTerm(a.number * b.number, ordered_factors(a.factors + b.factors), a.matrices + b.matrices)
             for a, b in chain(product(words, right._matrices), product(left._matrices, rights))
         )
-    origin = origins.merge(left._origin, right._origin)
+    scope = scopes.merge(left._scope, right._scope)
     scale = max(
         first._scale * max(map(abs, second._weights().values()), default=0.0)
         for first, second in ((left, right), (right, left))
     )
-    return sum_of(total, left._wires | right._wires, origin, matrices, _joined_labels(left, right), scale)
+    return sum_of(total, left._wires | right._wires, scope, matrices, _joined_labels(left, right), scale)

@@ -23,8 +23,8 @@ from qcompile._support.errors import (
     MemoryLimitError,
 )
 from qcompile._support.validation import check_real, show
-from qcompile.frontend.symbolic import origins
-from qcompile.frontend.symbolic.origins import Origin
+from qcompile.frontend.symbolic import scopes
+from qcompile.frontend.symbolic.scopes import Scope
 from qcompile.frontend.symbolic.sources import (
     MAX_ENTRIES,
     Formula,
@@ -66,12 +66,12 @@ def _binary(operator: str, reflected: bool = False) -> Callable[[Symbolic, Any],
 class Symbolic:
     """A real array whose entries are expressions of a circuit's parameters. `Circuit.parameter` makes one."""
 
-    __slots__ = ("_origin", "_positions", "_source")
+    __slots__ = ("_positions", "_scope", "_source")
 
-    def __init__(self, source: Source, origin: Origin, positions: Positions = _ONLY_POSITION) -> None:
+    def __init__(self, source: Source, scope: Scope, positions: Positions = _ONLY_POSITION) -> None:
         if positions is not _ONLY_POSITION and positions.ndim == 0:
             source, positions = close(source, int(positions)), _ONLY_POSITION
-        self._source, self._origin, self._positions = source, origin, positions
+        self._source, self._scope, self._positions = source, scope, positions
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,7 +87,7 @@ class Symbolic:
 
     @property
     def T(self) -> Symbolic:
-        return Symbolic(self._source, self._origin, self._positions.T)
+        return Symbolic(self._source, self._scope, self._positions.T)
 
     def reshape(self, *shape: Any) -> Symbolic:
         return self._rearranged("reshape", lambda positions: positions.reshape(*shape))
@@ -116,7 +116,7 @@ class Symbolic:
         except (ValueError, TypeError) as error:
             kind = InvalidValueError if isinstance(error, ValueError) else InvalidTypeError
             raise kind(f"{user} of a symbolic array of shape {self.shape}: {error}") from None
-        return Symbolic(self._source, self._origin, positions)
+        return Symbolic(self._source, self._scope, positions)
 
     def __getitem__(self, index: Any) -> Symbolic:
         try:
@@ -126,7 +126,7 @@ class Symbolic:
             symbolic = any(isinstance(part, Symbolic) for part in parts)
             reason = "an index must be known now; to step through an array, scan it" if symbolic else error
             raise InvalidIndexError(f"cannot index {self!r} with {show(index)}: {reason}") from None
-        return Symbolic(self._source, self._origin, positions)
+        return Symbolic(self._source, self._scope, positions)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -177,7 +177,7 @@ class Symbolic:
 
     @property
     def _integer_hint(self) -> str:
-        if not origins.in_loop(self._origin):
+        if not scopes.in_loop(self._scope):
             return ""
         return "; a loop variable can only be an angle or a coefficient, so vary this with a Python for loop"
 
@@ -200,7 +200,7 @@ class Symbolic:
 
     def __repr__(self) -> str:
         if isinstance(self._source, float | Expression) and not self.ndim:
-            return f"<symbolic {expression_text(self._source, origins.shapes_of(self._origin))}>"
+            return f"<symbolic {expression_text(self._source, scopes.shapes_of(self._scope))}>"
         name = f" from {self._source.name!r}" if isinstance(self._source, Parameter) else ""
         return f"<symbolic array of shape {self.shape}{name}>"
 
@@ -211,25 +211,25 @@ Angle: TypeAlias = SupportsFloat | Symbolic
 def parameter(name: str, shape: tuple[int, ...]) -> Symbolic:
     positions = _all_positions(shape)
     return Symbolic(
-        Parameter(name, cast(Positions, positions.base)), origins.declaration(name, shape), positions
+        Parameter(name, cast(Positions, positions.base)), scopes.declaration(name, shape), positions
     )
 
 
-def row_of(array: Symbolic, counter: Expression, loop: Origin) -> Symbolic:
+def row_of(array: Symbolic, counter: Expression, loop: Scope) -> Symbolic:
     """The row of an array that a loop is at."""
-    source, positions, origin = array._source, array._positions, origins.merge(array._origin, loop)
+    source, positions, scope = array._source, array._positions, scopes.merge(array._scope, loop)
     if shifted := shifted_row(source, positions, counter):
-        return Symbolic(shifted, origin, positions[0])
-    return Symbolic(Row(source, positions, counter), origin, _all_positions(array.shape[1:]))
+        return Symbolic(shifted, scope, positions[0])
+    return Symbolic(Row(source, positions, counter), scope, _all_positions(array.shape[1:]))
 
 
-def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Origin]:
+def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Scope]:
     """The IR's form of one real number or symbolic scalar."""
     if not isinstance(value, Symbolic):
-        return check_real(user, role, value, "one real number or parameter expression"), origins.CONSTANT
+        return check_real(user, role, value, "one real number or parameter expression"), scopes.CONSTANT
     if value.ndim:
         raise InvalidTypeError(f"{user}: {role} must be a scalar, got {value!r}; index it to pick one entry")
-    return close(value._source, 0), value._origin
+    return close(value._source, 0), value._scope
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -244,22 +244,22 @@ def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
     if isinstance(value, Symbolic):
         return value
     if type(value) is float or type(value) is int:
-        return Symbolic(check_real(user, "a constant", value), origins.CONSTANT)
+        return Symbolic(check_real(user, "a constant", value), scopes.CONSTANT)
     try:
         array = np.asarray(value)
     except ValueError:
         raise InvalidValueError(f"{user}: the rows of {show(value)} differ in length") from None
     if array.dtype.kind == "O":
         items = [scalar_of(user, "an entry", item) for item in array.flat]
-        origin = reduce(origins.merge, (origin for _, origin in items), origins.CONSTANT)
-        return Symbolic([scalar for scalar, _ in items], origin, _all_positions(array.shape))
+        scope = reduce(scopes.merge, (scope for _, scope in items), scopes.CONSTANT)
+        return Symbolic([scalar for scalar, _ in items], scope, _all_positions(array.shape))
     if array.dtype.kind not in "biuf":
         raise InvalidTypeError(f"{user}: a constant must be real, got {show(value)}")
     positions = _all_positions(array.shape)
     values = array.astype(np.float64).ravel()
     if not np.isfinite(values).all():
         raise InvalidValueError(f"{user}: a constant must be finite, got {values[~np.isfinite(values)][0]}")
-    return Symbolic(values, origins.CONSTANT, positions)
+    return Symbolic(values, scopes.CONSTANT, positions)
 
 
 def _operate(operator: str, *values: Any) -> Symbolic:
@@ -269,7 +269,7 @@ def _operate(operator: str, *values: Any) -> Symbolic:
     if operands[0].ndim or operands[-1].ndim:
         return _formula(operator, operands)
     result = checked_apply(operator, *[close(operand._source, 0) for operand in operands])
-    return Symbolic(result, origins.merge(operands[0]._origin, operands[-1]._origin))
+    return Symbolic(result, scopes.merge(operands[0]._scope, operands[-1]._scope))
 
 
 def _formula(operator: str, operands: list[Symbolic]) -> Symbolic:
@@ -280,8 +280,8 @@ def _formula(operator: str, operands: list[Symbolic]) -> Symbolic:
         raise InvalidValueError(f"{operator}: shapes {shapes[0]} and {shapes[-1]} do not broadcast") from None
     views = [(operand._source, np.broadcast_to(operand._positions, shape)) for operand in operands]
     shape, width = (shape[:-1], shape[-1]) if operator == "dot" else (shape, 1)
-    origin = origins.merge(operands[0]._origin, operands[-1]._origin)
-    return Symbolic(Formula(operator, views, width), origin, _all_positions(shape))
+    scope = scopes.merge(operands[0]._scope, operands[-1]._scope)
+    return Symbolic(Formula(operator, views, width), scope, _all_positions(shape))
 
 
 def _matmul(left: Symbolic, right: Symbolic) -> Symbolic:

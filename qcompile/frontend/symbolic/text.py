@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qcompile.frontend.symbolic.origins import Shapes
+from qcompile.frontend.symbolic.scopes import Shapes
 from qcompile.frontend.symbolic.selection import row_major_strides, strided
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, add, postorder
 

@@ -10,7 +10,7 @@ from qcompile.formats.qasm3.export.angles import Angles
 from qcompile.formats.qasm3.export.definitions import Definitions, call
 from qcompile.formats.qasm3.export.matrices import decompose
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.steps import Repetition, Step, instructions
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, Instruction
 from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
 from qcompile.ir.operations import Constant, Controls
@@ -23,7 +23,7 @@ def write(circuit: Circuit) -> str:
     recording.check_complete("save")
     _check(circuit)
     writer = _Writer(circuit)
-    writer.write(recording.steps, {}, 0, "")
+    writer.write(recording.statements, {}, 0, "")
     registers = [f"qubit[{circuit.num_wires}] q;"]
     if recording.bits:
         registers.append(f"bit[{len(recording.bits)}] c;")
@@ -46,7 +46,9 @@ def _check(circuit: Circuit) -> None:
             raise _refusal(f"qudits, and wire {wire} has dimension {dimension}")
     if circuit._confusion is not None:
         raise _refusal("a readout error")
-    measured = {each.data for each, _ in instructions(circuit._recording.steps) if each.name == "measure"}
+    measured = {
+        each.data for each, _ in instructions(circuit._recording.statements) if each.name == "measure"
+    }
     if unused := [bit for bit in range(len(circuit._recording.bits)) if bit not in measured]:
         raise _refusal(f"bit {unused[0]}, which is never measured and would be left out when it is read")
     sizes = {name: math.prod(shape) for name, shape in circuit.parameters.items()}
@@ -54,11 +56,11 @@ def _check(circuit: Circuit) -> None:
         raise _refusal(f"the empty parameter {empty[0]!r}")
     if sum(sizes.values()) > MAX_BITS:
         raise _refusal(f"parameters of more than {MAX_BITS:,} entries")
-    if _written_size(circuit._recording.steps, 0) > MAX_GATES:
+    if _written_size(circuit._recording.statements, 0) > MAX_GATES:
         raise _refusal(f"more than {MAX_GATES:,} gates, which this circuit has with its scans written out")
 
 
-def _written_size(steps: Sequence[Step], depth: int) -> int:
+def _written_size(steps: Sequence[Statement], depth: int) -> int:
     return sum(
         _written_size(step.body, depth + 1) * (step.times if _varies(step, depth) else 1)
         if isinstance(step, Repetition)
@@ -78,7 +80,7 @@ class _Writer:
         self.angles, self.definitions = Angles(circuit.parameters), Definitions()
         self._matrices: dict[Constant, str] = {}
 
-    def write(self, steps: Sequence[Step], counters: dict[int, float], depth: int, indent: str) -> None:
+    def write(self, steps: Sequence[Statement], counters: dict[int, float], depth: int, indent: str) -> None:
         """`counters` has the iteration of each loop that is being written out."""
         substitute = rewriter(lambda node: _counter_value(node, counters))
         start = 0
@@ -165,7 +167,7 @@ def _counter_value(node: Expression, counters: dict[int, float]) -> Scalar:
     return counters[node.payload] if node.operator == "counter" else node
 
 
-def _under_one_test(steps: Sequence[Step], start: int) -> list[Instruction]:
+def _under_one_test(steps: Sequence[Statement], start: int) -> list[Instruction]:
     """The instructions from `start` with the same condition, until one measures into a bit of it."""
     run: list[Instruction] = []
     for position in range(start, len(steps)):

@@ -1,7 +1,7 @@
 """Which declarations, as (name, shape), and which loops a symbolic value was built from.
 
 An IR expression names a parameter but not its shape, and a loop only by its depth, so values carry their
-origin beside it. An origin is a tree of unions, not a set: merging sets would make a sum over many
+scope beside it. An scope is a tree of unions, not a set: merging sets would make a sum over many
 parameters quadratic. It borrows the IR's node for its interning, pickling and walk without recursion, and
 never enters the IR.
 """
@@ -12,43 +12,43 @@ from typing import TypeAlias
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import Expression, postorder
 
-Origin: TypeAlias = Expression
+Scope: TypeAlias = Expression
 Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 
-CONSTANT: Origin = Expression("union")
+CONSTANT: Scope = Expression("union")
 
 
-def declaration(name: str, shape: tuple[int, ...]) -> Origin:
+def declaration(name: str, shape: tuple[int, ...]) -> Scope:
     return Expression("declaration", (), (name, shape))
 
 
-def loop() -> Origin:
-    """The origin of a new loop's variables, unequal to any other."""
+def loop() -> Scope:
+    """The scope of a new loop's variables, unequal to any other."""
     return Expression("loop", (), object())
 
 
-def in_loop(origin: Origin) -> bool:
-    return any(node.operator == "loop" for node in postorder([origin]))
+def in_loop(scope: Scope) -> bool:
+    return any(node.operator == "loop" for node in postorder([scope]))
 
 
-def merge(left: Origin, right: Origin) -> Origin:
+def merge(left: Scope, right: Scope) -> Scope:
     if right is CONSTANT or right is left or right in left.operands:
         return left
     return right if left is CONSTANT else Expression("union", (left, right))
 
 
-def shapes_of(origin: Origin) -> Shapes:
-    return dict(node.payload for node in postorder([origin]) if node.operator == "declaration")
+def shapes_of(scope: Scope) -> Shapes:
+    return dict(node.payload for node in postorder([scope]) if node.operator == "declaration")
 
 
-def check_declared(user: str, origin: Origin, parameters: Shapes, known: set[Origin]) -> None:
+def check_declared(user: str, scope: Scope, parameters: Shapes, known: set[Scope]) -> None:
     """Refuse a value from parameters other than these, or from a loop that is not in `known`.
 
-    `known` starts as the open loops, and remembers the origins that have passed.
+    `known` starts as the open loops, and remembers the scopes that have passed.
     """
-    if origin in known:
+    if scope in known:
         return
-    nodes = list(postorder([origin], known))
+    nodes = list(postorder([scope], known))
     if any(node.operator == "loop" for node in nodes):
         raise InvalidValueError(
             f"{user}: a loop variable, or a value made from one, is used outside the body of its loop; "

@@ -11,40 +11,42 @@ from qcompile.ir.expression import Expression, Scalar, add, counter, entry, rewr
 
 
 class Repetition(NamedTuple):
-    """A loop that runs at least once, and has at least one step."""
+    """A loop that runs at least once, and has at least one statement."""
 
     times: int
-    body: tuple[Step, ...]
+    body: tuple[Statement, ...]
 
 
-Step: TypeAlias = Instruction | Repetition
+Statement: TypeAlias = Instruction | Repetition
 
 
 def instructions(
-    steps: Iterable[Step], counts: tuple[int, ...] = ()
+    statements: Iterable[Statement], counts: tuple[int, ...] = ()
 ) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
     """Each instruction once, with the counts of the loops around it."""
-    for step in steps:
-        if isinstance(step, Repetition):
-            yield from instructions(step.body, (*counts, step.times))
+    for statement in statements:
+        if isinstance(statement, Repetition):
+            yield from instructions(statement.body, (*counts, statement.times))
         else:
-            yield step, counts
+            yield statement, counts
 
 
-def mapped(steps: Iterable[Step], rewrite: Callable[[Instruction], Iterable[Instruction]]) -> list[Step]:
-    result: list[Step] = []
-    for step in steps:
+def mapped(
+    statements: Iterable[Statement], rewrite: Callable[[Instruction], Iterable[Instruction]]
+) -> list[Statement]:
+    result: list[Statement] = []
+    for statement in statements:
         result += (
-            [step._replace(body=tuple(mapped(step.body, rewrite)))]
-            if isinstance(step, Repetition)
-            else rewrite(step)
+            [statement._replace(body=tuple(mapped(statement.body, rewrite)))]
+            if isinstance(statement, Repetition)
+            else rewrite(statement)
         )
     return result
 
 
 def moved(
-    steps: Iterable[Step], places: Sequence[int], names: dict[str, str], depth: int, first_bit: int
-) -> list[Step]:
+    statements: Iterable[Statement], places: Sequence[int], names: dict[str, str], depth: int, first_bit: int
+) -> list[Statement]:
     """Steps with wire k on `places[k]` and with parameters and bits renamed, to go in `depth` loops."""
 
     def deepened(node: Expression) -> Scalar:
@@ -70,10 +72,10 @@ def moved(
         wires = tuple([places[wire] for wire in wires])
         return [Instruction(name, angles, wires, controls, data, condition, invert, location)]
 
-    return mapped(steps, move)
+    return mapped(statements, move)
 
 
-def last_iteration(loop: Repetition) -> list[Step]:
+def last_iteration(loop: Repetition) -> list[Statement]:
     """The body of an outermost loop as it runs last, to stand outside the loop."""
 
     def shifted(node: Expression) -> Scalar:
@@ -85,8 +87,8 @@ def last_iteration(loop: Repetition) -> list[Step]:
     return mapped(loop.body, lambda each: [each._replace(angles=tuple(map(rewrite, each.angles)))])
 
 
-def inverted(steps: Sequence[Step]) -> list[Step]:
-    """The steps that undo these. A loop meets its rows last to first."""
+def inverted(statements: Sequence[Statement]) -> list[Statement]:
+    """The statements that undo these. A loop meets its rows last to first."""
 
     @cache
     def counting_down(counts: tuple[int, ...]) -> Callable[[Scalar], Scalar]:
@@ -96,12 +98,12 @@ def inverted(steps: Sequence[Step]) -> list[Step]:
             )
         )
 
-    def invert(step: Step, counts: tuple[int, ...]) -> Step:
-        if isinstance(step, Repetition):
-            body = [invert(inner, (*counts, step.times)) for inner in reversed(step.body)]
-            return Repetition(step.times, tuple(body))
+    def invert(statement: Statement, counts: tuple[int, ...]) -> Statement:
+        if isinstance(statement, Repetition):
+            body = [invert(inner, (*counts, statement.times)) for inner in reversed(statement.body)]
+            return Repetition(statement.times, tuple(body))
         if counts:
-            step = step._replace(angles=tuple(map(counting_down(counts), step.angles)))
-        return inverse_of(step)
+            statement = statement._replace(angles=tuple(map(counting_down(counts), statement.angles)))
+        return inverse_of(statement)
 
-    return [invert(step, ()) for step in reversed(steps)]
+    return [invert(statement, ()) for statement in reversed(statements)]
