@@ -40,7 +40,7 @@ class _Loss(ABC):
             self._batch_size = check_count(type(self).__name__, "batch_size", batch_size, 1)
         self.parameters = {name: shape for name, shape in program.parameters.items() if name not in inputs}
         self._signature = Signature(self.parameters.items(), {})
-        self._draws = program._engine.draws or self._batch_size < self._rows
+        self._is_random = program._engine.draws or self._batch_size < self._rows
 
     def _identity(self) -> dict[str, Any]:
         """What decides the loss, for a checkpoint."""

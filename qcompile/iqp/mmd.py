@@ -28,7 +28,7 @@ class MMD:
     `average=False`, the value and the gradient have a leading axis over the bandwidths.
     """
 
-    _draws = True
+    _is_random = True
 
     def __init__(
         self,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qcompile._support.arrays import Array, all_finite
+from qcompile.optimizers.objective import Objective
 from qcompile.optimizers.optimizer import Optimizer, State, Update
-from qcompile.training.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,15 +18,15 @@ class GradientDescent(Optimizer):
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
-        return loss, gradient, vector - self.stepsize * gradient, state
+        return Update(loss, gradient, vector - self.stepsize * gradient, state)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(Optimizer):
     """Adam, the first choice for a noisy loss.
 
-    `beta1` and `beta2` are the decay rates of the means of the gradient and of its square. `epsilon` is added
-    to the root of the latter.
+    `beta1` is the decay rate of the gradient's running mean, and `beta2` that of the mean of its square.
+    `epsilon` is added to the denominator of the step.
     """
 
     stepsize: float = 0.01
@@ -34,21 +34,23 @@ class Adam(Optimizer):
     beta2: float = 0.999
     epsilon: float = 1e-8
 
-    def _start(self, size: int) -> State:
+    def _initial_state(self, size: int) -> State:
         return {"sum": np.zeros(size), "sum_of_squares": np.zeros(size)}
 
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
         if not all_finite(gradient):
-            return loss, gradient, gradient, state
-        # Beside a small circuit each pass over the arrays counts. So the state is decaying sums, and their
-        # weights, which make them the usual corrected means, go into the numbers.
+            return Update(loss, gradient, np.full_like(vector, np.nan), state)
+        # The state holds decaying sums. Dividing each by its total weight gives Adam's bias-corrected mean.
+        # The weights are folded into scalars, since for a small circuit each pass over an array counts.
         total = state["sum"] * self.beta1 + gradient
         squares = state["sum_of_squares"] * self.beta2 + gradient * gradient
         weight = (1 - self.beta1 ** (step + 1)) / (1 - self.beta1)
-        root = math.sqrt((1 - self.beta2 ** (step + 1)) / (1 - self.beta2))
-        move = total / (np.sqrt(squares) + self.epsilon * root) * (self.stepsize * root / weight)
-        return loss, gradient, vector - move, {"sum": total, "sum_of_squares": squares}
+        root_weight = math.sqrt((1 - self.beta2 ** (step + 1)) / (1 - self.beta2))
+        move = (
+            total / (np.sqrt(squares) + self.epsilon * root_weight) * (self.stepsize * root_weight / weight)
+        )
+        return Update(loss, gradient, vector - move, {"sum": total, "sum_of_squares": squares})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +63,11 @@ class QNG(Optimizer):
     def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
         loss, gradient = objective.value_and_gradient(vector)
         direction = natural_direction(objective.metric(vector), gradient, self.regularization)
-        return loss, gradient, vector - self.stepsize * direction, state
+        return Update(loss, gradient, vector - self.stepsize * direction, state)
 
 
 def natural_direction(metric: Array, gradient: Array, regularization: float) -> Array:
+    """Divide the gradient by the metric. A sampled metric can have negative eigenvalues, hence the `abs`."""
     if not (all_finite(metric) and all_finite(gradient)):
         return np.full_like(gradient, np.nan)
     eigenvalues, basis = np.linalg.eigh(metric)

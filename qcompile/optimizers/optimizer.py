@@ -1,44 +1,59 @@
-"""What every optimizer is: checked settings, and a rule for one update."""
+"""The base class of the optimizers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_count, check_flag, check_real
-from qcompile.training.objective import Objective
+from qcompile.optimizers.objective import Objective
 
 State: TypeAlias = dict[str, Array]
-"""Float64 arrays whose shapes never change. An update makes new ones, and leaves the old as they are."""
-Update: TypeAlias = tuple[float, Array, Array, State]
-"""The loss and the gradient or its estimate before the update, and the vector and the state after it."""
+"""What an optimizer carries between steps: float64 arrays of fixed shapes, which are never modified."""
 
 _MAY_BE_ZERO = {"beta1", "beta2", "stepsize_decay", "perturbation_decay", "stability"}
 
 
+class Update(NamedTuple):
+    """The loss and the gradient (or its estimate) before a step, and the vector and the state after it."""
+
+    loss: float
+    gradient: Array
+    vector: Array
+    state: State
+
+
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(ABC):
+    """An optimizer's fields are its settings, and `_update` is its rule for one step."""
+
     stepsize: float
-    _takes_gradients: ClassVar[bool] = True
+    _uses_gradient: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        user = type(self).__name__
         for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            if field.type is int:
-                value = check_count(user, name, value, 1)
-            elif field.type is bool:
-                value = check_flag(user, name, value)
-            elif (value := check_real(user, name, value)) < 0 or not (value or name in _MAY_BE_ZERO):
-                rule = "not be negative" if name in _MAY_BE_ZERO else "be positive"
-                raise InvalidValueError(f"{user}: {name} must {rule}, got {value}")
-            elif name.startswith("beta") and value >= 1:
-                raise InvalidValueError(f"{user}: {name} must be below 1, got {value}")
-            object.__setattr__(self, name, value)
+            checked = _check_setting(type(self).__name__, field.name, field.type, getattr(self, field.name))
+            object.__setattr__(self, field.name, checked)
 
-    def _start(self, size: int) -> State:
+    def _initial_state(self, size: int) -> State:
         return {}
 
     @abstractmethod
-    def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update: ...
+    def _update(self, objective: Objective, vector: Array, state: State, step: int) -> Update:
+        """Take one step from `vector`. To report a failure, return a vector that is not finite."""
+
+
+def _check_setting(user: str, name: str, kind: object, value: object) -> float:
+    if kind is int:
+        return check_count(user, name, value, 1)
+    if kind is bool:
+        return check_flag(user, name, value)
+    number = check_real(user, name, value)
+    if number <= 0 and name not in _MAY_BE_ZERO:
+        raise InvalidValueError(f"{user}: {name} must be positive, got {number}")
+    if number < 0:
+        raise InvalidValueError(f"{user}: {name} must not be negative, got {number}")
+    if number >= 1 and name.startswith("beta"):
+        raise InvalidValueError(f"{user}: {name} must be below 1, got {number}")
+    return number

@@ -1,4 +1,4 @@
-"""Check the values of a call against a program's parameters, and find their batch axis."""
+"""A program's parameters: check the values of a call against them, and flatten values into one vector."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -12,33 +12,65 @@ from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.methods.arguments import Arguments
 
 _NO_NAMES: frozenset[str] = frozenset()
+_MOST_LISTED = 20
+"""An error message lists at most this many parameters."""
+
+
+class Layout:
+    """The places of named arrays in one flat vector, where they follow each other in the order of `shapes`.
+
+    With `is_bare`, there is only one array, and the caller passes and gets it without a dict around it.
+    """
+
+    def __init__(self, shapes: dict[str, Shape], *, is_bare: bool = False) -> None:
+        self.shapes = shapes
+        self.is_bare = is_bare
+        self.size = sum(math.prod(shape) for shape in shapes.values())
+
+    def flatten(self, arrays: Any) -> Array:
+        """Copy arrays of the right shapes into a new vector."""
+        if self.is_bare:
+            return np.asarray(arrays).flatten()
+        return np.concatenate([np.empty(0), *(arrays[name].ravel() for name in self.shapes)])
+
+    def unflatten(self, vector: Array) -> Any:
+        """Copy a vector into new arrays. Any axes before the vector's last are kept, as a batch."""
+        if self.is_bare:
+            (shape,) = self.shapes.values()
+            return vector.reshape(vector.shape[:-1] + shape).copy()
+        return split(vector.copy(), self.shapes)
 
 
 class Signature:
-    """A program's parameters, some of which may be bound to values."""
+    """A program's parameters. `bound` has the values of the fixed ones, and `shapes` lists the others."""
 
     def __init__(self, parameters: Iterable[tuple[str, Shape]], bound: Mapping[str, Array]) -> None:
-        self._declared, self.bound = dict(parameters), bound
+        self._declared = dict(parameters)
+        self.bound = bound
         self.shapes = {name: shape for name, shape in self._declared.items() if name not in bound}
 
     def _describe(self) -> str:
-        listed = ", ".join(f"{name!r} of shape {shape}" for name, shape in list(self.shapes.items())[:20])
-        more = ", ..." * (len(self.shapes) > 20)
-        return f"the parameters are {listed}{more}" if listed else "there are no parameters"
+        if not self.shapes:
+            return "there are no parameters"
+        listed = [f"{name!r} of shape {shape}" for name, shape in self.shapes.items()]
+        if len(listed) > _MOST_LISTED:
+            listed[_MOST_LISTED:] = ["..."]
+        return f"the parameters are {', '.join(listed)}"
 
     def check_names(self, user: str, names: Iterable[object], also: str | None = None) -> None:
+        """Refuse any name that is not that of an unbound parameter. The name `also` is accepted too."""
         for name in names:
-            if not isinstance(name, str) or (name not in self.shapes and name != also):
-                problem = "bound" if isinstance(name, str) and name in self.bound else "unknown"
-                kind = (
-                    ""
-                    if isinstance(name, str)
-                    else f" of type {type(name).__name__}, where a string is needed"
+            if not isinstance(name, str):
+                raise InvalidValueError(
+                    f"{user}: unknown parameter {show(name)} of type {type(name).__name__}, where a string "
+                    f"is needed; {self._describe()}"
                 )
-                raise InvalidValueError(f"{user}: {problem} parameter {show(name)}{kind}; {self._describe()}")
+            if name not in self.shapes and name != also:
+                problem = "bound" if name in self.bound else "unknown"
+                raise InvalidValueError(f"{user}: {problem} parameter {show(name)}; {self._describe()}")
 
     def checked(self, user: str, values: Any, *, partial: bool = False) -> dict[str, Array]:
-        """The values by name: none unknown, none misshapen and, unless `partial`, none missing."""
+        """Return the values as arrays by name. With `partial`, some parameters may be left out."""
         if values is None:
             values = {}
         elif isinstance(values, np.ndarray) or not isinstance(values, Mapping):
@@ -55,15 +87,17 @@ class Signature:
         arrays = {}
         for name, shape in self.shapes.items():
             if name in values:
-                arrays[name] = array = finite_array(f"parameter {name!r}", values[name])
+                array = finite_array(f"parameter {name!r}", values[name])
                 if array.shape != shape and array.shape[1:] != shape:
                     raise InvalidValueError(
                         f"parameter {name!r} has shape {shape}, got a value of shape {array.shape}; "
                         "a batch has one more axis, in front"
                     )
+                arrays[name] = array
         return arrays
 
     def arguments(self, values: Any, initial_state: Array | None) -> Arguments:
+        """Check the values of a call, add the bound ones, and find which of them are batches."""
         arrays = self.checked("values", values)
         if self.bound:
             arrays = {
@@ -89,13 +123,14 @@ class Signature:
         for name, array in arrays.items():
             if array.shape != self.shapes[name]:
                 raise InvalidValueError(f"flatten: parameter {name!r} is a batch; flatten one row at a time")
-        return np.concatenate([np.empty(0), *(array.ravel() for array in arrays.values())])
+        return Layout(self.shapes).flatten(arrays)
 
     def unflatten(self, vector: Any) -> dict[str, Array]:
         array = finite_array("unflatten: the vector", vector)
-        size = sum(map(math.prod, self.shapes.values()))
-        if array.shape != (size,):
+        layout = Layout(self.shapes)
+        if array.shape != (layout.size,):
             raise InvalidValueError(
-                f"unflatten: the vector must have shape ({size},), got {array.shape}; {self._describe()}"
+                f"unflatten: the vector must have shape ({layout.size},), got {array.shape}; "
+                f"{self._describe()}"
             )
-        return split(array.copy(), self.shapes)
+        return dict(layout.unflatten(array))

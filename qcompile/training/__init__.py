@@ -1,1 +1,1 @@
-"""The training loop and its optimizers. Users reach them as `qx.train` and `qcompile.optimizers`."""
+"""The training loop behind `qx.train` and `qx.training_steps`, with its stopping rules and checkpoints."""

@@ -1,9 +1,8 @@
-"""Keep a run in a file: NumPy's .npz, with a header in JSON and no pickle."""
+"""Save a run to a file and resume it. The file is NumPy's .npz, with a header in JSON and no pickles."""
 
 import json
 import time
 import warnings
-import zipfile
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,19 +14,26 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import FileError, InvalidValueError
 from qcompile._support.files import check_path, replacing
 from qcompile.training import version_1
-from qcompile.training.best import Records
+from qcompile.training.best import Candidates
 from qcompile.training.identity import Identity
 from qcompile.training.run import Position, Run
-from qcompile.training.visits import NO_GRADIENT, Visit, affordable, run_difference, thinned
+from qcompile.training.visits import Visit, add_visit, run_mismatch, visits_to_check
 
-_FORMAT, _VERSION = "qcompile-checkpoint", 2
-_LEAST_SECONDS, _MOST_SHARE = 1.0, 0.05
-"""Between two writes; and the part of the run's time that writing may take."""
+_FORMAT = "qcompile-checkpoint"
+_VERSION = 2
+_VECTORS = "start", "params", "previous_params", "previous_gradient", "best_params", "best_params_on_average"
+_LEAST_SECONDS_BETWEEN_WRITES = 1.0
+_MOST_TIME_WRITING = 0.05
+"""The fraction of a run's time that writing may take."""
+_DAMAGED = "is damaged, or is not a checkpoint"
 
 
 class Checkpoint:
+    """The file of one run. It resumes only a run with the same settings, objectives and start."""
+
     def __init__(self, path: Any, run: Run) -> None:
-        self._path, self._run, self._due = Path(check_path(path)).absolute(), run, 0.0
+        self._path = Path(check_path(path)).absolute()
+        self._run = run
         self._settings = {
             "parameters": {name: list(shape) for name, shape in run.layout.shapes.items()},
             "optimizer": type(run.optimizer).__name__,
@@ -35,184 +41,185 @@ class Checkpoint:
             "seed": run.seed,
             "validation": run.validation is not None,
         }
-        self._identities = {each.role: Identity(each) for each in (run.objective, run.validation) if each}
+        self._identities = {objective.role: Identity(objective) for objective in run.objectives}
         self._visits: list[Visit] = []
-        """They stand in for the digests that an objective lacks."""
+        self._next_write = 0.0
         self._saved_step: int | None = None
-        self._has_failed = False
+        self._write_has_failed = False
 
-    def note_step(self) -> None:
-        """Call this after each step."""
-        run, position = self._run, self._run.position
-        if not position.whole_steps or all(each.is_complete for each in self._identities.values()):
+    def record_visit(self) -> None:
+        """Remember the last step, if the digests alone cannot identify the objectives."""
+        run = self._run
+        position = run.position
+        if not position.successful_steps or all(each.is_complete for each in self._identities.values()):
             return
-        is_seeded = any(each.is_seeded for each in (run.objective, run.validation) if each)
-        gradient = position.gradient if run.optimizer._takes_gradients else NO_GRADIENT
-        visit = Visit(position.whole_steps - 1, position.previous, gradient)
-        self._visits = thinned([*self._visits, visit], is_seeded)
+        gradient = position.previous_gradient if run.optimizer._uses_gradient else None
+        visit = Visit(position.successful_steps - 1, position.previous_vector, gradient)
+        self._visits = add_visit(self._visits, visit, any(each.takes_seed for each in run.objectives))
 
     def is_due(self) -> bool:
-        return time.monotonic() >= self._due
+        return time.monotonic() >= self._next_write
 
-    def save(self, seconds: float) -> None:
-        start, run, position = time.monotonic(), self._run, self._run.position
-        self.note_step()  # in case an interruption came just before that call
+    def save(self) -> None:
+        began = time.monotonic()
+        self.record_visit()  # an interruption may have come before the loop's own call
+        try:
+            with replacing(self._path) as file:
+                np.savez(file, **self._entries())
+        except FileError as error:
+            self._write_has_failed = True
+            if self._saved_step is None:
+                raise
+            message = f"{error}; it holds step {self._saved_step}, from which the run can resume"
+            raise FileError(message) from None
+        self._saved_step = self._run.position.successful_steps
+        duration = time.monotonic() - began
+        self._next_write = began + max(_LEAST_SECONDS_BETWEEN_WRITES, duration / _MOST_TIME_WRITING)
+
+    def save_at_end(self) -> None:
+        """Only warn if this write fails: an error would lose the result, or hide why the run ended."""
+        if self._write_has_failed:
+            return
+        try:
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C gives up the write
+                self.save()
+        except FileError as error:
+            warnings.warn(str(error), RuntimeWarning, stacklevel=3)
+
+    def _entries(self) -> dict[str, Any]:
+        run = self._run
+        position = run.position
+        steps = position.successful_steps  # a step that failed is left out, and so is tried again
         digests = {role: identity.digests for role, identity in self._identities.items()}
         header = {"format": _FORMAT, "version": _VERSION, **self._settings, "digests": digests}
-        steps = position.whole_steps  # a step that failed is tried again
-        arrays: dict[str, Any] = {
-            "header": json.dumps(header | {"seconds": seconds}),
-            "start": run.layout.start,
+        return {
+            "header": json.dumps(header | {"seconds": run.seconds}),
+            "start": run.start,
             "params": position.vector,
-            "previous_params": position.previous,
-            "previous_gradient": position.gradient,
-            "best_params": position.records.best,
-            "least_loss": position.records.least_loss,
-            "best_params_on_average": position.records.best_on_average,
-            "least_mean_loss": position.records.least_mean,
+            "previous_params": position.previous_vector,
+            "previous_gradient": position.previous_gradient,
+            "best_params": position.candidates.best,
+            "least_loss": position.candidates.least_loss,
+            "best_params_on_average": position.candidates.best_on_average,
+            "least_mean_loss": position.candidates.least_mean,
             "losses": run.losses[:steps],
             "validation_losses": run.validation_losses[:steps],
             "visited_steps": np.array([visit.step for visit in self._visits], np.int64),
             "visited_params": [visit.vector for visit in self._visits],
-            "visited_gradients": [visit.gradient for visit in self._visits],
+            "visited_gradients": [[] if each.gradient is None else each.gradient for each in self._visits],
+            **{f"state_{name}": array for name, array in position.state.items()},
         }
-        arrays |= {f"state_{name}": array for name, array in position.state.items()}
-        try:
-            with replacing(self._path) as file:
-                np.savez(file, **arrays)
-        except FileError as error:
-            self._has_failed = True
-            if self._saved_step is None:
-                raise
-            raise FileError(
-                f"{error}; it holds step {self._saved_step}, from which the run can resume"
-            ) from None
-        self._saved_step = steps
-        self._due = start + max(_LEAST_SECONDS, (time.monotonic() - start) / _MOST_SHARE)
 
-    def save_at_end(self, seconds: float) -> None:
-        """A failure here must not cost the caller the result, or hide the error that ended the run."""
-        if self._has_failed:
+    def resume(self) -> None:
+        """Bring the run to where the file has it, if there is a file."""
+        run = self._run
+        arrays = self._load()
+        if arrays is None:
             return
         try:
-            with suppress(KeyboardInterrupt):  # a second Ctrl-C gives up the write
-                self.save(seconds)
-        except FileError as error:
-            warnings.warn(str(error), RuntimeWarning, stacklevel=3)
-
-    def resume(self) -> float:
-        """Bring the run to where the file has it, if there is one, and give the seconds that it had taken."""
-        try:
-            arrays = self._read()
-            if arrays is None:
-                return 0.0
             header = json.loads(arrays["header"].item())
             self._check_header(header)
             if header["version"] == 1:
-                arrays = version_1.completed(arrays, self._run.layout.start)
-            position, visits = self._position(arrays), self._stored_visits(arrays)
+                arrays = version_1.with_missing_entries(arrays, run.start)
+            else:
+                self._check_digests(header["digests"])
+            position = _stored_position(arrays, run)
+            visits = _stored_visits(arrays)
             seconds = float(header["seconds"])
         except InvalidValueError:
             raise
-        except OSError as error:
-            raise FileError(f"{self._path}: cannot be read: {error.strerror or error}") from None
-        except (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise self._refusal(f"is damaged, or is not a checkpoint ({error})") from None
-        run = self._run
-        if not np.allclose(arrays["start"], run.layout.start, rtol=1e-13, atol=0):
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise self._refusal(f"{_DAMAGED} ({error})") from None
+        if not np.allclose(arrays["start"], run.start, rtol=1e-13, atol=0):
             raise self._refusal(
                 "is from another start: to resume it, give the params that its run began with"
             )
-        losses, validation_losses = arrays["losses"].tolist(), arrays["validation_losses"].tolist()
+        run.start_time -= seconds
+        losses = arrays["losses"].tolist()
+        validation_losses = arrays["validation_losses"].tolist()
         if not losses:  # nothing was done yet, and a file of version 1 may hold another start
-            return seconds
-        if header["version"] == 1:
-            with version_1.released_losses(run):
-                reason = version_1.replay_difference(run, position, losses, validation_losses, self.note_step)
-            self._refuse_for(reason)
-            position = version_1.with_gradient(run, position)
-        else:
-            self._refuse_for(run_difference(run, affordable(visits, seconds), losses, validation_losses))
-            self._visits = visits
-        run.position, run.losses, run.validation_losses = position, losses, validation_losses
-        return seconds
-
-    def _read(self) -> dict[str, Array] | None:
-        if not self._path.exists():
-            return None
-        if not self._path.is_file():  # opening a pipe would wait for a writer
-            raise OSError("a checkpoint must be a regular file")
-        if not self._path.stat().st_size:  # as `tempfile` leaves it
-            return None
-        with zipfile.ZipFile(self._path) as archive:
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                for name in archive.namelist()
-            }
-
-    def _refusal(self, reason: str) -> InvalidValueError:
-        return InvalidValueError(f"{self._path}: {reason}; to start afresh, remove it or give another path")
-
-    def _check_header(self, header: Any) -> None:
-        if header["format"] != _FORMAT:
-            raise ValueError(f"its format is {header['format']!r}")
-        if header["version"] not in (1, _VERSION):
-            raise self._refusal(
-                f"has version {header['version']}, and this qcompile reads versions 1 and {_VERSION}"
-            )
-        for key, ours in self._settings.items():
-            if json.dumps(header[key]) != json.dumps(ours):  # as text, since the order of names matters
-                raise self._refusal(
-                    f"is from another run: it has {key} {header[key]}, and this one has {ours}"
-                )
-        if header["version"] == 1:
             return
-        for role, identity in self._identities.items():
-            stored, current = dict(header["digests"][role]), identity.digests
-            if stored.keys() != current.keys():
-                raise self._refusal(f"is from another problem: its {role} was of another kind")
-            if parts := [part for part in current if stored[part] != current[part]]:
-                raise self._refusal(
-                    f"is from another problem: its {role} differs in the {' and '.join(parts)}"
+        if header["version"] == 1:
+            with version_1.old_floor(run):
+                reason = version_1.replay_mismatch(
+                    run, position, losses, validation_losses, self.record_visit
                 )
-
-    def _position(self, arrays: dict[str, Array]) -> Position:
-        fresh, step = self._run.position, len(arrays["losses"])
-        vectors = (
-            "start",
-            "params",
-            "previous_params",
-            "previous_gradient",
-            "best_params",
-            "best_params_on_average",
-        )
-        shapes = dict.fromkeys(vectors, fresh.vector.shape)
-        shapes |= {f"state_{name}": array.shape for name, array in fresh.state.items()}
-        shapes |= {"losses": (step,), "validation_losses": (step if self._run.validation else 0,)}
-        for name, shape in shapes.items():
-            if arrays[name].shape != shape or arrays[name].dtype != np.float64:
-                raise ValueError(f"{name} is not a float64 array of shape {shape}")
-        state = {name: arrays[f"state_{name}"] for name in fresh.state}
-        least = float(arrays["least_loss"]), float(arrays["least_mean_loss"])
-        records = Records(arrays["best_params"], arrays["best_params_on_average"], *least)
-        previous = arrays["previous_params"], arrays["previous_gradient"]
-        return Position(step, arrays["params"], state, *previous, records)
-
-    def _stored_visits(self, arrays: dict[str, Array]) -> list[Visit]:
-        columns = arrays["visited_steps"].tolist(), arrays["visited_params"], arrays["visited_gradients"]
-        visits, shape = [Visit(*row) for row in zip(*columns, strict=True)], arrays["params"].shape
-        for step, vector, gradient in visits:
-            if (
-                step not in range(len(arrays["losses"]))
-                or vector.shape != shape
-                or gradient.shape not in (shape, (0,))
-            ):
-                raise ValueError("the visited steps do not fit the run")
-        return visits
-
-    def _refuse_for(self, reason: str | None) -> None:
+        else:
+            reason = run_mismatch(run, visits_to_check(visits, seconds), losses, validation_losses)
+            self._visits = visits
         if reason:
             raise self._refusal(
                 f"is from another model, data or start: {reason}; an objective that draws random numbers "
                 "can be resumed only if it draws them from its argument `seed`"
             )
+        run.position = version_1.with_previous_gradient(run, position) if header["version"] == 1 else position
+        run.losses = losses
+        run.validation_losses = validation_losses
+
+    def _load(self) -> dict[str, Array] | None:
+        """Return the file's entries, or None if it is missing or as empty as `tempfile` leaves it."""
+        try:
+            if not self._path.exists():
+                return None
+            if not self._path.is_file():  # opening a pipe would wait for a writer
+                raise OSError("a checkpoint must be a regular file")
+            if not self._path.stat().st_size:
+                return None
+            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                return dict(archive)
+        except OSError as error:
+            raise FileError(f"{self._path}: cannot be read: {error.strerror or error}") from None
+        except Exception:  # NumPy, zipfile and zlib each have errors of their own for a damaged file
+            raise self._refusal(_DAMAGED) from None
+
+    def _check_header(self, header: Any) -> None:
+        if header["format"] != _FORMAT:
+            raise ValueError(f"its format is {header['format']!r}")
+        version = header["version"]
+        if version not in (1, _VERSION):
+            raise self._refusal(f"has version {version}, and this qcompile reads versions 1 and {_VERSION}")
+        for key, current in self._settings.items():
+            stored = header[key]
+            if json.dumps(stored) != json.dumps(current):  # as text, since the order of names matters
+                raise self._refusal(f"is from another run: it has {key} {stored}, and this one has {current}")
+
+    def _check_digests(self, digests: Any) -> None:
+        for role, identity in self._identities.items():
+            stored = digests[role]
+            if stored.keys() != identity.digests.keys():
+                raise self._refusal(f"is from another problem: its {role} was of another kind")
+            changed = " and ".join(
+                part for part, digest in identity.digests.items() if stored[part] != digest
+            )
+            if changed:
+                raise self._refusal(f"is from another problem: its {role} differs in the {changed}")
+
+    def _refusal(self, reason: str) -> InvalidValueError:
+        return InvalidValueError(f"{self._path}: {reason}; to start afresh, remove it or give another path")
+
+
+def _stored_position(arrays: dict[str, Array], run: Run) -> Position:
+    steps = len(arrays["losses"])
+    shapes = dict.fromkeys(_VECTORS, run.start.shape)
+    shapes |= {f"state_{name}": array.shape for name, array in run.position.state.items()}
+    shapes |= {"losses": (steps,), "validation_losses": (steps if run.validation else 0,)}
+    for name, shape in shapes.items():
+        if arrays[name].shape != shape or arrays[name].dtype != np.float64:
+            raise ValueError(f"{name} is not a float64 array of shape {shape}")
+    state = {name: arrays[f"state_{name}"] for name in run.position.state}
+    least = float(arrays["least_loss"]), float(arrays["least_mean_loss"])
+    candidates = Candidates(arrays["best_params"], arrays["best_params_on_average"], *least)
+    previous = arrays["previous_params"], arrays["previous_gradient"]
+    return Position(steps, arrays["params"], state, *previous, candidates)
+
+
+def _stored_visits(arrays: dict[str, Array]) -> list[Visit]:
+    columns = arrays["visited_steps"].tolist(), arrays["visited_params"], arrays["visited_gradients"]
+    shape = arrays["params"].shape
+    visits = []
+    for step, vector, gradient in zip(*columns, strict=True):
+        is_in_run = step in range(len(arrays["losses"]))
+        if not (is_in_run and vector.shape == shape and gradient.shape in (shape, (0,))):
+            raise ValueError("the visited steps do not fit the run")
+        visits.append(Visit(step, vector, gradient if gradient.size else None))
+    return visits

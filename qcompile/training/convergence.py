@@ -1,6 +1,8 @@
 """Tell from the losses so far whether a run should end.
 
-Differences of losses are compared with each other, so a factor or a constant in the loss changes nothing.
+Differences of losses are compared only with each other, so scaling or shifting the loss changes nothing.
+The *fall* is how far the loss has come down since the first window. A loss is *level* once it has stopped
+falling, in one of the three ways of `History.is_level`.
 """
 
 from collections.abc import Sequence
@@ -13,15 +15,15 @@ from qcompile._support.arrays import Array
 Status: TypeAlias = Literal["converged", "max_steps", "diverged", "early_stopped", "interrupted"]
 
 _ROUNDING = 1e-6
-"""Scatter below this share of the loss's fall is taken for rounding, as in single precision."""
+"""Scatter below this fraction of the fall is taken for rounding, as in single precision."""
 _NOISY_WINDOWS = 20
-"""A loss with more scatter is not judged on fewer windows, since slow learning hides in the noise."""
+"""A noisy loss is judged on at least this many windows, since slow learning hides in the noise."""
 _PRECISION = 3e-3
-"""The share of the loss's fall that noise may hide when a run is called converged."""
+"""The fraction of the fall that noise may still hide when a run is called converged."""
 
 
 class History:
-    """The losses of a run in windows of `interval` steps, in units of the largest."""
+    """The losses of a run in windows of `interval` steps, divided by the largest of them."""
 
     def __init__(self, losses: Sequence[float], interval: int) -> None:
         windows = np.reshape(losses, (-1, interval))
@@ -31,11 +33,11 @@ class History:
         self._fall = float(self._windows[0].max() - self._last.mean())
 
     def has_changed(self) -> bool:
-        """By more than rounding."""
+        """Whether the loss has ever changed by more than rounding."""
         return bool(np.ptp(self._windows) > 1e-13)
 
     def falls_steadily(self) -> bool:
-        """At every step of the last two windows, as a noisy loss does not."""
+        """Whether the loss fell at every step of the last two windows, which a noisy loss would not."""
         return bool(np.all(np.diff(self._windows[-2:].ravel()) < 0))
 
     def has_climbed(self) -> bool:
@@ -50,16 +52,17 @@ class History:
         """Whether the last third of the run lies above the best stretch of that length, outliers apart."""
         count = max(len(self._windows) // 3, 1)
         first = int(np.convolve(self._windows.mean(axis=1), np.ones(count), "valid").argmin())
-        best, late = self._windows[first : first + count], self._windows[-count:]
-        rise = np.quantile(late, 0.1) - np.quantile(best, 0.9)
+        best = self._windows[first : first + count]
+        rise = np.quantile(self._windows[-count:], 0.1) - np.quantile(best, 0.9)
         return bool(rise > _ROUNDING * np.ptp(self._windows) + 1e-13)
 
     def is_level(self, tolerance: float) -> bool:
+        """Whether the loss has stopped falling: within the tolerance, within rounding, or within noise."""
         before, last = self._windows[-2:]
         change = abs((before - last).mean())
         scatter = max(before.std(), last.std())
         error = scatter * np.sqrt(2 / len(last))
-        # From the median, since the first losses may be so high that any change is small beside them.
+        # Measure from the median, since the first losses may be so high that any change is small beside them.
         late_fall = np.median(self._windows[0]) - last.mean()
         if change + 3 * error <= max(tolerance * late_fall, 4 * np.spacing(np.abs(last).max())):
             return True
@@ -72,11 +75,11 @@ class History:
         slopes = gradient / self._unit
         if not self.has_changed():  # the steps may be too small to show
             return bool(np.abs(slopes).max() <= 1e-14)
-        promised_fall = abs(slopes @ move)  # it is large if the steps jump to and fro across a valley
-        return bool(promised_fall <= max(tolerance, _PRECISION) * np.ptp(self._windows))
+        predicted_fall = abs(slopes @ move)  # this is large if the steps jump to and fro across a valley
+        return bool(predicted_fall <= max(tolerance, _PRECISION) * np.ptp(self._windows))
 
     def _is_level_in_noise(self, tolerance: float) -> bool:
-        """Compare the last two thirds of the run. Near losses are correlated, so a window counts as one."""
+        """Compare the last two thirds of the run. Nearby losses are correlated, so a window is one sample."""
         if len(self._windows) < _NOISY_WINDOWS:
             return False
         count = len(self._windows) // 3
@@ -87,7 +90,7 @@ class History:
 
 
 def is_time_to_judge(step: int, interval: int) -> bool:
-    """After each window from the second on. A verdict reads all losses, so a long run gets fewer of them."""
+    """Judge after each window from the second on, and less often in a long run: it reads all the losses."""
     windows, rest = divmod(step, interval)
     spacing = 2 ** (windows // 128).bit_length()  # 1 below 128 windows, 2 below 256, 4 below 512, and so on
     return windows >= 2 and rest == 0 and windows % spacing == 0
@@ -102,11 +105,12 @@ def verdict(
     move: Array,
     has_left_start: bool,
 ) -> Status | None:
-    """`gradient` and `move` are those of the last update."""
+    """Return the status that the run ends with, or None. `gradient` and `move` are of the last update."""
     is_at_rest = training.is_level(tolerance) and training.is_stationary(gradient, move, tolerance)
     # At a minimum, rounding alone can lift the loss. The parameters then stay where they were.
     if has_left_start and (training.has_climbed() or (is_at_rest and training.ends_high())):
-        return None if validation and validation.falls_steadily() else "diverged"
+        still_improves = validation is not None and validation.falls_steadily()
+        return None if still_improves else "diverged"
     if validation is None:
         return "converged" if is_at_rest else None
     # An error rate can stay level for long while the model learns, so it cannot end a noisy run by itself.

@@ -1,6 +1,7 @@
-"""Digests of what a run was given, by which a checkpoint knows its own problem.
+"""Compute digests of an objective, by which a checkpoint recognizes the problem that it was written for.
 
-They depend on values alone: not on a process, a machine, or what the compiler makes of a circuit.
+A digest depends on values alone, and not on the process, the machine, or what the compiler makes of a
+circuit. Stored checkpoints hold these digests, so any change to them makes users' files be refused.
 """
 
 import hashlib
@@ -18,23 +19,29 @@ from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.expression import Expression, postorder
 from qcompile.ir.operations import Constant
+from qcompile.optimizers.objective import Objective, is_from_qcompile
 from qcompile.programs.program import Program
-from qcompile.training.objective import Objective, is_ours
 
 
 class Identity:
+    """An objective's `digests`, with one for each of its parts, such as the circuit or the data."""
+
     def __init__(self, objective: Objective) -> None:
-        source, keywords = objective.source, dict(objective.keywords)
-        self.is_complete = source is not None
+        builtin = objective.builtin
+        keywords = dict(objective.keywords)
+        self.is_complete = builtin is not None
         """Whether the digests cover everything. They cannot cover a user's function or object."""
-        if isinstance(source, Program) and _is_slice(keywords.get(INITIAL_STATE), source):
-            keywords[INITIAL_STATE], self.is_complete = "a slice", False  # all ranks share one file
+        if isinstance(builtin, Program) and _is_slice(keywords.get(INITIAL_STATE), builtin):
+            # Each MPI rank has its own slice of the state, but all ranks share one file.
+            keywords[INITIAL_STATE] = "a slice"
+            self.is_complete = False
         self._expressions: dict[Expression, str] = {}
-        parts = ({} if source is None else source._identity()) | {"keywords": keywords}
+        parts = {} if builtin is None else builtin._identity()
+        parts["keywords"] = keywords
         self.digests = {name: _digest(self._plain(part)) for name, part in parts.items()}
 
     def _plain(self, value: Any) -> Any:
-        """The value in a form that JSON can write. Changing it makes stored checkpoints be refused."""
+        """Return the value in a form that JSON can write."""
         match value:
             case None | bool() | int() | float() | str():
                 return value
@@ -63,8 +70,8 @@ class Identity:
                 return sorted(json.dumps(self._plain(term)) for term in terms)
             case Mapping():
                 return {json.dumps(self._plain(key)): self._plain(item) for key, item in value.items()}
-            case _ if is_ours(value) and (named := _fields_set(value)) is not None:
-                return {name.lstrip("_"): self._plain(item) for name, item in named.items()}
+            case _ if is_from_qcompile(value) and (is_dataclass(value) or isinstance(value, tuple)):
+                return {name.lstrip("_"): self._plain(item) for name, item in _set_fields(value).items()}
             case list() | tuple():
                 return [self._plain(item) for item in value]
         self.is_complete = False
@@ -82,14 +89,12 @@ def _is_slice(state: Any, program: Program) -> bool:
     return isinstance(state, np.ndarray) and state.shape[-1:] != (program._engine.amplitudes,)
 
 
-def _fields_set(record: Any) -> dict[str, Any] | None:
-    """Those of a dataclass or a named tuple. Defaults are left out, so a new field changes no old digest."""
+def _set_fields(record: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass or a named tuple, without defaults: a new field changes no digest."""
     if is_dataclass(record):
         defaults = {field.name: field.default for field in fields(record) if field.init}
-    elif isinstance(record, tuple):
-        defaults = {name: record._field_defaults.get(name, ...) for name in record._fields}  # type: ignore[attr-defined]
     else:
-        return None
+        defaults = {name: record._field_defaults.get(name, ...) for name in record._fields}
     values = {name: getattr(record, name) for name in defaults}
     return {
         name: value

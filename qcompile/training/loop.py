@@ -1,8 +1,7 @@
-"""`train`, and the iterator `training_steps`."""
+"""The two public training loops: `train`, and the iterator `training_steps`."""
 
 import os
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -13,9 +12,13 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_count, check_flag, check_real, show
 from qcompile.optimizers.optimizer import Optimizer
 from qcompile.training.checkpoint import Checkpoint
-from qcompile.training.convergence import Status
-from qcompile.training.result import TrainingResult
-from qcompile.training.run import Run, TrainingStep
+from qcompile.training.results import TrainingResult, TrainingStep
+from qcompile.training.run import Run
+
+_INFINITE_LOSS = (
+    "train: the loss is infinite, since an outcome of the target still has probability 0; start from random "
+    "parameters, or use a circuit that can reach every outcome of the target"
+)
 
 
 def training_steps(
@@ -47,7 +50,7 @@ def _chunks(run: Run, chunk: int) -> Iterator[TrainingStep]:
                     f"training_steps: step {run.position.step - 1} diverged: a loss or the update is not "
                     f"finite (the loss is {run.losses[-1]}); try a smaller stepsize"
                 )
-        yield run.since(run.position.step - chunk)
+        yield run.report_since(run.position.step - chunk)
 
 
 def train(
@@ -75,72 +78,67 @@ def train(
     called after each `chunk` of updates, and ends the run by returning True. A `checkpoint` file is resumed
     if it exists. Ctrl-C returns the result so far.
     """
-    start = time.perf_counter()
     run = Run(
         "train", objective, params, optimizer, stepsize, objective_kwargs, validation, validation_kwargs, seed
     )
-    steps, chunk = check_count("train", "steps", steps, 0), check_count("train", "chunk", chunk, 1)
-    if (interval := convergence_interval) is not None:
-        interval = check_count("train", "convergence_interval", interval, 2)
-    if (tolerance := check_real("train", "tolerance", tolerance)) < 0:
+    steps = check_count("train", "steps", steps, 0)
+    chunk = check_count("train", "chunk", chunk, 1)
+    if convergence_interval is not None:
+        convergence_interval = check_count("train", "convergence_interval", convergence_interval, 2)
+    tolerance = check_real("train", "tolerance", tolerance)
+    if tolerance < 0:
         raise InvalidValueError(f"train: tolerance must not be negative, got {tolerance}")
     if not (callback is None or callable(callback)):
         raise InvalidTypeError(f"train: callback must be a function, got {show(callback)}")
-    if progress is not None:
-        progress = check_flag("train", "progress", progress)
+    shows_progress = _is_interactive() if progress is None else check_flag("train", "progress", progress)
+
     file = None if checkpoint is None else Checkpoint(checkpoint, run)
     if file:
-        start -= file.resume()
+        file.resume()
         if run.position.step > steps:
             raise InvalidValueError(f"{checkpoint}: has {run.position.step} steps, more than steps={steps}")
-        file.save(time.perf_counter() - start)  # a path that cannot be written fails before any work
+        file.save()  # so that a path that cannot be written fails before any work
 
-    def decide() -> Status | None:
-        return run.status(interval, tolerance) or ("max_steps" if run.position.step == steps else None)
-
-    bar, status = _progress_bar(progress, run.position.step, steps), None
+    bar = _progress_bar(run.position.step, steps) if shows_progress else None
+    chunk_start = run.position.step
+    status = None
     try:
-        status = decide()
-        while not status:
-            first = run.position.step
-            for _ in range(chunk - first % chunk):
-                run.advance()
-                if bar is not None:
-                    bar.set_postfix_str(f"loss {run.losses[-1]:.6g}", refresh=False)
-                    bar.update()
-                if file:
-                    file.note_step()
-                if status := decide():
-                    break
-                if file and file.is_due():
-                    file.save(time.perf_counter() - start)
-            if callback and isinstance(stop := callback(run.since(first)), bool | np.bool_) and stop:
-                status = status or "early_stopped"
+        status = run.status(steps, convergence_interval, tolerance)
+        while status is None:
+            run.advance()
+            if bar is not None:
+                bar.set_postfix_str(f"loss {run.losses[-1]:.6g}", refresh=False)
+                bar.update()
+            if file:
+                file.record_visit()
+            status = run.status(steps, convergence_interval, tolerance)
+            if file and status is None and file.is_due():
+                file.save()
+            if callback and (status or run.position.step % chunk == 0):
+                answer = callback(run.report_since(chunk_start))
+                chunk_start = run.position.step
+                if status is None and isinstance(answer, bool | np.bool_) and answer:
+                    status = "early_stopped"
         if run.position.step and run.objective.is_infinite(run.position.vector):
             status = "diverged"
-            warnings.warn(
-                "train: the loss is infinite, since an outcome of the target still has probability 0; start "
-                "from random parameters, or use a circuit that can reach every outcome of the target",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        best = run.best(may_call=True)
+            warnings.warn(_INFINITE_LOSS, RuntimeWarning, stacklevel=2)
+        best = run.best_vector(may_call=True)
     except KeyboardInterrupt:
-        status, best = status or "interrupted", run.best(may_call=False)
+        status = status or "interrupted"
+        best = run.best_vector(may_call=False)
     finally:
         if bar is not None:
             bar.close()
         if file:
-            file.save_at_end(time.perf_counter() - start)
-    last, seconds = run.layout.params(run.position.vector), time.perf_counter() - start
-    return TrainingResult(last, run.layout.params(best), *run.history(), run.position.step, seconds, status)
+            file.save_at_end()
+    return run.result(status, best)
 
 
-def _progress_bar(wanted: bool | None, done: int, steps: int) -> Any:
-    if wanted is None:
-        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not wanted:
-        return None
+def _is_interactive() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _progress_bar(done: int, steps: int) -> Any:
     from tqdm.auto import tqdm
 
     return tqdm(initial=done, total=steps, unit="step", dynamic_ncols=True)

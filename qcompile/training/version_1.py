@@ -1,4 +1,4 @@
-"""Resume a checkpoint of version 1, which has no digests and no start to know its run by."""
+"""Resume a checkpoint of version 1. It stores neither digests nor the start, so its steps are run again."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,15 +9,15 @@ import numpy as np
 from qcompile._support.arrays import Array
 from qcompile.optimizers.quasi_newton import QuasiNewton
 from qcompile.training.run import Position, Run
-from qcompile.training.visits import NO_GRADIENT, Visit, difference, loss_difference, run_difference
+from qcompile.training.visits import Visit, loss_mismatch, mismatch, run_mismatch
 
 _REPLAYED_STEPS = 32
 _FLOOR = 1e-12
-"""What the release that wrote version 1 added to a probability under a logarithm."""
+"""The release that wrote version 1 added this to a probability under a logarithm."""
 
 
-def completed(arrays: dict[str, Array], start: Array) -> dict[str, Array]:
-    """The file's entries, and neutral values for those that version 2 added."""
+def with_missing_entries(arrays: dict[str, Array], start: Array) -> dict[str, Array]:
+    """Add neutral values for the entries that are new in version 2."""
     added = {
         "start": start,
         "previous_gradient": np.zeros_like(start),
@@ -25,54 +25,54 @@ def completed(arrays: dict[str, Array], start: Array) -> dict[str, Array]:
         "least_mean_loss": np.array(math.inf),
         "state_last_gain": np.zeros(()),
     }
-    return (
-        added | dict.fromkeys(("visited_steps", "visited_params", "visited_gradients"), np.empty(0)) | arrays
-    )
+    added |= dict.fromkeys(("visited_steps", "visited_params", "visited_gradients"), np.empty(0))
+    return added | arrays
 
 
 @contextmanager
-def released_losses(run: Run) -> Iterator[None]:
-    """In this block, `KL` and `CrossEntropy` give the values that the file holds."""
-    losses = [each.floored for each in (run.objective, run.validation) if each and each.floored]
-    floors = [loss._floor for loss in losses]
-    for loss in losses:
+def old_floor(run: Run) -> Iterator[None]:
+    """Within this block, `KL` and `CrossEntropy` give the values that a file of version 1 holds."""
+    floors = {each.floored_loss: each.floored_loss._floor for each in run.objectives if each.floored_loss}
+    for loss in floors:
         loss._floor = _FLOOR
     try:
         yield
     finally:
-        for loss, floor in zip(losses, floors, strict=True):
+        for loss, floor in floors.items():
             loss._floor = floor
 
 
-def replay_difference(
+def replay_mismatch(
     run: Run,
     stored: Position,
     losses: list[float],
     validation_losses: list[float],
     after_step: Callable[[], None],
 ) -> str | None:
-    """How a fresh run differs from the stored one: in its first steps, its last loss or its least."""
+    """Describe how a fresh run differs from the stored one in its first steps, last loss or least loss."""
     # The steps of BFGS depend on its line search, which is no part of the format.
-    searches = isinstance(run.optimizer, QuasiNewton)
-    for step in range(min(stored.step, 1 if searches else _REPLAYED_STEPS)):
+    has_line_search = isinstance(run.optimizer, QuasiNewton)
+    for step in range(min(stored.step, 1 if has_line_search else _REPLAYED_STEPS)):
         run.advance()
         after_step()
-        if reason := loss_difference(run.objective.role, step, run.losses[step], losses):
+        if reason := loss_mismatch(run.objective.role, step, run.losses[step], losses):
             return reason
-    if run.position.step == stored.step and not (searches or np.allclose(run.position.vector, stored.vector)):
+    has_replayed_all = run.position.step == stored.step and not has_line_search
+    if has_replayed_all and not np.allclose(run.position.vector, stored.vector):
         return "the same steps lead to other parameters"
-    ends = [Visit(0, run.layout.start, NO_GRADIENT), Visit(stored.step - 1, stored.previous, NO_GRADIENT)]
-    if reason := run_difference(run, ends, losses, validation_losses):
+    ends = [Visit(0, run.start), Visit(stored.step - 1, stored.previous_vector)]
+    if reason := run_mismatch(run, ends, losses, validation_losses):
         return reason
-    watched = validation_losses or losses
-    if stored.records.least_loss not in watched:  # it is that of a step that failed
+    deciding_losses = validation_losses or losses
+    if stored.candidates.least_loss not in deciding_losses:  # it belongs to a step that failed
         return None
-    best = Visit(watched.index(stored.records.least_loss), stored.records.best, NO_GRADIENT)
-    return difference(run.validation or run.objective, [best], watched)
+    best = Visit(deciding_losses.index(stored.candidates.least_loss), stored.candidates.best)
+    return mismatch(run.validation or run.objective, [best], deciding_losses)
 
 
-def with_gradient(run: Run, stored: Position) -> Position:
-    if not run.optimizer._takes_gradients:
+def with_previous_gradient(run: Run, stored: Position) -> Position:
+    if not run.optimizer._uses_gradient:
         return stored
-    run.objective.begin(stored.step - 1)
-    return stored._replace(gradient=run.objective.value_and_gradient(stored.previous)[1])
+    run.objective.step = stored.step - 1
+    _, gradient = run.objective.value_and_gradient(stored.previous_vector)
+    return stored._replace(previous_gradient=gradient)

@@ -1,11 +1,13 @@
 """A run that is stopped in any way resumes to the same result."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +16,8 @@ import pytest
 import qcompile as qx
 from qcompile import iqp
 from qcompile.training import checkpoint
+from tests.helpers.objectives import NAMES, START, bowl, energy, noisy_bowl  # noqa: F401
 from tests.helpers.paths import DATA
-from tests.training.test_training import NAMES, START, bowl, energy, noisy_bowl  # noqa: F401
 
 SAMPLE = DATA / "checkpoint_version_1.npz"
 
@@ -45,7 +47,8 @@ def test_every_optimizer_resumes_after_a_crash(energy, name, tmp_path):  # noqa:
 SCRIPT = """
 import sys, numpy as np, qcompile as qx
 from qcompile.training import checkpoint
-checkpoint._LEAST_SECONDS, checkpoint._MOST_SHARE = 0, 1  # so that most kills fall in a write
+checkpoint._LEAST_SECONDS_BETWEEN_WRITES = 0  # so that most kills fall in a write
+checkpoint._MOST_TIME_WRITING = 1
 
 def noisy_bowl(x, seed):
     x = x - 0.1 * np.random.default_rng(seed).normal(size=x.shape)
@@ -124,7 +127,17 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
             qx.train(bowl, [1.0, -2.0], checkpoint=path)
         assert path.read_bytes() == before
 
-    for content in (b"my notes", data[:500], data[:300] + b"?" + data[301:]):
+    one_array, other_archive = io.BytesIO(), io.BytesIO()
+    np.save(one_array, arrays["params"])
+    with zipfile.ZipFile(other_archive, "w") as archive:
+        archive.writestr("header", "my notes")
+    for content in (
+        b"my notes",
+        one_array.getvalue(),
+        other_archive.getvalue(),
+        data[:500],
+        data[:300] + b"?" + data[301:],
+    ):
         path.write_bytes(content)
         refused("damaged, or is not a checkpoint")
     for change in ({"params": np.array([print, print])}, {"state_sum": np.ones(5)}, {"header": "[]"}):

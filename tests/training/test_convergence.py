@@ -5,7 +5,7 @@ import pytest
 
 import qcompile as qx
 from qcompile import optimizers
-from tests.training.test_training import bowl, noisy_bowl
+from tests.helpers.objectives import bowl, noisy_bowl
 
 
 def cosine(scale=1.0, offset=0.0):

@@ -1,4 +1,4 @@
-"""What `train` returns."""
+"""What the caller gets from a run: a step at a time, and the result at the end."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +9,23 @@ from qcompile.training.convergence import Status
 
 
 @dataclass(frozen=True, eq=False)
+class TrainingStep:
+    """A run after a chunk of updates, with the losses of that chunk."""
+
+    step: int
+    params: Any
+    state: dict[str, Array]
+    losses: Array
+    validation_losses: Array | None
+
+
+@dataclass(frozen=True, eq=False)
 class TrainingResult:
     """How a run of `train` ended. `params` are those after the last update, in the form that was given."""
 
     params: Any
     best_params: Any
-    """Those with the least validation loss or, without validation, the least training loss."""
+    """The parameters with the least validation loss or, without validation, the least training loss."""
     losses: Array
     """Entry k was taken before update k."""
     validation_losses: Array | None
@@ -29,15 +40,14 @@ class TrainingResult:
     def plot(self, ax: Any = None) -> Any:
         """Draw the losses against the steps on matplotlib axes, new ones by default, and return those."""
         ax = new_axes() if ax is None else ax
-        curves = {"training": self.losses, "validation": self.validation_losses}
-        drawn = {label: losses for label, losses in curves.items() if losses is not None}
-        for label, losses in drawn.items():
-            ax.plot(losses, label=label)
-        if self.steps and all(0 < 100 * losses.min() < losses.max() for losses in drawn.values()):
-            ax.set_yscale("log")
-        ax.set(
-            xlabel="step", ylabel="loss", title=f"{self.status.replace('_', ' ')} after {self.steps} steps"
-        )
-        if len(drawn) > 1:
+        curves = [self.losses]
+        ax.plot(self.losses, label="training")
+        if self.validation_losses is not None:
+            curves.append(self.validation_losses)
+            ax.plot(self.validation_losses, label="validation")
             ax.legend()
+        if self.steps and all(0 < 100 * losses.min() < losses.max() for losses in curves):
+            ax.set_yscale("log")
+        title = f"{self.status.replace('_', ' ')} after {self.steps} steps"
+        ax.set(xlabel="step", ylabel="loss", title=title)
         return ax
