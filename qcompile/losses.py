@@ -1,4 +1,4 @@
-"""Ready objectives for `qx.train`. Calling one gives the loss, and `value_and_grad` its gradient too."""
+"""Built-in losses for `qx.train`. Calling one gives the loss, and `value_and_grad` its gradient too."""
 
 import copy
 import math
@@ -19,21 +19,25 @@ from qcompile.programs.signature import Signature
 __all__ = ["KL", "MSE", "CrossEntropy"]
 
 _TRAINING_FLOOR = 1e-100
+"""In training, this is added to each probability under a logarithm, so that the loss stays finite."""
 _STEEPEST = 1e6
 """A larger gradient comes from a probability that is 0 but for rounding, as after `ry(pi)`."""
 
 
 class _Loss(ABC):
-    """A function of a program's one output, for each row of some data. `parameters` are those it trains."""
+    """A comparison of a program's output with a target, over rows of data.
+
+    The inputs feed some of the program's parameters. The others are trained, and `parameters` lists them.
+    """
 
     _targets: Array
     _takes_softmax = False
     _can_be_infinite = False
     _floor = 0.0
-    """Added to a probability under a logarithm."""
 
     def __init__(self, program: Program, inputs: dict[str, Array], batch_size: Any) -> None:
-        self._program, self._inputs = program, inputs
+        self._program = program
+        self._inputs = inputs
         self._rows = len(next(iter(inputs.values()))) if inputs else 1
         self._batch_size = self._rows
         if batch_size is not None:
@@ -43,22 +47,22 @@ class _Loss(ABC):
         self._is_random = program._engine.draws or self._batch_size < self._rows
 
     def _identity(self) -> dict[str, Any]:
-        """What decides the loss, for a checkpoint."""
+        """List all that decides the loss, for a checkpoint's digests."""
         settings = type(self).__name__, min(self._batch_size, self._rows), self._takes_softmax
         return self._program._identity() | {"data": (self._inputs, self._targets), "loss settings": settings}
 
     def _with_floor(self) -> Self:
-        """A copy that is always finite, so that training can leave a start with impossible outcomes."""
+        """Return a copy that is always finite, so that training can start where an outcome is impossible."""
         floored = copy.copy(self)
         floored._floor = _TRAINING_FLOOR
         return floored
 
     @abstractmethod
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
-        """The loss of some rows, and its derivative by their outputs."""
+        """Return the loss of the given rows, and its derivative by their outputs."""
 
     def _arguments(self, params: Any, seed: Any) -> tuple[Any, dict[str, Array], Array | None]:
-        """The rows of the minibatch, which without a seed are all; and the values and the starts for them."""
+        """Pick the rows of a minibatch, and return them with the program's values and initial states."""
         weights = self._signature.checked(f"{type(self).__name__}: params", params)
         for name, array in weights.items():
             if array.shape != self.parameters[name]:
@@ -70,7 +74,8 @@ class _Loss(ABC):
             random = np.random.default_rng(self._program._random(seed))  # the program names a bad seed
             rows = random.choice(self._rows, self._batch_size, replace=False)
         values = weights | {name: array[rows] for name, array in self._inputs.items()}
-        return rows, values, values.pop(INITIAL_STATE, None)
+        initial_state = values.pop(INITIAL_STATE, None)
+        return rows, values, initial_state
 
     def __call__(self, params: Any, *, seed: int | None = None) -> float:
         """The loss of the minibatch that `seed` picks, or without one of all rows."""
@@ -89,24 +94,28 @@ class _Loss(ABC):
                 "or use a circuit that can reach every outcome of the target"
             )
         if self._floor:
-            gradient = _shortened(pullback(np.where(outputs > _TRAINING_FLOOR, slope, 0)))
+            gradient = _rescaled_if_huge(pullback(np.where(outputs > _TRAINING_FLOOR, slope, 0)))
         else:
             gradient = pullback(slope)
-        return loss, gradient if params is None or isinstance(params, Mapping) else gradient.popitem()[1]
+        if params is None or isinstance(params, Mapping):
+            return loss, gradient
+        return loss, next(iter(gradient.values()))
 
     def metric_tensor(self, params: Any, *, seed: int | None = None) -> Array:
-        """The mean over the rows, for the natural gradient."""
+        """The mean of the rows' metric tensors, which the natural gradient needs."""
         _, values, start = self._arguments(params, seed)
         metric = self._program.metric_tensor(values, wrt=self.parameters, initial_state=start)
         return metric.mean(axis=0) if self._inputs else metric
 
     def fidelity(self, params: Any, other: Any, *, seed: int | None = None) -> float:
-        """The mean over the rows, between the states at two settings, for QN-SPSA."""
-        (_, left, start), (_, right, _) = self._arguments(params, seed), self._arguments(other, seed)
+        """The mean over the rows of the fidelity between two sets of parameters, which QN-SPSA needs."""
+        _, left, start = self._arguments(params, seed)
+        _, right, _ = self._arguments(other, seed)
         return float(np.mean(self._program._fidelities(left, right, start)))
 
 
 def _output(user: str, program: Any) -> tuple[str, Shape]:
+    """Return the name and the shape of the program's output, which must be one real number or array."""
     if not isinstance(program, Program):
         raise InvalidTypeError(f"{user}: expected a Program from qx.compile, got {show(program)}")
     result = program._engine.results[0]
@@ -117,20 +126,23 @@ def _output(user: str, program: Any) -> tuple[str, Shape]:
 
 
 def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array]:
-    """Copies, each with an axis of rows. A bare array is for the first parameter, if it fits no other."""
+    """Copy the inputs by name. A bare array is for the first parameter, provided that it fits no other."""
     shapes = program.parameters | {INITIAL_STATE: (program._engine.amplitudes,)}
+    is_bare = not isinstance(inputs, Mapping)
+    if is_bare:
+        inputs = {next(iter(shapes)): inputs}
     arrays = {}
-    for name, value in (inputs if isinstance(inputs, Mapping) else {next(iter(shapes)): inputs}).items():
+    for name, value in inputs.items():
         program._signature.check_names(f"{user}: inputs", [name], INITIAL_STATE)
         array = finite_array(f"{user}: the inputs for {name!r}", value, allow_complex=name == INITIAL_STATE)
         if not array.ndim or not len(array) or array.shape[1:] != shapes[name]:
-            hint = "; to feed another parameter, give {name: rows}" if value is inputs else ""
+            hint = "; to feed another parameter, give {name: rows}" if is_bare else ""
             raise InvalidValueError(
                 f"{user}: the inputs for {name!r} must be one or more rows of shape {shapes[name]}, "
                 f"got shape {array.shape}{hint}"
             )
         fitting = [other for other, shape in program.parameters.items() if shape == shapes[name]]
-        if value is inputs and len(fitting) > 1:
+        if is_bare and len(fitting) > 1:
             raise InvalidValueError(
                 f"{user}: the rows fit each of the parameters {show(fitting)}; say which one takes them, as "
                 "in {name: rows}"
@@ -138,7 +150,8 @@ def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array
         arrays[name] = array.copy()
     if not arrays:
         raise InvalidValueError(f"{user}: inputs is empty; give the data as {{name: rows}}")
-    if len(counts := {len(array) for array in arrays.values()}) != 1:
+    counts = {len(array) for array in arrays.values()}
+    if len(counts) != 1:
         raise InvalidValueError(f"{user}: the inputs must have one number of rows, got {sorted(counts)}")
     return arrays
 
@@ -154,14 +167,14 @@ def _distributions(role: str, array: Array) -> Array:
 
 
 def _cross_entropy(targets: Array, chances: Array, floor: float = 0.0) -> tuple[float, Array]:
-    """-Σ target·log(chance) with its derivative. It is infinite if a target's outcome is impossible."""
+    """Return -Σ target·log(chance) and its derivative. An impossible outcome makes both infinite."""
     chances = np.where(targets > 0, np.maximum(chances, 0, dtype=float) + floor, 1)
     with np.errstate(divide="ignore", over="ignore"):
         return float(-np.sum(targets * np.log(chances))), -targets / chances
 
 
-def _shortened(gradient: dict[str, Array]) -> dict[str, Array]:
-    """Only the direction of a huge gradient. Adam would remember its size, and stall for long."""
+def _rescaled_if_huge(gradient: dict[str, Array]) -> dict[str, Array]:
+    """Keep only the direction of a huge gradient. Adam would remember its size, and stall for long."""
     steepest = max((np.abs(part).max(initial=0) for part in gradient.values()), default=0)
     return {name: part / steepest for name, part in gradient.items()} if steepest > _STEEPEST else gradient
 
@@ -180,6 +193,7 @@ def _sum_to_one(program: Program) -> bool:
 
 
 def _takes_softmax(program: Program, name: str, softmax: object) -> bool:
+    """Decide whether the outputs are logits, from the caller's `softmax` or else from their kind."""
     is_expval = name.startswith("expval")
     is_distribution = name == "probabilities" or (is_expval and _sum_to_one(program))
     if softmax is not None:
@@ -198,14 +212,14 @@ class MSE(_Loss):
     """The mean of (output - target)² over all rows and entries.
 
     `inputs` is `{name: rows}`, or bare rows for the program's first parameter if no other has their shape.
-    The other parameters are trained.
-    With `batch_size`, a seed picks so many rows at random.
+    The other parameters are trained. With `batch_size`, a seed picks that many rows at random.
     """
 
     def __init__(self, program: Program, inputs: Any, targets: Any, *, batch_size: int | None = None) -> None:
-        _, shape = _output("MSE", program)
+        _, row_shape = _output("MSE", program)
         super().__init__(program, _checked_inputs("MSE", program, inputs), batch_size)
-        array, shape = finite_array("MSE: targets", targets), (self._rows, *shape)
+        array = finite_array("MSE: targets", targets)
+        shape = (self._rows, *row_shape)
         if np.squeeze(array).shape != tuple(size for size in shape if size != 1):
             raise InvalidValueError(f"MSE: targets must have the outputs' shape {shape}, got {array.shape}")
         self._targets = array.reshape(shape).copy()
@@ -239,14 +253,17 @@ class CrossEntropy(_Loss):
                 f"with one for each class, not {name} of shape {shape}"
             )
         super().__init__(program, _checked_inputs("CrossEntropy", program, inputs), batch_size)
-        array, (classes,) = finite_array("CrossEntropy: targets", targets), shape
+        array = finite_array("CrossEntropy: targets", targets)
+        (classes,) = shape
         self._takes_softmax = _takes_softmax(program, name, softmax)
         self._can_be_infinite = not self._takes_softmax
         if array.shape == (self._rows, classes):
             self._targets = _distributions("CrossEntropy: each row of targets", array)
         elif array.shape in ((self._rows,), (self._rows, 1)):
             self._targets = array.reshape(-1, 1) == np.arange(classes)
-            for row in np.flatnonzero(~self._targets.any(axis=1))[:1]:
+            has_class = self._targets.any(axis=1)
+            if not has_class.all():
+                row = has_class.argmin()
                 raise InvalidValueError(
                     f"CrossEntropy: a class is an integer from 0 to {classes - 1}, got {array.flat[row]:g} "
                     f"in row {row}"
@@ -275,7 +292,8 @@ class KL(_Loss):
         if name != "probabilities":
             raise InvalidValueError(f"KL: the program's output must be probabilities, not {name}")
         super().__init__(program, {}, None)
-        if (array := finite_array("KL: the target", target)).shape != shape:
+        array = finite_array("KL: the target", target)
+        if array.shape != shape:
             raise InvalidValueError(f"KL: the target must have the output's shape {shape}, got {array.shape}")
         self._targets = _distributions("KL: the target", array)
         self._entropy, _ = _cross_entropy(self._targets, self._targets)

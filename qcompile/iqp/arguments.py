@@ -27,7 +27,7 @@ def check_vector(user: str, role: str, value: object, size: int) -> Array:
 
 
 def check_visible(user: str, wires: object, width: int) -> Array:
-    """The wires that the columns of the data stand for."""
+    """Return the wire of each column of the data."""
     if wires is None:
         return np.arange(width)
     visible = check_wires(user, check_sequence(user, "wires", wires), width)
@@ -37,7 +37,7 @@ def check_visible(user: str, wires: object, width: int) -> Array:
 
 
 def check_bits(user: str, role: str, value: Any, *, width: int | None, least: int) -> Array:
-    """Rows of 0 and 1, or of Z's eigenvalues +1 and -1, as booleans. With no -1, the entries are bits."""
+    """Turn rows of bits, or of Z's eigenvalues +1 and -1, into booleans. Without any -1 they are bits."""
     try:
         array = np.asarray(value)
     except (TypeError, ValueError):
@@ -53,21 +53,20 @@ def check_bits(user: str, role: str, value: Any, *, width: int | None, least: in
         )
     if len(array) < least:
         raise InvalidValueError(f"{user}: {role} must have at least {least} rows, got {len(array)}")
-    ones: Array = array == 1
-    spins: Array = array == -1
-    has_spins = spins.any()
-    valid = ones | (spins if has_spins else array == 0)
+    bit_0, bit_1 = (1, -1) if (array == -1).any() else (0, 1)
+    bits: Array = array == bit_1
+    valid = bits | (array == bit_0)
     if not valid.all():
         row, column = np.unravel_index(valid.argmin(), valid.shape)
         found = "both -1 and 0" if array[row, column] == 0 else array[row, column]
         raise InvalidValueError(
             f"{user}: {role} must be binary, all 0 and 1 or all +1 and -1, got {found} at [{row}, {column}]"
         )
-    return spins if has_spins else ones
+    return bits
 
 
 def check_data(user: str, value: Any, *, width: int, least: int) -> Array:
-    """As `check_bits`, for rows that the caller may have meant either way."""
+    """Like `check_bits`, but refuse data of nothing but ones, which could be bits or eigenvalues."""
     bits = check_bits(user, "data", value, width=width, least=least)
     array = np.asarray(value)
     if array.dtype.kind in "if" and array.min() == 1:

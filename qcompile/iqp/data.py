@@ -1,4 +1,4 @@
-"""Starting points that are read from the data: a bandwidth, and angles."""
+"""Derive a bandwidth and starting angles from the training data."""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
@@ -21,7 +21,7 @@ _BLOCK_WORDS = 1 << 20
 def median_heuristic(data: ArrayLike) -> float:
     """The median of the non-zero Euclidean distances between rows, which are taken as 0 and 1 even if ±1.
 
-    A distance is the root of a Hamming distance, so a count of each is all that must be kept.
+    A distance is the square root of a Hamming distance, so only a histogram of those is kept.
     """
     bits = check_bits("median_heuristic", "data", data, width=None, least=2)
     width = bits.shape[1]
@@ -30,8 +30,9 @@ def median_heuristic(data: ArrayLike) -> float:
     for starts in combinations_with_replacement(range(0, len(bits), _BLOCK_ROWS), 2):
         first, second = (1 - 2 * bits[start : start + _BLOCK_ROWS].astype(precision) for start in starts)
         distances = (width - product(first, second.T).astype(np.int64)) >> 1
-        # A block on the diagonal has each pair in both orders, so the others count double too.
-        counts += np.bincount(distances.ravel(), minlength=width + 1) * len(set(starts))
+        # A block on the diagonal has each pair in both orders, so the other blocks are counted twice too.
+        repeats = 1 if starts[0] == starts[1] else 2
+        counts += repeats * np.bincount(distances.ravel(), minlength=width + 1)
     ranks = np.cumsum(counts[1:] // 2)
     if not ranks[-1]:
         raise InvalidValueError(
@@ -60,30 +61,35 @@ def starting_angles(
     user = "starting_angles"
     if not isinstance(model, Model):
         raise InvalidTypeError(f"{user}: expected an iqp.Model, got {show(model)}")
-    gates, visible = model._plan.gates, check_visible(user, wires, model.num_wires)
+    gates = model._prepared.gates
+    visible = check_visible(user, wires, model.num_wires)
     bits = check_data(user, data, width=len(visible), least=1)
-    scale, noise = check_real(user, "scale", scale), check_real(user, "noise", noise)
-    angles = noise * check_seed(user, seed).standard_normal(len(gates))
+    scale = check_real(user, "scale", scale)
+    angles = check_real(user, "noise", noise) * check_seed(user, seed).standard_normal(len(gates))
 
-    columns = np.full(gates.width, -1)
+    columns = np.zeros(gates.width, np.int64)
     columns[visible] = np.arange(len(visible))
-    first, last = columns[gates.wires[gates.starts[:-1]]], columns[gates.wires[gates.starts[1:] - 1]]
-    singles, pairs = ((gates.weights == weight) & (first >= 0) & (last >= 0) for weight in (1, 2))
+    first_wires = gates.wires[gates.starts[:-1]]
+    last_wires = gates.wires[gates.starts[1:] - 1]
+    is_visible = np.isin(first_wires, visible) & np.isin(last_wires, visible)
     means = bits.mean(axis=0)
-    angles[singles] = np.arcsin(np.sqrt(means[first[singles]]))
-    first, last = first[pairs], last[pairs]
+    singles = is_visible & (gates.weights == 1)
+    angles[singles] = np.arcsin(np.sqrt(means[columns[first_wires[singles]]]))
+    pairs = is_visible & (gates.weights == 2)
+    first, last = columns[first_wires[pairs]], columns[last_wires[pairs]]
     angles[pairs] = 4 * scale * (_joint_means(bits, first, last) - means[first] * means[last])
 
-    # Least squares, which is the mean unless a circuit gave the gates factors and offsets.
-    norms = gates.pull(np.ones(len(gates)) * gates.scales)
-    params: Array = gates.pull(angles - gates.offsets) / np.where(norms, norms, 1)
+    # Fit the parameters by least squares, which is the mean unless the gates have factors and offsets.
+    norms = gates.sum_by_parameter(np.ones(len(gates)) * gates.scales)
+    params: Array = gates.sum_by_parameter(angles - gates.offsets) / np.where(norms, norms, 1)
     return params
 
 
 def _joint_means(bits: Array, first: Array, second: Array) -> Array:
-    """For pairs of columns, the share of rows in which both are 1."""
+    """For each pair of columns, return the fraction of rows in which both are 1."""
     planes = pack(bits.T).planes.view(np.uint64)
-    counts, step = np.empty(len(first)), max(_BLOCK_WORDS // planes.shape[1], 1)
+    counts = np.empty(len(first))
+    step = max(_BLOCK_WORDS // planes.shape[1], 1)
     for start in range(0, len(first), step):
         span = slice(start, start + step)
         counts[span] = np.bitwise_count(planes[first[span]] & planes[second[span]]).sum(axis=1)

@@ -1,4 +1,4 @@
-"""A model's gates as flat arrays. Nothing here loops over them in Python unless it has a fault to name."""
+"""A model's gates as flat arrays. There can be millions, so Python loops over them only to name a fault."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ _MOST_PARAMETERS = 1 << 40
 
 @dataclass(frozen=True, eq=False)
 class Gates:
-    """Gate g is exp(iθX) on `wires[starts[g]:starts[g + 1]]`, with θ = scale·params[index] + offset."""
+    """Gate g is exp(iθX) on `wires[starts[g]:starts[g + 1]]`, with θ = scale·params[index] + offset.
+
+    The names of the fields go into a checkpoint's digest, so they must stay.
+    """
 
     width: int
     parameters: int
@@ -34,6 +37,7 @@ class Gates:
 
     @property
     def weights(self) -> Array:
+        """The number of wires of each gate."""
         return np.diff(self.starts)
 
     def subsets(self) -> Iterator[list[int]]:
@@ -41,23 +45,23 @@ class Gates:
         return (wires[start:end] for start, end in pairwise(self.starts.tolist()))
 
     def angles(self, params: Array) -> Array:
-        return wrapped(np.append(params, 0.0)[self.indices] * self.scales + self.offsets)
+        return wrap_angles(np.append(params, 0.0)[self.indices] * self.scales + self.offsets)
 
-    def pull(self, gradient: Array) -> Array:
-        """The transpose of `angles`."""
+    def sum_by_parameter(self, gradient: Array) -> Array:
+        """Turn derivatives by the gates' angles into derivatives by the parameters."""
         sums = np.bincount(self.indices, gradient * self.scales, self.parameters + 1)
         return sums[:-1].astype(np.float64, copy=False)  # with no gates, NumPy gives integers
 
 
-def wrapped(angles: Array) -> Array:
-    """The angles, brought within ±π in place so that a huge one does not swamp the others in a sum."""
+def wrap_angles(angles: Array) -> Array:
+    """Bring the angles within ±π, in place, so that a huge one does not swamp the others in a sum."""
     large = np.flatnonzero(np.abs(angles) > np.pi)
     angles[large] = np.arctan2(np.sin(angles[large]), np.cos(angles[large]))
     return angles
 
 
-def flatten(subsets: Sequence[Iterable[int]]) -> tuple[Array, Array]:
-    """The `starts` and `wires` of subsets."""
+def flatten_subsets(subsets: Sequence[Iterable[int]]) -> tuple[Array, Array]:
+    """Return the `starts` and the `wires` of a `Gates` on these subsets."""
     starts = np.zeros(len(subsets) + 1, np.int64)
     np.cumsum(_lengths(subsets), out=starts[1:])
     return starts, np.fromiter(chain.from_iterable(subsets), np.int64, starts[-1])
@@ -70,8 +74,8 @@ def check_gates(user: str, width: int, gates: object) -> Gates:
             f"parameter to the wires of each of its gates, got {show(gates)}"
         )
     result = _plain_gates(width, gates)
-    if result is None:
-        result = _plain_gates(width, dict(_checked(user, width, *item) for item in gates.items()))
+    if result is None:  # go through the entries one at a time, to convert them or to name the fault
+        result = _plain_gates(width, dict(_checked_entry(user, width, *item) for item in gates.items()))
     assert result is not None
     return result
 
@@ -85,8 +89,10 @@ def _all_of(kinds: set[Any], items: Iterable[object]) -> bool:
 
 
 def _plain_gates(width: int, gates: Mapping[Any, Any]) -> Gates | None:
-    """The gates, if they are valid and made of plain lists and integers."""
-    lists, integers, groups = {list, tuple}, {int, np.int64}, list(gates.values())
+    """Convert gates quickly, or return None unless they are valid and made of plain lists and integers."""
+    lists = {list, tuple}
+    integers = {int, np.int64}
+    groups = list(gates.values())
     if not (_all_of(integers, gates) and _all_of(lists, groups)):
         return None
     subsets = list(chain.from_iterable(groups))
@@ -94,19 +100,20 @@ def _plain_gates(width: int, gates: Mapping[Any, Any]) -> Gates | None:
         return None
     try:
         keys = np.fromiter(gates, np.int64, len(gates))
-        starts, wires = flatten(subsets)
+        starts, wires = flatten_subsets(subsets)
     except OverflowError:
         return None
     weights = np.diff(starts)
     if ((keys < 0) | (keys > _MOST_PARAMETERS)).any() or ((wires < 0) | (wires >= width)).any():
         return None
-    places = np.sort(np.repeat(np.arange(len(subsets)) * width, weights) + wires)
-    if not (weights.all() and np.diff(places).all()):
+    gate_and_wire = np.sort(np.repeat(np.arange(len(subsets)) * width, weights) + wires)
+    repeats_a_wire = not np.diff(gate_and_wire).all()
+    if repeats_a_wire or not weights.all():
         return None
     return Gates(width, int(keys.max(initial=-1)) + 1, starts, wires, np.repeat(keys, _lengths(groups)))
 
 
-def _checked(user: str, width: int, key: object, group: object) -> tuple[int, list[tuple[int, ...]]]:
+def _checked_entry(user: str, width: int, key: object, group: object) -> tuple[int, list[tuple[int, ...]]]:
     index = check_between(user, "the index of a parameter", key, 0, _MOST_PARAMETERS)
     user = f"{user}: gates[{index}]"
     subsets = []

@@ -1,7 +1,8 @@
-"""Run the kernels of `iqp.native` on the workers. Their machine code is cached as the runtime's is."""
+"""Run the routines of `iqp.native` on the worker threads. Their machine code is cached on disk."""
 
 import importlib
 import itertools
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,26 +17,26 @@ from qcompile.codegen.cpu.host import host
 from qcompile.codegen.cpu.linker import NativeFunction
 
 _THREADED_WORK = 1 << 19
-"""In additions. Below this, waking a worker takes longer than it saves."""
+"""Below this many additions, starting a second worker takes longer than it saves."""
 _PIECE_WORK = 1 << 29
-"""Python sees Ctrl-C only between pieces."""
+"""The work is cut into pieces of at most this many additions, since Ctrl-C is seen only between them."""
 
 
 class Scratch(NamedTuple):
-    """An argument that stands for doubles of each thread's own."""
+    """An argument that `launch` replaces by a separate array of this many doubles for each thread."""
 
     size: int
 
 
 @cache
-def _kernel(path: str, kinds: tuple[str, ...]) -> NativeFunction:
+def _native_function(path: str, kinds: tuple[str, ...]) -> NativeFunction:
     module, name = path.split(".")
 
     def build() -> Any:
-        from qcompile.iqp.native.entry import compile_kernel
+        from qcompile.iqp.native.entry import compile_entry
 
-        kernel = getattr(importlib.import_module(f"qcompile.iqp.native.{module}"), name)
-        return compile_kernel(kernel, name, kinds)
+        function = getattr(importlib.import_module(f"qcompile.iqp.native.{module}"), name)
+        return compile_entry(function, name, kinds)
 
     source = source_digest("qcompile.iqp.native")
     return NativeFunction(name, f"iqp.{path}{kinds} {source} {toolchain()}", build)
@@ -54,24 +55,32 @@ def _kind(argument: int | Array | Scratch) -> str:
 
 
 def launch(
-    path: str, *arguments: int | Array | Scratch, items: int, work: float, threads: int | None
+    path: str, arguments: Sequence[int | Array | Scratch], *, items: int, work: float, threads: int | None
 ) -> None:
-    """Run the kernel `module.name` over its items, which take about `work` additions in all."""
+    """Run the routine "module.name" over its items, which take about `work` additions in all."""
     if not items:
         return
-    kernel = _kernel(path, tuple(map(_kind, arguments)))
+    function = _native_function(path, tuple(map(_kind, arguments)))
     workers = 1 if work < _THREADED_WORK else min(threads or host().cores, items)
     # Several pieces for each worker, so that one on a busy core holds nobody up.
     pieces = min(max(4 * workers - 3, int(work / _PIECE_WORK)), items)
-    spans = np.arange(pieces + 1, dtype=np.int64) * items // pieces
-    held = [[np.empty(x.size) if isinstance(x, Scratch) else x for x in arguments] for _ in range(workers)]
-    frames = np.array([[x.ctypes.data if isinstance(x, np.ndarray) else x for x in own] for own in held])
-    tickets, stopped = itertools.count(), list[bool]()
+    bounds = np.arange(pieces + 1, dtype=np.int64) * items // pieces
+    buffers = [[np.empty(x.size) if isinstance(x, Scratch) else x for x in arguments] for _ in range(workers)]
+    frames = np.array([[x.ctypes.data if isinstance(x, np.ndarray) else x for x in own] for own in buffers])
+    piece_numbers = itertools.count()
+    is_stopped = False
 
-    # The job keeps the arrays alive, since a worker may outlast a call that was interrupted.
-    def job(worker: int, held: object = held) -> None:
-        routine, frame = Routine(kernel.address), frames[worker].ctypes.data
-        while not stopped and (piece := next(tickets)) < pieces:
-            routine(frame, spans[piece:].ctypes.data, 0)
+    def stop() -> None:
+        nonlocal is_stopped
+        is_stopped = True
 
-    run_together(job, workers, lambda: stopped.append(True), long=False)
+    # The default argument keeps the arrays alive, since a worker may outlast a call that was interrupted.
+    def job(worker: int, keep_alive: object = buffers) -> None:
+        routine = Routine(function.address)
+        frame = frames[worker].ctypes.data
+        for piece in piece_numbers:
+            if is_stopped or piece >= pieces:
+                return
+            routine(frame, bounds[piece:].ctypes.data, 0)
+
+    run_together(job, workers, stop, long=False)

@@ -12,11 +12,11 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.memory import require
 from qcompile._support.validation import check_count, check_flag, check_seed, show
 from qcompile.iqp.arguments import check_data, check_visible
-from qcompile.iqp.estimator import Target
+from qcompile.iqp.bit_flip import BitFlipModel
+from qcompile.iqp.estimator import LossWeights
 from qcompile.iqp.model import Gradient, Model, Params, shaped_like
+from qcompile.iqp.paulis import PauliWords
 from qcompile.iqp.planes import pack
-from qcompile.iqp.twin import BitFlipModel
-from qcompile.iqp.words import Words
 
 
 class MMD:
@@ -44,14 +44,15 @@ class MMD:
     ) -> None:
         if not isinstance(model, Model | BitFlipModel):
             raise InvalidTypeError(f"MMD: expected an iqp.Model or its BitFlipModel, got {show(model)}")
-        self._twin = model if isinstance(model, BitFlipModel) else None
+        self._bit_flip_model = model if isinstance(model, BitFlipModel) else None
         self._model = model._model if isinstance(model, BitFlipModel) else model
         self._visible = check_visible("MMD", wires, self._model.num_wires)
         self._data = pack(check_data("MMD", data, width=len(self._visible), least=2).T)
         self._bandwidths = _check_bandwidths(bandwidth)
         self._operators = check_count("MMD", "operators", operators, 1)
         self._samples = check_count("MMD", "samples", samples, 2)
-        self._sqrt, self._average = check_flag("MMD", "sqrt", sqrt), check_flag("MMD", "average", average)
+        self._sqrt = check_flag("MMD", "sqrt", sqrt)
+        self._average = check_flag("MMD", "average", average)
         require(
             self._operators * (16 * self._model.num_wires + 9 * self._data.words + 64),
             f"an MMD with {show(self._operators)} operators",
@@ -68,11 +69,11 @@ class MMD:
         return value, shaped_like(params, gradient)
 
     def _identity(self) -> dict[str, Any]:
-        """What decides the loss, for a checkpoint."""
-        model, is_twin = self._model, self._twin is not None
+        """List all that decides the loss, for a checkpoint's digests."""
+        model = self._model
         settings = self._visible, self._bandwidths, self._operators, self._samples, self._sqrt, self._average
         return {
-            "model": (model._plan.gates, model._state, model._phase, is_twin),
+            "model": (model._prepared.gates, model._state, model._phase, self._bit_flip_model is not None),
             "data": self._data,
             "loss settings": settings,
         }
@@ -80,24 +81,28 @@ class MMD:
     def _evaluate(
         self, params: Params, seed: Any, *, differentiate: bool
     ) -> tuple[float | Array, dict[str, Array]]:
-        values, random = self._model._values("MMD", params), check_seed("MMD", seed)
-        losses, gradients = [], []
-        for width in self._bandwidths:
-            masks = self._draw_masks(random, -math.expm1(-0.5 / width / width) / 2)
+        values = self._model._values("MMD", params)
+        random = check_seed("MMD", seed)
+        losses = []
+        gradients = []
+        for bandwidth in self._bandwidths:
+            masks = self._draw_masks(random, bandwidth)
             loss, gradient = self._squared(values, masks, self._samples, random, differentiate)
             if self._sqrt:
                 root = math.sqrt(abs(loss))
                 slope = math.copysign(0.5 / root, loss) if root else 0.0
-                loss, gradient = root, {name: slope * part for name, part in gradient.items()}
+                loss = root
+                gradient = {name: slope * part for name, part in gradient.items()}
             losses.append(loss)
             gradients.append(gradient)
-        apart = {name: np.array([each[name] for each in gradients]) for name in gradients[0]}
+        stacked = {name: np.array([each[name] for each in gradients]) for name in gradients[0]}
         if not self._average:
-            return np.array(losses), apart
-        return float(np.mean(losses)), {name: np.asarray(parts.mean(axis=0)) for name, parts in apart.items()}
+            return np.array(losses), stacked
+        return float(np.mean(losses)), {name: np.asarray(stacked[name].mean(axis=0)) for name in stacked}
 
-    def _draw_masks(self, random: np.random.Generator, chance: float) -> Array:
-        """Independent bits, for each visible wire and operator. Few are set, so their places are drawn."""
+    def _draw_masks(self, random: np.random.Generator, bandwidth: float) -> Array:
+        """Draw an independent bit for each visible wire and operator. Few are set, so draw their places."""
+        chance = -math.expm1(-0.5 / bandwidth / bandwidth) / 2
         masks = np.zeros((len(self._visible), self._operators), bool)
         count = random.binomial(masks.size, chance)
         masks.ravel()[random.choice(masks.size, count, replace=False, shuffle=False)] = True
@@ -106,20 +111,23 @@ class MMD:
     def _squared(
         self, values: dict[str, Array], masks: Array, samples: Any, seed: Any, differentiate: bool
     ) -> tuple[float, dict[str, Array]]:
-        """The mean over the masks of (μ² - e²) - 2μd + (m·d² - 1)/(m - 1), for m rows of data with mean d."""
-        model, rows, operators = self._model, self._data.size, masks.shape[1]
-        parities = self._data.parities(pack(masks), model._plan.threads).planes
+        """Estimate the squared MMD: the mean over the masks of (μ² - e²) - 2μd + (m·d² - 1)/(m - 1).
+
+        μ is the model's mean of the mask's Z word, e its standard error, and d its mean in the m data rows.
+        """
+        model = self._model
+        rows = self._data.size
+        count = masks.shape[1]
+        parities = self._data.parities(pack(masks), model._prepared.threads).planes
         observed = 1 - 2 / rows * np.bitwise_count(parities.view(np.uint64)).sum(axis=1)
-        words = Words(np.zeros((model.num_wires, operators), bool))
-        words.flips[self._visible] = masks
-        target = (
-            Target(-2 / operators * observed, np.full(operators, 1 / operators)) if differentiate else None
-        )
-        means, variances, gradient = (
-            self._twin._estimate(values, words, target)
-            if self._twin
-            else model._estimate(values, words, model._samples("MMD", samples, seed), target)
-        )
+        operators = PauliWords(np.zeros((model.num_wires, count), bool))
+        operators.masks[self._visible] = masks
+        weights = LossWeights(-2 / count * observed, np.full(count, 1 / count)) if differentiate else None
+        if self._bit_flip_model:
+            means, variances, gradient = self._bit_flip_model._estimate(values, operators, weights)
+        else:
+            strings = model._samples("MMD", samples, seed)
+            means, variances, gradient = model._estimate(values, operators, strings, weights)
         gaps = means**2 - variances - 2 * means * observed + (rows * observed**2 - 1) / (rows - 1)
         return float(gaps.mean()), gradient
 

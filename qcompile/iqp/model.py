@@ -13,13 +13,13 @@ from qcompile._support.validation import check_count, check_seed, show
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.iqp import circuits
 from qcompile.iqp.arguments import check_between, check_bits, check_vector, check_width
-from qcompile.iqp.differences import Plan
-from qcompile.iqp.estimator import Estimate, Target, estimate, working_bytes
+from qcompile.iqp.differences import PreparedGates
+from qcompile.iqp.estimator import Estimate, LossWeights, estimate
 from qcompile.iqp.gates import GateSet, check_gates
+from qcompile.iqp.paulis import PauliWords, check_pauli_words
 from qcompile.iqp.phase import Phase, PhaseDifferences
-from qcompile.iqp.planes import Strings, pack, uniform
+from qcompile.iqp.planes import BitStrings, pack, uniform
 from qcompile.iqp.state import check_state
-from qcompile.iqp.words import Words, check_words
 
 Params: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 Gradient: TypeAlias = Array | dict[str, Array]
@@ -47,7 +47,7 @@ class Model:
         threads = None if threads is None else check_between("Model", "threads", threads, 1, 1024)
         self._state = None if initial_state is None else check_state("Model", initial_state, width)
         self._phase = phase
-        self._plan = Plan(check_gates("Model", width, gates), threads)
+        self._prepared = PreparedGates(check_gates("Model", width, gates), threads)
 
     @classmethod
     def from_circuit(cls, circuit: Circuit, *, threads: int | None = None) -> Self:
@@ -57,7 +57,7 @@ class Model:
         """
         gates, state = circuits.read(circuit)
         model = cls(gates.width, {}, initial_state=state, threads=threads)
-        model._plan = Plan(gates, model._plan.threads)
+        model._prepared = PreparedGates(gates, model._prepared.threads)
         return model
 
     def to_circuit(self, *, phase: ArrayLike | None = None) -> Circuit:
@@ -66,7 +66,7 @@ class Model:
             raise InvalidValueError(
                 "to_circuit: give phase=p, the extra phase's parameters, if and only if the model has one"
             )
-        circuit = circuits.write(self._plan.gates, self._state)
+        circuit = circuits.write(self._prepared.gates, self._state)
         if self._phase:
             circuits.add_phase(circuit, self._phase, finite_array("to_circuit: phase", phase))
         return circuit
@@ -74,17 +74,17 @@ class Model:
     @property
     def num_wires(self) -> int:
         """The number of qubits."""
-        return self._plan.gates.width
+        return self._prepared.gates.width
 
     @property
     def num_gates(self) -> int:
         """The number of subsets, which exceeds that of the parameters if some share one."""
-        return len(self._plan.gates)
+        return len(self._prepared.gates)
 
     @property
     def num_parameters(self) -> int:
         """The length of θ."""
-        return self._plan.gates.parameters
+        return self._prepared.gates.parameters
 
     def expval(
         self, params: Params, observables: Any, samples: int | ArrayLike = 1000, seed: Any = 0
@@ -94,11 +94,12 @@ class Model:
         A word is a label like "ZIX", an observable like `Z(0) @ X(2)`, or a row of codes like [3, 0, 1].
         `samples` is a count of uniform bit strings, or the strings themselves as rows.
         """
-        values, words = self._values("expval", params), check_words("expval", observables, self.num_wires)
+        values = self._values("expval", params)
+        operators = check_pauli_words("expval", observables, self.num_wires)
         strings = self._samples("expval", samples, seed)
-        result = self._estimate(values, words, strings, None)
-        if np.ndim(samples) and 1 << self.num_wires == strings.size == len(np.unique(samples, axis=0)):
-            return result.means, np.zeros(words.size)  # a sum over every string is exact
+        result = self._estimate(values, operators, strings, None)
+        if np.ndim(samples) and 2**self.num_wires == strings.size == len(np.unique(samples, axis=0)):
+            return result.means, np.zeros(operators.size)  # a sum over every string is exact
         return result.means, np.sqrt(result.variances)
 
     def vjp(
@@ -110,10 +111,10 @@ class Model:
         seed: Any = 0,
     ) -> Gradient:
         """The gradient of `cotangent @ means`, for the means that `expval` gives with these arguments."""
-        values, words = self._values("vjp", params), check_words("vjp", observables, self.num_wires)
-        linear = check_vector("vjp", "cotangent", cotangent, words.size).copy()
-        target = Target(linear, np.zeros(words.size))
-        result = self._estimate(values, words, self._samples("vjp", samples, seed), target)
+        values = self._values("vjp", params)
+        operators = check_pauli_words("vjp", observables, self.num_wires)
+        weights = linear_weights(cotangent, operators)
+        result = self._estimate(values, operators, self._samples("vjp", samples, seed), weights)
         return shaped_like(params, result.gradient)
 
     def __repr__(self) -> str:
@@ -132,7 +133,7 @@ class Model:
             values["phase"] = finite_array(f"{user}: the phase's params", given["phase"])
         return values
 
-    def _samples(self, user: str, samples: Any, seed: Any) -> Strings:
+    def _samples(self, user: str, samples: Any, seed: Any) -> BitStrings:
         random = check_seed(user, seed)
         if isinstance(samples, list | tuple) or np.ndim(samples):
             bits = check_bits(user, "samples", samples, width=self.num_wires, least=2)
@@ -145,16 +146,26 @@ class Model:
     def _require_memory(self, samples: int) -> None:
         terms = 0 if self._state is None else len(self._state.rows)
         require(
-            working_bytes(self.num_wires + terms, samples),
+            8 * samples * (4 * (self.num_wires + terms) + 10),  # a few rows for each wire, and a batch's
             f"an estimate from {show(samples)} samples of {self.num_wires:,} qubits",
             "average several estimates from fewer samples",
         )
 
     def _estimate(
-        self, values: dict[str, Array], words: Words, samples: Strings, target: Target | None
+        self,
+        values: dict[str, Array],
+        operators: PauliWords,
+        samples: BitStrings,
+        weights: LossWeights | None,
     ) -> Estimate:
         phase = PhaseDifferences(self._phase, values["phase"], samples) if self._phase else None
-        return estimate(self._plan, values["theta"], self._state, phase, words, samples, target)
+        return estimate(self._prepared, values["theta"], self._state, phase, operators, samples, weights)
+
+
+def linear_weights(cotangent: ArrayLike, operators: PauliWords) -> LossWeights:
+    """Check the argument of `vjp`, and return the weights of the loss `cotangent @ means`."""
+    linear = check_vector("vjp", "cotangent", cotangent, operators.size).copy()
+    return LossWeights(linear, np.zeros(operators.size))
 
 
 def shaped_like(params: Params, gradient: dict[str, Array]) -> Gradient:

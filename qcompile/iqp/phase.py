@@ -1,6 +1,6 @@
 """An extra phase between the Hadamard layers, given as a function."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from qcompile._support.arrays import Array, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show
 from qcompile.iqp.arguments import check_vector
-from qcompile.iqp.gates import wrapped
-from qcompile.iqp.planes import Strings
+from qcompile.iqp.gates import wrap_angles
+from qcompile.iqp.planes import BitStrings
 
 
 @dataclass(frozen=True)
@@ -33,39 +33,37 @@ class Phase:
 
 def phase_values(phase: Phase, params: Array, bits: Array) -> Array:
     values = check_vector("Phase", "the function's result", phase.function(params, bits), len(bits))
-    return wrapped(values.copy())
+    return wrap_angles(values.copy())
 
 
 class PhaseDifferences:
-    """f(p, z) - f(p, z⊕a) for one p and one set of samples."""
+    """The extra phase's part of Δ, which is f(p, z) - f(p, z⊕a), for one p and one set of samples z."""
 
-    def __init__(self, phase: Phase, params: Array, samples: Strings) -> None:
-        self._phase, self._params, self._count = phase, params.copy(), samples.size
-        self._columns = samples.bits()[:, : samples.size].astype(np.int64)
-        self._bits = self._columns.T
+    def __init__(self, phase: Phase, params: Array, samples: BitStrings) -> None:
+        self._phase = phase
+        self._count = samples.size
+        self._bits_by_wire = samples.bits()[:, : samples.size].astype(np.int64)
+        # The user's functions get read-only arrays. `_bits` is a view, so it shows each flip.
+        self._params = params.copy()
+        self._bits = self._bits_by_wire.T
         self._bits.flags.writeable = self._params.flags.writeable = False
         self._unflipped = phase_values(phase, self._params, self._bits)
         self.gradient = np.zeros(params.shape)
 
-    def _flipped(self, masks: Array) -> Iterator[int]:
-        """Each mask's number, while the samples are flipped by it in place."""
-        for number, mask in enumerate(masks.T):
-            self._columns[mask] ^= 1
-            yield number
-            self._columns[mask] ^= 1
+    def add_to(self, masks: Array, rows: Array) -> None:
+        for mask, row in zip(masks.T, rows, strict=True):
+            self._bits_by_wire[mask] ^= 1
+            row[: self._count] += self._unflipped - phase_values(self._phase, self._params, self._bits)
+            self._bits_by_wire[mask] ^= 1
 
-    def add(self, masks: Array, rows: Array) -> None:
-        for number in self._flipped(masks):
-            rows[number, : self._count] += self._unflipped - phase_values(
-                self._phase, self._params, self._bits
-            )
+    def backward(self, masks: Array, rows: Array) -> None:
+        self._add_gradient(rows[:, : self._count].sum(axis=0))
+        for mask, row in zip(masks.T, rows, strict=True):
+            self._bits_by_wire[mask] ^= 1
+            self._add_gradient(-row[: self._count])
+            self._bits_by_wire[mask] ^= 1
 
-    def pull(self, masks: Array, rows: Array) -> None:
-        self._pull(rows[:, : self._count].sum(axis=0))
-        for number in self._flipped(masks):
-            self._pull(-rows[number, : self._count])
-
-    def _pull(self, cotangent: Array) -> None:
+    def _add_gradient(self, cotangent: Array) -> None:
         role = "Phase: the pullback's result"
         gradient = finite_array(role, self._phase.pullback(self._params, self._bits, cotangent))
         if gradient.shape != self.gradient.shape:

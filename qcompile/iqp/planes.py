@@ -1,6 +1,6 @@
-"""Bit strings as planes, and products with their signs.
+"""Packed bit strings, and matrix products with their signs.
 
-A plane holds one wire's bit of every string, 64 to a word, so one XOR takes the parities of 64 strings.
+A *plane* holds one wire's bit of every string. It is packed into 64-bit words, so one XOR serves 64 strings.
 """
 
 import math
@@ -21,9 +21,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class Strings(NamedTuple):
+class BitStrings(NamedTuple):
+    """`size` bit strings. The names of the fields go into a checkpoint's digest, so they must stay."""
+
     planes: Array
-    """Of shape (wires, words). The bits past the last string are zero."""
+    """It has the shape (wires, words). The bits past the last string are zero."""
     size: int
 
     @property
@@ -31,40 +33,35 @@ class Strings(NamedTuple):
         return int(self.planes.shape[1])
 
     def bits(self) -> Array:
-        """Of shape (wires, 64·words)."""
+        """Unpack the planes into an array of shape (wires, 64·words)."""
         return np.unpackbits(self.planes.view(np.uint8), axis=1, bitorder="little")
 
     def signs(self, out: Array | None = None) -> Array:
-        """(-1)^bit, as doubles."""
+        """Return (-1)^bit for each of `bits()`, as doubles."""
         signs = np.empty((len(self.planes), 64 * self.words)) if out is None else out
         signs[...] = 1 - 2 * self.bits().view(np.int8)
         return signs
 
-    def parities(self, subsets: "Strings", threads: int | None) -> "Strings":
-        """A plane for each subset of the wires, with the parity of each string on it."""
+    def parities(self, subsets: "BitStrings", threads: int | None) -> "BitStrings":
+        """Return a plane for each subset of the wires, with the parity of each string on that subset."""
         result = np.zeros((subsets.size, self.words), np.int64)
-        launch(
-            "bits.parities",
-            *(subsets.planes, subsets.words, len(self.planes), self.planes, self.words, result),
-            items=subsets.words,
-            work=result.size,
-            threads=threads,
-        )
-        return Strings(result, self.size)
+        arguments = subsets.planes, subsets.words, len(self.planes), self.planes, self.words, result
+        launch("bits.parities", arguments, items=subsets.words, work=result.size, threads=threads)
+        return BitStrings(result, self.size)
 
 
-def pack(bits: Array) -> Strings:
-    """The strings in the columns of a boolean array."""
+def pack(bits: Array) -> BitStrings:
+    """Pack the strings that are the columns of a boolean array."""
     wires, size = bits.shape
-    planes = np.zeros((wires, -(-size // 64)), np.int64)
-    planes.view(np.uint8)[:, : -(-size // 8)] = np.packbits(bits, axis=1, bitorder="little")
-    return Strings(planes, size)
+    planes = np.zeros((wires, math.ceil(size / 64)), np.int64)
+    planes.view(np.uint8)[:, : math.ceil(size / 8)] = np.packbits(bits, axis=1, bitorder="little")
+    return BitStrings(planes, size)
 
 
-def uniform(random: np.random.Generator, wires: int, size: int) -> Strings:
-    planes = random.integers(1 << 64, size=(wires, -(-size // 64)), dtype=np.uint64)
-    planes[:, -1] >>= -size % 64
-    return Strings(planes.view(np.int64), size)
+def uniform(random: np.random.Generator, wires: int, size: int) -> BitStrings:
+    planes = random.integers(1 << 64, size=(wires, math.ceil(size / 64)), dtype=np.uint64)
+    planes[:, -1] >>= -size % 64  # clear the bits past the last string
+    return BitStrings(planes.view(np.int64), size)
 
 
 def product(left: Array, right: Array, out: Array | None = None) -> Array:
@@ -74,10 +71,10 @@ def product(left: Array, right: Array, out: Array | None = None) -> Array:
 
 
 def signed_product(values: Array, signs: Array, out: Array | None = None) -> Array:
-    """`values @ signs` for signs of ±1, the same to the bit however BLAS orders its sums. It rounds `values`.
+    """Compute `values @ signs` for signs of ±1, with the same result however BLAS orders its sums.
 
-    They are put on a grid so coarse that every partial sum is exact. That costs about as many digits as the
-    sums would lose anyway.
+    `values` is first rounded in place, to a grid so coarse that every partial sum is exact. The rounding
+    costs about as many digits as the sums would lose anyway.
     """
     bound = max(values.max(), -values.min()) * len(signs)
     rounder = math.ldexp(3.0, math.frexp(bound)[1])  # adding this leaves no bits below the grid

@@ -1,4 +1,4 @@
-"""Ready sets of gates, each with a parameter of its own, and of observables."""
+"""Common sets of gates and of observables. Each gate gets a parameter of its own."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
 from qcompile._support.validation import check_count, check_flag, check_seed, check_sequence, show
 from qcompile.iqp.arguments import check_between, check_width
-from qcompile.iqp.words import LETTERS
+from qcompile.iqp.paulis import LETTERS
 
 _GATE_BYTES = 300
 """About what Python takes for an entry of the dict."""
@@ -35,7 +35,8 @@ def lattice_gates(
     The site (r, c) is wire r·columns + c. The order is by weight, and then lexicographic.
     """
     user = "lattice_gates"
-    rows, columns = check_count(user, "rows", rows, 1), check_count(user, "columns", columns, 1)
+    rows = check_count(user, "rows", rows, 1)
+    columns = check_count(user, "columns", columns, 1)
     check_width(user, rows * columns)
     distance = check_count(user, "distance", distance, 0)
     most = check_count(user, "max_weight", max_weight, 1)
@@ -67,23 +68,24 @@ def random_gates(
 ) -> dict[int, list[list[int]]]:
     """Distinct subsets. Each has a uniform weight, among those not used up, and uniform wires."""
     user = "random_gates"
-    width, count = check_width(user, num_wires), check_count(user, "count", count, 0)
+    width = check_width(user, num_wires)
+    count = check_count(user, "count", count, 0)
     least = check_between(user, "min_weight", min_weight, 1, width)
     weights = list(range(least, min(check_count(user, "max_weight", max_weight, least), width) + 1))
     _require_gates(user, count)
-    left = {weight: _subset_count(width, [weight]) for weight in weights}
-    if count > sum(left.values()):
+    unused = {weight: _subset_count(width, [weight]) for weight in weights}
+    if count > sum(unused.values()):
         raise InvalidValueError(
-            f"{user}: {width} wires have only {sum(left.values())} subsets of these weights, not {count}"
+            f"{user}: {width} wires have only {sum(unused.values())} subsets of these weights, not {count}"
         )
     random = check_seed(user, seed)
     subsets: dict[tuple[int, ...], None] = {}
     for size in range(count):
         weight = weights[random.integers(len(weights))]
-        while len(subsets) == size:
+        while len(subsets) == size:  # draw until the subset is a new one
             subsets[tuple(sorted(random.choice(width, weight, replace=False).tolist()))] = None
-        left[weight] -= 1
-        if not left[weight]:
+        unused[weight] -= 1
+        if not unused[weight]:
             weights.remove(weight)
     return _numbered(subsets)
 
@@ -98,7 +100,8 @@ def pauli_observables(num_wires: int, orders: Sequence[int] = (1,), bases: Seque
         raise InvalidValueError(f"{user}: bases must be among 'X', 'Y' and 'Z', got {show(bases)}")
     count = len(letters) * _subset_count(width, sizes)
     require(count * (width + 8 * max(sizes, default=0)), user, "use lower orders")
-    codes, start = np.zeros((count, width), np.int8), 0
+    codes = np.zeros((count, width), np.int8)
+    start = 0
     for size, letter in product(sizes, letters):
         wires = np.fromiter(chain.from_iterable(combinations(range(width), size)), np.int64)
         subsets = wires.reshape(-1, size)
@@ -108,7 +111,7 @@ def pauli_observables(num_wires: int, orders: Sequence[int] = (1,), bases: Seque
 
 
 def _subset_count(width: int, weights: Iterable[int]) -> int:
-    """The number of subsets of these weights, or less where that is far beyond any memory."""
+    """Count the subsets of these weights. A count that is far beyond any memory may come out too low."""
     return sum(math.comb(width, min(weight, width - weight, 64)) for weight in weights)
 
 

@@ -10,20 +10,22 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.states import unit_vectors
 from qcompile._support.validation import show
 from qcompile.iqp.arguments import check_bits
-from qcompile.iqp.planes import Strings, pack, signed_product
+from qcompile.iqp.planes import BitStrings, pack, signed_product
 
 
 class InitialState(NamedTuple):
+    """The bits of each basis state, and its amplitude. The fields' names go into a checkpoint's digest."""
+
     rows: Array
-    """The bits of each basis state."""
     amplitudes: Array
 
-    def overlaps(self, masks: Array, samples: Strings, threads: int | None) -> Array:
-        """A(z)·conj(A(z⊕a)) for each mask a and sample z, where A(z) = Σ c_k (-1)^{x_k·z}."""
+    def overlaps(self, masks: Array, samples: BitStrings, threads: int | None) -> Array:
+        """Return A(z)·conj(A(z⊕a)) for each mask a and sample z, where A(z) = Σ c_k (-1)^{x_k·z}."""
         states = pack(self.rows.T)
         signs = samples.parities(states, threads).signs()
         shifts = states.parities(pack(masks), threads).signs()[:, : states.size]
         terms = np.vstack([self.amplitudes, shifts * self.amplitudes])
+        # Row 0 of the sums is A(z), and each later row is A(z⊕a) for one mask.
         sums = signed_product(terms.real.copy(), signs) + 1j * signed_product(terms.imag.copy(), signs)
         overlaps: Array = sums[0] * sums[1:].conj()
         return overlaps

@@ -83,8 +83,8 @@ def slopes(function, x, step=1e-5):
 
 @pytest.fixture(params=["table", "dense fields", "sparse fields"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(differences.Plan, "prefers_table", lambda *_: request.param == "table")
-    monkeypatch.setattr(differences, "_DENSE_SHARE", 0 if request.param == "dense fields" else 2)
+    monkeypatch.setattr(differences.PreparedGates, "prefers_table", lambda *_: request.param == "table")
+    monkeypatch.setattr(differences, "_DENSE_FRACTION", 0 if request.param == "dense fields" else 2)
 
 
 @pytest.mark.parametrize("n", [3, 4])
@@ -121,7 +121,7 @@ def direct_terms(n, gates, theta, masks, samples):
 @pytest.mark.parametrize(("n", "count"), [(15, 64), (15, 131), (70, 131), (70, 2)])
 def test_many_words_and_samples_in_several_batches(method, monkeypatch, n, count):
     if n > 24:
-        monkeypatch.setattr(differences.Plan, "prefers_table", lambda *_: False)
+        monkeypatch.setattr(differences.PreparedGates, "prefers_table", lambda *_: False)
     monkeypatch.setattr(estimator, "_BATCH_ENTRIES", 70 * 192)
     monkeypatch.setattr(launch, "_THREADED_WORK", 0)
     random, gates = np.random.default_rng(1), iqp.random_gates(n, 200, max_weight=6)
@@ -232,7 +232,7 @@ def test_from_circuit_refuses_other_circuits(build, message):
 
 
 @pytest.mark.parametrize("theta", [[0.3, -1.2, 0.5, 2.0, 0.9], [np.pi / 4, 0.2, np.pi / 4, 0, np.pi / 2]])
-def test_the_twin_is_independent_bit_flips(theta):
+def test_the_bit_flip_model_is_independent_flips(theta):
     strings, theta, cotangent = every_string(4), np.array(theta), np.cos(np.arange(80))
     masks = np.tile(strings, (5, 1))
 
@@ -244,10 +244,10 @@ def test_the_twin_is_independent_bit_flips(theta):
                 chances = np.cos(theta[index]) ** 2 * chances + np.sin(theta[index]) ** 2 * flipped
         return (-1.0) ** (masks @ strings.T) @ chances
 
-    twin = iqp.BitFlipModel(iqp.Model(4, GATES[4]))
-    assert_allclose(twin.expval(theta, 3 * masks), [exact(theta), np.zeros(80)], atol=1e-14, rtol=0)
+    flips = iqp.BitFlipModel(iqp.Model(4, GATES[4]))
+    assert_allclose(flips.expval(theta, 3 * masks), [exact(theta), np.zeros(80)], atol=1e-14, rtol=0)
     assert_allclose(
-        twin.vjp(theta, 3 * masks, cotangent), slopes(exact, theta) @ cotangent, atol=1e-8, rtol=0
+        flips.vjp(theta, 3 * masks, cotangent), slopes(exact, theta) @ cotangent, atol=1e-8, rtol=0
     )
 
 
@@ -337,7 +337,7 @@ def with_phase(function, pullback):
         (lambda: MODEL.expval([1], "ZZ", seed=-1), "seed"),
         (lambda: MODEL.vjp([1], "ZZ", [1, 2]), "cotangent"),
         (lambda: iqp.BitFlipModel(MODEL).expval([1], ["ZZ", "XI"]), "observable 1 has an X"),
-        (lambda: iqp.BitFlipModel(iqp.Model(2, {}, phase=PHASE)), "no twin"),
+        (lambda: iqp.BitFlipModel(iqp.Model(2, {}, phase=PHASE)), "no initial state and no extra phase"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -12,15 +12,15 @@ from qcompile.backends.common.native.primitives import Pointer, advance, count_o
 _WORDS, _DOUBLES = ir.VectorType(ir.IntType(64), 64), ir.VectorType(ir.DoubleType(), 64)
 
 
-def _repeated(builder: Any, value: Any) -> Any:
+def _broadcast(builder: Any, value: Any) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, 64), ir.Undefined)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), 64), None))
 
 
 def _signed(builder: Any, values: Any, bits: Any) -> Any:
-    """The values, with value k negated if bit k is set."""
-    raised = builder.shl(_repeated(builder, bits), _WORDS(list(range(63, -1, -1))))
+    """Negate value k if bit k is set, by moving that bit onto the value's sign."""
+    raised = builder.shl(_broadcast(builder, bits), _WORDS(list(range(63, -1, -1))))
     signs = builder.and_(raised, _WORDS([1 << 63] * 64))
     return builder.bitcast(builder.xor(builder.bitcast(values, _WORDS), signs), _DOUBLES)
 
@@ -28,7 +28,7 @@ def _signed(builder: Any, values: Any, bits: Any) -> Any:
 def _add_signed(typing_context: Any, row: Any, bits: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target = builder.bitcast(arguments[0], _DOUBLES.as_pointer())
-        terms = _signed(builder, _repeated(builder, arguments[2]), arguments[1])
+        terms = _signed(builder, _broadcast(builder, arguments[2]), arguments[1])
         builder.store(builder.fadd(builder.load(target, align=8), terms), target, align=8)
         return context.get_dummy_value()
 
@@ -54,13 +54,13 @@ sum_signed: Any = intrinsic(_sum_signed)
 
 @inlined
 def pop_lowest(bits: int) -> tuple[int, int]:
-    """The position of the lowest set bit, and the word without it."""
+    """Return the position of the lowest set bit, and the word without it."""
     return count_ones(~bits & (bits - 1)), bits & (bits - 1)
 
 
 @inlined
 def parity(gate: int, starts: Pointer, wires: Pointer, planes: Pointer, words: int, word: int) -> int:
-    """One word of the XOR of a gate's planes."""
+    """Return one word of the XOR of the planes of a gate's wires."""
     bits = 0
     for position in range(starts[gate], starts[gate + 1]):
         bits ^= planes[wires[position] * words + word]
@@ -81,7 +81,8 @@ def parities(
     """XOR into each subset's result the planes of its wires. An item is a group of 64 subsets."""
     for group in range(first, last):
         for wire in range(wires):
-            members, plane = subsets[wire * groups + group], advance(planes, wire * words)
+            members = subsets[wire * groups + group]
+            plane = advance(planes, wire * words)
             while members:
                 member, members = pop_lowest(members)
                 target = advance(result, (64 * group + member) * words)

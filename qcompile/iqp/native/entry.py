@@ -1,4 +1,4 @@
-"""Give a kernel with ordinary arguments the signature that the routine cache expects."""
+"""Give a function with ordinary arguments the signature that the routine cache expects."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +15,11 @@ _KINDS = {
 }
 
 
-def compile_kernel(kernel: Callable[..., None], name: str, kinds: tuple[str, ...]) -> Any:
-    """A routine that takes a frame of integers and addresses of these kinds, and a span of items."""
+def compile_entry(function: Callable[..., None], name: str, kinds: tuple[str, ...]) -> Any:
+    """Compile a routine that calls `function` on a span of items, with arguments that it reads from a frame.
+
+    The frame is an array of 64-bit slots. Each holds an integer or an address, as `kinds` says.
+    """
     unpacked = types.Tuple([_KINDS[kind] for kind in kinds])
 
     def define(typing_context: Any, frame: Any) -> Any:
@@ -32,6 +35,6 @@ def compile_kernel(kernel: Callable[..., None], name: str, kinds: tuple[str, ...
     unpack = intrinsic(define)
 
     def routine(frame: Pointer, span: Pointer, request: int) -> None:
-        kernel(span[0], span[1], *unpack(frame))
+        function(span[0], span[1], *unpack(frame))
 
     return compile_routine(routine, name)

@@ -1,7 +1,4 @@
-"""Phase differences from local fields, and the transpose of each step.
-
-`samples` has `words` words for each wire, and `masks` has `groups`: a group is 64 operators.
-"""
+"""The forward and backward passes of `differences.Fields`."""
 
 from qcompile.backends.common.native.primitives import Pointer, advance, inlined, native
 from qcompile.iqp.native.bits import add_signed, parity, pop_lowest, sum_signed
@@ -9,12 +6,12 @@ from qcompile.iqp.native.bits import add_signed, parity, pop_lowest, sum_signed
 
 @native
 def add_fields(
-    first: int, last: int, chosen: Pointer, count: int, starts: Pointer, wires: Pointer,
+    first: int, last: int, sparse: Pointer, count: int, starts: Pointer, wires: Pointer,
     samples: Pointer, words: int, angles: Pointer, fields: Pointer,
 ) -> None:  # fmt: skip
-    """Add the chosen gates to the fields of their wires. An item is a word of samples."""
+    """Add the sparse gates to the fields of their wires. An item is a word of samples."""
     for number in range(count):
-        gate = chosen[number]
+        gate = sparse[number]
         for word in range(first, last):
             bits = parity(gate, starts, wires, samples, words, word)
             for position in range(starts[gate], starts[gate + 1]):
@@ -22,13 +19,14 @@ def add_fields(
 
 
 @native
-def pull_fields(
-    first: int, last: int, chosen: Pointer, starts: Pointer, wires: Pointer,
+def fields_backward(
+    first: int, last: int, sparse: Pointer, starts: Pointer, wires: Pointer,
     samples: Pointer, words: int, fields: Pointer, gradient: Pointer,
 ) -> None:  # fmt: skip
-    """The transpose of `add_fields`. An item is a chosen gate."""
+    """The backward pass of `add_fields`, with cotangents in `fields`. An item is a sparse gate."""
     for number in range(first, last):
-        gate, total = chosen[number], 0.0
+        gate = sparse[number]
+        total = 0.0
         for word in range(words):
             bits = parity(gate, starts, wires, samples, words, word)
             for position in range(starts[gate], starts[gate + 1]):
@@ -38,7 +36,7 @@ def pull_fields(
 
 @inlined
 def _met_twice(gate: int, starts: Pointer, wires: Pointer, masks: Pointer, groups: int, group: int) -> int:
-    """The operators of a group that meet a gate in two wires or more."""
+    """Return a bit for each operator of a group, set if its mask meets the gate in two wires or more."""
     once = twice = 0
     for position in range(starts[gate], starts[gate + 1]):
         members = masks[wires[position] * groups + group]
@@ -49,10 +47,10 @@ def _met_twice(gate: int, starts: Pointer, wires: Pointer, masks: Pointer, group
 
 @inlined
 def _excess(gate: int, starts: Pointer, wires: Pointer, masks: Pointer, groups: int, operator: int) -> int:
-    """The fields count a gate once for each of the k wires that it meets, and k mod 2 times is right."""
+    """Return k - k mod 2 for a gate that meets a mask in k wires: the fields count it so much too often."""
     meetings = 0
     for position in range(starts[gate], starts[gate + 1]):
-        meetings += masks[wires[position] * groups + (operator >> 6)] >> (operator & 63) & 1
+        meetings += (masks[wires[position] * groups + (operator >> 6)] >> (operator & 63)) & 1
     return meetings & ~1
 
 
@@ -67,7 +65,7 @@ def differences(
     first: int, last: int, gates: int, starts: Pointer, wires: Pointer, samples: Pointer, words: int,
     masks: Pointer, groups: int, operators: int, width: int, angles: Pointer, fields: Pointer, rows: Pointer,
 ) -> None:  # fmt: skip
-    """Set each operator's row to the sum of its wires' fields, less the excess. An item is a group."""
+    """Set each operator's row to the sum of its wires' fields, with corrections. An item is a group."""
     length = 64 * words
     for group in range(first, last):
         for index in range(64 * group * length, min(64 * group + 64, operators) * length):
@@ -76,9 +74,8 @@ def differences(
             members = masks[wire * groups + group]
             while members:
                 member, members = pop_lowest(members)
-                _add_row(
-                    advance(rows, (64 * group + member) * length), advance(fields, wire * length), length
-                )
+                operator = 64 * group + member
+                _add_row(advance(rows, operator * length), advance(fields, wire * length), length)
         for gate in range(gates):
             members = _met_twice(gate, starts, wires, masks, groups, group)
             while members:
@@ -91,32 +88,32 @@ def differences(
 
 
 @native
-def pull_sums(
+def sums_backward(
     first: int, last: int, masks: Pointer, groups: int, length: int, rows: Pointer, fields: Pointer
 ) -> None:
-    """The transpose of `differences` in the fields. An item is a wire."""
+    """The backward pass of the sums in `differences`, from `rows` into `fields`. An item is a wire."""
     for group in range(groups):
         for wire in range(first, last):
             members = masks[wire * groups + group]
             while members:
                 member, members = pop_lowest(members)
-                _add_row(
-                    advance(fields, wire * length), advance(rows, (64 * group + member) * length), length
-                )
+                operator = 64 * group + member
+                _add_row(advance(fields, wire * length), advance(rows, operator * length), length)
 
 
 @native
-def pull_excess(
+def corrections_backward(
     first: int, last: int, starts: Pointer, wires: Pointer, samples: Pointer, words: int,
     masks: Pointer, groups: int, rows: Pointer, gradient: Pointer,
 ) -> None:  # fmt: skip
-    """The transpose of `differences` in the angles. An item is a gate."""
+    """The backward pass of the corrections in `differences`. An item is a gate."""
     for group in range(groups):
         for gate in range(first, last):
             members = _met_twice(gate, starts, wires, masks, groups, group)
             while members:
                 member, members = pop_lowest(members)
-                operator, total = 64 * group + member, 0.0
+                operator = 64 * group + member
+                total = 0.0
                 for word in range(words):
                     bits = parity(gate, starts, wires, samples, words, word)
                     total += sum_signed(advance(rows, 64 * (operator * words + word)), bits)

@@ -1,4 +1,4 @@
-"""From phase differences to means, their variances, and the cotangents of the differences."""
+"""Turn phase differences into means, the variances of those means, and cotangents."""
 
 from qcompile.backends.common.native.primitives import Pointer, advance, native, summing
 from qcompile.backends.common.native.trigonometry import sine_and_cosine
@@ -17,16 +17,16 @@ def _mean_and_variance(values: Pointer, count: int) -> tuple[float, float]:
 
 @native
 def moments(
-    first: int, last: int, rows: Pointer, length: int, count: int, factors: Pointer, has_factors: int,
+    first: int, last: int, rows: Pointer, length: int, count: int, factors: Pointer, factor_count: int,
     linear: Pointer, quadratic: Pointer, values: Pointer, means: Pointer, variances: Pointer,
 ) -> None:  # fmt: skip
-    """The mean μ of Re[factor·exp(iΔ)] over `count` samples, and its variance e². An item is an operator.
+    """Compute the mean μ of Re[factor·exp(iΔ)] over `count` samples, and the variance e² of that mean.
 
-    Its row of Δ is replaced by the derivative of linear·μ + quadratic·(μ² - e²).
+    An item is an operator. Its row of Δ is replaced by the derivative of linear·μ + quadratic·(μ² - e²).
     """
     for operator in range(first, last):
         row = advance(rows, operator * length)
-        if has_factors:
+        if factor_count > 0:
             for index in range(count):
                 sine, cosine = sine_and_cosine(row[index])
                 value = factors[operator * length + index] * complex(cosine, sine)
@@ -34,8 +34,9 @@ def moments(
         else:
             for index in range(count):
                 row[index], values[index] = sine_and_cosine(row[index])
-        mean, variances[operator] = _mean_and_variance(values, count)
+        mean, variance = _mean_and_variance(values, count)
         means[operator] = mean
+        variances[operator] = variance
         # μ² - e² is the mean product of two different samples, so its slope in one is the sum of the others.
         pairs = 2 * quadratic[operator] / count / (count - 1)
         common = linear[operator] / count + pairs * count * mean

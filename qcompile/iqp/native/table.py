@@ -1,11 +1,11 @@
-"""Phase differences from a table of every phase. Samples and masks are indices into it."""
+"""The forward and backward passes of `differences.Table`. Here samples and masks are table indices."""
 
 from qcompile.backends.common.native.primitives import Pointer, advance, native
 
 
 @native
 def butterflies(first: int, last: int, table: Pointer, size: int, least_stride: int) -> None:
-    """The stages of a Walsh-Hadamard transform from a stride up. An item is a block of `size` entries."""
+    """Run a Walsh-Hadamard transform's stages from `least_stride` up. An item is `size` entries."""
     stride = least_stride
     while stride < size:
         pairs = size // (2 * stride)
@@ -20,20 +20,22 @@ def butterflies(first: int, last: int, table: Pointer, size: int, least_stride: 
 def look_up(
     first: int, last: int, samples: Pointer, length: int, masks: Pointer, table: Pointer, rows: Pointer
 ) -> None:
-    """φ(z) - φ(z⊕a). An item is an operator."""
+    """Fill each operator's row with φ(z) - φ(z⊕a). An item is an operator."""
     for operator in range(first, last):
-        row, mask = advance(rows, operator * length), masks[operator]
+        row = advance(rows, operator * length)
+        mask = masks[operator]
         for index in range(length):
             row[index] = table[samples[index]] - table[samples[index] ^ mask]
 
 
 @native
-def pull_look_up(
+def look_up_backward(
     first: int, last: int, samples: Pointer, length: int, masks: Pointer, rows: Pointer, table: Pointer
 ) -> None:
-    """The transpose of `look_up`. Operators write to the same entries, so this one is for a single thread."""
+    """The backward pass of `look_up`. Operators write to the same entries, so only one thread may run it."""
     for operator in range(first, last):
-        row, mask = advance(rows, operator * length), masks[operator]
+        row = advance(rows, operator * length)
+        mask = masks[operator]
         for index in range(length):
             table[samples[index]] += row[index]
             table[samples[index] ^ mask] -= row[index]

@@ -1,4 +1,4 @@
-"""The Pauli words whose means are estimated."""
+"""Read the Pauli words whose means are estimated, in any of the forms that a user may give."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,29 +12,30 @@ from qcompile.frontend.observables.pauli_sum import PauliSum
 
 LETTERS = "IXYZ"
 """A letter's position is its code."""
+_X, _Y, _Z = 1, 2, 3
 
 
-class Words(NamedTuple):
-    """Boolean arrays with a row for each wire and a column for each word.
+class PauliWords(NamedTuple):
+    """Pauli words as boolean arrays, with a row for each wire and a column for each word.
 
     Between the Hadamard layers Z flips a bit and X gives a sign, which is the reverse of the IR's masks.
     """
 
-    flips: Array
-    """Z and Y."""
+    masks: Array
+    """True for Z and Y."""
     signs: Array | None = None
-    """X and Y, if there are any."""
+    """True for X and Y. It is None if no word has either."""
 
     @property
     def size(self) -> int:
-        return int(self.flips.shape[1])
+        return int(self.masks.shape[1])
 
-    def part(self, span: slice) -> "Words":
-        return Words(self.flips[:, span], None if self.signs is None else self.signs[:, span])
+    def part(self, span: slice) -> "PauliWords":
+        return PauliWords(self.masks[:, span], None if self.signs is None else self.signs[:, span])
 
 
-def check_words(user: str, observables: Any, width: int) -> Words:
-    """Words from labels, rows of codes or observables, in a list or alone."""
+def check_pauli_words(user: str, observables: Any, width: int) -> PauliWords:
+    """Read labels, rows of codes or observables, either in a list or alone."""
     if isinstance(observables, str | PauliSum):
         observables = [observables]
     if not isinstance(observables, Iterable) or getattr(observables, "ndim", 1) == 0:
@@ -43,8 +44,9 @@ def check_words(user: str, observables: Any, width: int) -> Words:
         codes = _codes(user, observables, width, ndim=2)
     else:
         codes = np.array([_row(user, word, width) for word in observables], np.int8).reshape(-1, width)
-    signs = (codes == 1) | (codes == 2)
-    return Words((codes >= 2).T, signs.T if signs.any() else None)
+    masks = (codes == _Z) | (codes == _Y)
+    signs = (codes == _X) | (codes == _Y)
+    return PauliWords(masks.T, signs.T if signs.any() else None)
 
 
 def _row(user: str, word: object, width: int) -> Array:
@@ -57,7 +59,7 @@ def _row(user: str, word: object, width: int) -> Array:
     if not isinstance(word, PauliSum):
         return _codes(user, word, width, ndim=1)
     terms = word.terms
-    if [isinstance(factor, float) and factor == 1 for factor in terms.values()] != [True]:
+    if len(terms) != 1 or not all(isinstance(factor, float) and factor == 1 for factor in terms.values()):
         raise InvalidValueError(
             f"{user}: an observable must be one Pauli word with no factor, got {show(word)}; "
             "list the words of a sum, and weigh their means"
