@@ -21,7 +21,8 @@ def grover(formula, rounds: int) -> qx.Circuit:
     def flag_broken_clauses():
         for wire, clause in zip(work, formula.clauses, strict=True):
             if not any(-literal in clause for literal in clause):  # "x or not x" cannot be broken
-                circuit.x(wire, controls={abs(literal) - 1: int(literal < 0) for literal in clause})
+                breaking_bits = {abs(literal) - 1: 0 if literal > 0 else 1 for literal in clause}
+                circuit.x(wire, controls=breaking_bits)
 
     def hadamards():
         for wire in variables:
@@ -56,15 +57,18 @@ def search(example: Example, formula) -> np.ndarray | None:
         return example.compile(grover(formula, rounds), qx.samples(1, range(formula.variables)))
 
     # At the full bound an attempt finds a solution at least one time in four, so 50 rarely all miss.
-    bound, full, misses = 1.0, np.sqrt(2**formula.variables), 0
+    full_bound = np.sqrt(2**formula.variables)
+    bound = 1.0
+    misses = 0
     while misses < 50:
         rounds = int(example.random.integers(np.ceil(bound)))
         (bits,) = sampler(rounds)(seed=example.random)
         if satisfies(formula, bits):
             print(f"{''.join(map(str, bits))} satisfies the formula; it came from a run of {rounds} rounds")
             return bits
-        misses += bound == full
-        bound = min(1.2 * bound, full)
+        if bound == full_bound:
+            misses += 1
+        bound = min(1.2 * bound, full_bound)
     print("the search found no solution")
     return None
 
@@ -84,7 +88,8 @@ def main(example: Example) -> None:
     probabilities = example.compile(grover(formula, 2), qx.probabilities())().reshape(2**count, 2**clauses)
     shape = (2,) * count
     solutions = np.broadcast_to(satisfies(formula, np.indices(shape, sparse=True)), shape).ravel()
-    success, dirty = probabilities[solutions].sum(), probabilities[:, 1:].sum()
+    success = probabilities[solutions].sum()
+    dirty = probabilities[:, 1:].sum()  # the chance that a work qubit is not back at 0
     predicted = np.sin(5 * np.arcsin(np.sqrt(solutions.mean()))) ** 2
 
     example.record(steps=2, success_probability=success, dirty_work=dirty, solved=witness is not None)

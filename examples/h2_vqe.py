@@ -42,7 +42,9 @@ program.value_and_grad(0.0)
 compile_seconds = time.perf_counter() - start
 
 # Plain gradient descent. Each call runs the circuit forward for the energy and backward for the gradient.
-angle, rate, history = 0.0, 0.8, []
+angle = 0.0
+rate = 0.8
+history = []
 start = time.perf_counter()
 for _ in range(21):
     energy, gradient = program.value_and_grad(angle)

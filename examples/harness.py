@@ -1,8 +1,14 @@
-"""What the examples share: their options, their marks and their parity reports."""
+"""What the examples share: their options, their marks and their parity reports.
+
+A mark is a condition on an example's results, which the example must meet to succeed.
+"""
 
 import argparse
+import json
+import math
 import platform
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +16,6 @@ from pathlib import Path
 import numpy as np
 
 import qcompile as qx
-from qcompile.cli.job import whole_number
-from qcompile.formats import report
 
 
 class Example:
@@ -22,10 +26,10 @@ class Example:
         self.missed: list[str] = []
         self.parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
         add = self.parser.add_argument
-        add("--device", choices=report.BACKENDS, default="cpu", help="default: cpu")
+        add("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
         add("--dtype", choices=["complex128", "complex64"], default="complex128", help="default: complex128")
         add("--no-fusion", dest="fusion", action="store_false", help="make one sweep for each gate")
-        add("--seed", type=whole_number(0), default=0, help="for data, first weights and shots; default: 0")
+        add("--seed", type=whole_number, default=0, help="for data, first weights and shots; default: 0")
         add("--report", type=Path, metavar="DIR", help=f"write {name}.json there, for 'qcompile compare'")
 
     def run(self, main: Callable[["Example"], None]) -> None:
@@ -33,11 +37,11 @@ class Example:
         self.options = self.parser.parse_args()
         self.seed = self.options.seed
         self.random = np.random.default_rng(self.seed)
-        self.path = self.options.report and self.options.report / f"{self.name}.json"
+        self.report = self.options.report / f"{self.name}.json" if self.options.report else None
         try:
-            if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                self.path.unlink(missing_ok=True)  # or a run that breaks off would leave an old report
+            if self.report:
+                self.report.parent.mkdir(parents=True, exist_ok=True)
+                self.report.unlink(missing_ok=True)  # or a run that breaks off would leave an old report
             main(self)
         except (qx.QCompileError, OSError) as error:
             self.parser.exit(2, f"{self.name}: error: {error}\n")
@@ -45,7 +49,7 @@ class Example:
             sys.exit(f"{self.name} missed its mark: {'; '.join(self.missed)}")
 
     def compile(self, circuit: qx.Circuit, output) -> qx.Program:
-        """`qx.compile`, with the options of the command line."""
+        """Call `qx.compile` with the options of the command line."""
         options = self.options
         return qx.compile(circuit, output, device=options.device, dtype=options.dtype, fusion=options.fusion)
 
@@ -53,18 +57,20 @@ class Example:
         """Print the results, and write the report if one was asked for."""
         for name, value in {"steps": steps, **metrics}.items():
             print(f"{name:24}{value:.7g}")
-        if self.path:
-            record = report.Report(
-                example=self.name,
-                seed=self.seed,
-                steps=steps,
-                dtype=self.options.dtype,
-                backend=self.options.device,
-                adapter=hardware_name(self.options.device),
-                fusion=self.options.fusion,
-                metrics={name: float(value) for name, value in metrics.items()},
-            )
-            self.path.write_text(report.write(record), encoding="utf-8")
+        if self.report:
+            contents = {
+                "version": 1,
+                "example": self.name,
+                "seed": self.seed,
+                "steps": steps,
+                "dtype": self.options.dtype,
+                "backend": self.options.device,
+                "adapter": gpu_name() if self.options.device == "cuda" else cpu_name(),
+                "fusion": self.options.fusion,
+                # JSON has no NaN or infinity.
+                "metrics": {name: float(x) if math.isfinite(x) else None for name, x in metrics.items()},
+            }
+            self.report.write_text(json.dumps(contents, indent=2) + "\n", encoding="utf-8")
 
     def require(self, met: bool, mark: str) -> None:
         print(f"{'met' if met else 'MISSED'}: {mark}")
@@ -72,11 +78,19 @@ class Example:
             self.missed.append(mark)
 
 
-def hardware_name(device: str) -> str:
-    if device == "cuda":
-        from qcompile.backends.cuda import driver
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
+    return int(text)
 
-        return driver.gpu().name
+
+def cpu_name() -> str:
     listing = Path("/proc/cpuinfo")
-    model = listing.exists() and re.search(r"model name\s*: (.+)", listing.read_text())
+    model = re.search(r"model name\s*: (.+)", listing.read_text()) if listing.exists() else None
     return model[1] if model else platform.processor() or platform.machine()
+
+
+def gpu_name() -> str:
+    devices = subprocess.run([sys.executable, "-m", "qcompile", "devices"], capture_output=True, text=True)
+    model = re.search(r"cuda +usable: ([^,]+)", devices.stdout)
+    return model[1] if model else "unknown GPU"

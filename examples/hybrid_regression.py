@@ -16,7 +16,8 @@ def with_bias(columns: np.ndarray) -> np.ndarray:
 
 
 def main(example: Example) -> None:
-    x, held_out = np.linspace(-1.5, 1.5, 32), example.random.uniform(-1.5, 1.5, 100)
+    x = np.linspace(-1.5, 1.5, 32)
+    held_out = example.random.uniform(-1.5, 1.5, 100)
 
     circuit = qx.Circuit(2)
     angles = circuit.parameter("angles", 2)

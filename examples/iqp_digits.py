@@ -39,7 +39,8 @@ def covariances(params: np.ndarray) -> np.ndarray:
     return means[64:] - np.outer(means[:64], means[:64])[pairs]
 
 
-observed, learned = np.cov(1 - 2 * held_out.T)[pairs], covariances(result.params)
+observed = np.cov(np.where(held_out.T, -1, 1))[pairs]  # Z is -1 for ink
+learned = covariances(result.params)
 before, after = np.corrcoef([observed, covariances(start), learned])[0, 1:]
 print(f"{model.num_gates} gates, {result.steps} steps, {result.seconds:.1f} s")
 print(f"correlation with the held-out covariances: {before:.3f} at the start, {after:.3f} when trained")

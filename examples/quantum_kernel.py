@@ -29,7 +29,8 @@ def main(example: Example) -> None:
     scores = feature_map.kernel_matrix(held_out, points) @ coefficients
 
     accuracy = np.mean(np.sign(scores) == answers)
-    asymmetry, diagonal_error = np.abs(kernel - kernel.T).max(), np.abs(kernel.diagonal() - 1).max()
+    asymmetry = np.abs(kernel - kernel.T).max()
+    diagonal_error = np.abs(kernel.diagonal() - 1).max()
     example.record(
         steps=0,
         asymmetry=asymmetry,

@@ -21,7 +21,8 @@ def main(example: Example) -> None:
 
     # A rotation acts on two of the three levels. The first two encode the point, and the others are trained.
     circuit = qx.Circuit(dims=[3])
-    point, weights = circuit.parameter("point", 2), circuit.parameter("weights", 3)
+    point = circuit.parameter("point", 2)
+    weights = circuit.parameter("weights", 3)
     circuit.ry(point[0], 0, levels=(0, 1)).ry(point[1], 0, levels=(1, 2))
     for weight, levels in zip(weights, [(0, 1), (1, 2), (0, 2)], strict=True):
         circuit.ry(weight, 0, levels=levels)

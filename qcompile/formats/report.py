@@ -2,8 +2,8 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import Any, get_origin
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.json_form import document
@@ -13,16 +13,6 @@ VERSION = 1
 BACKENDS = ("cpu", "cuda")
 
 _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object"}
-_FIELDS = {
-    "example": str,
-    "seed": int,
-    "steps": int,
-    "dtype": str,
-    "backend": str,
-    "adapter": str,
-    "fusion": bool,
-    "metrics": dict,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +28,11 @@ class Report:
     metrics: dict[str, float]
 
 
+_FIELDS = {field.name: get_origin(field.type) or field.type for field in fields(Report)}
+
+
 def write(report: Report) -> str:
+    """Return the report's text. Users' copies of examples/harness.py from release 0.1.0 call this."""
     # JSON has no NaN or infinity.
     metrics = {name: value if math.isfinite(value) else None for name, value in report.metrics.items()}
     return json.dumps({"version": VERSION, **asdict(report), "metrics": metrics}, indent=2) + "\n"
@@ -46,24 +40,25 @@ def write(report: Report) -> str:
 
 def read(source: Source) -> Report:
     root = document.parse(source)
-    for field in root.members().values() if isinstance(root.value, dict) else ():
-        if isinstance(field.value, dict):
-            field.members()  # refuses a repeated key
+    if isinstance(root.value, dict):
+        for member in root.members().values():
+            if isinstance(member.value, dict):
+                member.members()  # this refuses a repeated key
     try:
         return _report(root.value)
     except (ValueError, OverflowError) as error:
         raise InvalidValueError(f"{source.name}: is not a parity report: {error}") from None
 
 
-def _report(fields: Any) -> Report:
-    if not isinstance(fields, dict):
+def _report(given: Any) -> Report:
+    if not isinstance(given, dict):
         raise ValueError(f"expected an object with the keys {', '.join(_FIELDS)}")
-    version = _typed("version", fields.get("version", VERSION), int)
+    version = _typed("version", given.get("version", VERSION), int)
     if version != VERSION:
         raise ValueError(f"it has version {version}, and this release of qcompile reads version {VERSION}")
-    if missing := [name for name in _FIELDS if name not in fields]:
+    if missing := [name for name in _FIELDS if name not in given]:
         raise ValueError(f"it lacks {', '.join(map(repr, missing))}")
-    values = {name: _typed(name, fields[name], kind) for name, kind in _FIELDS.items()}
+    values = {name: _typed(name, given[name], kind) for name, kind in _FIELDS.items()}
     if values["backend"] not in BACKENDS:  # or "CPU" would pass for another back end than "cpu"
         raise ValueError(f"'backend' must be one of {', '.join(BACKENDS)}, not {quote(values['backend'])}")
     if not values["metrics"]:
@@ -72,7 +67,7 @@ def _report(fields: Any) -> Report:
     return Report(**values)
 
 
-def _typed(name: str, value: Any, kind: type) -> Any:
+def _typed(name: str, value: Any, kind: Any) -> Any:
     if kind is int and isinstance(value, float) and value.is_integer():
         return int(value)  # JSON does not tell 7 from 7.0
     if type(value) is not kind:

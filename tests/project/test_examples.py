@@ -1,5 +1,6 @@
 """The examples, run as a user runs them."""
 
+import ast
 import json
 import re
 import runpy
@@ -12,6 +13,7 @@ import pytest
 import qcompile as qx
 from benchmarks.gpu import EXAMPLES
 from tests.helpers.example_runner import FOLDER, run_example
+from tests.helpers.paths import DATA
 
 H2_VQE = FOLDER / "h2_vqe.py"
 
@@ -74,6 +76,23 @@ def metrics(tmp_path):
 def test_every_example_with_a_report_is_listed():
     scripts = {path.stem for path in FOLDER.glob("*.py") if "from harness import" in path.read_text("utf-8")}
     assert scripts == set(MARKS) == set(EXAMPLES)
+
+
+@pytest.mark.parametrize("script", sorted(FOLDER.glob("*.py")), ids=lambda path: path.name)
+def test_an_example_uses_only_public_names(script):
+    """Users copy these files, so they must keep working when the package's internals move."""
+    pinned = (DATA / "api_release_0.1.0.txt").read_text("utf-8").splitlines()[1:]
+    public = {line.partition("(")[0].replace(":", ".") for line in pinned}
+    public |= {"qcompile", *(f"qcompile.{name}" for name in (*qx.__all__, "iqp", "templates"))}
+    for node in ast.walk(ast.parse(script.read_text("utf-8"))):
+        imported = []
+        if isinstance(node, ast.Import):
+            imported = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            imported = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Attribute):
+            assert not node.attr.startswith("_")
+        assert {name for name in imported if name.startswith("qcompile")} <= public
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
