@@ -1,4 +1,4 @@
-"""Observables from OpenFermion's qubit operators."""
+"""`from_openfermion`: observables from OpenFermion's qubit operators."""
 
 from typing import Any
 
@@ -8,25 +8,23 @@ from qcompile._support.validation import show
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.interop.pauli_terms import pauli_sum
 
-_USER = "from_openfermion"
-_FERMIONIC = (
-    "FermionOperator",
-    "MajoranaOperator",
-    "PolynomialTensor",  # InteractionOperator and QuadraticHamiltonian are kinds of it
-    "DiagonalCoulombHamiltonian",
-)
-
 
 def convert(x: Any) -> PauliSum:
     openfermion = import_extra("openfermion", "openfermion")
     if isinstance(x, openfermion.QubitOperator | openfermion.IsingOperator):
-        width = 1 + max((qubit for word in x.terms for qubit, _ in word), default=0)
-        return pauli_sum(_USER, x.terms.items(), width)
-    if isinstance(x, tuple(getattr(openfermion, name) for name in _FERMIONIC)):
+        num_wires = 1 + max((qubit for word in x.terms for qubit, _ in word), default=0)
+        return pauli_sum("from_openfermion", x.terms.items(), num_wires)
+    fermionic = (
+        openfermion.FermionOperator,
+        openfermion.MajoranaOperator,
+        openfermion.PolynomialTensor,  # the base of InteractionOperator and QuadraticHamiltonian
+        openfermion.DiagonalCoulombHamiltonian,
+    )
+    if isinstance(x, fermionic):
         raise InvalidTypeError(
-            f"{_USER}: this {type(x).__name__} acts on fermions, so choose a mapping to qubits first, such "
-            "as openfermion.jordan_wigner(x) or openfermion.bravyi_kitaev(x)"
+            f"from_openfermion: this {type(x).__name__} acts on fermions, so choose a mapping to qubits "
+            "first, such as openfermion.jordan_wigner(x) or openfermion.bravyi_kitaev(x)"
         )
     raise InvalidTypeError(
-        f"{_USER}: expected a QubitOperator or an IsingOperator, got the {type(x).__name__} {show(x)}"
+        f"from_openfermion: expected a QubitOperator or IsingOperator, got the {type(x).__name__} {show(x)}"
     )

@@ -11,10 +11,11 @@ from qcompile.frontend.symbolic import arrays
 from qcompile.interop.sympy_expressions import complex_parts
 
 Word: TypeAlias = Iterable[tuple[int, str]]
+"""A Pauli word, as (wire, letter) pairs."""
 
 
 def pauli_sum(user: str, terms: Iterable[tuple[Word, Any]], width: int) -> PauliSum:
-    """The sum of words on `width` wires. A SymPy symbol in a coefficient is the parameter of its name."""
+    """Sum (word, coefficient) pairs on `width` wires. A SymPy symbol becomes the parameter of its name."""
     if width > MAX_WIRES:
         raise InvalidValueError(f"{user}: the operator is on {width:,} wires, and the limit is {MAX_WIRES:,}")
 
@@ -22,7 +23,8 @@ def pauli_sum(user: str, terms: Iterable[tuple[Word, Any]], width: int) -> Pauli
         return arrays.parameter(check_name(user, symbol.name), ())
 
     pairs: list[tuple[str, Coefficient]] = []
-    imaginary_pairs: list[tuple[str, Coefficient]] = []  # a parameter expression must be real
+    # A parameter expression must be real, so the imaginary parts of SymPy coefficients are summed apart.
+    imaginary_pairs: list[tuple[str, Coefficient]] = []
     for word, coefficient in terms:
         letters = bytearray(b"I") * max(width, 1)
         for wire, letter in word:

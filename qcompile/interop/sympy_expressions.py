@@ -1,9 +1,9 @@
-"""Angles from SymPy expressions. The tree is walked: no text is ever evaluated."""
+"""Convert SymPy expressions to angles and coefficients, by walking their trees. No text is evaluated."""
 
 import operator
 from collections.abc import Callable
 from functools import cache, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from qcompile._support.extras import import_extra
 from qcompile._support.validation import check_real, show
 from qcompile.frontend.symbolic.arrays import Symbolic
 
+Real: TypeAlias = float | Symbolic
+
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sin": np.sin,
     "cos": np.cos,
     "tan": np.tan,
-    "cot": lambda x: np.cos(x) / np.sin(x),  # SymPy rewrites tan(x + π/2) to it
+    "cot": lambda x: np.cos(x) / np.sin(x),  # SymPy rewrites tan(x + π/2) as a cotangent
     "asin": np.arcsin,
     "acos": np.arccos,
     "atan": np.arctan,
@@ -25,8 +27,8 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def translate(expression: Any, symbol: Callable[[Any], float | Symbolic]) -> float | Symbolic:
-    """The angle for a real number or SymPy expression. `symbol` gives the angle for a SymPy symbol."""
+def real_value(expression: Any, value_of_symbol: Callable[[Any], Real]) -> Real:
+    """Convert a real number or a real SymPy expression."""
     sympy = import_extra("sympy", "cirq")
     if not isinstance(expression, sympy.Basic):
         return check_real("an expression", "a constant", expression)
@@ -35,7 +37,7 @@ def translate(expression: Any, symbol: Callable[[Any], float | Symbolic]) -> flo
     @cache  # a tree that shares its branches can be exponentially larger than it looks
     def walk(node: Any) -> Any:
         if node.is_Symbol:
-            return symbol(node)
+            return value_of_symbol(node)
         if getattr(node, "is_number", False):
             return _constant(node)
         if node.is_Add or node.is_Mul:
@@ -49,8 +51,19 @@ def translate(expression: Any, symbol: Callable[[Any], float | Symbolic]) -> flo
             f"+ - * / **, sqrt, {', '.join(_FUNCTIONS)}"
         )
 
-    angle: float | Symbolic = walk(expression)
-    return angle
+    value: Real = walk(expression)
+    return value
+
+
+def complex_parts(expression: Any, value_of_symbol: Callable[[Any], Real]) -> tuple[Real, Real]:
+    """Convert the real and the imaginary part of a SymPy expression whose symbols are real."""
+    sympy = import_extra("sympy", "cirq")
+    if getattr(expression, "is_number", False):
+        return _constant(sympy.re(expression)), _constant(sympy.im(expression))
+    if not expression.has(sympy.I):
+        return real_value(expression, value_of_symbol), 0.0
+    real, rest = sympy.expand_mul(expression).as_independent(sympy.I, as_Add=True)
+    return real_value(real, value_of_symbol), real_value(sympy.expand_mul(rest / sympy.I), value_of_symbol)
 
 
 def _constant(node: Any) -> float:
@@ -64,19 +77,7 @@ def _constant(node: Any) -> float:
 
 
 def _power(base: Any, exponent: Any) -> Any:
+    """SymPy writes square roots and quotients as powers."""
     if isinstance(exponent, float) and exponent in (0.5, -1):
         return np.sqrt(base) if exponent == 0.5 else 1 / base
     return np.power(base, exponent)
-
-
-def complex_parts(
-    expression: Any, symbol: Callable[[Any], float | Symbolic]
-) -> tuple[float | Symbolic, float | Symbolic]:
-    """The real and the imaginary part of a SymPy expression whose symbols are real."""
-    sympy = import_extra("sympy", "cirq")
-    if getattr(expression, "is_number", False):
-        return _constant(sympy.re(expression)), _constant(sympy.im(expression))
-    if not expression.has(sympy.I):
-        return translate(expression, symbol), 0.0
-    real, rest = sympy.expand_mul(expression).as_independent(sympy.I, as_Add=True)
-    return translate(real, symbol), translate(sympy.expand_mul(rest / sympy.I), symbol)

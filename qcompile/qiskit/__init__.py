@@ -1,4 +1,4 @@
-"""Qiskit's V2 primitives, run by qcompile."""
+"""Qiskit's V2 primitives, run by qcompile. The converter behind `from_qiskit` is in this package too."""
 
 from qcompile._support.extras import import_extra
 

@@ -1,28 +1,58 @@
-"""Tell Qiskit's circuits from its operators, and translate either."""
+"""`from_qiskit`: convert a QuantumCircuit, or any of Qiskit's kinds of operator."""
 
 from typing import Any
 
+import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 
-from qcompile._support.errors import InvalidTypeError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.operators import Hermitian
 from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.symbolic import arrays
 from qcompile.interop.measurements import collapse_mid_circuit_measurements
-from qcompile.qiskit.circuits import translate_circuit
-from qcompile.qiskit.operators import OPERATORS, translate_operator
-from qcompile.qiskit.parameters import declare
+from qcompile.qiskit.circuits import convert_circuit
+from qcompile.qiskit.hamiltonians import expand_projectors
+from qcompile.qiskit.parameters import coefficient, declare
+
+_ASCII_LETTERS = np.frombuffer(b"IXZY", np.uint8)
+"""The letter for a qubit with the symplectic bits x and z is at the index x + 2z."""
 
 
 def convert(x: Any) -> Circuit | PauliSum:
     if isinstance(x, QuantumCircuit):
         circuit = Circuit(x.num_qubits)
-        measured = translate_circuit(x, circuit, declare(x.parameters, circuit.parameter))
-        collapse_mid_circuit_measurements(circuit, measured.final_wires)
+        measurements = convert_circuit(x, circuit, declare(x.parameters, circuit.parameter))
+        collapse_mid_circuit_measurements(circuit, measurements.final_wires)
         return circuit
-    if isinstance(x, OPERATORS):
-        return translate_operator(x)
+    if isinstance(x, SparsePauliOp):
+        return pauli_sum(x)
+    if isinstance(x, Pauli):
+        return pauli_sum(SparsePauliOp(x))
+    if isinstance(x, SparseObservable):
+        return pauli_sum(expand_projectors(x))
+    if isinstance(x, Operator):
+        if x.input_dims() != x.output_dims():
+            raise InvalidValueError(
+                "from_qiskit: an observable must be square, but the Operator takes the dimensions "
+                f"{x.input_dims()} to {x.output_dims()}"
+            )
+        return Hermitian(x.data, *reversed(range(len(x.input_dims()))))
     raise InvalidTypeError(
         "from_qiskit: expected a QuantumCircuit, SparsePauliOp, Pauli, SparseObservable or Operator, "
         f"got {show(x)}"
     )
+
+
+def pauli_sum(operator: SparsePauliOp) -> PauliSum:
+    labels = [row.tobytes().decode() for row in _ASCII_LETTERS[operator.paulis.x + 2 * operator.paulis.z]]
+    terms = zip(labels, operator.coeffs.tolist(), strict=True)
+    if operator.coeffs.dtype != object:  # no coefficient has a parameter
+        return PauliSum.from_labels(terms, label_order="wire0_first")
+    scope = declare(operator.parameters, arrays.parameter)
+    total = PauliSum()
+    for label, weight in terms:
+        total += PauliSum.from_labels({label: 1}, label_order="wire0_first") @ coefficient(weight, scope)
+    return total

@@ -1,4 +1,4 @@
-"""Expectation values for Qiskit's pubs."""
+"""The Estimator primitive, which gives exact expectation values."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
@@ -14,9 +14,11 @@ from qiskit.quantum_info import SparseObservable, SparsePauliOp
 from qcompile._support.validation import check_real, check_seed
 from qcompile.frontend.circuits.outputs import Output, expval
 from qcompile.frontend.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
+from qcompile.interop.measurements import terminal_measurements
 from qcompile.ir.masks import mask_of
-from qcompile.qiskit.operators import translate_operator
-from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
+from qcompile.qiskit.conversion import pauli_sum
+from qcompile.qiskit.hamiltonians import expand_projectors
+from qcompile.qiskit.pubs import ConvertedPub, Seed, checked_options, submit
 
 _ROUNDING = 1e-8
 """The imaginary part that counts as rounding, relative to the largest coefficient."""
@@ -38,56 +40,58 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         threads: int | None = None,
     ) -> None:
         check_seed("Estimator", seed)
-        self._default_precision, self._seed = default_precision, seed
+        self._default_precision = default_precision
+        self._seed = seed
         self._options = checked_options(dtype, device, threads)
 
     @property
     def default_precision(self) -> float:
-        """The precision of a pub for which neither it nor `run` gives one."""
+        """The precision of a pub, unless the pub or `run` gives another."""
         return self._default_precision
 
     @property
     def seed(self) -> Seed:
-        """An integer repeats each `run`, and a NumPy Generator advances."""
+        """The seed of the noise. An integer repeats the draws in each `run`, and a Generator advances."""
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> PrimitiveJob:
         """Start a job that estimates each pub's observables. It takes a snapshot of the pubs."""
         precision = self._default_precision if precision is None else precision
-        return submit([self._task(_coerced(pub, precision)) for pub in pubs])
+        return submit([self._task(_coerce_pub(pub, precision)) for pub in pubs])
 
     def _task(self, pub: EstimatorPub) -> Callable[[], PubResult]:
-        """One call gives each distinct observable at each row, and broadcasting picks from those."""
-        snapshot, shape = Snapshot(pub), pub.shape
+        """Prepare one call, whose result has the pub's rows and a column for each distinct observable."""
+        converted = ConvertedPub(pub)
+        shape = pub.shape
         precision = check_real("Estimator", "the precision", pub.precision or 0)
         observables = pub.observables.sparse_observables_array()
-        keys = [_key(observable) for observable in observables.flat]
+        keys = [_hashable(observable) for observable in observables.flat]
         distinct = dict(zip(keys, observables.flat, strict=True))
-        numbers = {key: number for number, key in enumerate(distinct)}
-        columns = np.array([numbers[key] for key in keys], np.intp).reshape(observables.shape)
-        rows = np.arange(len(snapshot.rows)).reshape(pub.parameter_values.shape)
-        # Drawn as StatevectorEstimator draws it, so that a seed gives the same values in both.
+        column_of = {key: column for column, key in enumerate(distinct)}
+        # As indices into the table, these two arrays broadcast to the pub's shape.
+        columns = np.array([column_of[key] for key in keys], np.intp).reshape(observables.shape)
+        rows = np.arange(len(converted.rows)).reshape(pub.parameter_values.shape)
+        # The noise is drawn as StatevectorEstimator draws it, so that a seed gives the same values in both.
         evs = np.random.default_rng(self._seed).normal(0, precision, shape) if precision else np.zeros(shape)
         metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
 
-        def output() -> Output:
-            measured = mask_of(snapshot.terminal_wires())
-            return expval(
-                [_after_measuring(translate_operator(each), measured) for each in distinct.values()]
-            )
+        def make_output() -> Output:
+            measured = mask_of(terminal_measurements(converted.circuit).values())
+            sums = [pauli_sum(expand_projectors(observable)) for observable in distinct.values()]
+            return expval([_after_measuring(observable, measured) for observable in sums])
 
-        program = snapshot.program(self._options, tuple(distinct), output) if evs.size else None
+        program = converted.program(self._options, tuple(distinct), make_output) if evs.size else None
 
         def task() -> PubResult:
-            if program:
-                evs[...] += program(snapshot.rows)[rows, columns]
+            if program is not None:
+                evs[...] += program(converted.rows)[rows, columns]
             return PubResult(DataBin(evs=evs, stds=np.full(shape, precision), shape=shape), metadata)
 
         return task
 
 
-class _WholeObservables(ObservablesArray):  # type: ignore[misc]
-    """Qiskit's own array drops the terms whose coefficients are below 1e-8, whatever their units."""
+class _UntruncatedObservables(ObservablesArray):  # type: ignore[misc]
+    """An array that keeps every term. Qiskit's own drops coefficients below 1e-8, whatever their units."""
 
     @classmethod
     def coerce_observable(cls, observable: Any) -> SparseObservable:
@@ -97,32 +101,36 @@ class _WholeObservables(ObservablesArray):  # type: ignore[misc]
             observable = reduce(iadd, terms)
         if not isinstance(observable, SparsePauliOp | SparseObservable):
             return super().coerce_observable(observable)
-        whole = SparseObservable(observable).simplify(tol=0)
-        if not whole.num_terms:
-            return super().coerce_observable(whole)
-        weights = np.array(whole.coeffs)
+        simplified = SparseObservable(observable).simplify(tol=0)
+        if not simplified.num_terms:
+            return super().coerce_observable(simplified)
+        weights = np.array(simplified.coeffs)
         if np.abs(weights.imag).max() <= _ROUNDING * np.abs(weights).max():
-            whole.coeffs[:] = weights.real
-        return whole
+            simplified.coeffs[:] = weights.real
+        return simplified
 
 
-def _coerced(pub: Any, precision: float) -> EstimatorPub:
+def _coerce_pub(pub: Any, precision: float) -> EstimatorPub:
     if isinstance(pub, tuple | list) and len(pub) > 1:
-        pub = (pub[0], _WholeObservables(pub[1]), *pub[2:])
+        circuit, observables, *rest = pub
+        pub = (circuit, _UntruncatedObservables(observables), *rest)
     return EstimatorPub.coerce(pub, precision)
 
 
-def _after_measuring(observable: PauliSum, measured: int) -> PauliSum:
-    """A measurement takes to zero the mean of each word with X or Y on its wire, and changes no other."""
-    hermitian_terms("Estimator", observable)  # refuses a complex coefficient, before its word can vanish
+def _after_measuring(observable: PauliSum, measured_mask: int) -> PauliSum:
+    """Drop the words with X or Y on a measured wire, whose mean is zero after the measurement.
+
+    A program takes expectation values before terminal measurements, and the Estimator takes them afterwards.
+    """
+    hermitian_terms("Estimator", observable)  # this refuses a complex coefficient, even of a dropped word
     kept = {
         (flips, signs, factors): weight
         for (flips, signs, factors), weight in observable._weights().items()
-        if not flips & measured
+        if not flips & measured_mask
     }
     return sum_of(kept, observable._wires)
 
 
-def _key(observable: Any) -> tuple[bytes, ...]:
+def _hashable(observable: SparseObservable) -> tuple[bytes, ...]:
     parts = observable.coeffs, observable.bit_terms, observable.indices, observable.boundaries
     return tuple(np.asarray(part).tobytes() for part in parts)

@@ -1,4 +1,4 @@
-"""Qiskit's parameters as symbolic arrays, and its expressions as angles and coefficients."""
+"""Convert Qiskit's parameters to symbolic arrays, and its expressions to angles and coefficients."""
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -16,11 +16,12 @@ from qcompile.ir.expression import FUNCTIONS
 
 Real: TypeAlias = float | Symbolic
 Scope: TypeAlias = Mapping[Parameter, Real]
+"""The value that stands for each of Qiskit's parameters."""
 _Value = TypeVar("_Value")
 
 _BINARY = ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__")
 _REFLECTED = {"__rsub__": "__sub__", "__rtruediv__": "__truediv__", "__rpow__": "__pow__"}
-_OPERATIONS: dict[str, Callable[..., Symbolic]] = {
+_REAL_METHODS: dict[str, Callable[..., Symbolic]] = {
     **{name: getattr(operator, name) for name in _BINARY},
     **{name: getattr(np, name) for name in FUNCTIONS},
     "conjugate": operator.pos,
@@ -28,41 +29,43 @@ _OPERATIONS: dict[str, Callable[..., Symbolic]] = {
 }
 
 
-def declare(parameters: Iterable[Parameter], array: Callable[[str, tuple[int, ...]], Symbolic]) -> Scope:
-    """Declare an array for each vector and a scalar for each other parameter, in order of appearance."""
+def declare(parameters: Iterable[Parameter], new_array: Callable[[str, tuple[int, ...]], Symbolic]) -> Scope:
+    """Declare an array for each ParameterVector and a scalar for each other parameter, in their order."""
     groups: dict[tuple[str, bool], list[Parameter]] = {}
     for parameter in parameters:
-        in_vector = isinstance(parameter, ParameterVectorElement)
-        groups.setdefault((parameter.vector.name if in_vector else parameter.name, in_vector), []).append(
-            parameter
-        )
-    taken = {name for name, _ in groups}
+        is_vector = isinstance(parameter, ParameterVectorElement)
+        name = parameter.vector.name if is_vector else parameter.name
+        groups.setdefault((name, is_vector), []).append(parameter)
+    vector_names = {name for name, is_vector in groups if is_vector}
+    taken_names = {name for name, _ in groups}
     scope: dict[Parameter, Real] = {}
-    for (name, in_vector), members in groups.items():
-        if name in ("", INITIAL_STATE) or (not in_vector and (name, True) in groups):
-            while name in taken:
+    for (name, is_vector), members in groups.items():
+        if name in ("", INITIAL_STATE) or (not is_vector and name in vector_names):
+            while name in taken_names:
                 name += "_"
-            taken.add(name)
-        if in_vector:  # an element can outlive the shrinking of its vector
-            vector = array(name, (max(max(len(each.vector), each.index + 1) for each in members),))
+            taken_names.add(name)
+        if is_vector:
+            # An element may lie past the end of its vector, if the vector was shrunk after its use.
+            vector = new_array(name, (max(max(len(each.vector), each.index + 1) for each in members),))
             scope |= {each: vector[each.index] for each in members}
         else:
-            scope |= dict.fromkeys(members, array(name, ()))
+            scope |= dict.fromkeys(members, new_array(name, ()))
     return scope
 
 
 def angle(value: Any, scope: Scope) -> Real:
+    """Convert a real number, parameter or expression."""
     if not _is_compound(value):
         return _real(_leaf(value, scope))
-    return _replay(value, lambda leaf: lift(_real(_leaf(leaf, scope))), _apply)
+    return _evaluate(value, lambda leaf: lift(_real(_leaf(leaf, scope))), _apply_to_reals)
 
 
 def coefficient(value: Any, scope: Scope) -> PauliSum:
-    """A complex expression as a multiple of the identity.
+    """Convert a complex number, parameter or expression to that multiple of the identity.
 
-    That is a polynomial in the parameters, so the imaginary parts of a product such as `h @ h` cancel.
+    A PauliSum keeps a polynomial in the parameters, so the imaginary parts in a product like `h @ h` cancel.
     """
-    return _replay(value, lambda leaf: _Complex.of(_leaf(leaf, scope)), _apply_to_complex).value
+    return _evaluate(value, lambda leaf: _Complex.of(_leaf(leaf, scope)), _apply_to_complex).value
 
 
 def _is_compound(value: object) -> bool:
@@ -87,41 +90,49 @@ def _real(value: complex | Symbolic) -> Real:
     return value.real
 
 
-def _replay(expression: Any, leaf: Callable[[Any], _Value], apply: Callable[..., _Value]) -> _Value:
-    """Run the stack program that Qiskit keeps for serializing an expression. It needs no SymPy."""
+def _evaluate(expression: Any, leaf: Callable[[Any], _Value], apply: Callable[..., _Value]) -> _Value:
+    """Run the stack program that Qiskit keeps for serializing an expression. This needs no SymPy.
+
+    `leaf` converts a number or a parameter, and `apply` takes the name of a method and its operands.
+    """
     if not _is_compound(expression):
         return leaf(expression)
     stack: list[_Value] = []
     try:
         for step in expression._qpy_replay:
-            stack += [_replay(each, leaf, apply) for each in (step.lhs, step.rhs) if each is not None]
-            method, last = op_code_to_method(step.op), stack.pop()
+            stack += [_evaluate(each, leaf, apply) for each in (step.lhs, step.rhs) if each is not None]
+            method = op_code_to_method(step.op)
+            top = stack.pop()
             if method in _REFLECTED:
-                stack.append(apply(_REFLECTED[method], last, stack.pop()))
+                stack.append(apply(_REFLECTED[method], top, stack.pop()))
+            elif method in _BINARY:
+                stack.append(apply(method, stack.pop(), top))
             else:
-                stack.append(apply(method, stack.pop(), last) if method in _BINARY else apply(method, last))
+                stack.append(apply(method, top))
     except InvalidValueError as error:
         raise InvalidValueError(f"in the expression {show(str(expression))}: {error}") from None
     return stack.pop()
 
 
-def _apply(method: str, *operands: Symbolic) -> Symbolic:
-    if method not in _OPERATIONS:
+def _apply_to_reals(method: str, *operands: Symbolic) -> Symbolic:
+    if method not in _REAL_METHODS:
         raise InvalidValueError(f"{method} is not supported")
-    return _OPERATIONS[method](*operands)
+    return _REAL_METHODS[method](*operands)
 
 
 class _Complex(NamedTuple):
+    """A complex polynomial in the parameters, beside its conjugate, which a PauliSum cannot compute."""
+
     value: PauliSum
     conjugate: PauliSum
 
     @staticmethod
     def of(number: complex | Symbolic) -> "_Complex":
-        mirrored = number if isinstance(number, Symbolic) else number.conjugate()
-        return _Complex(as_observable("a coefficient", number), as_observable("a coefficient", mirrored))
+        conjugate = number if isinstance(number, Symbolic) else number.conjugate()
+        return _Complex(as_observable("a coefficient", number), as_observable("a coefficient", conjugate))
 
     def scalar(self) -> complex | Symbolic:
-        """A complex number or a real expression. Anything else is refused."""
+        """The value as a complex number or a real expression. A complex expression raises an error."""
         return self.value.terms.get((), 0.0)
 
 
@@ -129,9 +140,9 @@ def _apply_to_complex(method: str, *operands: _Complex) -> _Complex:
     if method == "conjugate":
         return _Complex(operands[0].conjugate, operands[0].value)
     if method in ("__add__", "__sub__", "__mul__"):
-        return _Complex(
-            *map(operator.matmul if method == "__mul__" else getattr(operator, method), *operands)
-        )
+        left, right = operands
+        combine = operator.matmul if method == "__mul__" else getattr(operator, method)
+        return _Complex(combine(left.value, right.value), combine(left.conjugate, right.conjugate))
     if method == "__truediv__":
         return _apply_to_complex("__mul__", operands[0], _Complex.of(1 / operands[1].scalar()))
-    return _Complex.of(_apply(method, *(lift(_real(operand.scalar())) for operand in operands)))
+    return _Complex.of(_apply_to_reals(method, *(lift(_real(operand.scalar())) for operand in operands)))

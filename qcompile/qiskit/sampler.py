@@ -1,4 +1,4 @@
-"""Samples of the classical registers for Qiskit's pubs."""
+"""The Sampler primitive, which samples a circuit's classical registers."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -11,10 +11,10 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_seed
 from qcompile.frontend.circuits.outputs import samples
-from qcompile.qiskit.programs import Seed, Snapshot, checked_options, submit
+from qcompile.qiskit.pubs import ConvertedPub, Seed, checked_options, submit
 
-_MOST_DIGITS = 1 << 25
-"""For one call. A program returns 8 bytes for each bit, so a huge sweep is packed as it goes."""
+_MAX_BITS_PER_CALL = 1 << 25
+"""A program returns 8 bytes for each sampled bit, so a large pub is run and packed a few rows at a time."""
 
 
 class Sampler(BaseSamplerV2):  # type: ignore[misc]
@@ -33,17 +33,18 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         threads: int | None = None,
     ) -> None:
         check_seed("Sampler", seed)
-        self._default_shots, self._seed = default_shots, seed
+        self._default_shots = default_shots
+        self._seed = seed
         self._options = checked_options(dtype, device, threads)
 
     @property
     def default_shots(self) -> int:
-        """The shots of a pub for which neither it nor `run` gives any."""
+        """The number of shots of a pub, unless the pub or `run` gives another."""
         return self._default_shots
 
     @property
     def seed(self) -> Seed:
-        """An integer repeats each `run`, and a NumPy Generator advances."""
+        """The seed of the shots. An integer repeats the draws in each `run`, and a Generator advances."""
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> PrimitiveJob:
@@ -55,36 +56,40 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
                     f"pub {number} has no classical register, so its result is empty; add measurements",
                     stacklevel=2,
                 )
-        # A generator of the job's own, so that jobs that overlap draw the same numbers in any order.
+        # Each job has its own generator, so that concurrent jobs draw the same numbers in any order.
         random = np.random.default_rng(np.random.default_rng(self._seed).integers(1 << 63, size=2))
         return submit([self._task(pub, random) for pub in coerced])
 
     def _task(self, pub: SamplerPub, random: np.random.Generator) -> Callable[[], SamplerPubResult]:
-        snapshot, circuit, shape, shots = Snapshot(pub), pub.circuit, pub.shape, int(pub.shots)
+        converted = ConvertedPub(pub)
+        circuit = pub.circuit
         registers = {each.name: [circuit.find_bit(bit).index for bit in each] for each in circuit.cregs}
         if circuit.clbits and not registers:
             raise InvalidValueError(
                 "Sampler: a result holds only classical registers, and the circuit's clbits are in none; add "
                 "them with circuit.add_register(ClassicalRegister(name=..., bits=circuit.clbits))"
             )
-        width, rows = circuit.num_clbits, snapshot.rows
+        shape = pub.shape
+        shots = int(pub.shots)
+        num_clbits = circuit.num_clbits
         metadata = {"shots": pub.shots, "circuit_metadata": circuit.metadata}
-        program = snapshot.program(self._options, shots, lambda: samples(shots)) if snapshot.clbits else None
+        measured = converted.measured_clbits
+        program = converted.program(self._options, shots, lambda: samples(shots)) if measured else None
 
         def task() -> SamplerPubResult:
             packed = {
-                name: np.zeros((len(rows), shots, (len(bits) + 7) // 8), np.uint8)
-                for name, bits in registers.items()
+                name: np.zeros((len(converted.rows), shots, (len(clbits) + 7) // 8), np.uint8)
+                for name, clbits in registers.items()
             }
-            step = max(_MOST_DIGITS // (shots * max(width, 1)), 1)
-            for start in range(0, len(rows), step):
-                batch = rows[start : start + step]
-                digits = np.zeros((len(batch), shots, width), np.uint8)  # a bit that is never measured is 0
-                if program:
-                    digits[..., snapshot.clbits] = program(batch, seed=random)
-                for name, bits in registers.items():
-                    lowest_first = np.packbits(digits[..., bits], axis=-1, bitorder="little")
-                    packed[name][start : start + step] = lowest_first[..., ::-1]
+            rows_per_call = max(_MAX_BITS_PER_CALL // (shots * max(num_clbits, 1)), 1)
+            for start in range(0, len(converted.rows), rows_per_call):
+                batch = converted.rows[start : start + rows_per_call]
+                bits = np.zeros((len(batch), shots, num_clbits), np.uint8)  # an unmeasured clbit stays 0
+                if program is not None:
+                    bits[..., measured] = program(batch, seed=random)
+                for name, clbits in registers.items():
+                    lowest_byte_first = np.packbits(bits[..., clbits], axis=-1, bitorder="little")
+                    packed[name][start : start + rows_per_call] = lowest_byte_first[..., ::-1]
             arrays = {
                 name: BitArray(array.reshape(*shape, *array.shape[1:]), len(registers[name]))
                 for name, array in packed.items()

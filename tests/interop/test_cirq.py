@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.interop.sympy_expressions import complex_parts, translate
+from qcompile.interop.sympy_expressions import complex_parts, real_value
 
 cirq = pytest.importorskip("cirq")
 sympy = pytest.importorskip("sympy")
@@ -670,13 +670,13 @@ EXPRESSIONS = [
 def test_expressions_have_sympys_values_and_slopes():
     circuit = qx.Circuit(1)
     parameters = {name: circuit.parameter(name) for name in VALUES}
-    angles = [translate(each, lambda symbol: parameters[symbol.name]) for each in EXPRESSIONS]
+    angles = [real_value(each, lambda symbol: parameters[symbol.name]) for each in EXPRESSIONS]
     program = qx.compile(circuit, qx.expval([angle * qx.Z(0) for angle in angles]))
     expected = [float(each.subs(VALUES)) for each in EXPRESSIONS]
     assert program(VALUES) == pytest.approx(expected, abs=1e-13)
     slopes = [float(each.diff(T).subs(VALUES)) for each in EXPRESSIONS]
     assert program.jacobian(VALUES)["t"] == pytest.approx(slopes, abs=1e-13)
-    numbers = [translate(each, lambda symbol: VALUES[symbol.name]) for each in EXPRESSIONS]
+    numbers = [real_value(each, lambda symbol: VALUES[symbol.name]) for each in EXPRESSIONS]
     assert numbers == pytest.approx(expected, abs=1e-13)
 
 
@@ -687,7 +687,7 @@ def test_expressions_have_sympys_values_and_slopes():
 )
 def test_an_expression_that_is_no_angle_is_refused(expression):
     with pytest.raises(qx.QCompileError):
-        translate(expression, lambda symbol: 1.0)
+        real_value(expression, lambda symbol: 1.0)
 
 
 @pytest.mark.parametrize("expression", [T, 2j * T, (1 + 2j) * (S + sympy.I * sympy.sqrt(T)), 3 - sympy.I])

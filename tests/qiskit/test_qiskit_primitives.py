@@ -24,7 +24,7 @@ from qiskit.primitives import (  # noqa: E402
 from qiskit.quantum_info import Kraus, Pauli, SparseObservable, SparsePauliOp, Statevector  # noqa: E402
 from qiskit.transpiler import CouplingMap  # noqa: E402
 
-from qcompile.qiskit import Estimator, Sampler, programs, sampler  # noqa: E402
+from qcompile.qiskit import Estimator, Sampler, pubs, sampler  # noqa: E402
 
 ANSATZ = library.real_amplitudes(3, reps=3)  # 12 parameters, so that θ[10] must sort after θ[2]
 OBSERVABLES = [SparsePauliOp(["IXZ", "YYI", "III"], [0.5, -1, 2]), "ZII", Pauli("-IIX"), {"ZZI": 1, "XIX": 3}]
@@ -42,8 +42,8 @@ def result(primitive, pub, **options):
 def compiles(monkeypatch):
     """The circuits that were compiled, starting from an empty cache."""
     seen = []
-    programs._compiled.cache_clear()
-    monkeypatch.setattr(programs, "compile", lambda *a, **k: seen.append(a[0]) or qx.compile(*a, **k))
+    pubs._compile_cached.cache_clear()
+    monkeypatch.setattr(pubs, "compile", lambda *a, **k: seen.append(a[0]) or qx.compile(*a, **k))
     return seen
 
 
@@ -102,9 +102,9 @@ def test_a_sweep_is_one_compile_and_one_call(compiles, monkeypatch):
 
 def test_the_cache_is_bounded(compiles):
     circuit = QuantumCircuit(1)
-    for weight in [*range(1, programs.MOST_PROGRAMS + 2), programs.MOST_PROGRAMS, 1]:
+    for weight in [*range(1, pubs.MAX_CACHED_PROGRAMS + 2), pubs.MAX_CACHED_PROGRAMS, 1]:
         assert result(Estimator(), (circuit, {"Z": weight})).data.evs == weight
-    assert len(compiles) == programs.MOST_PROGRAMS + 2
+    assert len(compiles) == pubs.MAX_CACHED_PROGRAMS + 2
 
 
 def test_changes_to_a_circuit_reach_later_runs_only():
@@ -198,9 +198,9 @@ def test_small_coefficients_are_kept(form):
         result(Estimator(), (circuit, form([("Z", 2e-8), ("X", 9e-9j)])))
 
 
-@pytest.mark.parametrize("most_digits", [1 << 25, 200])
-def test_the_sampler_lays_out_registers_and_sweeps_as_qiskits_does(most_digits, monkeypatch):
-    monkeypatch.setattr(sampler, "_MOST_DIGITS", most_digits)
+@pytest.mark.parametrize("max_bits", [1 << 25, 200])
+def test_the_sampler_lays_out_registers_and_sweeps_as_qiskits_does(max_bits, monkeypatch):
+    monkeypatch.setattr(sampler, "_MAX_BITS_PER_CALL", max_bits)
     wide, narrow = ClassicalRegister(11, "wide"), ClassicalRegister(2, "narrow")
     circuit = QuantumCircuit(
         QuantumRegister(5), narrow, wide, ClassicalRegister(1, "idle"), metadata={"k": 1}
@@ -298,7 +298,7 @@ def test_the_options_reach_the_compiler(kind, rest, monkeypatch):
     def refuse(circuit, output, **options):
         raise LookupError(options)
 
-    monkeypatch.setattr(programs, "compile", refuse)
+    monkeypatch.setattr(pubs, "compile", refuse)
     circuit = QuantumCircuit(1)
     circuit.measure_all()
     with pytest.raises(LookupError) as caught:

@@ -1,4 +1,4 @@
-"""Walk a Cirq circuit: its controls, measurements, subcircuits, and the gates that have no rule."""
+"""Convert a Cirq circuit: its controls, measurements, subcircuits, and the gates that have no counterpart."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -14,16 +14,16 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompi
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.table import Wires
-from qcompile.interop.cirq.conditions import Case, Records
-from qcompile.interop.cirq.gates import Writer, with_phasor_as_matrix, write_eigen_gate, write_gate
+from qcompile.interop.cirq.conditions import Case, MeasurementRecords
+from qcompile.interop.cirq.gates import Writer, with_phasor_as_matrix, write_gate
 from qcompile.interop.measurements import collapse_mid_circuit_measurements
 from qcompile.ir.channels import check_levels
 
 _MAX_MATRIX_ROWS = 1 << 10
 _MAX_COPIES = 1 << 16
-"""Of a subcircuit that measures, or of an operation under several control values."""
+"""How often a subcircuit that measures, or an operation with several control values, may be written out."""
 _MATRIX_FIRST_WIRES = 4
-"""Up to here Cirq's simulator prefers a gate's matrix to its decomposition, whose phase may differ."""
+"""On up to so many wires, Cirq's simulator prefers a matrix to a decomposition, whose phase may differ."""
 _EXACT_DECOMPOSITIONS = (
     cirq.ParallelGate,
     cirq.PhaseGradientGate,
@@ -32,27 +32,27 @@ _EXACT_DECOMPOSITIONS = (
 )
 
 
-def convert_circuit(source: Any, wires: dict[Any, int]) -> Circuit:
-    out = Writer(Circuit(dims=[qubit.dimension for qubit in wires]))
+def convert_circuit(source: Any, wire_of: dict[Any, int]) -> Circuit:
+    writer = Writer(Circuit(dims=[qubit.dimension for qubit in wire_of]))
     for name in sorted(cirq.parameter_names(source)):
-        out.parameter(name)
-    walk = _Walk(out, wires)
-    with out.block():
+        writer.parameter(name)
+    converter = _Converter(writer, wire_of)
+    with writer.merging_phases():
         for number, moment in enumerate(source):
             for operation in moment:
                 try:
-                    walk.operation(operation)
+                    converter.add(operation)
                 except QCompileError as error:
                     kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
-                    raise kind(f"from_cirq: {_name(operation)} in moment {number}: {error}") from None
-    collapse_mid_circuit_measurements(out.circuit, walk.final_wires())
-    circuit = _with_sorted_parameters(out.circuit)
-    circuit._wire_of = wires
+                    raise kind(f"from_cirq: {_describe(operation)} in moment {number}: {error}") from None
+    collapse_mid_circuit_measurements(writer.circuit, converter.final_wires())
+    circuit = _with_sorted_parameters(writer.circuit)
+    circuit._wire_of = wire_of
     return circuit
 
 
 def _with_sorted_parameters(circuit: Circuit) -> Circuit:
-    """Some gates do not report their symbols, which were then declared as they were met."""
+    """Some gates do not report their symbols, so those were declared late, in the order of their use."""
     names = sorted(circuit.parameters)
     if names == list(circuit.parameters):
         return circuit
@@ -62,123 +62,119 @@ def _with_sorted_parameters(circuit: Circuit) -> Circuit:
     return result.append(circuit, share=True)
 
 
-def _name(operation: Any) -> str:
-    """A subcircuit prints as a drawing, and so do some gates."""
-    text = str(operation)
-    if "\n" in text or " object at 0x" in text:
-        text = f"{_type_name(operation)}({', '.join(map(str, operation.qubits))})"
-    return shorten(text, 100)
-
-
-def _type_name(operation: Any) -> str:
-    return type(operation.untagged if operation.gate is None else operation.gate).__name__
-
-
-class _Walk:
-    def __init__(self, out: Writer, wires: dict[Any, int]) -> None:
-        self._out, self._circuit, self._wires = out, out.circuit, wires
-        self._records = Records()
-        self._case: Case = {}
-        self._final: dict[int, Bit] = {}
+class _Converter:
+    def __init__(self, writer: Writer, wire_of: dict[Any, int]) -> None:
+        self._writer = writer
+        self._circuit = writer.circuit
+        self._wire_of = wire_of
+        self._records = MeasurementRecords()
+        self._enclosing_case: Case = {}
+        self._final_bits: dict[int, Bit] = {}
         """The bit of each wire whose latest operation is a measurement."""
 
     def final_wires(self) -> set[int]:
         """The wires that end with a measurement whose bit no condition reads."""
-        return {wire for wire, bit in self._final.items() if bit not in self._records.read}
+        return {wire for wire, bit in self._final_bits.items() if bit not in self._records.read_by_conditions}
 
-    def operation(self, operation: Any) -> None:
-        for qubit in operation.qubits:
-            self._final.pop(self._wires[qubit], None)
+    def add(self, operation: Any) -> None:
+        wires = self._wires(operation.qubits)
+        for wire in wires:
+            self._final_bits.pop(wire, None)
         while isinstance(operation, cirq.TaggedOperation):
             operation = operation.untagged
+        gate = operation.gate
         if isinstance(operation, cirq.ClassicallyControlledOperation):
-            self._conditional(operation)
+            self._add_conditional(operation)
         elif isinstance(operation, cirq.CircuitOperation):
-            self._subcircuit(operation)
+            self._add_subcircuit(operation)
         elif isinstance(operation, cirq.ControlledOperation):
-            self._controlled(operation)
-        elif isinstance(gate := operation.gate, cirq.ControlledGate):
+            self._add_controlled(operation)
+        elif isinstance(gate, cirq.ControlledGate):
             count = gate.num_controls()
-            controls, target = operation.qubits[:count], gate.sub_gate.on(*operation.qubits[count:])
-            self._controlled(cirq.ControlledOperation(controls, target, gate.control_values))
+            controls = operation.qubits[:count]
+            target = gate.sub_gate.on(*operation.qubits[count:])
+            self._add_controlled(cirq.ControlledOperation(controls, target, gate.control_values))
         elif isinstance(gate, cirq.MeasurementGate):
-            self._measurement(gate, self._wires_of(operation.qubits))
+            self._add_measurement(gate, wires)
         else:
-            self._gate(operation, self._wires_of(operation.qubits))
+            self._add_gate(operation, wires)
 
-    def _all(self, operations: Iterable[Any]) -> None:
+    def _add_all(self, operations: Iterable[Any]) -> None:
         for operation in operations:
-            self.operation(operation)
+            self.add(operation)
 
-    def _wires_of(self, qubits: Iterable[Any]) -> Wires:
-        return tuple([self._wires[qubit] for qubit in qubits])
+    def _wires(self, qubits: Iterable[Any]) -> Wires:
+        return tuple([self._wire_of[qubit] for qubit in qubits])
 
-    def _conditional(self, operation: Any) -> None:
-        """Cirq allows no measurement under a condition, so one case cannot bring about the next."""
-        outer, body = self._case, operation.without_classical_controls()
+    def _add_conditional(self, operation: Any) -> None:
+        # Cirq allows no measurement under a condition, so the body of one case cannot make the next one true.
+        outer = self._enclosing_case
+        body = operation.without_classical_controls()
         for case in self._records.cases(operation.classical_controls, outer):
-            self._case = case
-            with self._circuit.when(list(case), list(case.values())), self._out.block():
-                self.operation(body)
-        self._case = outer
+            self._enclosing_case = case
+            with self._circuit.when(list(case), list(case.values())), self._writer.merging_phases():
+                self.add(body)
+        self._enclosing_case = outer
 
-    def _subcircuit(self, operation: Any) -> None:
-        count = operation.repetitions
+    def _add_subcircuit(self, operation: Any) -> None:
         if operation.repeat_until is not None:
             raise InvalidValueError("repeat_until is not supported: a loop needs a fixed count")
-        if isinstance(count, sympy.Basic):
+        repetitions = operation.repetitions  # a negative number repeats the inverse
+        if isinstance(repetitions, sympy.Basic):
             raise InvalidValueError(
-                f"the repetitions must be an integer, got {count}; call cirq.resolve_parameters first"
+                f"the repetitions must be an integer, got {repetitions}; call cirq.resolve_parameters first"
             )
+        count = abs(repetitions)
         if cirq.is_measurement(operation):  # a loop would keep only the last iteration's outcomes
-            _check_copies(abs(count), "a subcircuit that measures is written out for each repetition")
-            self._all(operation.mapped_circuit().all_operations())
+            _check_copies(count, "a subcircuit that measures is written out for each repetition")
+            self._add_all(operation.mapped_circuit().all_operations())
         elif count:
             once = operation.replace(
-                repetitions=1 if count > 0 else -1, repetition_ids=None, use_repetition_ids=False
+                repetitions=1 if repetitions > 0 else -1, repetition_ids=None, use_repetition_ids=False
             )
-            if abs(count) == 1:
-                self._all(once.mapped_circuit().all_operations())
-                return
-            with self._circuit.repeat(abs(count)), self._out.block():
-                self._all(once.mapped_circuit().all_operations())
+            body = once.mapped_circuit().all_operations()
+            if count == 1:
+                self._add_all(body)
+            else:
+                with self._circuit.repeat(count), self._writer.merging_phases():
+                    self._add_all(body)
 
-    def _controlled(self, operation: Any) -> None:
+    def _add_controlled(self, operation: Any) -> None:
         target = operation.sub_operation
         if not (cirq.has_unitary(target) or cirq.is_parameterized(target)):
-            self._kraus(operation, self._wires_of(operation.qubits))
+            self._add_kraus(operation, self._wires(operation.qubits))
             return
-        # No state has two of these sets of levels, so the target acts at most once.
+        # No basis state matches two of these sets of levels, so the target acts at most once.
         for levels in self._control_levels(operation):
-            with self._out.under(levels):
-                self.operation(target)
+            with self._writer.controlled_by(levels):
+                self.add(target)
 
     def _control_levels(self, operation: Any) -> Iterator[dict[int, int]]:
-        wires, values = self._wires_of(operation.controls), operation.control_values
-        if isinstance(values, cirq.ProductOfSums):  # a control that accepts every level is no control
-            choices = {
-                wire: levels
-                for wire, levels in zip(wires, values, strict=True)
-                if len(levels) < self._circuit.dims[wire]
-            }
-            _check_copies(math.prod(map(len, choices.values())), "it is written out for each control value")
-            wires, rows = tuple(choices), product(*choices.values())
-        else:
-            rows = values.expand()
-        return (dict(zip(wires, map(int, row), strict=True)) for row in rows)
+        """Each combination of the control wires' levels under which the operation acts."""
+        wires = self._wires(operation.controls)
+        values = operation.control_values
+        if not isinstance(values, cirq.ProductOfSums):
+            return (dict(zip(wires, map(int, row), strict=True)) for row in values.expand())
+        accepted = {
+            wire: levels
+            for wire, levels in zip(wires, values, strict=True)
+            if len(levels) < self._circuit.dims[wire]  # a control that accepts every level is no control
+        }
+        _check_copies(math.prod(map(len, accepted.values())), "it is written out for each control value")
+        return (dict(zip(accepted, map(int, row), strict=True)) for row in product(*accepted.values()))
 
-    def _measurement(self, gate: Any, wires: Wires) -> None:
+    def _add_measurement(self, gate: Any, wires: Wires) -> None:
         if gate.confusion_map:
             raise InvalidValueError(
                 "a confusion_map is not supported; leave it out, and call "
                 "with_noise(qx.NoiseModel(readout=...)) on the result"
             )
-        bits = [self._measure(*each) for each in zip(wires, gate.full_invert_mask(), strict=True)]
+        bits = list(map(self._measure, wires, gate.full_invert_mask()))
         self._records.add(gate.mkey, bits)
-        self._final.update(zip(wires, bits, strict=True))
+        self._final_bits.update(zip(wires, bits, strict=True))
 
     def _measure(self, wire: int, inverted: bool) -> Bit:
-        """An invert mask exchanges the records 0 and 1, and leaves the state as it is."""
+        """An inverted measurement exchanges the records 0 and 1, and leaves the state as it is."""
         levels = self._circuit.dims[wire]
         if levels == 2 or not inverted:
             return self._circuit._measure(wire, invert=bool(inverted))
@@ -187,29 +183,29 @@ class _Walk:
         self._circuit.unitary(exchange, wire)
         return bit
 
-    def _gate(self, operation: Any, wires: Wires) -> None:
-        gate, out = operation.gate, self._out
-        if out.controls and _is_channel(operation) and not cirq.has_unitary(operation):
+    def _add_gate(self, operation: Any, wires: Wires) -> None:
+        """Add the gate's counterpart, or else its matrix or its decomposition, or else Kraus operators."""
+        if self._writer.controls and _is_channel(operation):
             raise InvalidValueError(
-                f"the channel {_name(operation)} is not supported under a control, beside symbolic gates"
+                f"the channel {_describe(operation)} is not supported under a control, beside symbolic gates"
             )
-        if write_gate(out, gate, wires) or write_eigen_gate(out, gate, wires):
+        if write_gate(self._writer, operation.gate, wires):
             return
-        rows = math.prod(cirq.qid_shape(operation))
-        has_matrix = rows <= _MAX_MATRIX_ROWS and cirq.has_unitary(operation)
+        has_matrix = math.prod(cirq.qid_shape(operation)) <= _MAX_MATRIX_ROWS and cirq.has_unitary(operation)
         parts = None if has_matrix and _matrix_comes_first(operation) else _decomposition(operation)
         if parts is not None:
-            self._all(parts)
+            self._add_all(parts)
         elif not has_matrix:
-            self._kraus(operation, wires)
+            self._add_kraus(operation, wires)
         elif wires:
-            out.gate("unitary", cirq.unitary(operation), *wires)
+            self._writer.gate("unitary", cirq.unitary(operation), *wires)
         else:
-            out.phase(float(np.angle(cirq.unitary(operation).item())))
+            self._writer.phase(float(np.angle(cirq.unitary(operation).item())))
 
-    def _kraus(self, operation: Any, wires: Wires) -> None:
-        """The last resort."""
-        name, rows = _type_name(operation), math.prod(cirq.qid_shape(operation))
+    def _add_kraus(self, operation: Any, wires: Wires) -> None:
+        """This is the last resort, so it also explains why an operation cannot be converted."""
+        name = _type_name(operation)
+        rows = math.prod(cirq.qid_shape(operation))
         if cirq.is_measurement(operation):
             raise InvalidValueError(f"a {name} that records to a key is not supported; leave out its key")
         if cirq.is_parameterized(operation):
@@ -222,7 +218,7 @@ class _Walk:
                 f"{name} has no decomposition on its own qubits, and its matrix of {rows:,} rows is over "
                 f"the limit of {_MAX_MATRIX_ROWS:,}"
             )
-        if self._out.controls or not cirq.has_kraus(operation, allow_decompose=False):
+        if self._writer.controls or not cirq.has_kraus(operation, allow_decompose=False):
             raise InvalidValueError(
                 f"{name} is not supported: it has no matrix, Kraus operators or decomposition on its own "
                 "qubits"
@@ -232,10 +228,12 @@ class _Walk:
 
 
 def _is_channel(operation: Any) -> bool:
-    return any(hasattr(operation.gate, name) for name in ("_kraus_", "_mixture_"))
+    has_channel_method = hasattr(operation.gate, "_kraus_") or hasattr(operation.gate, "_mixture_")
+    return has_channel_method and not cirq.has_unitary(operation)
 
 
 def _matrix_comes_first(operation: Any) -> bool:
+    """Whether Cirq's simulator applies the operation's matrix, and its decomposition may differ from that."""
     source = operation if operation.gate is None else operation.gate
     if isinstance(source, _EXACT_DECOMPOSITIONS):
         return False
@@ -245,12 +243,24 @@ def _matrix_comes_first(operation: Any) -> bool:
 
 
 def _decomposition(operation: Any) -> list[Any] | None:
-    """One that borrows qubits is of no use, since they have no wires."""
+    """The operation's parts, or None if it has none or if they need ancillas, which have no wires."""
     parts: list[Any] | None = cirq.decompose_once(operation, default=None)
-    own = set(operation.qubits)
-    return parts if parts is not None and all(own.issuperset(part.qubits) for part in parts) else None
+    qubits = set(operation.qubits)
+    return parts if parts is not None and all(qubits.issuperset(part.qubits) for part in parts) else None
 
 
 def _check_copies(count: int, reason: str) -> None:
     if count > _MAX_COPIES:
         raise InvalidValueError(f"{reason}, and {count:,} copies are over the limit of {_MAX_COPIES:,}")
+
+
+def _describe(operation: Any) -> str:
+    """The operation on one line, for an error message. Subcircuits and some gates print as drawings."""
+    text = str(operation)
+    if "\n" in text or " object at 0x" in text:
+        text = f"{_type_name(operation)}({', '.join(map(str, operation.qubits))})"
+    return shorten(text, 100)
+
+
+def _type_name(operation: Any) -> str:
+    return type(operation.untagged if operation.gate is None else operation.gate).__name__

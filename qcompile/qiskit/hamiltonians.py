@@ -1,0 +1,108 @@
+"""Qiskit's Hamiltonians: their Pauli words, and the exact exp(-iHt) that `Statevector` applies for them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from qiskit.quantum_info import PauliList, SparseObservable, SparsePauliOp
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from qcompile._support.errors import InvalidValueError, MemoryLimitError
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.operators import Hermitian
+from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.qiskit.definitions import MAX_MATRIX_QUBITS
+from qcompile.qiskit.parameters import Real
+
+_MAX_WORDS = 1 << 20
+
+
+def expand_projectors(observable: SparseObservable) -> SparsePauliOp:
+    """Multiply out the projectors, so that a term with k of them becomes 2ᵏ Pauli words."""
+    counts = [sum(letter not in "XYZ" for letter in letters) for letters, _, _ in observable.to_sparse_list()]
+    if sum(2**count - 1 for count in counts) >= _MAX_WORDS:
+        raise MemoryLimitError(
+            f"the projectors of a SparseObservable, up to {max(counts)} in a term, multiply out to over "
+            f"{_MAX_WORDS:,} Pauli words; take probabilities of those qubits instead"
+        )
+    return SparsePauliOp.from_sparse_observable(observable)
+
+
+def add_pauli_evolution(
+    circuit: Circuit, operator: Any, time: Real, wires: Sequence[int], controls: dict[int, int]
+) -> None:
+    """Add a PauliEvolutionGate, whose operator may also be a list of operators to be summed."""
+    hamiltonian, control_levels = _factor_out_controls(operator if isinstance(operator, list) else [operator])
+    controls = controls | {wires[qubit]: level for qubit, level in control_levels.items()}
+    for part in _commuting_parts(expand_projectors(hamiltonian)):
+        if len(part) == 1:
+            [(letters, qubits, weight)] = part.to_sparse_list()
+            word = tuple((wires[qubit], letter) for qubit, letter in zip(qubits, letters, strict=True))
+            circuit.pauli_rotation(2 * (weight.real * time), PauliSum({word: 1.0}), controls=controls)
+        else:
+            matrix, qubits = _matrix_on_own_qubits(part)
+            add_matrix_evolution(circuit, matrix, time, [wires[qubit] for qubit in qubits], controls)
+
+
+def add_matrix_evolution(
+    circuit: Circuit, hamiltonian: Any, time: Real, wires: Sequence[int], controls: dict[int, int]
+) -> None:
+    """Add exp(-i·hamiltonian·time), for a matrix in Qiskit's order: the first wire is least significant."""
+    wires = wires[::-1]
+    energies, basis = np.linalg.eigh(hamiltonian)
+    if isinstance(time, float):
+        circuit.unitary(basis * np.exp(-1j * time * energies) @ basis.conj().T, *wires, controls=controls)
+        return
+    # In the eigenbasis the terms are words of Z, which commute, so one Trotter step is exact.
+    circuit.unitary(basis.conj().T, *wires)
+    circuit.evolve(Hermitian(np.diag(energies), *wires), time, controls=controls)
+    circuit.unitary(basis, *wires)
+
+
+def _factor_out_controls(summands: list[Any]) -> tuple[SparseObservable, dict[int, int]]:
+    """The sum without the projectors that all its terms share, and the level that each of those selects.
+
+    Qiskit controls an evolution by putting such a projector into each term.
+    """
+    terms = [
+        (dict(zip(qubits, letters, strict=True)), weight)
+        for summand in summands
+        for letters, qubits, weight in summand.to_sparse_list()
+        if weight
+    ]
+    first_word = terms[0][0] if terms else {}
+    control_levels = {
+        qubit: int(letter)
+        for qubit, letter in first_word.items()
+        if letter in "01" and all(word.get(qubit) == letter for word, _ in terms)
+    }
+    remaining = []
+    for word, weight in terms:
+        qubits = [qubit for qubit in word if qubit not in control_levels]
+        remaining.append(("".join(word[qubit] for qubit in qubits), qubits, weight))
+    return SparseObservable.from_sparse_list(remaining, summands[0].num_qubits), control_levels
+
+
+def _commuting_parts(operator: SparsePauliOp) -> Iterator[SparsePauliOp]:
+    """Split a sum into the smallest parts that commute with each other, so their exponentials multiply."""
+    x_meets_z = csr_array(operator.paulis.x, dtype=np.int32) @ csr_array(operator.paulis.z, dtype=np.int32).T
+    anticommuting = x_meets_z + x_meets_z.T  # two words anticommute if their entry here is odd
+    anticommuting.data %= 2
+    anticommuting.eliminate_zeros()
+    num_parts, part_of = connected_components(anticommuting, directed=False)
+    return (operator[np.flatnonzero(part_of == part)] for part in range(num_parts))
+
+
+def _matrix_on_own_qubits(operator: SparsePauliOp) -> tuple[Any, Any]:
+    """The operator's matrix on only the qubits that it acts on, and those qubits."""
+    paulis = operator.paulis
+    qubits = np.flatnonzero((paulis.x | paulis.z).any(axis=0))
+    if len(qubits) > MAX_MATRIX_QUBITS:
+        raise InvalidValueError(
+            "a PauliEvolutionGate is the exact exponential, and terms that do not commute may span at most "
+            f"{MAX_MATRIX_QUBITS} qubits, not {len(qubits)}; for its product formula, pass "
+            'circuit.decompose(["PauliEvolution"])'
+        )
+    narrowed = PauliList.from_symplectic(paulis.z[:, qubits], paulis.x[:, qubits])
+    return SparsePauliOp(narrowed, operator.coeffs).to_matrix(), qubits
