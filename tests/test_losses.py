@@ -1,4 +1,4 @@
-"""The ready losses, on one qubit whose outputs are formulas."""
+"""The built-in losses, on one qubit whose outputs are formulas."""
 
 import numpy as np
 import pytest

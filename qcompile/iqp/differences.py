@@ -173,9 +173,8 @@ class Table:
 
     def backward(self, masks: Array, rows: Array) -> None:
         arguments = self._samples, len(self._samples), _table_indices(masks), rows, self._cotangents
-        launch(
-            "table.look_up_backward", arguments, items=len(rows), work=_LOOK_UP_COST * rows.size, threads=1
-        )
+        work = _LOOK_UP_COST * rows.size
+        launch("table.look_up_backward", arguments, items=len(rows), work=work, threads=1)
 
     def gradient(self) -> Array:
         self._transform(self._cotangents)

@@ -62,7 +62,7 @@ def launch(
         return
     function = _native_function(path, tuple(map(_kind, arguments)))
     workers = 1 if work < _THREADED_WORK else min(threads or host().cores, items)
-    # Several pieces for each worker, so that one on a busy core holds nobody up.
+    # A lone worker needs one piece. Several workers get a few each, so that a slow one delays no other.
     pieces = min(max(4 * workers - 3, int(work / _PIECE_WORK)), items)
     bounds = np.arange(pieces + 1, dtype=np.int64) * items // pieces
     buffers = [[np.empty(x.size) if isinstance(x, Scratch) else x for x in arguments] for _ in range(workers)]

@@ -87,7 +87,7 @@ class MMD:
         gradients = []
         for bandwidth in self._bandwidths:
             masks = self._draw_masks(random, bandwidth)
-            loss, gradient = self._squared(values, masks, self._samples, random, differentiate)
+            loss, gradient = self._squared_mmd(values, masks, self._samples, random, differentiate)
             if self._sqrt:
                 root = math.sqrt(abs(loss))
                 slope = math.copysign(0.5 / root, loss) if root else 0.0
@@ -108,7 +108,7 @@ class MMD:
         masks.ravel()[random.choice(masks.size, count, replace=False, shuffle=False)] = True
         return masks
 
-    def _squared(
+    def _squared_mmd(
         self, values: dict[str, Array], masks: Array, samples: Any, seed: Any, differentiate: bool
     ) -> tuple[float, dict[str, Array]]:
         """Estimate the squared MMD: the mean over the masks of (μ² - e²) - 2μd + (m·d² - 1)/(m - 1).

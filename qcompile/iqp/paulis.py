@@ -51,7 +51,7 @@ def check_pauli_words(user: str, observables: Any, width: int) -> PauliWords:
 
 def _row(user: str, word: object, width: int) -> Array:
     if isinstance(word, str):
-        if len(word) != width or word.strip(LETTERS):
+        if len(word) != width or not set(word) <= set(LETTERS):
             raise InvalidValueError(
                 f"{user}: a label must be {width} of the letters I, X, Y, Z, got {show(word)}"
             )

@@ -34,7 +34,7 @@ class InitialState(NamedTuple):
 def check_state(user: str, state: Any, width: int) -> InitialState:
     if isinstance(state, Mapping):
         for key in state:
-            if not isinstance(key, str) or len(key) != width or key.strip("01"):
+            if not isinstance(key, str) or len(key) != width or not set(key) <= {"0", "1"}:
                 raise InvalidValueError(
                     f"{user}: a key of initial_state must be a string of {width} bits, got {show(key)}"
                 )

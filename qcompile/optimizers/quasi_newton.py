@@ -55,8 +55,9 @@ class QuasiNewton(Optimizer):
         new_loss, new_gradient = objective.cached(updated)
         move = updated - vector
         change = new_gradient - gradient
-        is_convex = move @ change > 1e-10 * np.linalg.norm(move) * np.linalg.norm(change) > 1e-150
-        if is_convex:
+        # The update divides by the curvature, which must be clearly positive and must not underflow.
+        least_curvature = 1e-10 * np.linalg.norm(move) * np.linalg.norm(change)
+        if move @ change > least_curvature and least_curvature > 1e-150:
             state = self._learn_curvature(state, move, change, loss - new_loss)
         return Update(loss, gradient, updated, state)
 

@@ -35,11 +35,10 @@ class SPSA(Optimizer):
         distance = self.perturbation / (step + 1) ** self.perturbation_decay
         # The first set of directions is for the gradient. QN-SPSA needs the second for its metric.
         signs = objective.random().choice([-1.0, 1.0], (2, self.resamplings, len(vector)))
-        rises = [
-            objective.value(vector + shift) - objective.value(vector - shift) for shift in distance * signs[0]
-        ]
+        shifts = distance * signs
+        rises = [objective.value(vector + shift) - objective.value(vector - shift) for shift in shifts[0]]
         gradient = np.array(rises) @ signs[0] / (2 * distance * self.resamplings)
-        direction, state = self._direction(objective, vector, state, step, gradient, distance * signs)
+        direction, state = self._direction(objective, vector, state, step, gradient, shifts)
         updated = vector - self.stepsize / (step + 1 + self.stability) ** self.stepsize_decay * direction
         if self.blocking and all_finite(updated) and not objective.value(updated) <= loss:
             updated = vector
@@ -66,6 +65,7 @@ class QNSPSA(SPSA):
     def _direction(
         self, objective: Objective, vector: Array, state: State, step: int, gradient: Array, shifts: Array
     ) -> tuple[Array, State]:
+        """Sample the metric as the fidelity's mixed second difference along each pair of shifts u and v."""
         u, v = shifts
         fidelities = objective.fidelities(vector, vector + np.vstack([u + v, u, v - u, -u])).reshape(4, -1)
         second_differences = np.array([1, -1, -1, 1]) @ fidelities

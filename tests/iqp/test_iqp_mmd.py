@@ -38,7 +38,7 @@ def test_value_and_gradient_are_unbiased_over_every_mask_and_pair_of_samples(is_
     chance, total = (1 - np.exp(-1 / (2 * 0.9**2))) / 2, np.zeros(8)
     for mask, *samples in itertools.product(every_string(2), every_string(3), every_string(3)):
         values = {"theta": x[:5], "phase": x[5:]}
-        value, gradient = loss._squared(values, mask[:, None] == 1, samples, 0, True)
+        value, gradient = loss._squared_mmd(values, mask[:, None] == 1, samples, 0, True)
         weight = np.where(mask, chance, 1 - chance).prod() / 64
         total += weight * np.concatenate([[value], gradient["theta"], gradient.get("phase", [0, 0])])
 

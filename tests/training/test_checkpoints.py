@@ -255,7 +255,7 @@ def shots(count):
         (mmd(), mmd(wires=[1, 0]), "loss settings"),
     ],
 )
-def test_any_change_to_a_program_or_a_ready_loss_is_refused(tmp_path, first, second, part):
+def test_any_change_to_a_program_or_a_built_in_loss_is_refused(tmp_path, first, second, part):
     options = {"params": [0.5, 1.0], "steps": 0, "checkpoint": tmp_path / "run.npz"}
     for _ in range(2):
         qx.train(first, **options)

@@ -117,7 +117,7 @@ def test_the_luckiest_minibatch_is_not_the_best(is_seeded):
         assert whole(result.best_params) <= whole(result.params)
 
 
-def test_a_ready_loss_picks_the_best_on_all_rows():
+def test_a_built_in_loss_picks_the_best_on_all_rows():
     circuit = qx.Circuit(1)
     circuit.ry(circuit.parameter("x") + circuit.parameter("shift"), 0)
     inputs = np.linspace(-3, 3, 30)
