@@ -34,6 +34,8 @@ MODULES = {
 TOPICS = {
     "circuits.md": "Circuit",
     "circuits.md#parameters": "Circuit.parameter",
+    "circuits.md#combining-circuits": "Circuit.append Circuit.inverse Circuit.copy",
+    "circuits.md#reading-a-circuit-back": "Circuit.instructions Circuit.count_ops Circuit.depth",
     "circuits.md#loops": "Circuit.scan Circuit.repeat",
     "circuits.md#time-evolution": "Circuit.evolve",
     "circuits.md#observables": "I X Y Z Hermitian PauliSum commutator",

@@ -25,13 +25,11 @@ def adding(user: str, circuit: Circuit, wires: Iterable[int] | None) -> Iterator
     if not qubits:
         raise InvalidValueError(f"{user}: wires must not be empty")
     circuit._check_qubits(user, qubits)
-    recording = circuit._recording
-    steps, size = len(recording.statements), recording.size
+    start = circuit._recording.mark()
     try:
         yield qubits
     except BaseException as error:
-        del recording.statements[steps:]
-        recording.size = size
+        circuit._recording.roll_back(start)
         if isinstance(error, InvalidTypeError | InvalidValueError) and not str(error).startswith(f"{user}: "):
             raise type(error)(f"{user}: {error}") from None  # the caller never wrote the gate that failed
         raise

@@ -124,6 +124,36 @@ def test_append_exchanges_names_and_accepts_itself():
     assert_close(matrix_of(circuit, a=0.1, b=0.5), expm(-0.9j * PAULI_X))
 
 
+def test_a_controlled_append_controls_loops_and_the_global_phase():
+    part = block().gphase(0.3).swap(0, 2)
+    with part.scan(part.parameter("times", 2)) as time:
+        part.evolve(X(0) @ Z(1) + 0.5 * Y(2) + 0.7, time, steps=2).u(time, 0.1, 0.2, 1)
+    values = {"theta": [0.4, 1.1], "times": [0.2, -0.9]}
+    unitary = matrix_of(part, **values)
+    on_one = Circuit(4).append(part, [1, 2, 3], controls=[0])
+    assert_close(matrix_of(on_one, **values), block_diag(np.eye(8), unitary))
+    twice = Circuit(dims=[3, 2, 2, 2, 2]).append(on_one, [1, 2, 3, 4], controls={0: 1})
+    assert_close(matrix_of(twice, **values), block_diag(np.eye(24), unitary, np.eye(16)))
+    assert_close(matrix_of(twice.inverse(), **values), matrix_of(twice, **values).conj().T)
+
+
+def test_a_controlled_append_of_qudit_gates():
+    part = Circuit(dims=[3, 3]).fourier(0).csum(0, 1).clock(1).shift(0).rz(0.3, 1, levels=(0, 2)).swap(0, 1)
+    whole = Circuit(dims=[2, 3, 3]).append(part, [1, 2], controls={0: 0})
+    assert_close(matrix_of(whole), block_diag(matrix_of(part), np.eye(9)))
+
+
+def test_without_controls_any_circuit_can_be_appended():
+    assert len(Circuit(1).append(measured(), controls=[])) == 1
+
+
+def measured():
+    circuit = Circuit(1)
+    circuit.parameter("fresh")
+    circuit.measure(0)
+    return circuit
+
+
 def test_inverse_reverses_the_order():
     circuit = block()
     expected = matrix_of(circuit, theta=[0.4, 1.1]).conj().T
@@ -262,6 +292,12 @@ def rotated(name, shape):
         (lambda c, t: c.append(Circuit(5)), ValueError, "has 5 wires"),
         (lambda c, t: c.append(Circuit(2), [0]), ValueError, "has 2 wires"),
         (lambda c, t: c.append(Circuit(3)), ValueError, "dimension 3"),
+        (lambda c, t: c.append(Circuit(2), controls=[1]), ValueError, r"wire 1 is both a control.*\[0, 1\]"),
+        (lambda c, t: c.append(Circuit(1), controls=[2]), ValueError, r"controls=\{2: level\}"),
+        (lambda c, t: c.append(Circuit(1), controls=[4]), ValueError, "out of range"),
+        (lambda c, t: c.append(measured(), controls=[1]), ValueError, "measured, which cannot be controlled"),
+        (lambda c, t: c.append(Circuit(1).reset(0), controls=[1]), ValueError, "wire 0 is reset"),
+        (lambda c, t: c.append(Circuit(1).bit_flip(0.1, 0), controls=[1]), ValueError, "wire 0 has noise"),
         (lambda c, t: c.append(rotated("t", 2)), ValueError, "share=True"),
         (lambda c, t: c.append(rotated("t", 3), share=True), ValueError, r"shapes \(2,\) and \(3,\)"),
         (lambda c, t: c.append(rotated("x", 1), rename={"x": "fresh"}), ValueError, "declared twice"),

@@ -37,8 +37,27 @@ class Inverse(oracle.Step):
         return super().matrix(weights).conj().T
 
 
+class Appended(oracle.Step):
+    """A step that gets its first control from `append(controls=...)`, as a circuit on the other wires."""
+
+    def add_to(self, circuit, weights):
+        control, *inner = self.controls
+        others = [wire for wire in reversed(range(circuit.num_wires)) if wire != control]
+        part = qx.Circuit(len(others))
+        for name, shape in circuit.parameters.items():
+            part.parameter(name, shape)
+        wires = [others.index(wire) for wire in self.wires]
+        controls = {others.index(wire): self.controls[wire] for wire in inner}
+        oracle.Step(self.name, wires, controls, self.angles, self.data).add_to(part, weights)
+        circuit.append(part, others, share=True, controls={control: self.controls[control]})
+
+
 def mirrored(leaves):
     return [Leaf(Inverse(**vars(leaf.step))) for leaf in reversed(leaves)]
+
+
+def appended_under(control, leaves):
+    return [Leaf(Appended(**vars(leaf.step) | {"controls": control | leaf.step.controls})) for leaf in leaves]
 
 
 class SpecialCircuit(RandomCircuit):
@@ -64,6 +83,10 @@ class SpecialCircuit(RandomCircuit):
                 body = self.draw_body(count, depth=0)
         if random.random() < 0.3:
             body = self.draw_gates(2) + body
+        idle = [wire for wire in range(len(self.dims)) if wire not in self.active]
+        if idle and random.random() < 0.4:
+            control = {idle[0]: int(random.integers(2))}
+            body = [Leaf(oracle.Step("h", idle[:1])), *appended_under(control, self.draw_gates(count)), *body]
         if self.names:
             body.insert(random.integers(len(body) + 1), self.draw_mixed_leaf())
         return [node for node in body if node]

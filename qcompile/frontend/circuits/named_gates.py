@@ -1,25 +1,36 @@
-"""A method of `Circuit` for each qubit gate of the gate table."""
+"""The methods of `Circuit` for the gates of the gate table."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Self, TypeAlias
 
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import check_integer, check_sequence, show
+from qcompile.frontend.circuits.base import CircuitBase, ControlWires
 from qcompile.frontend.gates.table import Wires
 from qcompile.frontend.symbolic.arrays import Angle
 
-ControlWires: TypeAlias = Iterable[int] | Mapping[int, int] | None
-"""Qubits that must be 1, or the level that each wire must have."""
 Levels: TypeAlias = Iterable[int] | None
 
+_ANGLES_FIRST = "; angles come first, then wires"
 
-class NamedGates(ABC):
-    @abstractmethod
-    def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self: ...
 
-    @abstractmethod
-    def _rotation(
-        self, name: str, angle: Angle, wire: int, levels: Levels, controls: ControlWires
-    ) -> Self: ...
+class NamedGates(CircuitBase):
+    def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self:
+        wires = self._wires(name, wires, _ANGLES_FIRST if angles else "")
+        self._check_qubits(name, wires)
+        return self._record(name, tuple([self._angle(name, angle) for angle in angles]), wires, controls)
+
+    def _rotation(self, name: str, angle: Angle, wire: int, levels: Levels, controls: ControlWires) -> Self:
+        if levels is None:
+            return self._gate(name, (angle,), (wire,), controls)
+        wires = self._wires(name, (wire,), _ANGLES_FIRST)
+        pair = [check_integer(name, "a level", level) for level in check_sequence(name, "levels", levels)]
+        if len(pair) != 2 or pair[0] == pair[1] or not all(0 <= level < self._dims[wire] for level in pair):
+            raise InvalidValueError(
+                f"{name}: levels must be two different ones of wire {wire}, from 0 to "
+                f"{self._dims[wire] - 1}, got {show(levels)}"
+            )
+        return self._record(name, (self._angle(name, angle),), wires, controls, (pair[0], pair[1]))
 
     def id(self, wire: int, *, controls: ControlWires = None) -> Self:
         """The identity."""
@@ -134,6 +145,16 @@ class NamedGates(ABC):
     ) -> Self:
         """Controlled exp(iγ) u(θ, φ, λ)."""
         return self._gate("cu", (theta, phi, lam, gamma), (control, target), controls)
+
+    def swap(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
+        """Exchanges two wires of equal dimension."""
+        wires = self._wires("swap", (a, b))
+        first, second = self._dims[wires[0]], self._dims[wires[1]]
+        if first != second:
+            raise InvalidValueError(
+                f"swap: wires {a} and {b} have the unequal dimensions {first} and {second}"
+            )
+        return self._record("swap", (), wires, controls)
 
     def iswap(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
         """exp(iπ(XX + YY)/4)."""

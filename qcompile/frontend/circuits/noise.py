@@ -1,28 +1,28 @@
 """Noise for a whole circuit: channels after chosen gates, and a readout error."""
 
-from __future__ import annotations
-
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from qcompile._support.arrays import finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import MATRIX_TOLERANCE, check_sequence, show
+from qcompile.frontend.circuits.base import CircuitBase
+from qcompile.frontend.circuits.nonunitary import NonunitaryOperations
 from qcompile.frontend.gates.channels import check_strength
-from qcompile.frontend.gates.statements import Statement, mapped
-from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction
+from qcompile.frontend.gates.statements import Statement, instructions, mapped
+from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
 from qcompile.frontend.symbolic.arrays import scalar_of
 from qcompile.ir.operations import Constant
 
 _GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "pauli_rotation"})
-_Key = str | int
-_Noise = tuple[str, Any]
-_Build = Callable[[str, Any, tuple[int, ...]], list[Instruction]]
-"""From a channel's name, argument and wires to its instructions, checked as the circuit's method does."""
+_Key: TypeAlias = str | int
+"""The name of a gate, or a number of wires."""
+_Noise: TypeAlias = tuple[str, Any]
+"""The name of a channel, and its strength or its Kraus operators."""
 
 
 class NoiseModel:
@@ -45,11 +45,12 @@ class NoiseModel:
                 f"NoiseModel: after must be a dict such as {{'cx': ('depolarize', 0.01)}}, got {show(after)}"
             )
         self._after: dict[_Key, list[_Noise]] = {}
-        self._rules: list[tuple[_Key, ...]] = []
+        self._rules: list[list[_Key]] = []
         """The keys of each entry of `after`."""
-        for keys, noises in (after or {}).items():
-            self._rules.append(tuple(map(_check_key, keys if isinstance(keys, tuple) else (keys,))))
-            for key in self._rules[-1]:
+        for given, noises in (after or {}).items():
+            keys = [_check_key(key) for key in (given if isinstance(given, tuple) else [given])]
+            self._rules.append(keys)
+            for key in keys:
                 self._after.setdefault(key, []).extend(_check_noises(noises))
         self._confusion = None if readout is None else _check_readout(readout)
 
@@ -57,73 +58,81 @@ class NoiseModel:
         readout = None if self._confusion is None else self._confusion.array.real.tolist()
         return f"NoiseModel(after={show(self._after)}, readout={show(readout)})"
 
-    def _confusion_for(self, dims: tuple[int, ...], earlier: Constant | None) -> Constant | None:
+    def _confusion_for(self, dims: tuple[int, ...], existing: Constant | None) -> Constant | None:
+        """Return the readout error that a circuit of these dimensions has once this model is applied."""
         if self._confusion is None:
-            return earlier
-        if earlier is not None:
+            return existing
+        if existing is not None:
             raise InvalidValueError("with_noise: the circuit has a readout error already; give it only one")
-        if len(self._confusion.array) not in dims:
+        levels = len(self._confusion.array)
+        if levels not in dims:
             raise InvalidValueError(
-                f"with_noise: the readout error is for wires of dimension {len(self._confusion.array)}, and "
-                f"the circuit has none; give a matrix of size {dims[0]}"
+                f"with_noise: the readout error is for wires of dimension {levels}, and the circuit has "
+                f"none; give a matrix of size {dims[0]}"
             )
         return self._confusion
 
-    def _applied(self, steps: Sequence[Statement], dims: tuple[int, ...], build: _Build) -> list[Statement]:
-        known: dict[tuple[str, tuple[int, ...]], list[Instruction]] = {}
+    def _noisy_statements(self, circuit: CircuitBase) -> list[Statement]:
+        """Return a circuit's statements, with channels after each gate and under that gate's condition."""
+        channels: dict[tuple[str, Wires], list[Instruction]] = {}
+        # The channels are added to this circuit first, so that its methods check them.
+        scratch = NonunitaryOperations(dims=circuit.dims)
+        scratch._recording.parameters = circuit._recording.parameters
 
-        def follow(gate: Instruction) -> Iterator[Instruction]:
-            yield gate
-            key = self._name_of(gate), (*dict(gate.controls), *gate.wires)
-            if gate.name in _GATE_NAMES and key[1]:
-                if key not in known:
-                    known[key] = list(self._channels(*key, dims, build))
-                yield from (channel._replace(condition=gate.condition) for channel in known[key])
+        def with_channels(gate: Instruction) -> list[Instruction]:
+            name, wires = self._name_of(gate), (*dict(gate.controls), *gate.wires)
+            if gate.name not in _GATE_NAMES or not wires:
+                return [gate]
+            if (name, wires) not in channels:
+                channels[name, wires] = self._channels_after(name, wires, scratch)
+            return [gate, *(channel._replace(condition=gate.condition) for channel in channels[name, wires])]
 
-        noisy = mapped(steps, follow)
-        self._report_unmatched({(name, len(wires)) for name, wires in known})
+        noisy = mapped(circuit._recording.statements, with_channels)
+        self._report_unmatched_rules({(name, len(wires)) for name, wires in channels})
         return noisy
 
     def _name_of(self, gate: Instruction) -> str:
-        """An `x` with one control is a `cx`, if there is a rule for that."""
-        controlled = "c" * len(gate.controls) + gate.name
-        return controlled if controlled in self._after else gate.name
+        """An `x` with one control counts as a `cx`, if there is a rule for `cx`."""
+        controlled_name = "c" * len(gate.controls) + gate.name
+        return controlled_name if controlled_name in self._after else gate.name
 
-    def _report_unmatched(self, gates: set[tuple[str, int]]) -> None:
+    def _channels_after(self, gate: str, wires: Wires, scratch: NonunitaryOperations) -> list[Instruction]:
+        scratch._recording.statements = []
+        levels = math.prod(scratch.dims[wire] for wire in wires)
+        for name, argument in self._after.get(gate, self._after.get(len(wires), ())):
+            is_joint = name == "depolarize" or (name == "kraus" and np.shape(argument[0]) == (levels, levels))
+            groups = [wires] if is_joint else [(wire,) for wire in wires]
+            try:
+                for group in groups:
+                    getattr(scratch, name)(argument, *group)
+            except InvalidValueError as error:
+                raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
+        return [channel for channel, _ in instructions(scratch._recording.statements)]
+
+    def _report_unmatched_rules(self, gates: set[tuple[str, int]]) -> None:
         """`gates` has the name and the number of wires of each kind of gate in the circuit.
 
-        An entangling gate without noise may stand for those that a rule names, as a Pauli rotation does for a
-        ladder of CX gates, so that is an error. A device's rule for a gate that is simply not used is not.
+        A rule that matches no gate gets a warning, since a device's model may name gates that a circuit does
+        not use. It is an error if the rule is for entangling gates while other entangling gates get no
+        noise: the user probably expects a Pauli rotation, say, to get the noise of its ladder of CX gates.
         """
         present = {key for gate in gates for key in gate}
-        spared = [
+        noiseless = [
             f"{name} on {width} wires"
             for name, width in sorted(gates)
             if width > 1 and name not in self._after and width not in self._after
         ]
-        for keys in self._rules:
-            keys = tuple(key for key in keys if self._after[key])
+        for rule in self._rules:
+            keys = [key for key in rule if self._after[key]]
             entangling = [key for key in keys if _is_entangling(key)]
-            if spared and entangling and present.isdisjoint(entangling):
+            if noiseless and entangling and present.isdisjoint(entangling):
                 raise InvalidValueError(
                     f"with_noise: the rule for {show(entangling)} matches no gate, and these would get no "
-                    f"noise: {', '.join(spared)}. Gates are not decomposed, so give a rule for their name or "
-                    "their number of wires; with [] as its noise, they get none"
+                    f"noise: {', '.join(noiseless)}. Gates are not decomposed, so give a rule for their name "
+                    "or their number of wires; with [] as its noise, they get none"
                 )
             if keys and present.isdisjoint(keys):
-                warnings.warn(f"with_noise: the rule for {show(list(keys))} matches no gate", stacklevel=4)
-
-    def _channels(
-        self, gate: str, wires: tuple[int, ...], dims: tuple[int, ...], build: _Build
-    ) -> Iterator[Instruction]:
-        for name, argument in self._after.get(gate, self._after.get(len(wires), ())):
-            levels = math.prod(dims[wire] for wire in wires)
-            jointly = name == "depolarize" or (name == "kraus" and np.shape(argument[0]) == (levels, levels))
-            for group in [wires] if jointly else [(wire,) for wire in wires]:
-                try:
-                    yield from build(name, argument, group)
-                except InvalidValueError as error:
-                    raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
+                warnings.warn(f"with_noise: the rule for {show(keys)} matches no gate", stacklevel=4)
 
 
 def _is_entangling(key: _Key) -> bool:
@@ -142,33 +151,31 @@ def _check_key(key: object) -> _Key:
 
 
 def _check_noises(noises: Any) -> Iterator[_Noise]:
-    is_one = not isinstance(noises, list | tuple) or (len(noises) > 0 and isinstance(noises[0], str))
-    for noise in [noises] if is_one else noises:
-        if not (
-            isinstance(noise, list | tuple)
-            and len(noise) == 2
-            and isinstance(noise[0], str)
-            and noise[0] in CHANNELS
-        ):
-            raise InvalidValueError(
-                f"NoiseModel: noise is a pair such as ('depolarize', 0.01), whose name is one of "
-                f"{', '.join(CHANNELS)}; got {show(noise)}"
-            )
-        name, argument = noise
-        user = f"NoiseModel: {name}"
-        if name == "kraus":
-            listed = check_sequence(user, "the operators", argument) or [[]]
-            argument = [finite_array(user, operator, allow_complex=True).copy() for operator in listed]
-        elif isinstance(strength := scalar_of(user, "the strength", argument)[0], float):
-            check_strength(user, strength)
-        yield name, argument
+    """Check one (channel, argument) pair, or a list of pairs."""
+    is_single = not isinstance(noises, list | tuple) or (len(noises) > 0 and isinstance(noises[0], str))
+    for noise in [noises] if is_single else noises:
+        match noise:
+            case ["kraus", given]:
+                user = "NoiseModel: kraus"
+                operators = check_sequence(user, "the operators", given) or [[]]
+                yield "kraus", [finite_array(user, each, allow_complex=True).copy() for each in operators]
+            case [str(name), given] if name in CHANNELS:
+                strength, _ = scalar_of(f"NoiseModel: {name}", "the strength", given)
+                if isinstance(strength, float):
+                    check_strength(f"NoiseModel: {name}", strength)
+                yield name, given
+            case _:
+                raise InvalidValueError(
+                    f"NoiseModel: noise is a pair such as ('depolarize', 0.01), whose name is one of "
+                    f"{', '.join(CHANNELS)}; got {show(noise)}"
+                )
 
 
 def _check_readout(readout: Any) -> Constant:
     matrix = finite_array("NoiseModel: readout", readout)
     if matrix.shape in ((), (2,)):
-        zero, one = np.broadcast_to(matrix, 2)
-        matrix = np.array([[1 - zero, zero], [one, 1 - one]])
+        misread_zero, misread_one = np.broadcast_to(matrix, 2)
+        matrix = np.array([[1 - misread_zero, misread_zero], [misread_one, 1 - misread_one]])
     is_square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] > 1
     if not is_square or matrix.min() < 0 or np.abs(matrix.sum(axis=1) - 1).max() > MATRIX_TOLERANCE:
         raise InvalidValueError(

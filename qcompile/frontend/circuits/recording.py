@@ -1,29 +1,24 @@
-"""The statements, parameters and bits of a circuit under construction, and its `with` blocks."""
+"""The statements, parameters and bits of a circuit under construction."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, NoReturn, TypeVar
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
 
 from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
-from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.arrays import Symbolic, lift, row_of
 from qcompile.frontend.symbolic.scopes import Scope
-from qcompile.ir.expression import Expression, counter
 from qcompile.ir.operations import Controls
 
 MAX_DEPTH = 16
+"""The limit on the nesting of loops."""
 MAX_ITERATIONS = 10**12
-"""For a loop times the loops around it. Counters are int64 and doubles in native code, and stay exact."""
-
-Rows = TypeVar("Rows")
+"""The limit on a loop's count times the counts around it. Native code holds counters exactly as doubles."""
 
 
 class Bit:
@@ -49,8 +44,15 @@ class Bit:
         return f"<bit {self._number} from wire {self._wire}>"
 
 
-class _Mark(NamedTuple):
-    """How much a recording held when a block opened."""
+@dataclass(eq=False)
+class Block:
+    """A `with` block of a circuit. Its name is that of the method that made it: scan, repeat or when."""
+
+    _name: str
+
+
+class Mark(NamedTuple):
+    """How much a recording held at some moment. `Recording.roll_back` returns to that moment."""
 
     statements: int
     size: int
@@ -61,38 +63,42 @@ class _Mark(NamedTuple):
 class _OpenLoop(NamedTuple):
     times: int
     scope: Scope
-    mark: _Mark
+    start: Mark
 
 
 class Recording:
+    """The methods that take `user`, the name of the method that was called, start their errors with it."""
+
     def __init__(self) -> None:
         self.parameters: dict[str, tuple[int, ...]] = {}
         self.statements: list[Statement] = []
-        """The body of an open loop lies at the end, and is folded into one statement when the loop closes."""
+        """The body of an open loop lies at the end, and becomes one statement when the loop closes."""
         self.size = 0
-        """The instructions, counting every iteration."""
+        """The number of instructions, counting every iteration of their loops."""
         self.bits: list[Bit] = []
         self.conditions: list[Controls] = []
-        """That of each open `when` block, joined with those around it."""
-        self.open: list[_OpenLoop] = []
-        self.unentered: tuple[str, Scope] | None = None
+        """For each open `when` block, its condition joined with the conditions around it."""
+        self.open_loops: list[_OpenLoop] = []
+        self.unentered: Block | None = None
+        """A block that was made and has not been entered yet. The user may have forgotten its `with`."""
         self.location: Location | None = None
-        """A file's reader sets this, and the instructions that it adds are marked with it."""
+        """The reader of a file sets this, and the instructions that are added next are marked with it."""
         self._iterations = 1
-        self._valid: set[Scope] = set()  # the open loops, and a cache of the scopes that have passed
+        """How many times an instruction that is added now will run."""
+        self._valid_scopes: set[Scope] = set()
+        """The scopes of the open loops, and the scopes that have already passed `check_scope`."""
 
     def copy(self, user: str) -> Recording:
         self.check_complete(user)
         result = Recording()
-        result.parameters, result.statements, result.size = (
-            self.parameters.copy(),
-            self.statements.copy(),
-            self.size,
-        )
+        result.parameters = self.parameters.copy()
+        result.statements = self.statements.copy()
+        result.size = self.size
         result.bits = self.bits.copy()
         return result
 
     def add(self, instruction: Instruction) -> None:
+        """Add an instruction that has no condition of its own. This is a faster form of `extend`."""
         if self.unentered:
             self.check_entered(instruction.name)
         if self.conditions:
@@ -103,17 +109,18 @@ class Recording:
         self.size += self._iterations
 
     def extend(self, user: str, statements: Sequence[Statement]) -> None:
+        """Add statements inside the open loops and conditions."""
         self.check_entered(user)
-        nests = Counter(counts for _, counts in instructions(statements))
-        for counts in nests:
-            self.check_nesting(user, counts)
+        sizes = Counter(loop_counts for _, loop_counts in instructions(statements))
+        for loop_counts in sizes:
+            self.check_nesting(user, loop_counts)
         if self.conditions:
             outer = self.conditions[-1]
             statements = mapped(statements, lambda each: [each._replace(condition=outer + each.condition)])
         if self.location:
             statements = mapped(statements, lambda each: [each._replace(location=self.location)])
         self.statements += statements
-        self.size += self._iterations * sum(size * math.prod(counts) for counts, size in nests.items())
+        self.size += self._iterations * sum(size * math.prod(counts) for counts, size in sizes.items())
 
     def new_bit(self, wire: int, levels: int) -> Bit:
         self.bits.append(Bit(len(self.bits), wire, levels))
@@ -124,38 +131,43 @@ class Recording:
             raise InvalidValueError(f"{user}: {bit!r} was measured in another circuit")
         return bit._number
 
-    def mark(self) -> _Mark:
-        return _Mark(len(self.statements), self.size, len(self.parameters), len(self.bits))
+    def mark(self) -> Mark:
+        return Mark(len(self.statements), self.size, len(self.parameters), len(self.bits))
 
-    def forget_since(self, mark: _Mark) -> None:
-        del self.statements[mark.statements :], self.bits[mark.bits :]
-        self.size, self.unentered = mark.size, None
+    def roll_back(self, mark: Mark) -> None:
+        """Forget everything that was recorded after the mark was taken."""
+        del self.statements[mark.statements :]
+        del self.bits[mark.bits :]
+        self.size = mark.size
+        self.unentered = None
         while len(self.parameters) > mark.parameters:
             self.parameters.popitem()
 
-    def open_loop(self, count: int, scope: Scope) -> Expression:
-        self.open.append(_OpenLoop(count, scope, self.mark()))
+    def open_loop(self, count: int, scope: Scope) -> None:
+        self.open_loops.append(_OpenLoop(count, scope, self.mark()))
         self._iterations *= count
-        self._valid.add(scope)
-        return counter(len(self.open) - 1)
+        self._valid_scopes.add(scope)
 
     def close_loop(self, depth: int, *, keep: bool) -> None:
         """End the loop at a depth. Unless it is kept, all that was recorded since it opened is forgotten."""
-        loop = self.open[depth]
-        body = tuple(self.statements[loop.mark.statements :])
-        del self.open[depth:], self.statements[loop.mark.statements :]
-        self._iterations = math.prod(outer.times for outer in self.open)
-        self._valid = {outer.scope for outer in self.open}
+        loop = self.open_loops[depth]
+        body = tuple(self.statements[loop.start.statements :])
+        del self.statements[loop.start.statements :]
+        del self.open_loops[depth:]
+        self._iterations = math.prod(outer.times for outer in self.open_loops)
+        self._valid_scopes = {outer.scope for outer in self.open_loops}
         if not keep:
-            self.forget_since(loop.mark)
+            self.roll_back(loop.start)
         elif body and loop.times:
             self.statements.append(Repetition(loop.times, body))
 
     def check_scope(self, user: str, scope: Scope) -> None:
-        scopes.check_declared(user, scope, self.parameters, self._valid)
+        """Refuse a value that was made from another circuit's parameters, or in a loop that is not open."""
+        scopes.check_declared(user, scope, self.parameters, self._valid_scopes)
 
-    def check_nesting(self, user: str, inner: tuple[int, ...]) -> None:
-        counts = (*(loop.times for loop in self.open), *inner)
+    def check_nesting(self, user: str, inner_counts: tuple[int, ...]) -> None:
+        """Refuse loops of these counts if, inside the open loops, they would pass a limit."""
+        counts = (*(loop.times for loop in self.open_loops), *inner_counts)
         if len(counts) > MAX_DEPTH:
             raise InvalidValueError(
                 f"{user}: loops would nest {len(counts)} deep, and the limit is {MAX_DEPTH}; "
@@ -168,9 +180,10 @@ class Recording:
             )
 
     def check_entered(self, user: str) -> None:
-        """Report a loop that was made and not entered. It is then forgotten, so the circuit stays usable."""
+        """Report a block that was made and not entered. It is then forgotten, so the circuit stays usable."""
         if self.unentered:
-            (name, _), self.unentered = self.unentered, None
+            name = self.unentered._name
+            self.unentered = None
             noun, effect = ("block", "guards") if name == "when" else ("loop", "repeats")
             raise InvalidValueError(
                 f"{user}: the {noun} from circuit.{name}(...) was never entered, so it {effect} nothing; "
@@ -178,146 +191,10 @@ class Recording:
             )
 
     def check_complete(self, user: str) -> None:
+        """Refuse a circuit that has a block which is still open, or was never entered."""
         self.check_entered(user)
-        if self.open or self.conditions:
-            noun = "loop" if self.open else "condition"
+        if self.open_loops or self.conditions:
+            noun = "loop" if self.open_loops else "condition"
             raise InvalidValueError(
                 f"{user}: the circuit has a {noun} that is still open; do this after its `with` block ends"
             )
-
-
-class LoopBlock(Generic[Rows]):
-    """What `Circuit.scan` and `Circuit.repeat` return. Enter it once, with `with`."""
-
-    def __init__(
-        self,
-        recording: Recording,
-        name: str,
-        count: int,
-        arrays: Sequence[Symbolic],
-        bundle: Callable[[tuple[Symbolic, ...]], Rows],
-    ) -> None:
-        self._recording, self._name, self._count = recording, name, count
-        self._arrays, self._bundle = arrays, bundle
-        self._scope, self._entered = scopes.loop(), False
-        self._check()
-        recording.unentered = name, self._scope
-
-    def _check(self) -> None:
-        self._recording.check_entered(self._name)
-        self._recording.check_nesting(self._name, (self._count,))
-        for array in self._arrays:
-            self._recording.check_scope(self._name, array._scope)
-
-    def __enter__(self) -> Rows:
-        recording = self._recording
-        if self._entered:
-            raise InvalidValueError(
-                f"{self._name}: this loop has been entered before; call circuit.{self._name}(...) "
-                "again for each `with`"
-            )
-        if recording.unentered == (self._name, self._scope):
-            recording.unentered = None
-        self._check()  # the circuit may have changed since this loop was made
-        self._entered = True
-        index = recording.open_loop(self._count, self._scope)
-        try:
-            return self._bundle(tuple(row_of(array, index, self._scope) for array in self._arrays))
-        except BaseException:
-            recording.close_loop(index.payload, keep=False)
-            raise
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        recording, keep = self._recording, False
-        opened = [loop.scope for loop in recording.open]
-        try:
-            if error is None:
-                recording.check_entered(self._name)
-                if opened[-1:] != [self._scope]:
-                    raise InvalidValueError(
-                        f"{self._name}: loops must end innermost first, and this one is dropped; "
-                        "nest their `with` blocks"
-                    )
-                keep = True
-        finally:
-            if self._scope in opened:
-                recording.close_loop(opened.index(self._scope), keep=keep)
-
-    def __iter__(self) -> NoReturn:
-        if self._recording.unentered == (self._name, self._scope):
-            self._recording.unentered = None
-        raise InvalidTypeError(
-            f"{self._name}: this loop does not work with `for`; write `with circuit.{self._name}(...)`"
-        )
-
-
-class ConditionBlock:
-    """What `Circuit.when` returns. Enter it with `with`."""
-
-    def __init__(self, recording: Recording, bits: object, values: object) -> None:
-        recording.check_entered("when")
-        if isinstance(bits, list | tuple):
-            listed, wanted = list(bits), check_sequence("when", "with a list of bits, the value", values)
-        else:
-            listed, wanted = [bits], [values]
-        if len(listed) != len(wanted):
-            raise InvalidValueError(
-                f"when: there are {len(listed)} bits and {len(wanted)} values; give one for each"
-            )
-        self._recording, self._marks = recording, list[_Mark]()
-        self._pairs = [self._check(bit, value) for bit, value in zip(listed, wanted, strict=True)]
-        recording.unentered = self._token = "when", scopes.loop()
-
-    def _check(self, bit: object, value: object) -> tuple[Bit, int]:
-        if not isinstance(bit, Bit):
-            raise InvalidTypeError(f"when: expected a bit from circuit.measure, got {show(bit)}")
-        self._recording.number_of("when", bit)
-        level = int(value) if isinstance(value, bool | np.bool_) else check_integer("when", "a value", value)
-        if not 0 <= level < bit._levels:
-            raise InvalidValueError(f"when: {bit!r} has the values 0 to {bit._levels - 1}, got {show(level)}")
-        return bit, level
-
-    def __enter__(self) -> None:
-        recording = self._recording
-        if recording.unentered == self._token:
-            recording.unentered = None
-        recording.check_entered("when")
-        condition = dict(recording.conditions[-1] if recording.conditions else ())
-        for bit, level in self._pairs:
-            if (other := condition.setdefault(recording.number_of("when", bit), level)) != level:
-                raise InvalidValueError(f"when: {bit!r} cannot be both {other} and {level}")
-        recording.conditions.append(tuple(sorted(condition.items())))
-        self._marks.append(recording.mark())
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self._recording.conditions.pop()
-        mark = self._marks.pop()
-        if error is not None:
-            self._recording.forget_since(mark)
-
-
-def check_iterations(user: str, role: str, value: object, least: int) -> int:
-    count = check_integer(user, role, value)
-    if not least <= count <= MAX_ITERATIONS:
-        raise InvalidValueError(f"{user}: {role} must be {least} to {MAX_ITERATIONS:,}, got {show(count)}")
-    return count
-
-
-def check_operands(operands: Sequence[object]) -> list[Symbolic]:
-    """The operands of a scan, as symbolic arrays of one length."""
-    if not operands:
-        raise InvalidTypeError("scan: give at least one array; for a plain loop, write circuit.repeat(count)")
-    arrays = [lift(operand, "scan") for operand in operands]
-    for operand, array in zip(operands, arrays, strict=True):
-        if not array.ndim:
-            raise InvalidTypeError(
-                f"scan: {show(operand)} is a scalar, and has no rows; use it directly in the body, "
-                "or write circuit.repeat(count) for a plain loop"
-            )
-    lengths = [len(array) for array in arrays]
-    if len(set(lengths)) > 1:
-        raise InvalidValueError(
-            f"scan: the arrays must have the same length along their first axis, got {show(lengths)}; "
-            "slice or transpose them to agree"
-        )
-    return arrays

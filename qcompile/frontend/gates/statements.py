@@ -1,4 +1,7 @@
-"""What a circuit records: instructions, and loops of them. An angle names a loop's counter by its depth."""
+"""What a circuit records, which is instructions and loops of them, and the ways to rewrite such statements.
+
+Inside a loop an angle may hold the loop's counter. Counters are numbered by depth, from 0 for the outermost.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from qcompile.frontend.gates.table import Instruction, inverse_of
 from qcompile.ir.expression import Expression, Scalar, add, counter, entry, rewriter, scale
+from qcompile.ir.operations import Controls
 
 
 class Repetition(NamedTuple):
@@ -23,7 +27,7 @@ Statement: TypeAlias = Instruction | Repetition
 def instructions(
     statements: Iterable[Statement], counts: tuple[int, ...] = ()
 ) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
-    """Each instruction once, with the counts of the loops around it."""
+    """Yield each instruction once, in program order, with the counts of the loops around it."""
     for statement in statements:
         if isinstance(statement, Repetition):
             yield from instructions(statement.body, (*counts, statement.times))
@@ -34,69 +38,78 @@ def instructions(
 def mapped(
     statements: Iterable[Statement], rewrite: Callable[[Instruction], Iterable[Instruction]]
 ) -> list[Statement]:
+    """Replace each instruction by the instructions that `rewrite` returns for it. Loops stay loops."""
     result: list[Statement] = []
     for statement in statements:
-        result += (
-            [statement._replace(body=tuple(mapped(statement.body, rewrite)))]
-            if isinstance(statement, Repetition)
-            else rewrite(statement)
-        )
+        if isinstance(statement, Repetition):
+            result.append(Repetition(statement.times, tuple(mapped(statement.body, rewrite))))
+        else:
+            result += rewrite(statement)
     return result
+
+
+def controlled(gates: Iterable[Statement], controls: Controls) -> list[Statement]:
+    """Add controls to each gate. A global phase is a gate too, so it becomes a relative phase."""
+    return mapped(gates, lambda gate: [gate._replace(controls=tuple(sorted(gate.controls + controls)))])
 
 
 def moved(
     statements: Iterable[Statement], places: Sequence[int], names: dict[str, str], depth: int, first_bit: int
 ) -> list[Statement]:
-    """Steps with wire k on `places[k]` and with parameters and bits renamed, to go in `depth` loops."""
+    """Adapt statements to another circuit, in which they will stand inside `depth` loops.
 
-    def deepened(node: Expression) -> Scalar:
+    Wire k moves to `places[k]`, parameters are renamed by `names`, and bit k becomes bit `first_bit + k`.
+    """
+
+    def deepen(node: Expression) -> Scalar:
         return counter(node.payload + depth) if node.operator == "counter" else node
 
-    def renamed(node: Expression) -> Scalar:
+    def rename(node: Expression) -> Scalar:
         if node.operator != "entry":
             return node
         name, offset = node.payload
         return entry(names.get(name, name), offset, node.operands[0])
 
-    # Two rewriters, because a renamed entry is final, and its shift holds counters.
-    rewrites = [rewriter(replace) for replace, needed in ((deepened, depth), (renamed, names)) if needed]
+    # One rewriter cannot do both. It does not look inside a replacement, and an entry's shift holds counters.
+    deepened, renamed = rewriter(deepen), rewriter(rename)
 
     def move(instruction: Instruction) -> list[Instruction]:
         name, angles, wires, controls, data, condition, invert, location = instruction
-        for rewrite in rewrites:
-            angles = tuple(map(rewrite, angles))
+        if depth:
+            angles = tuple(map(deepened, angles))
+        if names:
+            angles = tuple(map(renamed, angles))
+        wires = tuple([places[wire] for wire in wires])
         controls = tuple(sorted([(places[wire], level) for wire, level in controls]))
         if name == "measure" and isinstance(data, int):
             data += first_bit
         condition = tuple([(first_bit + bit, value) for bit, value in condition])
-        wires = tuple([places[wire] for wire in wires])
         return [Instruction(name, angles, wires, controls, data, condition, invert, location)]
 
     return mapped(statements, move)
 
 
 def last_iteration(loop: Repetition) -> list[Statement]:
-    """The body of an outermost loop as it runs last, to stand outside the loop."""
+    """Return the last iteration of an outermost loop, as statements that can stand outside the loop."""
 
-    def shifted(node: Expression) -> Scalar:
+    def substitute(node: Expression) -> Scalar:
         if node.operator != "counter":
             return node
-        return counter(node.payload - 1) if node.payload else loop.times - 1.0
+        return loop.times - 1.0 if node.payload == 0 else counter(node.payload - 1)
 
-    rewrite = rewriter(shifted)
+    rewrite = rewriter(substitute)
     return mapped(loop.body, lambda each: [each._replace(angles=tuple(map(rewrite, each.angles)))])
 
 
 def inverted(statements: Sequence[Statement]) -> list[Statement]:
-    """The statements that undo these. A loop meets its rows last to first."""
+    """Return the statements that undo these gates. A loop then visits its rows from last to first."""
 
     @cache
     def counting_down(counts: tuple[int, ...]) -> Callable[[Scalar], Scalar]:
-        return rewriter(
-            lambda node: (
-                add(scale(-1.0, node), counts[node.payload] - 1.0) if node.operator == "counter" else node
-            )
-        )
+        def reverse(node: Expression) -> Scalar:
+            return add(scale(-1.0, node), counts[node.payload] - 1.0) if node.operator == "counter" else node
+
+        return rewriter(reverse)
 
     def invert(statement: Statement, counts: tuple[int, ...]) -> Statement:
         if isinstance(statement, Repetition):

@@ -17,6 +17,7 @@ from qcompile.ir.transform import swap
 
 Angles: TypeAlias = tuple[Scalar, ...]
 Wires: TypeAlias = tuple[int, ...]
+Data: TypeAlias = Constant | str | int | tuple[int, int] | None
 _Lowering: TypeAlias = Callable[[Angles, Wires, Controls], tuple[Gate, ...]]
 _Inverse: TypeAlias = Callable[[Angles], Angles]
 
@@ -45,7 +46,7 @@ class Instruction(NamedTuple):
     angles: Angles
     wires: Wires
     controls: Controls = ()
-    data: Constant | str | int | tuple[int, int] | None = None
+    data: Data = None
     condition: Controls = ()
     """(bit number, value) pairs, which must all hold."""
     invert: bool = False

@@ -1,12 +1,18 @@
-"""Product formulas: the order and the length of the factors that approximate exp(-iHt)."""
+"""Trotter-Suzuki product formulas, which approximate exp(-iHt) by a Pauli rotation for each term of H."""
 
+from collections.abc import Mapping
 from itertools import groupby
 
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, show
+from qcompile.frontend.gates.statements import Repetition, Statement
+from qcompile.frontend.gates.table import Instruction
+from qcompile.frontend.observables.words import Word
+from qcompile.ir.expression import Scalar, scale
+from qcompile.ir.operations import Controls
 
 MAX_ORDER = 10
-"""Each two orders make a step five times as long."""
+"""Raising the order by two makes a step five times as long."""
 
 
 def check_order(user: str, value: object) -> int:
@@ -16,14 +22,31 @@ def check_order(user: str, value: object) -> int:
     return order
 
 
-def product_formula(terms: int, order: int) -> list[tuple[int, float]]:
-    """One step, first factor first, as (the term's number, its share of the step's time)."""
+def trotter_product(
+    angles: Mapping[Word, Scalar], steps: int, order: int, controls: Controls
+) -> list[Statement]:
+    """Return the statements that approximate exp(-i Σ angle·word/2)."""
+    phase: list[Statement] = []
+    if () in angles:  # the identity commutes with every term, so it needs no steps
+        phase.append(Instruction("gphase", (scale(-0.5, angles[()]),), (), controls))
+    body = []
+    for word, share in _one_step([word for word in angles if word], order):
+        wires, letters = zip(*word, strict=True)
+        angle = scale(share / steps, angles[word])
+        body.append(Instruction("pauli_rotation", (angle,), wires, controls, "".join(letters)))
+    if body and steps > 1:
+        return [*phase, Repetition(steps, tuple(body))]
+    return [*phase, *body]
+
+
+def _one_step(words: list[Word], order: int) -> list[tuple[Word, float]]:
+    """Return the factors of one step in order, each with its share of the step's time."""
     if order == 1:
-        return [(term, 1.0) for term in range(terms)]
+        return [(word, 1.0) for word in words]
     shares = [1.0]
-    for lower in range(2, order, 2):  # Suzuki: five steps of one order cancel its leading error
-        outer = 1 / (4 - 4 ** (1 / (lower + 1)))
+    for lower_order in range(2, order, 2):  # Suzuki: five steps of one order cancel its leading error
+        outer = 1 / (4 - 4 ** (1 / (lower_order + 1)))
         shares = [part * share for part in (outer, outer, 1 - 4 * outer, outer, outer) for share in shares]
-    there_and_back = [*range(terms), *reversed(range(terms))]
-    factors = [(term, share / 2) for share in shares for term in there_and_back]
-    return [(term, sum(share for _, share in run)) for term, run in groupby(factors, lambda pair: pair[0])]
+    factors = [(word, share / 2) for share in shares for word in [*words, *reversed(words)]]
+    # Neighbouring rotations about the same word merge into one.
+    return [(word, sum(share for _, share in run)) for word, run in groupby(factors, lambda pair: pair[0])]

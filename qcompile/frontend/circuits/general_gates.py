@@ -1,0 +1,89 @@
+"""The methods of `Circuit` for gates outside the gate table: qudit gates, matrices and Pauli exponentials."""
+
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import check_integer, check_phases, check_unitary, show
+from qcompile.frontend.circuits.base import CircuitBase, ControlWires
+from qcompile.frontend.circuits.blocks import check_iterations
+from qcompile.frontend.gates.trotter import check_order, trotter_product
+from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms
+from qcompile.frontend.observables.words import letters_of
+from qcompile.frontend.symbolic.arrays import Angle
+from qcompile.frontend.symbolic.sources import checked_apply
+from qcompile.ir.operations import Constant
+
+
+class GeneralGates(CircuitBase):
+    def shift(self, wire: int, k: int = 1, *, controls: ControlWires = None) -> Self:
+        """Takes level j of a qudit to j + k, modulo its dimension."""
+        wires = self._wires("shift", (wire,))
+        return self._record("shift", (), wires, controls, check_integer("shift", "k", k))
+
+    def clock(self, wire: int, *, controls: ControlWires = None) -> Self:
+        """Gives level j of a qudit the phase ω^j, where ω = exp(2πi/d)."""
+        return self._record("clock", (), self._wires("clock", (wire,)), controls, 1)
+
+    def fourier(self, wire: int, *, controls: ControlWires = None) -> Self:
+        """The Fourier transform of a qudit, with the entries ω^(jk)/√d."""
+        return self._record("fourier", (), self._wires("fourier", (wire,)), controls, 1)
+
+    def csum(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
+        """Adds the level of `a` to that of `b`, modulo the dimension of `b`."""
+        return self._record("csum", (), self._wires("csum", (a, b)), controls, 1)
+
+    def unitary(self, matrix: ArrayLike, *wires: int, controls: ControlWires = None) -> Self:
+        """A constant unitary matrix. The first wire is the most significant digit of its indices."""
+        wires, size = self._matrix_wires("unitary", wires)
+        return self._record("unitary", (), wires, controls, Constant(check_unitary("unitary", matrix, size)))
+
+    def diagonal(self, entries: ArrayLike, *wires: int, controls: ControlWires = None) -> Self:
+        """A constant diagonal unitary, given by its diagonal."""
+        wires, size = self._matrix_wires("diagonal", wires)
+        phases = check_phases("diagonal", entries, size)
+        return self._record("diagonal", (), wires, controls, Constant(phases))
+
+    def pauli_rotation(self, angle: Angle, word: PauliSum, *, controls: ControlWires = None) -> Self:
+        """exp(-i·angle·word/2), for an observable of one term such as `0.5 * X(0) @ Y(3)`."""
+        name = "pauli_rotation"
+        if not isinstance(word, PauliSum):
+            raise InvalidTypeError(
+                f"{name}: the word must be an observable like X(0) @ Y(1), got {show(word)}"
+            )
+        word = self._placed_observable(name, word)
+        terms = hermitian_terms(name, word) or {(0, 0): 0.0}  # a zero coefficient leaves no term
+        if len(terms) > 1:
+            raise InvalidValueError(f"{name}: the word must have one term, got {len(terms)}: {show(word)}")
+        [(masks, coefficient)] = terms.items()
+        letters = dict(letters_of(*masks))
+        wires = self._wires(name, letters)
+        self._check_qubits(name, wires)
+        scaled_angle = checked_apply("multiply", coefficient, self._angle(name, angle))
+        return self._record(name, (scaled_angle,), wires, controls, "".join(letters.values()))
+
+    def evolve(
+        self,
+        hamiltonian: PauliSum,
+        time: Angle,
+        steps: int = 1,
+        order: int = 1,
+        *,
+        controls: ControlWires = None,
+    ) -> Self:
+        """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even."""
+        name = "evolve"
+        hamiltonian = self._placed_observable(name, as_observable(name, hamiltonian))
+        duration = self._angle(name, time, "the time")
+        steps = check_iterations(name, "steps", steps, least=1)
+        order = check_order(name, order)
+        angles = {
+            letters_of(*masks): checked_apply("multiply", 2.0, checked_apply("multiply", weight, duration))
+            for masks, weight in hermitian_terms(name, hamiltonian).items()
+        }
+        wires = self._wires(name, {wire for word in angles for wire, _ in word})
+        self._check_qubits(name, wires)
+        product = trotter_product(angles, steps, order, self._controls(name, controls, wires))
+        self._recording.extend(name, product)
+        return self
