@@ -1,4 +1,11 @@
-"""The PennyLane device `qcompile.qubit`."""
+"""The PennyLane device `qcompile.qubit`. The converter behind `from_pennylane` is in this package too.
+
+The device runs a tape in three steps. `preprocessing` rewrites the tape with supported operations and
+measurements. `structure` separates what has to be compiled from the numbers that change between calls.
+`tape_program` compiles a structure once, and runs it with each call's numbers.
+
+PennyLane names a wire by any hashable value. In this package that is a *label*, and a *wire* is a number.
+"""
 
 from qcompile._support.extras import import_extra
 

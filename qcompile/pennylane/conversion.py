@@ -1,27 +1,30 @@
-"""Circuits from PennyLane's tapes, and observables from its operators."""
+"""`from_pennylane`: give each label a wire, and convert a tape or an operator."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
+import autoray
 import numpy as np
+import pennylane as qml
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.extras import import_extra
 from qcompile._support.validation import check_sequence, show
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.pennylane import gates, observables
-from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.decomposition import decompose
 from qcompile.pennylane.wire_order import default_wire_order
 
-qml = import_extra("pennylane", "pennylane")
-# PennyLane's templates do their arithmetic through autoray, and a symbolic array answers NumPy's calls.
-import_extra("autoray", "pennylane").register_backend(Symbolic, "numpy")
+# PennyLane's templates do their arithmetic through autoray, and a symbolic array supports NumPy's functions.
+autoray.register_backend(Symbolic, "numpy")
 
-_READINGS = (qml.measurements.SampleMP, qml.measurements.CountsMP, qml.measurements.ProbabilityMP)
+_READOUTS = (qml.measurements.SampleMP, qml.measurements.CountsMP, qml.measurements.ProbabilityMP)
+"""The final measurements that become measurements of wires in the circuit."""
 
 
 def convert(x: Any, wires: Iterable[Any] | None) -> Circuit | PauliSum:
@@ -39,12 +42,12 @@ def convert(x: Any, wires: Iterable[Any] | None) -> Circuit | PauliSum:
                 f"from_pennylane: the {'operator' if is_operator else 'tape'} is broadcast; convert one row, "
                 "and call its program with a batch"
             )
-        wire_of = _numbered_by_default(x.wires, is_operator) if wires is None else _numbered(x.wires, wires)
+        wire_of = _default_wires(x.wires, is_operator) if wires is None else _listed_wires(x.wires, wires)
         if not is_operator:
-            return _Importer(wire_of, [] if wires is None else list(wire_of)).read(x)
+            return _Converter(wire_of, [] if wires is None else list(wire_of)).convert(x)
         values: list[Any] = []
-        tree = observables.split(x, values)
-        observable = observables.build(tree, map(_plain, values), wire_of)
+        structure = observables.split(x, values)
+        observable = observables.build(structure, map(_unwrap, values), wire_of)
         observable._labels = frozenset((wire_of[label], label) for label in x.wires)
         return observable
 
@@ -54,7 +57,7 @@ def _is_wire_number(label: Any) -> bool:
     return isinstance(label, int | float | np.integer | np.floating) and bool(label >= 0 and label % 1 == 0)
 
 
-def _numbered_by_default(used: Sequence[Hashable], is_operator: bool) -> dict[Hashable, int]:
+def _default_wires(used: Sequence[Hashable], is_operator: bool) -> dict[Hashable, int]:
     others = [label for label in used if not _is_wire_number(label)]
     if not others:
         return {label: int(label) for label in used}  # type: ignore[call-overload]
@@ -66,10 +69,10 @@ def _numbered_by_default(used: Sequence[Hashable], is_operator: bool) -> dict[Ha
     return {label: wire for wire, label in enumerate(used)}
 
 
-def _numbered(used: Sequence[Hashable], listed: Iterable[Any]) -> dict[Hashable, int]:
-    labels = check_sequence(
-        "from_pennylane", "wires", list(listed) if isinstance(listed, Iterable) else listed
-    )
+def _listed_wires(used: Sequence[Hashable], listed: Iterable[Any]) -> dict[Hashable, int]:
+    if isinstance(listed, Iterable):
+        listed = list(listed)
+    labels = check_sequence("from_pennylane", "wires", listed)
     try:
         wire_of = {label: wire for wire, label in enumerate(labels)}
     except TypeError:
@@ -84,27 +87,28 @@ def _numbered(used: Sequence[Hashable], listed: Iterable[Any]) -> dict[Hashable,
     return wire_of
 
 
-class _Importer:
-    def __init__(self, wire_of: Mapping[Hashable, int], listed: Sequence[Hashable]) -> None:
-        self._wire_of, self._listed = wire_of, listed
+class _Converter:
+    def __init__(self, wire_of: Mapping[Hashable, int], listed_labels: Sequence[Hashable]) -> None:
+        self._wire_of = wire_of
+        self._listed_labels = listed_labels
         self._circuit = Circuit(max(wire_of.values(), default=0) + 1)
         self._circuit._wire_of = wire_of
         self._bits: dict[Any, Bit] = {}
 
-    def read(self, tape: Any) -> Circuit:
-        for operation in self._with_symbols(tape):
+    def convert(self, tape: Any) -> Circuit:
+        for operation in self._operations_with_symbols(tape):
             self._add(operation)
-        self._add_readings(tape)
+        self._add_readouts(tape)
         return self._circuit
 
-    def _add_readings(self, tape: Any) -> None:
+    def _add_readouts(self, tape: Any) -> None:
         """Measure the wires of each final sample, counts or probs, in the eigenbasis of its observable."""
         finals = [each for each in tape.measurements if each.mv is None]
-        readings = [each for each in finals if isinstance(each, _READINGS)]
+        readouts = [each for each in finals if isinstance(each, _READOUTS)]
         labels: list[Hashable] = []
-        for reading in readings:
-            labels += reading.wires or self._listed or default_wire_order(tape)
-        rotations = _basis_change(readings, finals)
+        for readout in readouts:
+            labels += readout.wires or self._listed_labels or default_wire_order(tape)
+        rotations = _basis_change(readouts, finals)
         for rotation in rotations:
             self._add(rotation)
         for label in dict.fromkeys(labels):
@@ -112,18 +116,22 @@ class _Importer:
         for rotation in reversed(rotations):  # so that an output of the same observable is still right
             self._add(qml.ops.Adjoint(rotation))
 
-    def _with_symbols(self, tape: Any) -> list[Any]:
-        """The operations, with entries of "theta" for the values that are being trained."""
+    def _operations_with_symbols(self, tape: Any) -> list[Any]:
+        """The tape's operations, with entries of the parameter "theta" in place of the trainable values."""
         values = tape.get_parameters(trainable_only=False, operations_only=True)
-        trained = [s for s in tape.trainable_params if s < len(values) and qml.math.requires_grad(values[s])]
-        shapes = [tuple(qml.math.shape(values[slot])) for slot in trained]
-        if trained:
-            ends = np.cumsum([np.prod(shape, dtype=int) for shape in shapes]).tolist()
-            theta = self._circuit.parameter("theta", ends[-1])
-            for slot, shape, start, end in zip(trained, shapes, [0, *ends], ends, strict=False):
-                values[slot] = theta[start:end].reshape(shape)
+        shapes = {
+            index: tuple(qml.math.shape(values[index]))
+            for index in tape.trainable_params
+            if index < len(values) and qml.math.requires_grad(values[index])
+        }
+        if shapes:
+            theta = self._circuit.parameter("theta", sum(map(math.prod, shapes.values())))
+            start = 0
+            for index, shape in shapes.items():
+                values[index] = theta[start : start + math.prod(shape)].reshape(shape)
+                start += math.prod(shape)
         remaining = iter(values)
-        return [_rebound(each, [next(remaining) for _ in each.data]) for each in tape.operations]
+        return [_rebind(each, [next(remaining) for _ in each.data]) for each in tape.operations]
 
     def _add(self, operation: Any) -> None:
         circuit = self._circuit
@@ -150,33 +158,35 @@ class _Importer:
                     with circuit.when(bits, list(outcomes)):
                         self._add(operation.base)
         else:
-            for part in _naming(operation, lambda: decomposed([operation], _is_symbolic)):
+            with _explaining_symbolic_failures(operation):
+                parts = decompose([operation], _is_symbolic)
+            for part in parts:
                 angles: list[Any] = []
-                form = gates.split(part, angles)
-                gates.add(circuit, form, list(map(_plain, angles)), self._wire_of)
+                gate = gates.split(part, angles)
+                gates.add(circuit, gate, list(map(_unwrap, angles)), self._wire_of)
 
 
-def _basis_change(readings: Sequence[Any], finals: Sequence[Any]) -> list[Any]:
-    """The gates that take the readings to the computational basis. No other measurement may conflict."""
+def _basis_change(readouts: Sequence[Any], finals: Sequence[Any]) -> list[Any]:
+    """The gates that take the readouts to the computational basis. A conflict of bases is an error."""
     rotations: list[Any] = []
     rotated: set[Hashable] = set()
-    for reading in readings:
-        if reading.obs is None:
+    for readout in readouts:
+        if readout.obs is None:
             continue
-        if not reading.obs.has_diagonalizing_gates:
-            raise InvalidValueError(f"from_pennylane: {reading} has no eigenbasis to be measured in")
-        own = observables.diagonalizing_gates(reading.obs)
+        if not readout.obs.has_diagonalizing_gates:
+            raise InvalidValueError(f"from_pennylane: {readout} has no eigenbasis to be measured in")
+        own = observables.diagonalizing_gates(readout.obs)
         wires = {label for gate in own for label in gate.wires}
         for other in finals:
             shared = wires & set(other.wires or wires)
-            if isinstance(other, _READINGS):
+            if isinstance(other, _READOUTS):
                 theirs = observables.diagonalizing_gates(other.obs)
                 agrees = _gates_on(shared, theirs) == _gates_on(shared, own)
             else:
-                agrees = not shared or other.obs == reading.obs
+                agrees = not shared or other.obs == readout.obs
             if not agrees:
                 raise InvalidValueError(
-                    f"from_pennylane: {reading} and {other} need different bases on a wire; convert a tape "
+                    f"from_pennylane: {readout} and {other} need different bases on a wire; convert a tape "
                     "for each, such as tape.copy(measurements=tape.measurements[:1])"
                 )
         rotations += [gate for gate in own if rotated.isdisjoint(gate.wires)]
@@ -192,29 +202,33 @@ def _is_symbolic(value: Any) -> bool:
     return isinstance(value, Symbolic)
 
 
-def _plain(value: Any) -> Any:
-    """Without its framework's wrapping. A symbol or a sparse matrix stays as it is."""
+def _unwrap(value: Any) -> Any:
+    """Take a value out of its framework's tensor. A symbol or a sparse matrix stays as it is."""
     if isinstance(value, float | Symbolic) or hasattr(value, "toarray"):
         return value
     return qml.math.unwrap([value])[0]
 
 
-def _rebound(operation: Any, values: list[Any]) -> Any:
+def _rebind(operation: Any, values: list[Any]) -> Any:
     if not any(map(_is_symbolic, values)):
         return operation
     if isinstance(operation, qml.ops.Evolution):  # its constructor would make the time complex
         operation = copy(operation)
         operation.data = tuple(values)
         return operation
-    return _naming(
-        operation, lambda: qml.ops.functions.bind_new_parameters(operation, list(map(_plain, values)))
-    )
+    with _explaining_symbolic_failures(operation):
+        return qml.ops.functions.bind_new_parameters(operation, list(map(_unwrap, values)))
 
 
-def _naming(operation: Any, work: Callable[[], Any]) -> Any:
+@contextmanager
+def _explaining_symbolic_failures(operation: Any) -> Iterator[None]:
     try:
-        return work()
-    except (TypeError, AttributeError, ImportError) as error:  # the last is autoray's, for a missing function
+        yield
+    except (
+        TypeError,
+        AttributeError,
+        ImportError,
+    ) as error:  # autoray cannot import a function that it lacks
         raise InvalidValueError(
             f"from_pennylane: PennyLane cannot decompose {operation.name} with symbolic values ({error}); "
             "mark them as not trainable, or decompose the tape first"

@@ -6,4 +6,4 @@ from qcompile._support.errors import InvalidValueError
 
 
 class UnsupportedError(InvalidValueError, DeviceError):  # type: ignore[misc]
-    """PennyLane catches its own class to find out what a device can do."""
+    """It is also a DeviceError, because PennyLane catches that class to find out what a device can do."""

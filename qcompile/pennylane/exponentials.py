@@ -1,46 +1,49 @@
-"""Exponentials and powers of operators, as rotations and matrices.
+"""Decompose exponentials and powers of operators into rotations and matrices.
 
-PennyLane's own rules for `Exp` are never consulted: they multiply its coefficient in place, drop the
-coefficient's real part, and cannot take a broadcast one.
+PennyLane's own rules for `Exp` are never used: they multiply the coefficient in place, drop its real part,
+and cannot take a broadcast coefficient.
 """
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pennylane as qml
 from scipy import linalg
 
 from qcompile.pennylane.errors import UnsupportedError
-from qcompile.pennylane.gates import WIDEST_MATRIX, has_angles
-from qcompile.pennylane.trained import is_complex, is_traced
+from qcompile.pennylane.gates import MAX_MATRIX_WIRES, has_only_angles
+from qcompile.pennylane.trained_arrays import is_complex, is_traced
 
-_WIDEST_EIGENBASIS = 8
+IsVariable: TypeAlias = Callable[[Any], bool]
+"""A test for the parameters that must become angles, and so may not enter a constant matrix."""
+
+_MAX_EIGENBASIS_WIRES = 8
 _ROUNDING = 1e-9
 
 
-def exponential(operation: Any, is_variable: Callable[[Any], bool]) -> list[Any]:
+def exponential(operation: Any, is_variable: IsVariable) -> list[Any]:
     time = operation.param if isinstance(operation, qml.ops.Evolution) else 1j * operation.coeff
     return evolution(operation.base, time, is_variable)
 
 
-def evolution(generator: Any, time: Any, is_variable: Callable[[Any], bool]) -> list[Any]:
-    """exp(-i·time·generator), exactly."""
+def evolution(generator: Any, time: Any, is_variable: IsVariable) -> list[Any]:
+    """The gates of the exact exp(-i·time·generator)."""
     wires, terms = generator.wires, generator.pauli_rep
     if terms is not None and all(a.commutes_with(b) for a, b in combinations(terms, 2)):
-        angles, check = _real_angles([2 * _times(weight, time) for weight in terms.values()], wires)
+        angles, check = _real_angles([2 * _multiply(weight, time) for weight in terms.values()], wires)
         return [*map(_pauli_rotation, angles, terms), *check]
-    if len(wires) > WIDEST_MATRIX:
+    if len(wires) > MAX_MATRIX_WIRES:
         raise UnsupportedError(
             f"the exponential on wires {wires.tolist()} is too wide for its matrix, and its terms are not "
             "commuting Pauli words; approximate it with qml.TrotterProduct"
         )
     is_trained = any(map(is_variable, generator.data))
-    if not is_trained and generator.batch_size is None and len(wires) <= _WIDEST_EIGENBASIS:
+    if not is_trained and generator.batch_size is None and len(wires) <= _MAX_EIGENBASIS_WIRES:
         return _in_eigenbasis(qml.math.unwrap(qml.matrix(generator, wire_order=wires)), time, wires)
-    varied = [value for value in (time, *generator.data) if is_variable(value)]
-    if varied and qml.math.get_interface(*varied) not in ("torch", "jax"):
+    variables = [value for value in (time, *generator.data) if is_variable(value)]
+    if variables and qml.math.get_interface(*variables) not in ("torch", "jax"):
         raise UnsupportedError(
             f"the exponential on wires {wires.tolist()} is trained through its matrix, which only PyTorch "
             "and JAX can differentiate; use one of those, or approximate it with qml.TrotterProduct"
@@ -51,38 +54,38 @@ def evolution(generator: Any, time: Any, is_variable: Callable[[Any], bool]) -> 
     return [qml.QubitUnitary(qml.math.expm(factor * matrix), wires)]
 
 
-def power(operation: Any, is_variable: Callable[[Any], bool]) -> list[Any] | None:
-    """The parts of a `Pow`, or None if PennyLane's own decomposition is the one to take.
+def power(operation: Any, is_variable: IsVariable) -> list[Any] | None:
+    """The parts of a `Pow`, or None if PennyLane's own decomposition should be used.
 
-    As on default.qubit, a fractional power is the principal one unless the base is trainable. The
-    decomposition scales an angle instead, which is another root if the angle is large.
+    As on default.qubit, a fractional power is the principal one unless the base is trainable. PennyLane's
+    decomposition scales an angle instead, which gives a different root if the angle is large.
     """
     base, exponent, wires = operation.base, operation.z, operation.wires
     if isinstance(base, qml.ops.Controlled):
         return [qml.ops.Controlled(qml.ops.Pow(base.base, exponent), base.control_wires, base.control_values)]
-    is_fixed = not is_traced(exponent) and qml.math.ndim(exponent) == 0
-    is_whole = is_fixed and float(exponent).is_integer()
+    is_constant = not is_traced(exponent) and qml.math.ndim(exponent) == 0
+    is_integer = is_constant and float(exponent).is_integer()
     is_trainable = any(is_variable(value) or qml.math.requires_grad(value) for value in base.data)
-    if not is_whole and not is_trainable and base.has_matrix and len(wires) <= WIDEST_MATRIX:
-        if is_fixed:
+    if not is_integer and not is_trainable and base.has_matrix and len(wires) <= MAX_MATRIX_WIRES:
+        if is_constant:
             return [qml.QubitUnitary(qml.ops.Pow(base, float(exponent)).matrix(), wires)]
         if base.batch_size is None:
             return _in_eigenbasis(1j * linalg.logm(qml.math.unwrap(base.matrix())), exponent, wires)
     if isinstance(base, qml.ops.Exp):
         return [base.pow(exponent)]
-    if not is_whole:
+    if not is_integer:
         return None
     if exponent == 0 and base.batch_size is not None:
         return [qml.GlobalPhase(np.zeros(base.batch_size))]  # the results keep their rows
     if exponent < 0:
         return [qml.ops.Adjoint(qml.ops.Pow(base, -int(exponent)))]
-    if is_trainable and not has_angles(base):  # a matrix power may not be differentiable
+    if is_trainable and not has_only_angles(base):  # a matrix power may not be differentiable
         return [base] * int(exponent)
     return list(qml.ops.Pow(base, int(exponent)).decomposition())
 
 
 def hidden_parameters(operation: Any) -> list[Any]:
-    """Its exponents, and the coefficients of its evolutions, which are not among the parameters of a tape."""
+    """The exponents and generators' coefficients in an operation, which a tape's parameters leave out."""
     if isinstance(operation, qml.ops.Evolution):
         return list(operation.base.data)
     if isinstance(operation, qml.ops.Pow):
@@ -94,8 +97,8 @@ def hidden_parameters(operation: Any) -> list[Any]:
     return []
 
 
-def _times(weight: Any, time: Any) -> Any:
-    """Their product, which stays real if the weight is real but for its type."""
+def _multiply(weight: Any, time: Any) -> Any:
+    """The product is real if the weight has a complex type but no imaginary part."""
     if isinstance(weight, complex | np.ndarray | np.generic):
         weight = np.asarray(weight).item()
         weight = weight if weight.imag else weight.real
@@ -109,14 +112,14 @@ def _pauli_rotation(angle: Any, word: Any) -> Any:
 
 
 def _in_eigenbasis(generator: Any, time: Any, wires: Any) -> list[Any]:
-    """A phase for each eigenvector, so that the time stays an angle."""
+    """Write exp(-i·time·generator) as a phase on each eigenvector, so that the time stays an angle."""
     triangle, basis = linalg.schur(np.asarray(generator, complex))
     if np.abs(np.triu(triangle, 1)).max() > _ROUNDING * np.abs(triangle).max():
         raise _not_unitary(wires)
-    levels = np.diagonal(triangle)
-    if np.abs(levels.imag).max() <= _ROUNDING * np.abs(levels).max():
-        levels = levels.real
-    angles, check = _real_angles([level * time for level in levels.tolist()], wires)
+    eigenvalues = np.diagonal(triangle)
+    if np.abs(eigenvalues.imag).max() <= _ROUNDING * np.abs(eigenvalues).max():
+        eigenvalues = eigenvalues.real
+    angles, check = _real_angles([value * time for value in eigenvalues.tolist()], wires)
     phases = [
         qml.ops.Controlled(qml.GlobalPhase(angle), wires, digits)
         for angle, digits in zip(angles, np.ndindex((2,) * len(wires)), strict=True)
@@ -125,17 +128,20 @@ def _in_eigenbasis(generator: Any, time: Any, wires: Any) -> list[Any]:
 
 
 def _real_angles(angles: list[Any], wires: Any) -> tuple[list[Any], list[Any]]:
-    """Their real parts, and under `jax.jit` an operation that fails at run time if there was more to them."""
-    excess = sum(
+    """Return the angles' real parts and the operations that check them. An imaginary part is an error.
+
+    Under `jax.jit` the values are not known yet. The check is then a phase whose angle is imaginary if any of
+    these angles is not real, and the device refuses that phase when it runs.
+    """
+    imaginary = sum(
         qml.math.sum(qml.math.abs(qml.math.imag(qml.math.detach(angle))))
         for angle in angles
         if is_complex(angle)
     )
     real = [qml.math.real(angle) if is_complex(angle) else angle for angle in angles]
-    if qml.math.is_abstract(excess):
-        # The device refuses an imaginary angle, once the values are known.
-        return real, [qml.GlobalPhase(1j * qml.math.where(excess > _ROUNDING, excess, 0.0))]
-    if excess > _ROUNDING:
+    if qml.math.is_abstract(imaginary):
+        return real, [qml.GlobalPhase(1j * qml.math.where(imaginary > _ROUNDING, imaginary, 0.0))]
+    if imaginary > _ROUNDING:
         raise _not_unitary(wires)
     return real, []
 

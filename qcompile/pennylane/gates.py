@@ -1,4 +1,4 @@
-"""PennyLane's operations, each split into a hashable form and the numbers that may change between calls."""
+"""Split a PennyLane operation into a hashable structure and its angles, and add it to a circuit."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,29 +8,21 @@ import pennylane as qml
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.observables.operators import X, Y, Z
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.operations import Constant
-from qcompile.pennylane.trained import FixedUnitary
+from qcompile.pennylane.trained_arrays import FixedUnitary
 
-PAULIS = {"X": X, "Y": Y, "Z": Z}
-WIDEST_MATRIX = 10
-"""An operation that has no decomposition is taken by its matrix, on up to so many wires."""
-
-
-def _in_turn(*names: str) -> Callable[..., None]:
-    """One rotation for each angle, on one wire."""
-
-    def add(circuit: Circuit, *arguments: Any, controls: Any) -> None:
-        *angles, wire = arguments
-        for name, angle in zip(names, angles, strict=True):
-            getattr(circuit, name)(angle, wire, controls=controls)
-
-    return add
+MAX_MATRIX_WIRES = 10
+"""An operation that has no decomposition is applied as its matrix, on up to this many wires."""
 
 
-def _phase_at(first: int, second: int) -> Callable[..., Any]:
-    return lambda c, x, a, b, controls: c.gphase(x, controls=controls | {a: first, b: second})
+def _rot(circuit: Circuit, phi: Any, theta: Any, omega: Any, wire: int, *, controls: Any) -> None:
+    circuit.rz(phi, wire, controls=controls).ry(theta, wire, controls=controls)
+    circuit.rz(omega, wire, controls=controls)
+
+
+def _phase_on_basis_state(first: int, second: int) -> Callable[..., Any]:
+    return lambda c, angle, a, b, controls: c.gphase(angle, controls=controls | {a: first, b: second})
 
 
 def _fermionic_swap(circuit: Circuit, angle: Any, a: int, b: int, *, controls: Any) -> None:
@@ -38,7 +30,7 @@ def _fermionic_swap(circuit: Circuit, angle: Any, a: int, b: int, *, controls: A
     circuit.p(angle / 2, a, controls=controls).p(angle / 2, b, controls=controls)
 
 
-# Each takes a circuit, PennyLane's parameters and wires, and `controls`. Other gates are decomposed to these.
+# Each function takes a circuit, the gate's parameters, its wires and `controls`.
 _GATES: dict[type, Callable[..., Any]] = {
     qml.X: Circuit.x,
     qml.Y: Circuit.y,
@@ -54,7 +46,7 @@ _GATES: dict[type, Callable[..., Any]] = {
     qml.U1: Circuit.p,
     qml.U2: lambda c, phi, lam, wire, controls: c.u(np.pi / 2, phi, lam, wire, controls=controls),
     qml.U3: Circuit.u,
-    qml.Rot: _in_turn("rz", "ry", "rz"),
+    qml.Rot: _rot,
     qml.CNOT: Circuit.cx,
     qml.CY: Circuit.cy,
     qml.CZ: Circuit.cz,
@@ -62,20 +54,20 @@ _GATES: dict[type, Callable[..., Any]] = {
     qml.CRY: Circuit.cry,
     qml.CRZ: Circuit.crz,
     qml.ControlledPhaseShift: Circuit.cp,
-    qml.CPhaseShift00: _phase_at(0, 0),
-    qml.CPhaseShift01: _phase_at(0, 1),
-    qml.CPhaseShift10: _phase_at(1, 0),
+    qml.CPhaseShift00: _phase_on_basis_state(0, 0),
+    qml.CPhaseShift01: _phase_on_basis_state(0, 1),
+    qml.CPhaseShift10: _phase_on_basis_state(1, 0),
     qml.SWAP: Circuit.swap,
     qml.ISWAP: Circuit.iswap,
     qml.IsingXX: Circuit.rxx,
     qml.IsingYY: Circuit.ryy,
     qml.IsingZZ: Circuit.rzz,
-    qml.IsingXY: lambda c, x, a, b, controls: c.xx_plus_yy(-x, 0.0, a, b, controls=controls),
+    qml.IsingXY: lambda c, angle, a, b, controls: c.xx_plus_yy(-angle, 0.0, a, b, controls=controls),
     qml.FermionicSWAP: _fermionic_swap,
     qml.SingleExcitation: Circuit.single_excitation,
     qml.DoubleExcitation: Circuit.double_excitation,
     qml.Identity: lambda c, *wires, controls: None,
-    qml.GlobalPhase: lambda c, x, *wires, controls: c.gphase(-x, controls=controls),
+    qml.GlobalPhase: lambda c, angle, *wires, controls: c.gphase(-angle, controls=controls),
 }
 _CHANNELS: dict[type, Callable[..., Any]] = {
     qml.BitFlip: Circuit.bit_flip,
@@ -85,60 +77,67 @@ _CHANNELS: dict[type, Callable[..., Any]] = {
     qml.DepolarizingChannel: lambda c, p, wire: c.depolarize(4 / 3 * p, wire),
 }
 _WITHOUT_EFFECT = (qml.Barrier, qml.WireCut, qml.Snapshot)
+_WITH_ANGLES = {*_GATES, *_CHANNELS, qml.PauliRot, qml.MultiRZ, *_WITHOUT_EFFECT}
 _MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, FixedUnitary)
 
 
-class Form(NamedTuple):
+class GateStructure(NamedTuple):
     """An operation without its angles."""
 
-    kind: type | str
-    wires: tuple[Hashable, ...]
-    slots: int
-    """How many of the tape's parameters it has."""
-    constant: Constant | str | None = None
+    kind: type
+    targets: tuple[Hashable, ...]
+    num_params: int
+    pauli_word: str = ""
+    array: Constant | None = None
+    """The matrix, the diagonal or the Kraus operators, if the operation is applied as a constant."""
+    constant_name: str | None = None
+    """The operation's name, if its parameters are not angles and so have no derivative."""
     controls: tuple[tuple[Hashable, int], ...] = ()
 
     @property
     def labels(self) -> tuple[Hashable, ...]:
-        return (*(label for label, _ in self.controls), *self.wires)
+        return (*(label for label, _ in self.controls), *self.targets)
+
+    @property
+    def is_channel(self) -> bool:
+        return self.kind in _CHANNELS or self.kind is qml.QubitChannel
 
 
-def has_angles(operation: Any) -> bool:
-    """Whether all of its parameters become angles or strengths, which can be rebound and differentiated."""
-    kind = type(operation)
-    if kind in _GATES or kind in _CHANNELS or kind in (qml.PauliRot, qml.MultiRZ, *_WITHOUT_EFFECT):
+def has_only_angles(operation: Any) -> bool:
+    """Whether all the operation's parameters become angles or strengths, which a program takes as values."""
+    if type(operation) in _WITH_ANGLES:
         return True
-    return isinstance(operation, qml.ops.Controlled) and has_angles(operation.base)
+    return isinstance(operation, qml.ops.Controlled) and has_only_angles(operation.base)
 
 
-def has_constant(operation: Any) -> bool:
-    """Whether it is best taken by its matrix, or by its Kraus operators."""
+def is_applied_as_array(operation: Any) -> bool:
+    """Whether the operation is best applied as a constant matrix, or as constant Kraus operators."""
     if isinstance(operation, qml.ops.Controlled):
-        return has_constant(operation.base)
+        return is_applied_as_array(operation.base)
     if isinstance(operation, qml.operation.Channel) or type(operation) in _MATRICES:
         return True
     return bool(
         not operation.has_decomposition
-        and len(operation.wires) <= WIDEST_MATRIX
+        and len(operation.wires) <= MAX_MATRIX_WIRES
         and (operation.has_matrix or operation.has_sparse_matrix)
     )
 
 
-def is_channel(form: Form) -> bool:
-    return form.kind in _CHANNELS or (isinstance(form.constant, Constant) and form.constant.array.ndim == 3)
+def split(operation: Any, values: list[Any]) -> GateStructure:
+    """Return the operation's structure, and append a value for each of its parameters to `values`.
 
-
-def split(operation: Any, values: list[Any]) -> Form:
-    """The operation's form. One value is added for each of its parameters: 0 for those of a constant."""
-    kind, wires, data = type(operation), operation.wires.labels, operation.data
-    if kind in _GATES or kind is qml.MultiRZ or (kind in _CHANNELS and not _is_too_strong(operation)):
+    A parameter of a constant array gets the placeholder 0, so that `values` keeps the tape's numbering.
+    """
+    kind, labels, data = type(operation), operation.wires.labels, operation.data
+    if kind in _GATES or (kind in _CHANNELS and not _is_past_full_mixing(operation)):
         values += data
-        return Form(kind, wires, len(data))
-    if kind is qml.PauliRot:
+        return GateStructure(kind, labels, len(data))
+    if kind is qml.PauliRot or kind is qml.MultiRZ:
         values += data
-        return Form(kind, wires, 1, operation.hyperparameters["pauli_word"])
+        word = operation.hyperparameters["pauli_word"] if kind is qml.PauliRot else "Z" * len(labels)
+        return GateStructure(qml.PauliRot, labels, 1, pauli_word=word)
     if kind in _WITHOUT_EFFECT:
-        return Form(qml.Identity, (), 0)
+        return GateStructure(qml.Identity, (), 0)
     if isinstance(operation, qml.ops.Controlled):
         if isinstance(operation.base, qml.operation.Channel):
             raise InvalidValueError(
@@ -147,52 +146,54 @@ def split(operation: Any, values: list[Any]) -> Form:
         base = split(operation.base, values)
         controls = zip(operation.control_wires, map(int, operation.control_values), strict=True)
         return base._replace(controls=(*controls, *base.controls))
-    if not has_constant(operation):
+    if not is_applied_as_array(operation):
         raise InvalidValueError(f"the operation {operation.name} is not supported, and was not decomposed")
     values += [0.0] * len(data)
     name = "QubitUnitary" if kind is FixedUnitary else operation.name
-    return Form(name, wires, len(data), Constant(_array_of(operation)))
+    kind, array = _as_array(operation)
+    return GateStructure(kind, labels, len(data), array=Constant(array), constant_name=name)
 
 
-def _is_too_strong(channel: Any) -> bool:
-    """Past 3/4, PennyLane's depolarizing channel overshoots the mixed state, which qcompile's cannot."""
-    return isinstance(channel, qml.DepolarizingChannel) and (
-        isinstance(channel.data[0], float | int | np.ndarray) and bool(np.any(channel.data[0] > 0.75))
-    )
+def _is_past_full_mixing(channel: Any) -> bool:
+    """Above 3/4, PennyLane's depolarizing channel overshoots the mixed state, and needs Kraus operators."""
+    if not isinstance(channel, qml.DepolarizingChannel):
+        return False
+    strength = channel.data[0]
+    return isinstance(strength, float | int | np.ndarray) and bool(np.any(strength > 0.75))
 
 
-def _array_of(operation: Any) -> Any:
+def _as_array(operation: Any) -> tuple[type, Any]:
+    """The class that applies a plain array as the operation acts, and that array."""
     if operation.batch_size is not None:
         raise InvalidValueError(f"{operation.name}: a broadcast matrix must be expanded to one for each tape")
     if isinstance(operation, qml.operation.Channel):
-        return qml.math.unwrap(operation.kraus_matrices())
+        return qml.QubitChannel, qml.math.unwrap(operation.kraus_matrices())
     if isinstance(operation, qml.DiagonalQubitUnitary):
-        return qml.math.unwrap(operation.data[0])
-    return (
-        qml.math.unwrap(operation.matrix()) if operation.has_matrix else operation.sparse_matrix().toarray()
-    )
+        return qml.DiagonalQubitUnitary, qml.math.unwrap(operation.data[0])
+    if operation.has_matrix:
+        return qml.QubitUnitary, qml.math.unwrap(operation.matrix())
+    return qml.QubitUnitary, operation.sparse_matrix().toarray()
 
 
-def add(circuit: Circuit, form: Form, angles: Sequence[Any], wire_of: Mapping[Hashable, int]) -> None:
-    kind, constant = form.kind, form.constant
-    wires = [wire_of[label] for label in form.wires]
-    controls = {wire_of[label]: level for label, level in form.controls}
-    if isinstance(constant, Constant):
+def add(
+    circuit: Circuit, gate: GateStructure, angles: Sequence[Any], wire_of: Mapping[Hashable, int]
+) -> None:
+    wires = [wire_of[label] for label in gate.targets]
+    controls = {wire_of[label]: level for label, level in gate.controls}
+    if gate.array is not None:
         try:
-            if is_channel(form):
-                circuit.kraus(constant.array, *wires)
+            if gate.kind is qml.QubitChannel:
+                circuit.kraus(gate.array.array, *wires)
+            elif gate.kind is qml.DiagonalQubitUnitary:
+                circuit.diagonal(gate.array.array, *wires, controls=controls)
             else:
-                method = circuit.unitary if constant.array.ndim == 2 else circuit.diagonal
-                method(constant.array, *wires, controls=controls)
+                circuit.unitary(gate.array.array, *wires, controls=controls)
         except InvalidValueError as error:
-            raise InvalidValueError(f"{kind} on wires {list(form.wires)}: {error}") from None
-    elif kind in _GATES:
-        _GATES[kind](circuit, *angles, *wires, controls=controls)
-    elif kind in _CHANNELS:
-        _CHANNELS[kind](circuit, *angles, *wires)
-    else:
-        word = PauliSum() + 1.0
-        for letter, wire in zip(constant or "Z" * len(wires), wires, strict=True):
-            if letter != "I":
-                word @= PAULIS[letter](wire)
+            raise InvalidValueError(f"{gate.constant_name} on wires {list(gate.targets)}: {error}") from None
+    elif gate.kind is qml.PauliRot:
+        word = PauliSum({tuple(zip(wires, gate.pauli_word, strict=True)): 1.0})
         circuit.pauli_rotation(angles[0], word, controls=controls)
+    elif gate.kind in _CHANNELS:
+        _CHANNELS[gate.kind](circuit, *angles, *wires)
+    else:
+        _GATES[gate.kind](circuit, *angles, *wires, controls=controls)

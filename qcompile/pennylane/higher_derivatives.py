@@ -1,4 +1,4 @@
-"""Nested differentiation, in which PennyLane takes a circuit's derivatives beyond `max_diff` as zero."""
+"""Detect higher derivatives, because PennyLane silently takes those beyond `max_diff` as zero."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from qcompile.pennylane.errors import UnsupportedError
 
 
 def nesting_depth(values: Iterable[Any]) -> int:
-    """How many derivatives Autograd or JAX is taking at once. Each of them wraps a value once more."""
+    """How many derivatives Autograd or JAX is taking at once. Each derivative wraps a value once more."""
     deepest = 0
     for value in values:
         depth = 0
@@ -24,7 +24,7 @@ def nesting_depth(values: Iterable[Any]) -> int:
 def refusing_second_derivatives(
     tapes: Sequence[Any], postprocess: Callable[[Any], Any]
 ) -> Callable[[Any], Any]:
-    """The postprocessing of a transform, which first guards the results that PyTorch will differentiate."""
+    """Wrap a transform's postprocessing, so that a second derivative of its results raises in PyTorch."""
 
     def guard_and_postprocess(results: Sequence[Any]) -> Any:
         for tape, result in zip(tapes, results, strict=True):
@@ -43,7 +43,7 @@ def _guard(tape: Any, result: Any) -> None:
     import torch
 
     def add_term(gradients: Sequence[Any], _: Any) -> tuple[Any, ...] | None:
-        if not torch.is_grad_enabled():  # it is enabled in a backward pass by create_graph=True
+        if not torch.is_grad_enabled():  # in a backward pass, only create_graph=True enables it
             return None
         zero: Any = sum(0 * value.real.sum() for value in parameters)
         zero.register_hook(_refuse)

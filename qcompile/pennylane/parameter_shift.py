@@ -10,16 +10,16 @@ from pennylane.exceptions import ParameterFrequenciesUndefinedError
 from pennylane.gradients import generate_shift_rule, param_shift
 from pennylane.transforms.core import Transform
 
-from qcompile.pennylane.decomposition import decomposed
+from qcompile.pennylane.decomposition import decompose
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
-from qcompile.pennylane.gates import has_angles
+from qcompile.pennylane.gates import has_only_angles
 from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
-from qcompile.pennylane.trained import DECOMPOSED_ARRAYS, is_traced
+from qcompile.pennylane.trained_arrays import DECOMPOSED_ARRAYS, is_traced
 
 
 class _ParameterShift(Transform):  # type: ignore[misc]
-    """It equals PennyLane's own, so that `get_best_diff_method` still names the method."""
+    """This transform compares equal to PennyLane's, so that `get_best_diff_method` still names the method."""
 
     def __eq__(self, other: object) -> bool:
         return other is self or other is param_shift
@@ -29,11 +29,10 @@ class _ParameterShift(Transform):  # type: ignore[misc]
 
 
 @cache
-def parameter_shift(first_order: bool, is_torch: bool) -> Any:
+def corrected_parameter_shift(*, first_order: bool, is_torch: bool) -> Any:
     def expand(tape: Any, *arguments: Any, **options: Any) -> Any:
-        tapes, postprocess = param_shift.expand_transform(
-            _rewritten(tape, first_order), *arguments, **options
-        )
+        tape = _with_shiftable_operations(tape, first_order)
+        tapes, postprocess = param_shift.expand_transform(tape, *arguments, **options)
         if first_order and is_torch:
             return tapes, refusing_second_derivatives(tapes, postprocess)
         return tapes, postprocess
@@ -59,7 +58,7 @@ def _lacks_shift_rule(operation: Any) -> bool:
 
 
 def _refuse_finite_differences(tape: Any, argnum: Any = None) -> Any:
-    owners = [tape.par_info[slot]["op"] for slot in tape.trainable_params]
+    owners = [tape.par_info[index]["op"] for index in tape.trainable_params]
     names = sorted({each.name for each in owners if _lacks_shift_rule(each)})
     raise UnsupportedError(
         f"there is no shift rule for {' or '.join(names)}, and finite differences would magnify the shot "
@@ -68,10 +67,11 @@ def _refuse_finite_differences(tape: Any, argnum: Any = None) -> Any:
 
 
 def _with_shift_rule(operation: Any) -> Any:
+    """Give a shift rule to a conditional gate or a controlled rotation, for which PennyLane finds none."""
     if not (isinstance(operation, qml.ops.Conditional) or _is_controlled_rotation(operation)):
         return operation
     operation = copy(operation)
-    with suppress(ParameterFrequenciesUndefinedError):  # it then has no shift rule
+    with suppress(ParameterFrequenciesUndefinedError):  # the operation then stays without a rule
         # A global phase has no frequency, and any rule gives its derivative of zero.
         rules = [generate_shift_rule(tuple(each) or (1,)) for each in _frequencies(operation)]
         operation.grad_recipe = [[[weight, 1, shift] for weight, shift in rule] for rule in rules]
@@ -79,7 +79,7 @@ def _with_shift_rule(operation: Any) -> Any:
 
 
 def _frequencies(operation: Any) -> Any:
-    if isinstance(operation, qml.ops.Conditional):  # its branches do not interfere
+    if isinstance(operation, qml.ops.Conditional):  # unlike a control, a condition adds no frequency
         return _frequencies(operation.base) if operation.data else []
     if _is_controlled_rotation(operation):
         return [(0.5, 1.0)] * len(operation.data)
@@ -87,12 +87,12 @@ def _frequencies(operation: Any) -> Any:
 
 
 def _is_controlled_rotation(operation: Any) -> bool:
-    """Whether it is one of those whose frequencies PennyLane fails to find."""
+    """Whether the operation is one of the controlled rotations whose frequencies PennyLane fails to find."""
     kinds = (qml.PauliRot, qml.MultiRZ, qml.Rot, qml.U2, qml.U3)
     return isinstance(operation, qml.ops.Controlled) and isinstance(operation.base, kinds)
 
 
-def _rewritten(tape: Any, first_order: bool) -> Any:
+def _with_shiftable_operations(tape: Any, first_order: bool) -> Any:
     if not any(map(_needs_decomposing, tape.operations)):
         return tape
     operations = []
@@ -100,21 +100,21 @@ def _rewritten(tape: Any, first_order: bool) -> Any:
         if not _needs_decomposing(each):
             operations.append(each)
         elif isinstance(each, qml.ops.Conditional):
-            parts = decomposed([each.base], is_traced, first_order=first_order)
+            parts = decompose([each.base], is_traced, first_order=first_order)
             operations += [qml.ops.Conditional(each.meas_val, part) for part in parts]
         else:
-            operations += decomposed([each], is_traced, first_order=first_order)
+            operations += decompose([each], is_traced, first_order=first_order)
     tape = tape.copy(operations=operations)
     tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
     return tape
 
 
 def _needs_decomposing(operation: Any) -> bool:
-    """Whether it holds an `Exp`, or something trained that PennyLane would overlook or decompose wrongly."""
-    if has_angles(operation.base if isinstance(operation, qml.ops.Conditional) else operation):
+    """Whether the operation holds an `Exp`, or a trained value that PennyLane would miss or mishandle."""
+    if has_only_angles(operation.base if isinstance(operation, qml.ops.Conditional) else operation):
         return False
     if isinstance(operation, qml.ops.Evolution):
-        return bool(operation.base.data)  # with coefficients, it cannot be given a shifted time
+        return bool(operation.base.data)  # PennyLane cannot shift the time if there are coefficients
     if isinstance(operation, qml.ops.Exp) or any(map(is_traced, hidden_parameters(operation))):
         return True
     kinds = (qml.ops.SymbolicOp, qml.ops.Prod, qml.StatePrep, *DECOMPOSED_ARRAYS)

@@ -9,7 +9,7 @@ one program serves every basis.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pennylane as qml
@@ -18,184 +18,190 @@ from pennylane import measurements
 from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.pennylane import gates
-from qcompile.pennylane.decomposition import decomposed
-from qcompile.pennylane.deferral import Outcomes
-from qcompile.pennylane.gates import Form
+from qcompile.pennylane.decomposition import decompose
+from qcompile.pennylane.deferral import OutcomeWires
+from qcompile.pennylane.gates import GateStructure
 from qcompile.pennylane.observables import diagonalizing_gates
-from qcompile.pennylane.outline import Job, Request, job_of, split_operations
+from qcompile.pennylane.structure import OutputStructure, SplitTape, split_operations
 
 SHADOWS = (measurements.ClassicalShadowMP, measurements.ShadowExpvalMP)
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z"}
-_TURNS = {"X": (0.0, -np.pi / 2), "Y": (np.pi / 2, 0.0), "Z": (0.0, 0.0)}
+_BASIS_ANGLES = {"X": (0.0, -np.pi / 2), "Y": (np.pi / 2, 0.0), "Z": (0.0, 0.0)}
 """The angles of RX and then RY that take each Pauli matrix to Z."""
 _ROUNDING = 1e-12
-_WIDEST_KEPT_STATE = 24
-"""A state that is kept for several groups is copied for each, which must not exhaust the memory."""
+_MAX_SHARED_STATE_WIRES = 24
+"""A state that several groups share is copied for each group, which must not exhaust the memory."""
 
-Word = tuple[tuple[Hashable, str], ...]
-"""The letter on each wire."""
+_Word: TypeAlias = tuple[tuple[Hashable, str], ...]
+"""A Pauli word, as (label, letter) pairs."""
+_Basis: TypeAlias = Mapping[Hashable, Sequence[Any]]
+"""The two angles that change the basis, for each wire that needs them."""
 
 
-class Sampler:
-    def __init__(
-        self,
-        tape: Any,
-        run: Callable[[Job, np.random.Generator], tuple[Any, ...]],
-        random: np.random.Generator,
-    ) -> None:
+class TapeSampler:
+    """Samples one tape. A result here is a list, with an item for each entry of the tape's shot vector."""
+
+    def __init__(self, tape: Any, run: Callable[..., tuple[Any, ...]], random: np.random.Generator) -> None:
         self._tape, self._run, self._random = tape, run, random
-        self._bins = [slice(start, stop) for start, stop in tape.shots.bins()]
+        self._shot_ranges = [slice(start, stop) for start, stop in tape.shots.bins()]
         self._values: list[Any] = []
-        operations = [each for each in tape.operations if not isinstance(each, Outcomes)]
-        self._forms, self._preparation = split_operations(operations, self._values)
-        self._outcome_wires = [
-            w for each in tape.operations if isinstance(each, Outcomes) for w in each.wires
-        ]
+        operations = [each for each in tape.operations if not isinstance(each, OutcomeWires)]
+        self._gates, self._preparation = split_operations(operations, self._values)
+        markers = [each for each in tape.operations if isinstance(each, OutcomeWires)]
+        self._outcome_labels = [label for marker in markers for label in marker.wires]
         self._outcomes: Array | None = None
         """For each shot, the outcomes of the mid-circuit measurements as one number, once they are drawn."""
 
     def results(self) -> list[list[Any]]:
-        """For each measurement, its result for each entry of the shot vector."""
+        """The result of each measurement."""
         with qml.QueuingManager.stop_recording():
-            listed = list(map(_simplified, self._tape.measurements))
+            simplified = list(map(_simplified, self._tape.measurements))
             results: dict[int, list[Any]] = {}
-            words: dict[int, Word] = {}
-            without_observable: dict[int, Word] = {}
-            for number, each in enumerate(listed):
-                if isinstance(each, SHADOWS):
-                    results[number] = [self._shadow(each, shots) for shots in self._tape.shots]
-                elif not isinstance(each, measurements.SampleMeasurement):
-                    raise InvalidValueError(f"the measurement {each} is not supported with shots")
-                elif each.obs is None:
-                    without_observable[number] = ()
-                elif (word := _word_of(each)) is not None:
-                    words[number] = word
-                elif isinstance(each, measurements.ExpectationMP):
-                    results[number] = self._by_terms(each.obs)
+            pauli_words: dict[int, _Word] = {}
+            without_observable: dict[int, _Word] = {}
+            for position, measurement in enumerate(simplified):
+                if isinstance(measurement, SHADOWS):
+                    results[position] = [self._shadow(measurement, shots) for shots in self._tape.shots]
+                elif not isinstance(measurement, measurements.SampleMeasurement):
+                    raise InvalidValueError(f"the measurement {measurement} is not supported with shots")
+                elif measurement.obs is None:
+                    without_observable[position] = ()
+                elif (word := _word_of(measurement)) is not None:
+                    pauli_words[position] = word
+                elif isinstance(measurement, measurements.ExpectationMP):
+                    results[position] = self._expval_by_terms(measurement.obs)
                 else:
-                    results[number] = self._in_eigenbasis(each)
-            for bases in (words, without_observable):
-                numbers = list(bases)
-                wires = list(dict.fromkeys(wire for number in numbers for wire in listed[number].wires))
-                for members, samples in self._by_groups(tuple(bases.values()), wires):
-                    for number in (numbers[member] for member in members):
-                        results[number] = self._processed(listed[number], samples, wires)
-        return [results[number] for number in range(len(listed))]
+                    results[position] = self._measure_in_eigenbasis(measurement)
+            for words in (pauli_words, without_observable):
+                positions = list(words)
+                labels = list(dict.fromkeys(label for each in positions for label in simplified[each].wires))
+                for members, samples in self._sample_groups(tuple(words.values()), labels):
+                    for position in (positions[member] for member in members):
+                        results[position] = self._process(simplified[position], samples, labels)
+        return [results[position] for position in range(len(simplified))]
 
-    def _by_groups(
-        self, words: tuple[Word, ...], wires: Sequence[Hashable]
+    def _sample_groups(
+        self, words: tuple[_Word, ...], labels: Sequence[Hashable]
     ) -> Iterator[tuple[Sequence[int], Array]]:
-        """For each group of words, their positions and the samples of the wires in the group's basis."""
-        turned = dict.fromkeys(wire for word in words for wire, letter in word if letter != "Z")
-        groups = _groups(words)
+        """For each commuting group, yield its words' positions and the wires' samples in its basis."""
+        # Every group rotates the same wires, some by zero, so that all groups run the same program.
+        rotated = dict.fromkeys(label for word in words for label, letter in word if letter != "Z")
+        groups = _commuting_groups(words)
         if len(groups) > 1:
-            self._simulate_once(wires)
+            self._simulate_once(labels)
         for members in groups:
-            basis = {wire: letter for member in members for wire, letter in words[member]}
-            yield members, self._samples(wires, {wire: _TURNS[basis.get(wire, "Z")] for wire in turned})
+            letters = {label: letter for member in members for label, letter in words[member]}
+            basis = {label: _BASIS_ANGLES[letters.get(label, "Z")] for label in rotated}
+            yield members, self._sample(labels, basis)
 
     def _simulate_once(self, sampled: Sequence[Hashable]) -> None:
         """Replace the gates by the state that they prepare, so that each group only changes its basis.
 
         The gates stay if the state is mixed or large, or if the sampled wires may have a narrower light cone.
         """
-        wires = tuple(dict.fromkeys(label for form in self._forms for label in form.labels))
-        is_mixed = any(map(gates.is_channel, self._forms))
-        if is_mixed or not 0 < len(wires) <= _WIDEST_KEPT_STATE or not set(wires) <= set(sampled):
+        labels = tuple(dict.fromkeys(label for gate in self._gates for label in gate.labels))
+        is_mixed = any(gate.is_channel for gate in self._gates)
+        if is_mixed or not 0 < len(labels) <= _MAX_SHARED_STATE_WIRES or not set(labels) <= set(sampled):
             return
-        start = qml.StatePrep(self._output(Request("state", wires), {}), wires)
+        start = qml.StatePrep(self._compute(OutputStructure("state", labels), {}), labels)
         self._values = []
-        self._forms, self._preparation = split_operations([start], self._values)
+        self._gates, self._preparation = split_operations([start], self._values)
 
-    def _by_terms(self, observable: Any) -> list[Any]:
-        weights: dict[Word, Any] = {}
-        totals: list[Any] = [0.0] * len(self._bins)
+    def _expval_by_terms(self, observable: Any) -> list[Any]:
+        weights: dict[_Word, Any] = {}
+        totals: list[Any] = [0.0] * len(self._shot_ranges)
+
+        def add(weight: Any, means: list[Any]) -> None:
+            totals[:] = [total + _real(weight) * mean for total, mean in zip(totals, means, strict=True)]
+
         for weight, term in _terms(observable):
             if isinstance(term, qml.pauli.PauliWord):
                 word = tuple(sorted(term.items(), key=lambda pair: repr(pair[0])))
                 weights[word] = weights.get(word, 0.0) + weight
             else:
-                means = self._in_eigenbasis(measurements.ExpectationMP(term))
-                totals = [total + _real(weight) * mean for total, mean in zip(totals, means, strict=True)]
+                add(weight, self._measure_in_eigenbasis(measurements.ExpectationMP(term)))
         words = tuple(weights)
-        wires = list(dict.fromkeys(wire for word in words for wire, _ in word))
-        column_of = {wire: column for column, wire in enumerate(wires)}
-        for members, samples in self._by_groups(words, wires):
+        labels = list(dict.fromkeys(label for word in words for label, _ in word))
+        column_of = {label: column for column, label in enumerate(labels)}
+        for members, samples in self._sample_groups(words, labels):
             for word in (words[member] for member in members):
-                signs = 1.0 - 2 * (samples[..., [column_of[wire] for wire, _ in word]].sum(-1) % 2)
-                totals = [
-                    total + _real(weights[word]) * signs[..., shots].mean(-1)
-                    for total, shots in zip(totals, self._bins, strict=True)
-                ]
+                parities = samples[..., [column_of[label] for label, _ in word]].sum(-1) % 2
+                signs = 1.0 - 2 * parities
+                add(weights[word], [signs[..., shots].mean(-1) for shots in self._shot_ranges])
         return totals
 
-    def _in_eigenbasis(self, measurement: Any) -> list[Any]:
+    def _measure_in_eigenbasis(self, measurement: Any) -> list[Any]:
         if not measurement.obs.has_diagonalizing_gates:
             raise InvalidValueError(f"the observable {measurement.obs.name} has no eigenbasis to sample in")
-        wires = list(measurement.wires)
-        samples = self._samples(wires, {}, decomposed(diagonalizing_gates(measurement.obs)))
-        return self._processed(measurement, samples, wires)
+        labels = list(measurement.wires)
+        samples = self._sample(labels, {}, decompose(diagonalizing_gates(measurement.obs)))
+        return self._process(measurement, samples, labels)
 
-    def _processed(self, measurement: Any, samples: Array, wires: Sequence[Hashable]) -> list[Any]:
-        order = qml.wires.Wires(wires)
-        return [measurement.process_samples(samples[..., shots, :], order) for shots in self._bins]
+    def _process(self, measurement: Any, samples: Array, labels: Sequence[Hashable]) -> list[Any]:
+        order = qml.wires.Wires(labels)
+        return [measurement.process_samples(samples[..., shots, :], order) for shots in self._shot_ranges]
 
     def _shadow(self, measurement: Any, shots: int) -> Any:
-        """Each shot is a row of a batch, in a basis of its own."""
-        wires = measurement.wires.labels
-        recipes = np.random.RandomState(measurement.seed).randint(0, 3, (shots, len(wires)))  # as PennyLane's
-        angles = np.array([_TURNS[letter] for letter in "XYZ"])[recipes].transpose(1, 2, 0)
-        turns = dict(zip(wires, map(list, angles), strict=True))
-        bits = self._output(Request("samples", wires, shots=1), turns)[:, 0]
+        """Each shot has its own basis, so it is a row of a batch. The bases are drawn as in PennyLane."""
+        labels = measurement.wires.labels
+        recipes = np.random.RandomState(measurement.seed).randint(0, 3, (shots, len(labels)))
+        angles = np.array([_BASIS_ANGLES[letter] for letter in "XYZ"])[recipes]  # by shot, wire and rotation
+        basis = {label: list(angles[:, column].T) for column, label in enumerate(labels)}
+        bits = self._compute(OutputStructure("samples", labels, shots=1), basis)[:, 0]
         if isinstance(measurement, measurements.ClassicalShadowMP):
             return np.array([bits, recipes], np.int8)
-        return qml.ClassicalShadow(bits, recipes, list(wires)).expval(measurement.H, measurement.k)
+        return qml.ClassicalShadow(bits, recipes, list(labels)).expval(measurement.H, measurement.k)
 
-    def _samples(
-        self, wires: Sequence[Hashable], turns: Mapping[Hashable, Any], after: Iterable[Any] = ()
-    ) -> Array:
-        """Every shot's digits. After the first draw, each shot keeps its mid-circuit outcomes."""
-        wires = list(wires) or [0]  # the identity needs no wire
-        joint = tuple(dict.fromkeys([*self._outcome_wires, *wires]))
-        count = len(self._outcome_wires)
+    def _sample(self, labels: Sequence[Hashable], basis: _Basis, last_gates: Iterable[Any] = ()) -> Array:
+        """Sample the wires. The first call draws the mid-circuit outcomes, and later calls keep them."""
+        labels = list(labels) or [0]  # the identity has no wire, but a sample needs one
+        joint = tuple(dict.fromkeys([*self._outcome_labels, *labels]))
+        count = len(self._outcome_labels)
         if self._outcomes is None:
-            digits = self._output(Request("samples", joint, shots=self._tape.shots.total_shots), turns, after)
-            if count:
-                self._outcomes = digits[..., :count] @ (1 << np.arange(count)[::-1])
+            output = OutputStructure("samples", joint, shots=self._tape.shots.total_shots)
+            bits = self._compute(output, basis, last_gates)
+            if count == 0:
+                return bits
+            self._outcomes = bits[..., :count] @ (2 ** np.arange(count)[::-1])
         else:
-            chances = self._output(Request("probabilities", joint), turns, after)
-            states = _drawn_given(
-                self._outcomes, chances.reshape(*chances.shape[:-1], 1 << count, -1), self._random
-            )
-            digits = states[..., None] >> np.arange(len(joint))[::-1] & 1
-        return digits[..., [joint.index(wire) for wire in wires]] if count else digits
+            probabilities = self._compute(OutputStructure("probabilities", joint), basis, last_gates)
+            by_outcome = probabilities.reshape(*probabilities.shape[:-1], 2**count, -1)
+            states = _draw_given_outcomes(self._outcomes, by_outcome, self._random)
+            bits = (states[..., None] >> np.arange(len(joint))[::-1]) & 1
+        return bits[..., [joint.index(label) for label in labels]]
 
-    def _output(self, request: Request, turns: Mapping[Hashable, Any], after: Iterable[Any] = ()) -> Array:
+    def _compute(self, output: OutputStructure, basis: _Basis, last_gates: Iterable[Any] = ()) -> Array:
+        """Run the tape's gates, the `last_gates` and the change of basis, and return the output."""
         values = self._values.copy()
-        forms = self._forms + [gates.split(operation, values) for operation in after]
-        for wire, angles in turns.items():
-            forms += [Form(qml.RX, (wire,), 1), Form(qml.RY, (wire,), 1)]
+        structures = self._gates + [gates.split(operation, values) for operation in last_gates]
+        for label, angles in basis.items():
+            structures += [GateStructure(qml.RX, (label,), 1), GateStructure(qml.RY, (label,), 1)]
             values += angles
-        output: Array = self._run(job_of(forms, [request], values, self._preparation), self._random)[0]
-        return output
+        split = SplitTape.from_parts(structures, [output], values, self._preparation)
+        result: Array = self._run(split, self._random)[0]
+        return result
 
 
-def _drawn_given(outcomes: Array, chances: Array, random: np.random.Generator) -> Array:
-    """A basis state for each shot, among those with its outcome. `chances` has a line for each outcome."""
-    states: Array = outcomes * chances.shape[-1]
+def _draw_given_outcomes(outcomes: Array, probabilities: Array, random: np.random.Generator) -> Array:
+    """Draw a basis state for each shot, among the states that start with the shot's mid-circuit outcome.
+
+    The last two axes of `probabilities` are the outcome and the state of the other wires.
+    """
+    states: Array = outcomes * probabilities.shape[-1]
     for row in np.ndindex(outcomes.shape[:-1]):
         for outcome in np.unique(outcomes[row]):
-            shots, line = outcomes[row] == outcome, np.maximum(chances[row][outcome], 0.0)
-            states[row][shots] += random.choice(len(line), shots.sum(), p=line / line.sum())
+            shots = outcomes[row] == outcome
+            weights = np.maximum(probabilities[row][outcome], 0.0)
+            states[row][shots] += random.choice(len(weights), shots.sum(), p=weights / weights.sum())
     return states
 
 
 def _simplified(measurement: Any) -> Any:
-    """An observable that comes to a single Pauli word, such as Z + Z, is written as that word."""
+    """Rewrite an observable that equals a multiple of one Pauli word, such as Z + Z, as that multiple."""
     observable = measurement.obs
     if (
         observable is None
-        or isinstance(measurement, measurements.ProbabilityMP)  # its shape depends on how it is written
+        or isinstance(measurement, measurements.ProbabilityMP)  # the result's shape depends on the spelling
         or observable.pauli_rep is None
     ):
         return measurement
@@ -208,27 +214,27 @@ def _simplified(measurement: Any) -> Any:
     return simplified
 
 
-def _word_of(measurement: Any) -> Word | None:
-    """The letters, if the observable is written as a multiple of a Pauli word."""
+def _word_of(measurement: Any) -> _Word | None:
+    """The observable's Pauli word, or None if the observable is not written as a multiple of one."""
     letters: dict[Hashable, str] = {}
-    waiting = [measurement.obs]
-    while waiting:
-        observable = waiting.pop()
+    stack = [measurement.obs]
+    while stack:
+        observable = stack.pop()
         if isinstance(observable, qml.ops.SProd) and observable.batch_size is None:
-            waiting.append(observable.base)
+            stack.append(observable.base)
         elif isinstance(observable, qml.ops.Prod) and not observable.has_overlapping_wires:
-            waiting += observable.operands
+            stack += observable.operands
         elif type(observable) in _LETTERS:
             letters[observable.wires[0]] = _LETTERS[type(observable)]
         elif not isinstance(observable, qml.Identity):
             return None
-    if isinstance(measurement, measurements.ProbabilityMP):  # the wires of an identity are in its result
+    if isinstance(measurement, measurements.ProbabilityMP):  # an identity's wires are in the result too
         letters = dict.fromkeys(measurement.wires, "Z") | letters
     return tuple(letters.items())
 
 
 def _terms(observable: Any) -> Iterator[tuple[Any, Any]]:
-    """Weights, each with a PauliWord or with an observable that is not a sum."""
+    """Yield the weight and the operator of each term. The operator is a PauliWord wherever possible."""
     if observable.pauli_rep is not None:
         yield from ((weight, word) for word, weight in observable.pauli_rep.items())
     elif isinstance(observable, qml.ops.Sum):
@@ -249,7 +255,7 @@ def _real(weight: Any) -> Any:
 
 
 @lru_cache(64)
-def _groups(words: tuple[Word, ...]) -> tuple[Sequence[int], ...]:
+def _commuting_groups(words: tuple[_Word, ...]) -> tuple[Sequence[int], ...]:
     """The positions of the words in each group that PennyLane forms."""
     if not words:
         return ()

@@ -1,6 +1,7 @@
-"""States and matrices that are differentiated, in forms whose parameters are real numbers.
+"""Rewrite a state or a matrix that is being differentiated, so that its parameters are real numbers.
 
-PennyLane's own decompositions of them into angles are singular wherever an entry is zero.
+PennyLane can decompose such arrays into angles, but the derivative is singular wherever an entry is zero.
+Where that decomposition cannot be avoided, this module refuses the singular cases.
 """
 
 from functools import cache, partial
@@ -12,29 +13,30 @@ import pennylane as qml
 
 from qcompile.pennylane.errors import UnsupportedError
 
-_WIDEST_TRAINED_UNITARY = 4
-"""A trained unitary on n wires takes 4^n rotations."""
+_MAX_TRAINED_UNITARY_WIRES = 4
+"""A trained unitary on n wires takes 4ⁿ rotations."""
 DECOMPOSED_ARRAYS = (qml.MottonenStatePreparation, qml.QubitUnitary, qml.BasisRotation)
+"""The operations whose array PennyLane decomposes into angles."""
 _ZERO_ENTRY = 1e-7
 
 
 def is_traced(value: Any) -> bool:
-    """Whether a derivative may be asked for. PennyLane's own arrays are boxed when one is."""
+    """Whether a framework may differentiate by the value. Autograd then wraps it, so it is no ndarray."""
     return not isinstance(value, np.ndarray) and bool(qml.math.requires_grad(value))
 
 
 def is_complex(value: Any) -> bool:
-    """Whether its type is complex, in any framework."""
+    """Whether the value's type is complex, in any framework."""
     return isinstance(value, complex) or "complex" in str(getattr(value, "dtype", ""))
 
 
-class Amplitudes(qml.operation.StatePrepBase):  # type: ignore[misc]
-    """A prepared state whose parameters are the real parts of its amplitudes, and then the imaginary ones."""
+class TrainedStatePrep(qml.operation.StatePrepBase):  # type: ignore[misc]
+    """A prepared state whose parameters are the real parts of its amplitudes, then the imaginary parts."""
 
     grad_method = "A"
 
     @classmethod
-    def of(cls, preparation: Any) -> "Amplitudes":
+    def of(cls, preparation: Any) -> "TrainedStatePrep":
         state = qml.math.T(preparation.data[0])  # broadcast rows go last
         if is_complex(state):
             parts = [*qml.math.real(state), *qml.math.imag(state)]
@@ -57,22 +59,22 @@ class FixedUnitary(qml.QubitUnitary):  # type: ignore[misc]
 
 
 def linearized(unitary: Any) -> list[Any]:
-    """U as U₀·Π exp(-iθP/2) over all Pauli words P, where U₀ is U's present value.
+    """Write U as U₀·Π exp(-iθP/2) over all Pauli words P, where the constant U₀ is U's current value.
 
-    Every θ is zero at present, and its derivative is that of U along P. So the product has U's first
+    Every θ has the value zero, and its derivative is that of U along P. So the product has U's first
     derivative, but not its higher ones.
     """
     matrix, wires = unitary.data[0], unitary.wires
-    if len(wires) > _WIDEST_TRAINED_UNITARY:
-        return [FixedUnitary(matrix, wires)]  # which is refused if its derivative is asked for
+    if len(wires) > _MAX_TRAINED_UNITARY_WIRES:
+        return [FixedUnitary(matrix, wires)]  # a derivative by this constant is refused later
     matrix = matrix * (1 + 0j)
-    present = qml.math.detach(matrix)
-    change = qml.math.matmul(qml.math.swapaxes(qml.math.conj(present), -1, -2), matrix)
+    current = qml.math.detach(matrix)
+    change = qml.math.matmul(qml.math.swapaxes(qml.math.conj(current), -1, -2), matrix)
     words, paulis = _pauli_basis(len(wires))
     traces = qml.math.tensordot(qml.math.cast_like(paulis, change), change, [[2, 1], [-2, -1]])
     angles = -2 * qml.math.imag(traces) / 2 ** len(wires)
     rotations = [qml.PauliRot(angle, word, wires) for angle, word in zip(angles, words, strict=True)]
-    return [*rotations, FixedUnitary(present, wires)]
+    return [*rotations, FixedUnitary(current, wires)]
 
 
 @cache
@@ -84,8 +86,9 @@ def _pauli_basis(num_wires: int) -> tuple[list[str], Any]:
 
 def checked_for_decomposition(operation: Any) -> Any:
     """Refuse a trained state or matrix whose decomposition would give a derivative that is NaN or wrong."""
-    if not isinstance(operation, DECOMPOSED_ARRAYS) or not is_traced(array := operation.data[0]):
+    if not isinstance(operation, DECOMPOSED_ARRAYS) or not is_traced(operation.data[0]):
         return operation
+    array = operation.data[0]
     if isinstance(operation, qml.BasisRotation) and qml.math.get_interface(array) != "jax":
         raise _no_derivative(operation, "except under JAX")
     if qml.math.is_abstract(array):
@@ -97,7 +100,7 @@ def checked_for_decomposition(operation: Any) -> Any:
 
 
 def _checked_by_torch(operation: Any) -> Any:
-    """Its array, checked only in a backward pass, since a model is also run for its values alone."""
+    """Return the array with a check in its backward pass, since a forward pass alone needs no derivative."""
     array = operation.data[0].clone()  # the hook must not stay on the user's tensor
     if array.requires_grad:  # a copy made under torch.no_grad() does not
         entries = array.numpy(force=True)
@@ -106,7 +109,7 @@ def _checked_by_torch(operation: Any) -> Any:
 
 
 def _checked_by_jax(operation: Any) -> Any:
-    """Its array, for `jax.jit`, which shows neither the entries nor whether a derivative is taken."""
+    """Return the array with a check in its derivative, since `jax.jit` hides the entries while it traces."""
     import jax
 
     def derivative(arrays: Any, tangents: Any) -> tuple[Any, Any]:
