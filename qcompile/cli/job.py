@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qcompile as qx
-from qcompile import formats
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import show
-from qcompile.formats import observables, source
+from qcompile.formats import source
+from qcompile.formats.observables.labels import MissingLabelOrderError
+from qcompile.formats.readers import read_circuit, read_circuit_with_angles
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.frontend.symbolic import scopes
@@ -95,13 +96,13 @@ class Job:
         if arguments.label_order and arguments.observable is None:
             raise InvalidValueError("--label-order needs --observable FILE, whose labels it describes")
         text = source.from_file(arguments.file)  # once, since it may be a pipe
-        circuit, angles, observable = formats._read(text), list[source.FileAngle](), _observable(arguments)
+        circuit, angles, observable = read_circuit(text), list[source.FileAngle](), _observable(arguments)
         if observable is not None:
             for name, shape in scopes.shapes_of(observable._scope).items():
                 # Unlike `Circuit.parameter`, this allocates nothing for the entries.
                 circuit._recording.parameters.setdefault(name, shape)
         if gradient_flag and not circuit.parameters:
-            circuit, angles = formats._read_with_angles(text, ANGLES)
+            circuit, angles = read_circuit_with_angles(text, ANGLES)
             if not angles:
                 raise InvalidValueError(
                     f"{arguments.file}: no top-level gate has an angle for {gradient_flag} to use"
@@ -155,5 +156,5 @@ def _observable(arguments: argparse.Namespace) -> qx.PauliSum | None:
         return None
     try:
         return qx.load_observable(arguments.observable, label_order=arguments.label_order)
-    except observables.MissingLabelOrderError as error:
+    except MissingLabelOrderError as error:
         raise InvalidValueError(error.asking_for("--label-order {}")) from None

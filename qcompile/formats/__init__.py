@@ -1,54 +1,56 @@
-"""Read and write circuits and observables, and read Boolean formulas."""
+"""Read and write circuits and observables, and read Boolean formulas.
+
+Each format is imported when a file of that format is met, so that a program pays only for what it reads.
+"""
+
+from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.files import check_path, replacing
 from qcompile._support.validation import show
-from qcompile.formats import dimacs, qasm2, qasm3, source
-from qcompile.formats.qasm2.version import is_version_3
+from qcompile.formats import source
+from qcompile.formats.readers import read_circuit
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.observables.pauli_sum import PauliSum
+
+if TYPE_CHECKING:
+    from qcompile.formats.dimacs import Formula
 
 __all__ = ["load", "load_dimacs", "load_observable", "loads", "save"]
 
 
 def load(path: str | os.PathLike[str]) -> Circuit:
     """The circuit in a file of OpenQASM 2, OpenQASM 3 or JSON, which are told apart by content."""
-    return _read(source.from_file(path))
+    return read_circuit(source.from_file(path))
 
 
 def loads(text: str) -> Circuit:
     """The circuit in text of any format that `load` reads. It can include only the built-in files."""
-    return _read(source.from_text(text))
+    return read_circuit(source.from_text(text))
 
 
-def _read(text: source.Source) -> Circuit:
-    return _reader_for(text).read(text)
+def load_observable(path: str | os.PathLike[str], *, label_order: str | None = None) -> PauliSum:
+    """The observable in a file of OpenFermion text, a table of Pauli labels, or JSON.
+
+    `label_order` ("wire0_first" or "wire0_last") says which end of a bare label such as `XIZ` is wire 0.
+    It has no effect on terms that number their wires.
+    """
+    from qcompile.formats.observables import reader
+
+    if not isinstance(label_order, str | None) or label_order not in (None, "wire0_first", "wire0_last"):
+        raise InvalidValueError(f"label_order must be 'wire0_first' or 'wire0_last', not {label_order!r}")
+    return reader.read(source.from_file(path), label_order)
 
 
-def _read_with_angles(text: source.Source, parameter: str) -> tuple[Circuit, list[source.FileAngle]]:
-    """A circuit without parameters, with the angles of its top-level gates as the entries of one."""
-    return _reader_for(text).read_with_angles(text, parameter)
+def load_dimacs(path: str | os.PathLike[str]) -> Formula:
+    """The formula in a DIMACS CNF file: its number of `variables`, and its `clauses` of signed literals."""
+    from qcompile.formats import dimacs
 
-
-class _Reader(Protocol):
-    def read(self, text: source.Source, /) -> Circuit: ...
-    def read_with_angles(
-        self, text: source.Source, parameter: str, /
-    ) -> tuple[Circuit, list[source.FileAngle]]: ...
-
-
-def _reader_for(text: source.Source) -> _Reader:
-    if text.is_json or text.text.lstrip().startswith("["):
-        from qcompile.formats import json_form
-
-        return json_form
-    if is_version_3(text):
-        return qasm3
-    return qasm2
+    return dimacs.read(source.from_file(path))
 
 
 def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
@@ -67,34 +69,16 @@ def save(circuit: Circuit | PauliSum, path: str | os.PathLike[str]) -> None:
     name = check_path(path)
     suffix = Path(name).suffix.lower()
     if suffix == ".json":
-        from qcompile.formats import json_form
+        from qcompile.formats.json_form import circuits, observables
 
-        text = json_form.write(circuit)
+        text = circuits.write(circuit) if isinstance(circuit, Circuit) else observables.write(circuit)
     elif suffix not in (".qasm", ".qasm3"):
         raise InvalidValueError(f"save: {name} must end in .qasm, .qasm3 or .json, which sets the format")
     elif isinstance(circuit, PauliSum):
         raise InvalidValueError("save: OpenQASM 3 cannot hold an observable; save it as .json")
     else:
-        from qcompile.formats.qasm3 import export
+        from qcompile.formats.qasm3.export import writer
 
-        text = export.write(circuit)
+        text = writer.write(circuit)
     with replacing(path) as file:
         file.write(text.encode())
-
-
-def load_observable(path: str | os.PathLike[str], *, label_order: str | None = None) -> PauliSum:
-    """The observable in a file of OpenFermion text, a table of Pauli labels, or JSON.
-
-    `label_order` ("wire0_first" or "wire0_last") says which end of a bare label such as `XIZ` is wire 0.
-    It has no effect on terms that number their wires.
-    """
-    from qcompile.formats import observables
-
-    if not isinstance(label_order, str | None) or label_order not in (None, "wire0_first", "wire0_last"):
-        raise InvalidValueError(f"label_order must be 'wire0_first' or 'wire0_last', not {label_order!r}")
-    return observables.read(source.from_file(path), label_order)
-
-
-def load_dimacs(path: str | os.PathLike[str]) -> dimacs.Formula:
-    """The formula in a DIMACS CNF file: its number of `variables`, and its `clauses` of signed literals."""
-    return dimacs.read(source.from_file(path))

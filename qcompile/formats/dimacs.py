@@ -10,9 +10,11 @@ from qcompile.formats.source import Source, quote
 
 # A circuit for a formula has a qubit for each variable, a truth value for each clause, and a gate or a
 # control for each literal.
-_MAX_VARIABLES, _MAX_CLAUSES, _MAX_LITERALS = MAX_QUBITS, MAX_BITS, MAX_GATES
+_MAX_VARIABLES = MAX_QUBITS
+_MAX_CLAUSES = MAX_BITS
+_MAX_LITERALS = MAX_GATES
 
-_COMMENT = re.compile(r"^[^\S\n]*c.*|(?<!\S)c(?!\S).*", re.IGNORECASE | re.MULTILINE)
+_COMMENT = re.compile(r"(?P<comment>^[^\S\n]*c.*|(?<!\S)c(?!\S).*)", re.IGNORECASE | re.MULTILINE)
 _TOKEN = re.compile(r"\S+")
 _INTEGER = re.compile(r"0+|[-+]?0*[1-9][0-9]{0,17}")
 _EXPECTED_HEADER = "expected the header 'p cnf VARIABLES CLAUSES'"
@@ -27,11 +29,9 @@ class Formula:
 
 
 def read(source: Source) -> Formula:
-    if "\0" in source.text:
-        raise source.error("this is binary data, not text; if the file is compressed, unpack it first", 0)
-    # Comments become blanks, which keeps every position.
-    text = _COMMENT.sub(lambda comment: " " * len(comment[0]), source.text)
-    source = Source(text.replace("−", "-"), source.name)
+    source.check_not_binary()
+    text = source.without_comments(_COMMENT).text
+    source = Source(text.replace("\N{MINUS SIGN}", "-"), source.name)
     variable_count, clause_count = _header(source)
     variables = _count(source, variable_count, "variables", _MAX_VARIABLES)
     declared = _count(source, clause_count, "clauses", _MAX_CLAUSES)
@@ -40,7 +40,7 @@ def read(source: Source) -> Formula:
     clauses: list[tuple[int, ...]] = []
     for start, clause in _clauses(source, takewhile(lambda token: token[0] != "%", tokens), variables):
         if len(clauses) == declared:
-            extra = f"clause {declared + 1}" + ("" if clause else ", a lone 0")
+            extra = f"clause {declared + 1}" if clause else f"clause {declared + 1}, a lone 0"
             raise source.error(f"this is {extra}, but the header declares {declared}", start)
         clauses.append(clause)
     # SATLIB's files end with "%" and a 0 that is not a clause.
@@ -76,11 +76,12 @@ def _count(source: Source, token: re.Match[str], what: str, limit: int) -> int:
 def _clauses(
     source: Source, tokens: Iterator[re.Match[str]], variables: int
 ) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Each clause, after the position where it starts."""
+    """The offset where each clause starts, and the clause."""
     clause: list[int] = []
     start = literals = 0
     for token in tokens:
-        start = start if clause else token.start()
+        if not clause:
+            start = token.start()
         if literal := _literal(source, token, variables):
             clause.append(literal)
             literals += 1

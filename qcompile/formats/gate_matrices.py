@@ -11,21 +11,23 @@ from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
 
 
-def matrix_of(steps: Sequence[Statement], wire_count: int) -> NDArray[np.complex128]:
-    """The steps are run on the rows of the identity. At least one further wire stands for its columns."""
-    size, columns = 2**wire_count, max(wire_count, 1)
-    state = _run(steps, wire_count + columns, np.eye(size, 2**columns, dtype=complex).ravel())
-    return np.reshape(state, (size, -1))[:, :size]
+def matrix_of(statements: Sequence[Statement], wire_count: int) -> NDArray[np.complex128]:
+    """Run the statements on the identity matrix, held as a state whose further wires index the columns."""
+    size = 2**wire_count
+    column_wires = max(wire_count, 1)  # A global phase has no wires, and a circuit needs one.
+    identity = np.eye(size, 2**column_wires, dtype=complex)
+    state = _run(statements, wire_count + column_wires, identity.ravel())
+    return np.reshape(state, identity.shape)[:, :size]
 
 
-def diagonal_of(steps: Sequence[Statement], wire_count: int) -> NDArray[np.complex128]:
-    """For steps that are all diagonal."""
-    return _run(steps, wire_count, np.ones(2**wire_count, complex))
+def diagonal_of(statements: Sequence[Statement], wire_count: int) -> NDArray[np.complex128]:
+    """The diagonal of the matrix of statements that are all diagonal."""
+    return _run(statements, wire_count, np.ones(2**wire_count, complex))
 
 
 def _run(
-    steps: Sequence[Statement], wire_count: int, start: NDArray[np.complex128]
+    statements: Sequence[Statement], wires: int, start: NDArray[np.complex128]
 ) -> NDArray[np.complex128]:
-    circuit = Circuit(wire_count)
-    circuit._recording.extend("load", steps)
+    circuit = Circuit(wires)
+    circuit._recording.extend("load", statements)
     return interpret(lower_circuit(circuit).module, None, start)

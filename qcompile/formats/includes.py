@@ -11,11 +11,13 @@ from qcompile.formats.source import Source, from_file, quote
 
 
 class Includes:
+    """The files that one circuit has included so far."""
+
     def __init__(self, root: Source) -> None:
         self._open = [] if root.path is None else [_real(root.path)]
         self._folder = None if root.path is None else _real(root.path.parent)
         self._count = 0
-        self._size = len(root.text)
+        self.total_size = len(root.text)
 
     @property
     def depth(self) -> int:
@@ -24,7 +26,7 @@ class Includes:
 
     @contextmanager
     def enter(self, name: str, parent: Source, offset: int) -> Iterator[Source]:
-        """The file that `parent` includes at `offset`, by a name relative to its own folder."""
+        """Open the file that `parent` includes at `offset`. The name is relative to the parent's folder."""
 
         def refuse(reason: str) -> QCompileError:
             return parent.error(f"cannot include {quote(name)}: {reason}", offset)
@@ -50,8 +52,8 @@ class Includes:
         except QCompileError as error:
             raise refuse(str(error)) from None
         self._count += 1
-        self._size += len(source.text)
-        if self._size > MAX_FILE_BYTES:
+        self.total_size += len(source.text)
+        if self.total_size > MAX_FILE_BYTES:
             raise refuse(f"the files together are larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
         self._open.append(real)
         yield source

@@ -1,38 +1,60 @@
-"""What a file may ask for. Each limit is far above real use and is checked before the work that it bounds."""
+"""What a file may ask for. Each limit is far above real use."""
 
 MAX_FILE_BYTES = 128 * 2**20
-"""A file together with everything that it includes."""
+"""The size of a file together with everything that it includes."""
 
 MAX_INCLUDES = 1_000
 
 MAX_NESTING = 100
-"""For each of: operators and parentheses, gates defined by gates, files included by files."""
+"""The depth of operators and parentheses, of gates defined by gates, and of files included by files."""
 
 MAX_QUBITS = 10_000
 MAX_BITS = 1_000_000
 
 MAX_GATES = 5_000_000
-"""After expansion, counting the calls of defined gates at every level."""
+"""The gates after expansion, counting the calls of defined gates at every level."""
 
 MAX_STEPS = 50_000_000
-"""Operands and arithmetic steps in the expansion of definitions, which a few gates can have plenty of."""
+"""The steps of work in the expansion of a file. A step is about the work of one operand."""
 
-MAX_UNFORESEEN_STEPS = 500_000
-"""For an OpenQASM 3 statement that cannot be seen to fit before it runs. A tenth takes under a second."""
+MAX_MATRIX_QUBITS = 6
+"""The width of a gate that becomes a matrix to take its root, and of a matrix that is exported as gates."""
+
+MAX_DIAGONAL_QUBITS = 12
+"""The width of a diagonal that is exported as gates."""
+
+# OpenQASM 3
 
 MAX_QASM3_CHARACTERS = 8 * 2**20
-"""With includes. The reference parser takes about a millisecond a line, so more would take many minutes."""
+"""The text with its includes. The reference parser takes about a millisecond a line."""
+
+BASE_STEPS = 2_000_000
+"""The steps that a file of any length may take. They run in a few seconds."""
+
+STEPS_PER_NODE = 100
+"""The further steps that a file may take for each node of its syntax tree.
+
+They take about as long as parsing the node did, so that a file is not refused for its length alone.
+"""
 
 MAX_INTEGER_BITS = 4_096
 
 MAX_CASES = 4_096
-"""The combinations of measured bits that one OpenQASM 3 expression tells apart."""
+"""The combinations of measured bits that one expression tells apart."""
 
 MAX_COMPARED_BITS = 512
-"""Measured bits in one comparison. Each takes a level of Python's stack."""
+"""The measured bits in one comparison. Each takes a level of Python's stack."""
 
-MAX_MATRIX_QUBITS = 6
-"""For a gate that is turned into a matrix to take its root, and a matrix that is exported as gates."""
+# JSON
 
-MAX_DIAGONAL_QUBITS = 12
-"""For a diagonal that is exported as gates."""
+MAX_CONTAINERS = 10_000_000
+"""The lists and objects in a file. Two characters of text make one, and it takes some 60 bytes of memory."""
+
+MAX_AXES = 64
+"""The axes of a parameter, as in NumPy."""
+
+MAX_RECHECKS = 1_000_000
+"""An index is checked again in each loop that uses it, so a short file could ask for quadratic work."""
+
+MAX_TERM_WIRES = 1_000_000_000
+"""The sum over an observable's terms of their highest wire. A word takes two bits for each wire up to it."""

@@ -19,17 +19,18 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.statements import Statement, instructions
 from qcompile.frontend.gates.table import GATES, Instruction
 from qcompile.frontend.observables.operators import I
-from qcompile.ir.expression import Scalar, entry, postorder
+from qcompile.ir.expression import Expression, Scalar, entry, postorder
 
 Body: TypeAlias = Callable[[tuple[Scalar, ...]], list[Statement]]
-"""From a definition's angles to its steps, on the wires 0, 1, ..."""
+"""A function that expands a definition at the given angles, on the wires 0, 1, ..."""
 
 
 def _identity_rotation(level: int) -> Callable[..., object]:
     return lambda circuit, angle, wire: circuit.pauli_rotation(angle, I(wire), controls={wire: level})
 
 
-_OTHERS = [
+# The gates that `save` defines, beside those of the gate table.
+_EXPORTED = [
     StandardGate("shift", 0, 1, Circuit.shift),
     StandardGate("shift_twice", 0, 1, lambda circuit, wire: circuit.shift(wire, 2)),
     StandardGate("clock", 0, 1, Circuit.clock),
@@ -43,15 +44,15 @@ _NAMED = {
         name: StandardGate(name, each.angles, each.wires, getattr(Circuit, name))
         for name, each in GATES.items()
     },
-    **{gate.name: gate for gate in _OTHERS},
+    **{gate.name: gate for gate in _EXPORTED},
     **STANDARD_GATES,
 }
 PAULI_ROTATION = re.compile(r"(?:pauli_)?r([xyz]+)")
-_MATRIX = re.compile(r"(?:unitary|diagonal)_?\d*|matrix\d+")
-"""Qiskit's names and ours. Our first release called both kinds `matrix`."""
+_MATRIX_NAME = re.compile(r"(?:unitary|diagonal)_?\d*|matrix\d+")
+"""The names that Qiskit and `save` give to matrices. Release 0.1.0 called both kinds `matrix`."""
 
-_MOST_STEPS = 20_000
-"""Each is run by the slow interpreter. The largest matrix that `save` writes has about 6,000."""
+_MAX_GATES = 20_000
+"""A body's matrix comes from the slow interpreter. The largest matrix that `save` writes has about 6,000."""
 _TOLERANCE = 1e-13
 _PROBE = ""
 """The parameter that stands for a definition's angles. No file can declare this name."""
@@ -59,21 +60,22 @@ _ARITHMETIC = ("add", "multiply", "divide")
 
 
 def recognized(name: str, angle_count: int, wire_count: int, body: Body) -> StandardGate | None:
-    """The one gate that a definition amounts to, with the body's global phase, if its name is right."""
-    known, rotation, matrix = _NAMED.get(name), PAULI_ROTATION.fullmatch(name), _MATRIX.fullmatch(name)
+    """The single gate that a definition amounts to, with the body's global phase, or None."""
+    known = _NAMED.get(name)
+    rotation = PAULI_ROTATION.fullmatch(name)
     try:
         if known and (known.angle_count, known.wire_count) == (angle_count, wire_count):
             return _as_named_gate(known, body)
         if rotation and (angle_count, wire_count) == (1, len(rotation[1])):
             return _as_pauli_rotation(name, rotation[1].upper(), body)
-        if matrix and angle_count == 0:
+        if _MATRIX_NAME.fullmatch(name) and angle_count == 0:
             return _as_matrix(name, wire_count, body(()))
     except QCompileError:
-        pass  # The body fails at other angles than the file's. A fault at those shows as it is expanded.
+        pass  # The body may fail only at the trial angles. If it fails at the file's too, expansion says so.
     return None
 
 
-def pauli_rotation_steps(word: str, angle: Scalar) -> list[Instruction]:
+def pauli_rotation_instructions(word: str, angle: Scalar) -> list[Instruction]:
     """A Pauli rotation in standard gates: each letter is turned into Z, and their parity is rotated."""
 
     def change_of_basis(quarter_turn: float) -> list[Instruction]:
@@ -95,11 +97,12 @@ def pauli_rotation_steps(word: str, angle: Scalar) -> list[Instruction]:
 
 
 def _as_named_gate(known: StandardGate, body: Body) -> StandardGate | None:
-    """The matrices are compared at a few angles. That settles it if the body is analytic in them."""
-    steps = body(tuple(entry(_PROBE, position) for position in range(known.angle_count)))
-    if not (_is_short(steps) and _is_analytic(steps)):
+    """Compare the matrices at a few random angles, which is enough if the body is analytic in its angles."""
+    statements = body(tuple(entry(_PROBE, position) for position in range(known.angle_count)))
+    if not (_is_short(statements) and _is_analytic(statements)):
         return None
-    trials = np.random.default_rng(0).uniform(-10, 10, (3 if known.angle_count else 1, known.angle_count))
+    trial_count = 3 if known.angle_count else 1
+    trials = np.random.default_rng(0).uniform(-10, 10, (trial_count, known.angle_count))
     phase = None
     for angles in trials.tolist():
         circuit = Circuit(known.wire_count)
@@ -121,9 +124,9 @@ def _as_named_gate(known: StandardGate, body: Body) -> StandardGate | None:
 
 
 def _as_pauli_rotation(name: str, word: str, body: Body) -> StandardGate | None:
-    """A word can be too long for a matrix, so the steps themselves are compared."""
+    """A word can be too long for a matrix, so the statements themselves are compared."""
     probe = entry(_PROBE, 0)
-    if body((probe,)) != pauli_rotation_steps(word, probe):
+    if body((probe,)) != pauli_rotation_instructions(word, probe):
         return None
 
     def apply(circuit: Circuit, angle: Any, *wires: int) -> None:
@@ -132,29 +135,30 @@ def _as_pauli_rotation(name: str, word: str, body: Body) -> StandardGate | None:
     return StandardGate(name, 1, len(word), apply)
 
 
-def _as_matrix(name: str, wire_count: int, steps: Sequence[Statement]) -> StandardGate | None:
-    """The matrix is taken from the body, so any constant one will do."""
-    found = [instruction for instruction, _ in instructions(steps)]
-    if not _is_short(steps) or any(postorder(angle for each in found for angle in each.angles)):
+def _as_matrix(name: str, wire_count: int, statements: Sequence[Statement]) -> StandardGate | None:
+    """The matrix is taken from the body, so any body with constant angles is accepted."""
+    found = [instruction for instruction, _ in instructions(statements)]
+    is_symbolic = any(isinstance(angle, Expression) for each in found for angle in each.angles)
+    if is_symbolic or not _is_short(statements):
         return None
     if name.startswith("diagonal"):
         if wire_count > MAX_DIAGONAL_QUBITS or any(each.name not in ("rz", "gphase") for each in found):
             return None
-        entries = diagonal_of(steps, wire_count)
+        entries = diagonal_of(statements, wire_count)
         return StandardGate(name, 0, wire_count, lambda circuit, *wires: circuit.diagonal(entries, *wires))
     if wire_count > MAX_MATRIX_QUBITS:
         return None
-    matrix = matrix_of(steps, wire_count)
+    matrix = matrix_of(statements, wire_count)
     return StandardGate(name, 0, wire_count, lambda circuit, *wires: circuit.unitary(matrix, *wires))
 
 
-def _is_short(steps: Sequence[Statement]) -> bool:
-    return sum(math.prod(counts) for _, counts in instructions(steps)) <= _MOST_STEPS
+def _is_short(statements: Sequence[Statement]) -> bool:
+    return sum(math.prod(counts) for _, counts in instructions(statements)) <= _MAX_GATES
 
 
-def _is_analytic(steps: Sequence[Statement]) -> bool:
-    """Whether the angles are arithmetic on the definition's own. A function such as sqrt has branches."""
-    nodes = postorder(angle for instruction, _ in instructions(steps) for angle in instruction.angles)
+def _is_analytic(statements: Sequence[Statement]) -> bool:
+    """Whether each angle is plain arithmetic on the definition's angles. Functions can have branches."""
+    nodes = postorder(angle for instruction, _ in instructions(statements) for angle in instruction.angles)
     return all(
         node.payload[0] == _PROBE if node.operator == "entry" else node.operator in _ARITHMETIC
         for node in nodes

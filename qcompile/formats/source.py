@@ -1,26 +1,35 @@
-"""The one place where bytes become text, and where a position in text becomes a line and a column."""
+"""The one place where bytes become text, and where an offset in text becomes a line and a column."""
+
+from __future__ import annotations
 
 import codecs
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
+from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueError, ParseError, QCompileError
 from qcompile._support.files import check_path
 from qcompile.formats.limits import MAX_FILE_BYTES
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_FENCE = re.compile(r"\s*(```)")
-# OpenFermion's text may start with a bracket too, and OpenQASM 3 with a brace.
-_JSON = re.compile(r'\s*\{|(?:\s+|//.*|#.*|/\*(?s:.*?)\*/)*+(?:\{\s*"|\[\s*[\[{"])')
+# Latin-1 is the only code page, so that chardet has no languages to guess between. The syntax of every format
+# is ASCII, which leaves a comment in another code page harmless.
+_ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1")
+_BINARY_DATA = (
+    "this is binary data, not text; if the file is compressed, unpack it first. Save a spreadsheet as CSV, "
+    "and an OpenFermion operator with plain_text=True"
+)
+_MARKDOWN_FENCE = re.compile(r"\s*(```)")
+_JSON_START = re.compile(
+    r"""  \s* \{
+        | (?: \s+ | //.* | \#.* | /\*(?s:.*?)\*/ )*+   # After comments, a bracket alone is not enough:
+          (?: \{\s*" | \[\s*[\[{"] )                   # OpenQASM 3 and OpenFermion text can start with one.
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +42,39 @@ class Source:
 
     @property
     def is_json(self) -> bool:
-        """Whether it is meant as JSON, even under a comment, which JSON does not allow."""
-        return _JSON.match(self.text) is not None
+        """Whether the text is meant as JSON, even if it starts with a comment, which JSON does not allow."""
+        return _JSON_START.match(self.text) is not None
+
+    def line_of(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset) + 1
 
     def error(self, reason: str, offset: int) -> ParseError:
-        line = self.text.count("\n", 0, offset) + 1
-        return ParseError(reason, self.name, line, offset - self.text.rfind("\n", 0, offset))
+        column = offset - self.text.rfind("\n", 0, offset)
+        return ParseError(reason, self.name, self.line_of(offset), column)
+
+    def check_not_binary(self) -> None:
+        """A few bytes of binary data can pass for UTF-16, but they still decode to null characters."""
+        if "\0" in self.text:
+            raise self.error(_BINARY_DATA, 0)
+
+    def without_comments(self, pattern: re.Pattern[str]) -> Source:
+        """Replace each match of the pattern's group `comment` by blanks, which keeps every offset."""
+        text = pattern.sub(lambda found: " " * len(found[0]) if found["comment"] else found[0], self.text)
+        return Source(text, self.name)
+
+
+class LineCounter:
+    """Finds the lines of offsets that come in increasing order, in one pass over the text."""
+
+    def __init__(self, source: Source) -> None:
+        self._text = source.text
+        self._offset = 0
+        self._line = 1
+
+    def line_of(self, offset: int) -> int:
+        self._line += self._text.count("\n", self._offset, offset)
+        self._offset = offset
+        return self._line
 
 
 class FileAngle(NamedTuple):
@@ -54,7 +90,7 @@ def from_text(text: str, name: str = "<text>", path: Path | None = None) -> Sour
         raise InvalidTypeError(f"the text must be a str, not {type(text).__name__}; load() reads a file")
     _check_size(len(text), name)
     source = Source(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name, path)
-    if fence := _FENCE.match(source.text):
+    if fence := _MARKDOWN_FENCE.match(source.text):
         raise source.error("this is a Markdown fence; remove its line, and the closing one", fence.start(1))
     return source
 
@@ -71,12 +107,19 @@ def from_file(path: str | os.PathLike[str]) -> Source:
     except (OSError, ValueError) as error:
         raise FileError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     _check_size(max(size, len(data)), name)
-    return from_text(_decode(data), name, Path(name))
+    return from_text(_decode(data, name), name, Path(name))
 
 
-def quote(text: str) -> str:
-    """A piece of the user's text, short and printable enough for a message."""
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+def _decode(data: bytes, name: str) -> str:
+    import chardet
+
+    data = data.removeprefix(codecs.BOM_UTF8)  # An editor may keep the mark and then save Latin-1.
+    encoding = chardet.detect(
+        data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="latin-1"
+    )["encoding"]
+    if encoding is None:
+        raise ParseError(_BINARY_DATA, name, 1, 1)
+    return data.decode(encoding, errors="replace")
 
 
 def _check_size(size: int, name: str) -> None:
@@ -84,18 +127,21 @@ def _check_size(size: int, name: str) -> None:
         raise InvalidValueError(f"{name}: is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
 
 
-def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    # Every format here starts with ASCII, which in UTF-16 makes every other byte zero.
-    if len(data) > 1 and not any(data[1:8:2]):
-        return data.decode("utf-16-le", errors="replace")
-    if len(data) > 1 and not any(data[0:8:2]):
-        return data.decode("utf-16-be", errors="replace")
-    data = data.removeprefix(codecs.BOM_UTF8)
+def shorten(text: str) -> str:
+    return text if len(text) <= 40 else text[:37] + "..."
+
+
+def quote(text: str) -> str:
+    """A piece of the user's text, short and printable enough for a message."""
+    return repr(shorten(text))
+
+
+@contextmanager
+def locating_errors(locate: Callable[[str], ParseError]) -> Iterator[None]:
+    """Give a place in the file to each error that has none yet. `locate` takes the error's message."""
     try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        # Only comments hold anything but ASCII, so the exact code page does not matter.
-        return data.decode("latin-1")
+        yield
+    except ParseError:
+        raise
+    except QCompileError as error:
+        raise locate(str(error)) from None

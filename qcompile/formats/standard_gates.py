@@ -1,4 +1,4 @@
-"""The gates that OpenQASM files may use undefined: Qiskit's standard gates, with its global phases."""
+"""The gates that OpenQASM files need not define: Qiskit's standard gates, with its global phases."""
 
 from collections.abc import Callable, Iterable
 from math import pi
@@ -11,6 +11,8 @@ from qcompile.ir.expression import Expression, Scalar
 
 
 class StandardGate(NamedTuple):
+    """A gate that is added to a circuit by calling the circuit's methods."""
+
     name: str
     angle_count: int
     wire_count: int
@@ -19,7 +21,7 @@ class StandardGate(NamedTuple):
 
 
 def as_arguments(angles: Iterable[Scalar]) -> list[Symbolic | float]:
-    """Angles that any circuit's methods take, whether or not it has declared their parameters."""
+    """Wrap angles so that any circuit takes them, whether or not it has declared their parameters."""
     return [Symbolic(x, scopes.CONSTANT) if isinstance(x, Expression) else x for x in angles]
 
 
@@ -44,7 +46,7 @@ def _idle(circuit: Circuit, duration: Any, wire: int) -> None:
     circuit.id(wire)
 
 
-# Gates that are a method of Circuit, by (angles, wires).
+# The gates that are methods of Circuit, by their numbers of angles and wires.
 _METHODS = {
     (0, 1): "id x y z h s sdg t tdg sx sxdg",
     (1, 1): "p rx ry rz",

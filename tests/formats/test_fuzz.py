@@ -15,8 +15,10 @@ import qcompile as qx
 from qcompile import formats, ir
 from qcompile._support.errors import ParseError
 from qcompile.cli import main
-from qcompile.formats import json_form, report, source
+from qcompile.formats import report, source
+from qcompile.formats.readers import read_circuit_with_angles
 from qcompile.frontend.lowering import lower_circuit
+from tests.formats.support import as_json
 from tests.helpers import fuzzing
 from tests.helpers.paths import DATA
 
@@ -59,9 +61,9 @@ def read_circuit(path, generator):
     if circuit.num_wires > 8 or len(circuit._recording.statements) > 200:
         return
     ir.verify(lower_circuit(circuit).module)
-    assert json_form.write(qx.loads(text := json_form.write(circuit))) == text
+    assert as_json(qx.loads(text := as_json(circuit))) == text
     if not circuit.parameters:
-        formats._read_with_angles(source.from_file(path), "angles")
+        read_circuit_with_angles(source.from_file(path), "angles")
     if generator.random() < 0.2:
         with suppress(qx.QCompileError):
             qx.compile(circuit, qx.probabilities())
@@ -69,7 +71,7 @@ def read_circuit(path, generator):
 
 def read_observable(path, generator):
     observable = qx.load_observable(path, label_order="wire0_first")
-    json_form.write(observable)
+    as_json(observable)
     if generator.random() < 0.1:
         circuit = qx.Circuit(dims=[2, 2, generator.choice([2, 3]), 2]).h(0)
         circuit.parameter("field")  # the stored sample's
@@ -120,8 +122,9 @@ def outcome(read, path, content):
     try:
         read(path)
     except ParseError as error:
-        lines = source._decode(content).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        assert 1 <= error.column <= len(lines[error.line - 1]) + 1, content
+        if (error.line, error.column) != (1, 1):
+            lines = source.from_file(path).text.split("\n")
+            assert 1 <= error.column <= len(lines[error.line - 1]) + 1, content
         assert len(error.reason) < 1000, content
         return "refused"
     except qx.QCompileError:

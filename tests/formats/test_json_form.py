@@ -11,10 +11,12 @@ import pytest
 import qcompile as qx
 from qcompile import ir
 from qcompile._support.errors import InvalidValueError, ParseError
-from qcompile.formats import json_form, observables, save, source
+from qcompile.formats import save, source
+from qcompile.formats.observables import reader
 from qcompile.frontend.gates.statements import instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES
 from qcompile.frontend.lowering import lower_circuit
+from tests.formats.support import as_json, statements_of
 from tests.helpers.fuzzing import damaged_json
 from tests.helpers.paths import DATA
 
@@ -25,7 +27,7 @@ EVERY_NAME = [*UNITARY, *CHANNELS, "measure", "reset"]
 
 
 def read_observable(text):
-    return observables.read(source.from_text(text), None)
+    return reader.read(source.from_text(text), None)
 
 
 class Draw:
@@ -143,9 +145,7 @@ class Draw:
 
 
 def assert_same_circuit(loaded, circuit):
-    assert (
-        loaded._recording.statements == circuit._recording.statements
-    )  # expressions are interned, so this is exact
+    assert statements_of(loaded) == statements_of(circuit)  # expressions are interned, so this is exact
     assert list(loaded.parameters.items()) == list(circuit.parameters.items())
     assert (loaded.dims, len(loaded), loaded._confusion) == (circuit.dims, len(circuit), circuit._confusion)
     assert repr(loaded._recording.bits) == repr(circuit._recording.bits)
@@ -155,10 +155,10 @@ def test_random_circuits_come_back_the_same():
     names, operators = set(), set()
     for seed in range(40):
         circuit = Draw(seed).mixed_circuit(12)
-        text = json_form.write(circuit)
+        text = as_json(circuit)
         loaded = qx.loads(text)
         assert_same_circuit(loaded, circuit)
-        assert json_form.write(loaded) == text
+        assert as_json(loaded) == text
         assert ir.to_text(lower_circuit(loaded).module) == ir.to_text(lower_circuit(circuit).module)
         names |= {step.name for step, _ in instructions(circuit._recording.statements)}
         operators |= {row["operator"] for row in json.loads(text)["expressions"]}
@@ -184,17 +184,17 @@ def test_loaded_files_give_the_same_results(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_observables_come_back_the_same(seed):
     observable = Draw(seed).observable() * (1 + 0.1j * (seed % 2))
-    text = json_form.write(observable)
+    text = as_json(observable)
     loaded = read_observable(text)
     assert list(loaded._weights().items()) == list(observable._weights().items())
     assert (loaded._matrices, loaded._wires) == (observable._matrices, observable._wires)
-    assert json_form.write(loaded) == text
+    assert as_json(loaded) == text
 
 
 def test_an_observable_keeps_its_idle_wires_and_its_parameters_shapes():
-    assert read_observable(json_form.write(qx.Z(0) @ qx.I(2))).matrix().shape == (8, 8)
-    assert read_observable(json_form.write(qx.PauliSum())).terms == {}
-    loaded = read_observable(json_form.write(qx.Circuit(1).parameter("h", 3)[1] * qx.Z(0)))
+    assert read_observable(as_json(qx.Z(0) @ qx.I(2))).matrix().shape == (8, 8)
+    assert read_observable(as_json(qx.PauliSum())).terms == {}
+    loaded = read_observable(as_json(qx.Circuit(1).parameter("h", 3)[1] * qx.Z(0)))
     other = qx.Circuit(1)
     other.parameter("h", 2)
     with pytest.raises(InvalidValueError, match=r"of shape \(3,\) belongs to another circuit"):
@@ -206,7 +206,7 @@ def test_floats_keep_every_bit():
     circuit = qx.Circuit(1)
     for angle in angles:
         circuit.rx(angle, 0)
-    steps = qx.loads(json_form.write(circuit))._recording.statements
+    steps = qx.loads(as_json(circuit))._recording.statements
     assert [step.angles[0].hex() for step in steps] == [angle.hex() for angle in angles]
 
 
@@ -214,7 +214,7 @@ def test_bits_that_openqasm_writes_twice_and_out_of_order():
     text = (
         "qreg q[3]; creg c[2]; measure q[0] -> c[1]; if (c == 2) measure q[1] -> c[1]; measure q[2] -> c[0];"
     )
-    assert_same_circuit(qx.loads(json_form.write(qx.loads(text))), qx.loads(text))
+    assert_same_circuit(qx.loads(as_json(qx.loads(text))), qx.loads(text))
 
 
 def test_what_is_shared_is_written_once():
@@ -224,7 +224,7 @@ def test_what_is_shared_is_written_once():
         angle = np.sin(angle) * angle
         circuit.rx(angle, 0)
     circuit = circuit.with_noise(qx.NoiseModel(after={"rx": ("kraus", Draw(0).kraus(2))}))
-    text = json_form.write(circuit)
+    text = as_json(circuit)
     assert [len(json.loads(text)[key]) for key in ("expressions", "matrices")] == [6001, 1]
     assert_same_circuit(qx.loads(text), circuit)
 
@@ -254,14 +254,14 @@ def test_what_cannot_be_loaded_is_not_saved(monkeypatch):
     circuit = qx.Circuit(1)
     with circuit.scan([1.0, 2.0]) as row:
         with pytest.raises(InvalidValueError, match="a loop that is still open"):
-            json_form.write(circuit)
+            as_json(circuit)
         with pytest.raises(InvalidValueError, match="a loop variable"):
-            json_form.write(row * qx.Z(0))
+            as_json(row * qx.Z(0))
     with pytest.raises(InvalidValueError, match="a number cannot be written"):
-        json_form.write(qx.Z(0) * 1e300 * 1e300)
+        as_json(qx.Z(0) * 1e300 * 1e300)
     monkeypatch.setattr("qcompile.formats.json_form.document.MAX_FILE_BYTES", 50)
     with pytest.raises(InvalidValueError, match="could not be loaded again"):
-        json_form.write(circuit)
+        as_json(circuit)
 
 
 def circuit_with(steps="", tables="", dims="[2, 2, 3]"):
@@ -420,7 +420,7 @@ def test_a_damaged_random_file_gives_a_valid_result_or_a_parse_error(kind):
     drawn = [
         Draw(seed).mixed_circuit(2) if kind == "circuit" else Draw(seed).observable() for seed in range(4)
     ]
-    originals = list(map(json_form.write, drawn))
+    originals = list(map(as_json, drawn))
     for _ in range(4000):
         text = damaged_json(generator, generator.choice(originals))
         try:
@@ -429,7 +429,7 @@ def test_a_damaged_random_file_gives_a_valid_result_or_a_parse_error(kind):
             outcomes.add("refused")
             continue
         outcomes.add("read")
-        json_form.write(result)
+        as_json(result)
         if kind == "circuit":
             ir.verify(lower_circuit(result).module)
     assert outcomes == {"read", "refused"}

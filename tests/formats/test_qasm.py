@@ -4,6 +4,8 @@ import codecs
 import math
 import os
 import re
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -11,9 +13,10 @@ import pytest
 
 import qcompile as qx
 from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
-from qcompile.formats import includes, limits, qasm2, source
+from qcompile.formats import includes, limits, source
 from qcompile.formats.qasm2 import version
 from qcompile.formats.qasm2.scope import BUILT_IN
+from qcompile.formats.readers import read_circuit_with_angles
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
 
@@ -172,7 +175,7 @@ def test_top_level_angles_become_one_parameter_in_file_order():
         u2({}, {}) q[1]; h q[0];
 
         f({}) q; rzz({}) q[0], q[1];"""
-    circuit, angles = qasm2.read_with_angles(source.from_text(template.format("pi/2", 2, 3, 0)), "w")
+    circuit, angles = read_circuit_with_angles(source.from_text(template.format("pi/2", 2, 3, 0)), "w")
     assert angles == [(math.pi / 2, "u2", 3), (2, "u2", 3), (3, "f", 5), (0, "rzz", 5)]
     moved = [0.3, -0.8, 1.9, 0.6]
     assert_close(amplitudes(circuit, values={"w": moved}), amplitudes(qx.loads(template.format(*moved))))
@@ -183,7 +186,7 @@ def test_each_built_in_gate_takes_symbolic_angles(name):
     gate = BUILT_IN[name]
     angles, operands = angles_for(name, gate.angle_count), ["q[1]", "q[0]"][: gate.wire_count]
     text = f"qreg q[2]; {name}({','.join(map(str, angles))}) {','.join(operands)};"
-    circuit, _ = qasm2.read_with_angles(source.from_text(text), "w")
+    circuit, _ = read_circuit_with_angles(source.from_text(text), "w")
     start = random_state(2)
     assert_close(amplitudes(circuit, start, {"w": angles}), amplitudes(qx.loads(text), start))
 
@@ -248,6 +251,42 @@ def write(folder, files):
     return folder / next(iter(files))
 
 
+def test_each_instruction_knows_its_file_and_line(tmp_path):
+    (tmp_path / "parts.inc").write_text("gate g a { h a; s a; }\ny q[0];")
+    lines = [
+        'qreg q[2]; creg c[1]; include "parts.inc";',
+        "g q[0];",
+        "z q;",
+        "measure q[0] -> c[0];",
+        "if (c == 1) reset q[1];",
+    ]
+    (tmp_path / "main.qasm").write_text("\n".join(lines))
+    main, parts = str(tmp_path / "main.qasm"), str(tmp_path / "parts.inc")
+    assert [(each.name, each.location) for each in qx.load(main).x(0)._recording.statements] == [
+        ("y", (parts, 2)),
+        ("h", (main, 2)),
+        ("s", (main, 2)),
+        ("z", (main, 3)),
+        ("z", (main, 3)),
+        ("measure", (main, 4)),
+        ("reset", (main, 5)),
+        ("x", None),
+    ]
+
+
+def test_a_reader_is_imported_only_when_it_is_used():
+    script = """
+import sys, qcompile.formats
+print(*sys.modules)
+qcompile.formats.loads("qreg q[1]; h q;")
+print(*sys.modules)
+"""
+    before, after = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    names = ["qasm2", "qasm3", "json_form", "observables", "dimacs"]
+    assert [name for name in names if f"qcompile.formats.{name}" in before.split()] == []
+    assert [name for name in names if f"qcompile.formats.{name}" in after.split()] == ["qasm2"]
+
+
 def test_includes_are_relative_to_the_file_that_names_them(tmp_path):
     files = {
         "main.qasm": 'qreg q[2]; include "lib/bell.inc"; bell q[0],q[1];',
@@ -280,7 +319,7 @@ def test_includes_stay_inside_the_folder(tmp_path, name):
         ({"a": 'include "b";', "b": 'include "c";', "c": 'include "./b";'}, "cycle"),
         ({"a": 'include "b";'}, "no such file"),
         ({"a": 'include ".";'}, "no such file"),
-        ({"a": 'include "b\0";'}, "not a file name"),
+        ({"a": 'include "b\t";'}, "not a file name"),
         ({f"{n}": f'include "{n + 1}";' for n in range(200)}, "nested deeper"),
         ({f"{n}": f'include "{n + 1}";' * 2 * (n < 40) for n in range(41)}, "at most 1,000 includes"),
     ],
@@ -418,7 +457,7 @@ def test_a_pipe_is_read_to_its_end(tmp_path):
 
 
 def test_the_version_is_told_from_the_start_of_a_long_file(monkeypatch):
-    monkeypatch.setattr(version, "_MOST_TOKENS", 30)
+    monkeypatch.setattr(version, "_MAX_TOKENS", 30)
     with pytest.raises(ParseError, match="start it with 'OPENQASM 3;'"):
         qx.loads("qreg q[1];" + "h q;" * 10 + "qubit r;")
 

@@ -4,6 +4,7 @@ import math
 import re
 import subprocess
 import sys
+import time
 import tracemalloc
 from itertools import product
 
@@ -11,12 +12,12 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile import formats
 from qcompile._support.errors import ParseError
 from qcompile.formats import limits, source
 from qcompile.formats.qasm2.version import is_version_3
 from qcompile.formats.qasm3 import budget
-from qcompile.frontend.gates.statements import Repetition
+from qcompile.formats.readers import read_circuit_with_angles
+from qcompile.frontend.gates.statements import Repetition, instructions
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
 
@@ -281,14 +282,14 @@ def test_angles_become_one_parameter_in_the_order_of_use():
         {1}
         inv @ ctrl @ u2({2}, {3}) q[0], q[1];"""
     original = text.format("pi / 2", "for int i in [0:1] ry(3) q[0];", 4, 5)
-    circuit, angles = formats._read_with_angles(source.from_text(original), "w")
+    circuit, angles = read_circuit_with_angles(source.from_text(original), "w")
     assert angles == [(math.pi / 2, "g", 2), (3, "ry", 3), (3, "ry", 3), (4, "u2", 4), (5, "u2", 4)]
     expected = qx.loads(text.format(0.1, "ry(0.2) q[0]; ry(0.3) q[0];", 0.4, 0.5))
     assert_close(matrix(circuit, {"w": [0.1, 0.2, 0.3, 0.4, 0.5]}), matrix(expected))
 
 
 def test_a_file_with_inputs_keeps_them_when_angles_are_asked_for():
-    circuit, angles = formats._read_with_angles(source.from_text("input float a; rx(a) $0; rx(1) $0;"), "w")
+    circuit, angles = read_circuit_with_angles(source.from_text("input float a; rx(a) $0; rx(1) $0;"), "w")
     assert (circuit.parameters, angles) == ({"a": ()}, [])
 
 
@@ -481,14 +482,7 @@ HOSTILE = [
     ("»ctrl(10**12) @ x q;", "must be 1 to 10,000"),
     ("»pow(10**12) @ h q;", "limit of 5,000,000"),
     ("»for int i in [0:10**30] { }", "limit of 5,000,000"),
-    ("»for int i in [0:9999] for int j in [0:9999] rx(i + j) q;", "limit of 5,000,000"),
-    ("int n = 10**6; »for int i in [0:n] { rx(i) q; ry(i) q; rz(i) q; }", "limit of 5,000,000"),
-    ("gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 40) + "»g40 q;", "limit of 5,000,000"),
-    ("def f0() { }" + doubling("def f{}() {{ f{}(); f{}(); }}", 40) + "»f40();", "limit of 5,000,000"),
-    ("int n = 2; »" + "for int i in [0:n] " * 30 + "rx(i) q;", "limit of 5,000,000"),
-    ("qubit[9000] r; gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 10) + "»g10 r;",
-     "limit of 5,000,000"),
-    ("qubit[5000] r;" + "h r; reset r;" * 500 + "»h r;", "limit of 5,000,000"),
+    ("»for int i in [1:9999] for int j in [1:9999] x q;", "limit of 5,000,000"),
     ("bit[10] a; def f() { »bit[999990] b; } { bit[10] d; f(); }", "1,000,000 entries in all arrays"),
     (f"rx(»0.{'1' * 20000}) q;", "limited to 20,000 characters"),
     ("gate g0 a { }" + doubling("gate g{} a {{ g{} a; }}", 100).replace("g0", "»g0") + "g100 q;", "of 100"),
@@ -539,18 +533,37 @@ ENDLESS = {
     + "f30(2);",
     "operators": f"gate g0(t) a {{ rx({'+'.join('t' * 100)}) a; }}"
     + doubling("gate g{}(t) a {{ g{}(t) a; g{}(t) a; }}", 19) + "g19(1) q;",
+    "nested": "for int i in [0:9999] for int j in [0:9999] rx(i + j) q;",
+    "gates": "gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 40) + "g40 q;",
+    "subroutines": "def f0() { }" + doubling("def f{}() {{ f{}(); f{}(); }}", 40) + "f40();",
+    "registers": "qubit[5000] r;" + "h r; reset r;" * 600,
+    "comparisons": "qubit[300] r; bit[300] c = measure r; for int i in [0:10**6] if (c == i) x q;",
+    "roots": "for int i in [0:10**6] pow(0.5) @ rx(i) q;",
+    "conditions": "qubit[9] r; bit[9] c = measure r; for int i in [0:10**6] if (popcount(c) > 4) rx(i) q;",
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", ENDLESS)
-@pytest.mark.parametrize("steps", [5000, pytest.param(limits.MAX_UNFORESEEN_STEPS, marks=pytest.mark.slow)])
-def test_a_statement_that_may_not_fit_is_stopped_early(name, steps, monkeypatch):
-    monkeypatch.setattr(budget, "MAX_UNFORESEEN_STEPS", steps)
-    with pytest.raises(ParseError, match=r"has not ended after") as caught:
+def test_too_much_work_is_blamed_on_the_top_level_statement(name, monkeypatch):
+    monkeypatch.setattr(budget, "BASE_STEPS", 5000)
+    with pytest.raises(ParseError, match=r"line 3, column \d+: this takes too long to expand.*scan$"):
         loads("qubit q;" + ENDLESS[name])
-    taken = int(re.search(r"after ([\d,]+)", str(caught.value))[1].replace(",", ""))
-    # The first two start slowly, so their pace does not give them away.
-    assert taken < steps * (1.1 if name in ("growing", "assigned") or steps == 5000 else 0.11)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENDLESS)
+def test_too_much_work_is_refused_within_ten_seconds(name):
+    loads("qubit q;")
+    start = time.process_time()
+    with pytest.raises(ParseError, match="takes too long to expand"):
+        loads("qubit q;" + ENDLESS[name])
+    assert time.process_time() - start < 10
+
+
+def test_a_file_is_not_refused_for_its_length_alone(monkeypatch):
+    monkeypatch.setattr(budget, "BASE_STEPS", 0)
+    text = "qubit[2] q; gate g(t) a, b { cx a, b; rz(t / 2) b; cx a, b; }" + "g(0.5) q[0], q[1];" * 100
+    assert len(loads(text)) == 300
 
 
 @pytest.mark.slow
@@ -563,7 +576,7 @@ def test_loops_whose_lengths_come_from_variables_are_read_at_a_real_size():
     assert len(loads(text)) == 200 * 3 * (10 + 9)
 
 
-FORESEEN = {
+LOOP_SIZES = {
     "for int i in [0:3] for int j in [i + 1:3] cp(pi / 2**(j - i)) q[i], q[j];": 6,
     "int n = 2; n += 1; for int i in [0:n] { int m = i; for int j in [1:m] x q[j]; }": 6,
     "def f(qubit[4] r, int m) { for int i in [1:m] x r[i]; } for int k in [0:3] f(q, k);": 6,
@@ -575,20 +588,42 @@ FORESEEN = {
 }
 
 
-@pytest.mark.parametrize("text", FORESEEN)
-def test_lengths_from_constants_arguments_and_loop_variables_are_foreseen(text, monkeypatch):
-    monkeypatch.setattr(budget, "MAX_UNFORESEEN_STEPS", 0)
-    assert len(loads("qubit[4] q;" + text)) == FORESEEN[text]
+@pytest.mark.parametrize("text", LOOP_SIZES)
+def test_lengths_from_constants_arguments_and_loop_variables(text):
+    assert len(loads("qubit[4] q;" + text)) == LOOP_SIZES[text]
 
 
-def test_a_loop_of_unknown_length_is_read_if_its_iterations_are_alike():
+def test_a_very_long_loop_is_read_if_its_iterations_are_alike():
     text = "qubit[21] q; int n = 1; for int i in [0:19] { for int j in [1:n] cp(0.1) q[i], q[20]; n *= 2; }"
     assert len(loads(text)) == 2**20 - 1
 
 
-def test_later_statements_are_not_counted_with_the_values_that_variables_have_now():
-    text = "qubit q; int n = 10**9; for int i in [1:20000] x q; n = 2; for int i in [1:n] x q;"
-    assert len(loads(text)) == 20_002
+def test_each_instruction_knows_its_file_and_line(tmp_path):
+    (tmp_path / "parts.inc").write_text("gate g a { h a; s a; }\ndef f(qubit a) {\n y a; }")
+    lines = [
+        'qubit[2] q; bit c; include "parts.inc";',
+        "inv @ g q[0];",
+        "for int i in [1:3]",
+        "    z q[0];",
+        "f(q[1]); t q[1];",
+        "c = measure q[0];",
+        "if (c) reset q[1];",
+        "measure q[1] -> c;",
+    ]
+    (tmp_path / "main.qasm").write_text("\n".join(lines))
+    main, parts = str(tmp_path / "main.qasm"), str(tmp_path / "parts.inc")
+    circuit = qx.load(main).x(0)
+    assert [(each.name, each.location) for each, _ in instructions(circuit._recording.statements)] == [
+        ("sdg", (main, 2)),
+        ("h", (main, 2)),
+        ("z", (main, 4)),
+        ("y", (parts, 3)),
+        ("t", (main, 5)),
+        ("measure", (main, 6)),
+        ("reset", (main, 7)),
+        ("measure", (main, 8)),
+        ("x", None),
+    ]
 
 
 def test_oversized_text_is_refused():

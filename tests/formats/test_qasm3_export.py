@@ -7,10 +7,11 @@ from scipy.stats import unitary_group
 import qcompile as qx
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile.formats import save
-from qcompile.formats.qasm3.export import write
+from qcompile.formats.qasm3.export.writer import write
 from qcompile.frontend.gates.table import GATES
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
+from tests.formats.support import statements_of
 from tests.helpers.paths import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
@@ -210,7 +211,7 @@ def test_a_condition_on_many_bits():
     circuit = qx.Circuit(21)
     with circuit.when([circuit.measure(wire) for wire in range(20)], [0, 1] * 10):
         circuit.x(20)
-    assert read_back(circuit)._recording.statements == circuit._recording.statements
+    assert statements_of(read_back(circuit)) == statements_of(circuit)
 
 
 def test_the_stored_sample_is_still_read():

@@ -7,9 +7,10 @@ import pytest
 
 import qcompile as qx
 from qcompile._support.errors import ParseError
-from qcompile.formats.qasm3.export import write
+from qcompile.formats.qasm3.export.writer import write
 from qcompile.frontend.gates.statements import instructions
 from qcompile.frontend.gates.table import GATES
+from tests.formats.support import statements_of
 from tests.formats.test_qasm3_export import final_state, matrices, pauli_rotations, qudit_gates_on_qubits
 from tests.helpers.paths import DATA
 
@@ -81,7 +82,7 @@ def test_noise_after_loading_has_its_strength(saved_and_loaded, key):
 def test_a_long_word_comes_back():
     word = qx.PauliSum.from_labels([("XYZ" * 14, 1)], label_order="wire0_first")
     circuit = qx.Circuit(42).pauli_rotation(0.3, word)
-    assert qx.loads(write(circuit))._recording.statements == circuit._recording.statements
+    assert statements_of(qx.loads(write(circuit))) == statements_of(circuit)
 
 
 @pytest.mark.slow
@@ -128,7 +129,7 @@ def test_qiskits_definitions_are_its_gates_with_the_phase_of_their_bodies(versio
 def test_a_name_alone_is_not_trusted(version, name, body):
     text = f"OPENQASM {version}.0; gate NAME(t) a, b {{ {body} }} qreg q[2]; NAME(-25.0) q[0], q[1];"
     named, unnamed = (qx.loads(text.replace("NAME", each)) for each in (name, "mine"))
-    assert named._recording.statements == unnamed._recording.statements
+    assert statements_of(named) == statements_of(unnamed)
 
 
 def test_a_body_that_branches_or_uses_an_input_is_expanded():
@@ -155,12 +156,12 @@ def with_special_measurements():
 
 def test_inverted_and_nonterminal_measurements_come_back(saved_and_loaded):
     circuit = with_special_measurements()
-    assert saved_and_loaded(circuit)._recording.statements == circuit._recording.statements
+    assert statements_of(saved_and_loaded(circuit)) == statements_of(circuit)
 
 
 @pytest.mark.parametrize("name", ["inverted_version_1.qasm", "inverted_version_1.json"])
 def test_the_stored_inverted_measurements_are_still_read(name):
-    assert qx.load(DATA / name)._recording.statements == with_special_measurements()._recording.statements
+    assert statements_of(qx.load(DATA / name)) == statements_of(with_special_measurements())
 
 
 def test_other_readers_get_an_inverted_outcome_from_two_flips():
@@ -174,7 +175,7 @@ def test_other_readers_get_an_inverted_outcome_from_two_flips():
 def test_flips_that_enclose_no_measurement_stay_gates():
     text = "gate invert_outcome a { x a; } invert_outcome $0; measure $1; invert_outcome $0;"
     expected = qx.loads(text.replace("invert_outcome", "flip"))
-    assert qx.loads(text)._recording.statements == expected._recording.statements
+    assert statements_of(qx.loads(text)) == statements_of(expected)
 
 
 @pytest.mark.parametrize(("dims", "invert", "reason"), [(2, 1, "true or false"), (3, True, "needs qubits")])

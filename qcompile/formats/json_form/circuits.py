@@ -1,4 +1,4 @@
-"""Circuits to JSON values and back. Reading replays each step through the builder and its checks."""
+"""Write and read circuits. The reader adds each step through `Circuit`, so that the same checks apply."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from qcompile._support.validation import MAX_WIRES, check_phases, check_unitary, show
 from qcompile.formats.json_form import header
-from qcompile.formats.json_form.document import Field, listed, unless_empty
+from qcompile.formats.json_form.document import Field, listed, parse, render, unless_empty
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
@@ -18,11 +18,12 @@ from qcompile.formats.json_form.matrices import (
     Array,
     MatrixReader,
     MatrixWriter,
+    given_if_close,
     real_array,
-    unless_corrected,
 )
 from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
+from qcompile.formats.source import FileAngle, LineCounter, Source
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.gates.channels import check_kraus
@@ -30,6 +31,7 @@ from qcompile.frontend.gates.statements import Repetition, Statement
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic
+from qcompile.ir.expression import entry
 from qcompile.ir.operations import Constant
 
 
@@ -38,9 +40,9 @@ class _Form(NamedTuple):
 
     angles: int
     wires: int | None
-    """None for any number."""
+    """The number of wires, or None if any number will do."""
     data: str | None = None
-    """The key of the instruction's data."""
+    """The key under which the instruction's `data` is written."""
     controlled: bool = True
 
 
@@ -65,8 +67,10 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
     required, optional = ["name", "wires"], ["when"]
     if form.angles:
         required.append("angles")
-    if form.data:
-        (optional if form.data in ("levels", "power") else required).append(form.data)
+    if form.data in ("levels", "power"):
+        optional.append(form.data)
+    elif form.data:
+        required.append(form.data)
     if form.controlled:
         optional.append("controls")
     if form.data == "bit":
@@ -75,7 +79,7 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
 
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
-_MOST_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
+_MAX_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
 _MATRIX_CHECKS: dict[str, Callable[[Array, int], Array]] = {
     "unitary": partial(check_unitary, "unitary"),
     "diagonal": partial(check_phases, "diagonal"),
@@ -83,7 +87,7 @@ _MATRIX_CHECKS: dict[str, Callable[[Array, int], Array]] = {
 }
 
 
-def write(circuit: Circuit) -> dict[str, Any]:
+def write(circuit: Circuit) -> str:
     recording = circuit._recording
     recording.check_complete("save")
     expressions, matrices = ExpressionWriter(), MatrixWriter()
@@ -95,7 +99,8 @@ def write(circuit: Circuit) -> dict[str, Any]:
         if step.angles:
             result["angles"] = [expressions.scalar(angle) for angle in step.angles]
         result["wires"] = step.wires
-        if (key := _FORMS[step.name].data) and step.data is not None:
+        key = _FORMS[step.name].data
+        if key and step.data is not None:
             result[key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
         return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
@@ -103,26 +108,44 @@ def write(circuit: Circuit) -> dict[str, Any]:
     tables = unless_empty(
         parameters=write_parameters(recording.parameters),
         bits=[bit._wire for bit in recording.bits],
-        readout=circuit._confusion and circuit._confusion.array.real.tolist(),
+        readout=circuit._confusion.array.real.tolist() if circuit._confusion else None,
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    return {"dims": circuit.dims, **tables, "steps": steps}
+    return render({**header.write(header.CIRCUIT), "dims": circuit.dims, **tables, "steps": steps})
 
 
-class Reader:
-    def __init__(self, root: Field) -> None:
+def read(source: Source) -> Circuit:
+    return _Reader(source).read()
+
+
+def read_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[FileAngle]]:
+    """The circuit with each number that is a gate's angle as an entry of a new parameter, in file order."""
+    reader = _Reader(source, parameter)
+    circuit = reader.read()
+    if reader.angles:
+        circuit.parameter(parameter, len(reader.angles))
+    return circuit, reader.angles
+
+
+class _Reader:
+    def __init__(self, source: Source, angle_parameter: str | None = None) -> None:
+        self.angles: list[FileAngle] = []
+        self._angle_parameter = angle_parameter
+        self._lines = LineCounter(source)
+        root = parse(source)
+        header.check(root, header.CIRCUIT)
         self._record = record = root.record(
             (*header.KEYS, "dims", "steps"), ("parameters", "bits", "readout", "expressions", "matrices")
         )
-        with record["dims"].blamed():
+        with record["dims"].locating_errors():
             self.circuit = circuit = Circuit(dims=record["dims"].integers(most=MAX_WIRES))
         circuit._recording.parameters = shapes = read_parameters(listed(record, "parameters"))
         for bit in listed(record, "bits", most=MAX_BITS):
             wire = bit.index(circuit.num_wires, "wires")
             circuit._recording.new_bit(wire, circuit.dims[wire])
         if "readout" in record:
-            with record["readout"].blamed():
+            with record["readout"].locating_errors():
                 self._set_readout(record["readout"])
         self._expressions = ExpressionReader(listed(record, "expressions"), shapes)
         self._matrices = MatrixReader(listed(record, "matrices"))
@@ -137,11 +160,12 @@ class Reader:
             raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
         checked = NoiseModel(readout=given)._confusion_for(self.circuit.dims, None)
         assert checked is not None
-        self.circuit._confusion = unless_corrected(given, checked.array)
+        self.circuit._confusion = given_if_close(given, checked.array)
 
     def _steps(self, steps: Iterable[Field], counts: tuple[int, ...]) -> None:
+        """`counts` has the count of each loop around the steps."""
         for step in steps:
-            with step.blamed():
+            with step.locating_errors():
                 if isinstance(step.value, dict) and "repeat" in step.value:
                     record = step.record(("repeat", "steps"))
                     count = record["repeat"].integer()
@@ -157,16 +181,16 @@ class Reader:
         form, record = _FORMS[name], step.record(*_KEYS[name])
         wires = record["wires"].integers(exactly=form.wires, most=MAX_WIRES)
         angles = [self._angle(name, field, counts) for field in listed(record, "angles", exactly=form.angles)]
-        options: dict[str, Any] = (
-            {"controls": _levels(record["controls"], "wire")} if "controls" in record else {}
-        )
+        options: dict[str, Any] = {}
+        if "controls" in record:
+            options["controls"] = _levels(record["controls"], "wire")
         if "levels" in record:
             options["levels"] = record["levels"].integers(exactly=2)
         with self._condition(record.get("when")):
             if form.data in (None, "levels"):
                 getattr(self.circuit, name)(*angles, *wires, **options)
             else:
-                # The builder's own methods cannot take an inverse's power, a word's order or a given bit.
+                # The public methods cannot take an inverse's power, a word's order or a given bit.
                 wires = self.circuit._wires(name, wires)
                 scalars = tuple(self.circuit._angle(name, angle) for angle in angles)
                 data = self._data(name, record, wires)
@@ -185,12 +209,11 @@ class Reader:
     def _angle(self, name: str, field: Field, counts: tuple[int, ...]) -> Angle:
         value = self._expressions.scalar(field, counts)
         if not isinstance(value, float):
-            return Symbolic(value, scopes.CONSTANT)  # the table has checked its parameters and loops
-        return value if name in CHANNELS else self._number(name, field, value)
-
-    def _number(self, name: str, field: Field, value: float) -> Angle:
-        """A gate's angle that is a plain number."""
-        return value
+            return Symbolic(value, scopes.CONSTANT)  # The table has checked its parameters and loops.
+        if self._angle_parameter is None or name in CHANNELS:
+            return value
+        self.angles.append(FileAngle(value, name, self._lines.line_of(field.offset())))
+        return Symbolic(entry(self._angle_parameter, len(self.angles) - 1), scopes.CONSTANT)
 
     def _data(self, name: str, record: dict[str, Field], wires: Wires) -> Constant | str | int:
         circuit = self.circuit
@@ -198,7 +221,8 @@ class Reader:
             circuit._check_qubits(name, wires)
             return read_word(record["word"], wires)
         if name == "measure":
-            bits, (wire,) = circuit._recording.bits, wires
+            (wire,) = wires
+            bits = circuit._recording.bits
             bit = bits[record["bit"].index(len(bits), "bits")]
             if bit._levels != circuit.dims[wire]:
                 raise record["bit"].error(
@@ -208,7 +232,7 @@ class Reader:
         if name in _MATRIX_CHECKS:
             if not wires:
                 raise record["wires"].error(f"{name} needs at least one wire")
-            if len(wires) > _MOST_MATRIX_WIRES:
+            if len(wires) > _MAX_MATRIX_WIRES:
                 raise record["wires"].error(f"no file holds an array for {len(wires):,} wires")
             _, size = circuit._matrix_wires(name, wires)
             check = _MATRIX_CHECKS[name]

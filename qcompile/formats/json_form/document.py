@@ -9,24 +9,27 @@ import sys
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
-from qcompile._support.errors import InvalidValueError, ParseError, QCompileError
+from qcompile._support.errors import InvalidValueError, ParseError
 from qcompile._support.validation import show
-from qcompile.formats.json_form.limits import MAX_CONTAINERS
-from qcompile.formats.limits import MAX_FILE_BYTES, MAX_NESTING
-from qcompile.formats.source import Source, quote
+from qcompile.formats.limits import MAX_CONTAINERS, MAX_FILE_BYTES, MAX_NESTING
+from qcompile.formats.source import Source, locating_errors, quote, shorten
 
-_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*+"?|([\[{])|([\]}])')  # a string is matched to be passed over
+# A string is matched too, so that the brackets inside it are passed over.
+_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*+"?|(?P<opener>[\[{])|(?P<closer>[\]}])')
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
 
-class _Repeats(dict[str, Any]):
+class _ObjectWithRepeatedKey(dict[str, Any]):
     """An object that has a key twice. It is refused when it is read, since its place is known only then."""
 
     key: str
+
+
+_CONTAINER_NAMES: dict[type, str] = {list: "a list", dict: "an object", _ObjectWithRepeatedKey: "an object"}
 
 
 class Field:
@@ -35,7 +38,10 @@ class Field:
     __slots__ = ("_key", "_offsets", "_parent", "_source", "value")
 
     def __init__(self, source: Source, value: Any, parent: Field | None = None, key: str | int = "") -> None:
-        self._source, self.value, self._parent, self._key = source, value, parent, key
+        self.value = value
+        self._source = source
+        self._parent = parent
+        self._key = key
         self._offsets: dict[str | int, int] | None = None
 
     def child(self, key: str | int) -> Field:
@@ -48,12 +54,12 @@ class Field:
     def members(self) -> dict[str, Field]:
         if not isinstance(self.value, dict):
             raise self.unexpected("an object")
-        if isinstance(self.value, _Repeats):
+        if isinstance(self.value, _ObjectWithRepeatedKey):
             raise self.child(self.value.key).error(f"the key {quote(self.value.key)} appears twice")
         return {key: self.child(key) for key in self.value}
 
     def member(self, key: str) -> Field:
-        """The member that says which others an object has."""
+        """One member of an object, for use before it is known which other keys the object must have."""
         if not isinstance(self.value, dict):
             raise self.unexpected("an object")
         if key not in self.value:
@@ -99,8 +105,9 @@ class Field:
         return tuple([item.integer() for item in self.items(exactly=exactly, most=most)])
 
     def index(self, count: int, noun: str) -> int:
-        """The number of one of `count` things, which `noun` names."""
-        if not 0 <= (number := self.integer()) < count:
+        """A position among `count` things, which `noun` names."""
+        number = self.integer()
+        if not 0 <= number < count:
             raise self.error(f"{show(number)} is out of range; the number of {noun} is {count}")
         return number
 
@@ -112,29 +119,20 @@ class Field:
     def numbers(self) -> list[float]:
         values = self.value
         if type(values) is list and set(map(type, values)) <= {float} and all(map(math.isfinite, values)):
-            return values  # a large matrix needs no Field for each entry
+            return values  # A large matrix is read without a Field for each entry.
         return [item.number() for item in self.items()]
 
     def unexpected(self, wanted: str) -> ParseError:
-        if isinstance(self.value, list | dict):
-            found = "a list" if isinstance(self.value, list) else "an object"
-        else:
-            found = json.dumps(self.value)
-        return self.error(f"expected {wanted}, found {found if len(found) <= 40 else found[:37] + '...'}")
+        found = _CONTAINER_NAMES.get(type(self.value)) or shorten(json.dumps(self.value))
+        return self.error(f"expected {wanted}, found {found}")
 
     def error(self, reason: str) -> ParseError:
         path = self._path().removeprefix(".")
         return self._source.error(f"{path}: {reason}" if path else reason, self.offset())
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Give this place to the errors of the builder."""
-        try:
-            yield
-        except ParseError:
-            raise
-        except QCompileError as error:
-            raise self.error(str(error)) from None
+    def locating_errors(self) -> AbstractContextManager[None]:
+        """Give this place to the errors that have none, such as those of `Circuit`."""
+        return locating_errors(self.error)
 
     def offset(self) -> int:
         """Where the value starts. The standard parser keeps no positions, so the text is read again."""
@@ -151,9 +149,9 @@ class Field:
         key = self._key
         if isinstance(key, int):
             return f"{self._parent._path()}[{key}]"
-        return self._parent._path() + (
-            f".{key}" if key.isidentifier() and len(key) < 40 else f"[{quote(key)}]"
-        )
+        if key.isidentifier() and len(key) < 40:
+            return f"{self._parent._path()}.{key}"
+        return f"{self._parent._path()}[{quote(key)}]"
 
 
 def listed(record: dict[str, Field], key: str, **length: int) -> Iterator[Field]:
@@ -167,20 +165,23 @@ def unless_empty(**members: Any) -> dict[str, Any]:
 
 def _next_value(text: str, offset: int) -> int:
     gap = _BETWEEN_VALUES.match(text, offset)
-    assert gap is not None  # it may be empty
+    assert gap is not None  # The pattern matches empty text too.
     return gap.end()
 
 
 def _children(text: str, start: int) -> Iterator[tuple[str | int, int]]:
     """The key or index, and the offset, of each value in the valid object or list that opens at `start`."""
-    offset, count = _next_value(text, start + 1), 0
+    offset = _next_value(text, start + 1)
+    count = 0
     while text[offset] not in "]}":
         key: str | int = count
         if text[start] == "{":
             key, end = _DECODER.raw_decode(text, offset)
             offset = _next_value(text, end)
         yield key, offset
-        offset, count = _next_value(text, _DECODER.raw_decode(text, offset)[1]), count + 1
+        _, end = _DECODER.raw_decode(text, offset)
+        offset = _next_value(text, end)
+        count += 1
 
 
 def parse(source: Source) -> Field:
@@ -189,7 +190,7 @@ def parse(source: Source) -> Field:
         return Field(source, json.loads(source.text, object_pairs_hook=_object))
     except json.JSONDecodeError as error:
         raise _syntax_error(source, error) from None
-    except ValueError:  # Python's limit on the digits of an integer
+    except ValueError:  # Python limits the digits of an integer.
         longest = max(re.finditer("[0-9]+", source.text), key=lambda digits: len(digits[0]))
         raise source.error(f"a number has {len(longest[0]):,} digits", longest.start()) from None
 
@@ -201,15 +202,16 @@ def _syntax_error(source: Source, error: json.JSONDecodeError) -> ParseError:
     elif text.startswith(("]", "}"), offset) and text[:offset].rstrip().endswith(","):
         reason = f"remove the comma before this {text[offset]!r}"
     else:
-        is_cut = offset >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        reason = error.msg.removesuffix(" at") + "; is the file cut short?" * is_cut
+        reason = error.msg.removesuffix(" at")
+        if offset >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
+            reason += "; is the file cut short?"
     return source.error(f"this is not valid JSON: {reason}", offset)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
-        result = _Repeats(result)
+        result = _ObjectWithRepeatedKey(result)
         [(result.key, _)] = Counter(key for key, _ in pairs).most_common(1)
     return result
 
@@ -220,11 +222,13 @@ def _check_structure(source: Source) -> None:
         raise source.error(f"the file has more than {MAX_CONTAINERS:,} lists and objects, the limit", 0)
     depth = 0
     for bracket in _BRACKET.finditer(source.text):
-        if bracket.lastindex:
-            depth += 1 if bracket[1] else -1
+        if bracket["opener"]:
+            depth += 1
             if depth > MAX_NESTING:
                 raise source.error(f"lists and objects nest more than {MAX_NESTING} deep", bracket.start())
-            if depth <= 0:  # the parser stops here
+        elif bracket["closer"]:
+            depth -= 1
+            if depth <= 0:  # The parser reads no further.
                 return
 
 

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_name, check_real, show
-from qcompile.formats.json_form.document import Field
-from qcompile.formats.json_form.limits import MAX_AXES, MAX_RECHECKS
+from qcompile.formats.json_form.document import Field, unless_empty
+from qcompile.formats.limits import MAX_AXES, MAX_RECHECKS
 from qcompile.frontend.circuits.recording import MAX_DEPTH
 from qcompile.frontend.symbolic.scopes import Shapes
 from qcompile.frontend.symbolic.sources import MAX_ENTRIES, checked_apply
@@ -34,11 +34,11 @@ def write_parameters(shapes: Shapes) -> list[dict[str, Any]]:
 
 
 def read_parameters(fields: Iterable[Field]) -> dict[str, tuple[int, ...]]:
-    """By the rules of `Circuit.parameter`, which is not called because it allocates an array of the shape."""
+    """Apply the checks of `Circuit.parameter`. Calling it would allocate an array of each shape."""
     shapes: dict[str, tuple[int, ...]] = {}
     for field in fields:
         record = field.record(("name", "shape"))
-        with record["name"].blamed():
+        with record["name"].locating_errors():
             name = check_name("parameter", record["name"].text())
         if name in shapes:
             raise record["name"].error(f"parameter {show(name)} is already declared")
@@ -74,7 +74,7 @@ class ExpressionWriter:
                 return {"table": node.payload, "index": operands[0]}
             case "entry":
                 name, offset = node.payload
-                return {"parameter": name, "offset": offset} | ({"shift": operands[0]} if operands[0] else {})
+                return {"parameter": name, "offset": offset} | unless_empty(shift=operands[0])
         return {"operands": operands}
 
 
@@ -83,7 +83,7 @@ class ExpressionReader:
         self._shapes = shapes
         self._nodes: list[Scalar] = []
         for row in rows:
-            with row.blamed():
+            with row.locating_errors():
                 self._nodes.append(self._node(row))
         self._indices = _IndexCheck(shapes)
 
@@ -91,7 +91,7 @@ class ExpressionReader:
         """A number or a reference, to be used inside loops of these counts."""
         value = self._operand(field)
         if isinstance(value, Expression):
-            with field.blamed():
+            with field.locating_errors():
                 self._indices.check(value, counts)
         return value
 
@@ -118,13 +118,14 @@ class ExpressionReader:
         return entry(name, offset, self._index(record["shift"]) if "shift" in record else 0.0)
 
     def _index(self, field: Field) -> Expression:
-        if not isinstance(index := self._operand(field), Expression):
+        index = self._operand(field)
+        if not isinstance(index, Expression):
             raise field.unexpected("a reference to an expression of loop counters")
         return index
 
     def _operand(self, field: Field) -> Scalar:
         if not isinstance(field.value, str):
-            with field.blamed():
+            with field.locating_errors():
                 return check_real("expression", "a number", field.number())
         reference = _REFERENCE.fullmatch(field.value)
         if reference is None:
@@ -135,7 +136,7 @@ class ExpressionReader:
 
 
 class _IndexCheck(Scope):
-    """The IR's proof that each index stays inside its array in every iteration. Native code trusts them."""
+    """The IR's proof that each index stays inside its array in every iteration, as native code assumes."""
 
     def __init__(self, shapes: Shapes) -> None:
         super().__init__(Module((2,), tuple(shapes.items())), _refuse)
@@ -154,8 +155,9 @@ class _IndexCheck(Scope):
 
     def check_expression(self, node: Expression) -> int:
         if node in self.depths:
-            # An entry of a table costs a small part of what a node does.
-            self._rechecks += 1 + (len(node.payload) // 16 if node.operator == "lookup" else 0)
+            self._rechecks += 1
+            if node.operator == "lookup":
+                self._rechecks += len(node.payload) // 16  # An entry of a table costs far less than a node.
             if self._rechecks > MAX_RECHECKS:
                 self.fail(f"loops of different counts share over {MAX_RECHECKS:,} expressions, the limit")
         return super().check_expression(node)

@@ -5,16 +5,17 @@ from typing import Any
 from qcompile.formats.json_form.document import Field
 
 VERSION = 1
-CIRCUIT, OBSERVABLE = "qcompile.circuit", "qcompile.observable"
+CIRCUIT = "qcompile.circuit"
+OBSERVABLE = "qcompile.observable"
 KEYS = ("format", "version")
 
-_READERS = {
+_WRONG_KIND = {
     CIRCUIT: "this file holds a circuit, not an observable; load() reads it",
     OBSERVABLE: "this file holds an observable, not a circuit; load_observable() reads it",
 }
 
 
-def of(kind: str) -> dict[str, Any]:
+def write(kind: str) -> dict[str, Any]:
     return {"format": kind, "version": VERSION}
 
 
@@ -30,9 +31,10 @@ def check(root: Field, kind: str) -> None:
             "load_observable() reads a table of Pauli labels"
         )
     members = root.members()
-    if (found := members["format"].text()) != kind:
-        if found in _READERS:
-            raise root.error(_READERS[found])
+    found = members["format"].text()
+    if found != kind:
+        if found in _WRONG_KIND:
+            raise root.error(_WRONG_KIND[found])
         raise members["format"].unexpected(f'"{kind}"')
     version = root.member("version").integer()
     if version > VERSION:

@@ -1,4 +1,4 @@
-"""The table of constant arrays. One that many steps use, as noise does, is written and checked once."""
+"""The table of constant arrays. An array that many steps use is written and checked only once."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from qcompile.ir.operations import Constant
 
 Array: TypeAlias = NDArray[np.complex128]
 
-_MOST_AXES = 3  # a list of Kraus operators
+_MAX_AXES = 3  # A list of Kraus operators has three.
 _ROUNDING = 1e-12
 
 
@@ -23,10 +23,10 @@ class MatrixWriter:
     def number(self, matrix: Constant) -> int:
         if matrix not in self._numbers:
             self._numbers[matrix] = len(self.rows)
-            real, imaginary = matrix.array.real, matrix.array.imag
-            self.rows.append(
-                {"real": real.tolist()} | ({"imag": imaginary.tolist()} if imaginary.any() else {})
-            )
+            row = {"real": matrix.array.real.tolist()}
+            if matrix.array.imag.any():
+                row["imag"] = matrix.array.imag.tolist()
+            self.rows.append(row)
         return self._numbers[matrix]
 
 
@@ -36,21 +36,22 @@ class MatrixReader:
         self._passed: dict[tuple[int, Hashable], Constant] = {}
 
     def checked(self, field: Field, use: Hashable, check: Callable[[Array], Array]) -> Constant:
-        """The array that a field refers to, after the builder's `check`, which `use` identifies."""
-        key = field.index(len(self._arrays), "matrices"), use
+        """The array that a field refers to, once it has passed `check`. Equal checks have an equal `use`."""
+        position = field.index(len(self._arrays), "matrices")
+        key = (position, use)
         if key not in self._passed:
-            array = self._arrays[key[0]]
-            with field.blamed(), np.errstate(all="ignore"):
-                self._passed[key] = unless_corrected(array, check(array))
+            array = self._arrays[position]
+            with field.locating_errors(), np.errstate(all="ignore"):
+                self._passed[key] = given_if_close(array, check(array))
         return self._passed[key]
 
 
-def unless_corrected(given: NDArray[Any], checked: NDArray[Any]) -> Constant:
-    """The builder corrects small errors. To correct a saved array again would only move its last bits."""
+def given_if_close(given: NDArray[Any], checked: NDArray[Any]) -> Constant:
+    """The checks correct small errors. A saved array is kept as given, so that its last bits do not move."""
     return Constant(given if np.abs(checked - given).max() <= _ROUNDING else checked)
 
 
-def real_array(field: Field, axes: int = _MOST_AXES) -> NDArray[np.float64]:
+def real_array(field: Field, axes: int = _MAX_AXES) -> NDArray[np.float64]:
     if axes == 1 or not (isinstance(field.value, list) and field.value and isinstance(field.value[0], list)):
         return np.array(field.numbers())
     rows: list[NDArray[np.float64]] = []

@@ -1,4 +1,4 @@
-"""Observables to JSON values and back."""
+"""Write and read observables."""
 
 from functools import partial, reduce
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import MAX_WIRES, check_wires
 from qcompile.formats.json_form import header
-from qcompile.formats.json_form.document import Field, listed, unless_empty
+from qcompile.formats.json_form.document import Field, listed, render, unless_empty
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
@@ -28,7 +28,7 @@ from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.operations import Dense
 
 
-def write(observable: PauliSum) -> dict[str, Any]:
+def write(observable: PauliSum) -> str:
     if scopes.in_loop(observable._scope):
         raise InvalidValueError(
             "save: a coefficient is a loop variable, which has no meaning outside its circuit's loop"
@@ -51,16 +51,20 @@ def write(observable: PauliSum) -> dict[str, Any]:
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    return {"wires": wires_of(observable._wires), **tables, "terms": terms}
+    return render(
+        {**header.write(header.OBSERVABLE), "wires": wires_of(observable._wires), **tables, "terms": terms}
+    )
 
 
 def read(root: Field) -> PauliSum:
+    header.check(root, header.OBSERVABLE)
     record = root.record((*header.KEYS, "wires", "terms"), ("parameters", "expressions", "matrices"))
-    named = frozenset(_wires(record["wires"]))
+    all_wires = frozenset(_wires(record["wires"]))
     shapes = read_parameters(listed(record, "parameters"))
     expressions = ExpressionReader(listed(record, "expressions"), shapes)
     matrices = MatrixReader(listed(record, "matrices"))
-    words, products = Words(), []
+    words = Words()
+    products = []
     for term in record["terms"].items():
         is_product = isinstance(term.value, dict) and "product" in term.value
         keys = ("product",) if is_product else ("word", "wires")
@@ -68,24 +72,24 @@ def read(root: Field) -> PauliSum:
         number = _coefficient(members["coefficient"])
         factors = ordered_factors(tuple(_factor(field, expressions) for field in listed(members, "factors")))
         if is_product:
-            parts = tuple(_part(field, named, matrices) for field in members["product"].items())
+            parts = tuple(_part(field, all_wires, matrices) for field in members["product"].items())
             if not parts:
                 raise members["product"].error("a product needs at least one matrix")
             products.append(MatrixTerm(number, factors, parts))
         else:
-            wires = _wires(members["wires"], named)
-            with term.blamed():
+            wires = _wires(members["wires"], all_wires)
+            with term.locating_errors():
                 words.add(number, read_word(members["word"], wires), wires, factors)
     declarations = (scopes.declaration(name, shape) for name, shape in shapes.items())
     scope = reduce(scopes.merge, declarations, scopes.CONSTANT)
-    return sum_of(words.weights, mask_of(named), scope, tuple(products))
+    return sum_of(words.weights, mask_of(all_wires), scope, tuple(products))
 
 
-def _wires(field: Field, named: frozenset[int] | None = None) -> tuple[int, ...]:
-    with field.blamed():
+def _wires(field: Field, all_wires: frozenset[int] | None = None) -> tuple[int, ...]:
+    with field.locating_errors():
         wires = check_wires("observable", field.integers(most=MAX_WIRES), MAX_WIRES)
-    if named is not None and not named.issuperset(wires):
-        raise field.error(f"wire {min(set(wires) - named)} is not among the observable's wires")
+    if all_wires is not None and not all_wires.issuperset(wires):
+        raise field.error(f"wire {min(set(wires) - all_wires)} is not among the observable's wires")
     return wires
 
 
@@ -96,20 +100,21 @@ def _coefficient(field: Field) -> complex:
 
 
 def _factor(field: Field, expressions: ExpressionReader) -> Expression:
-    if not isinstance(factor := expressions.scalar(field), Expression):
+    factor = expressions.scalar(field)
+    if not isinstance(factor, Expression):
         raise field.unexpected("a reference to an expression of parameters")
     return factor
 
 
-def _part(field: Field, named: frozenset[int], matrices: MatrixReader) -> Dense:
+def _part(field: Field, all_wires: frozenset[int], matrices: MatrixReader) -> Dense:
     record = field.record(("matrix", "wires"))
-    wires = _wires(record["wires"], named)
+    wires = _wires(record["wires"], all_wires)
     return Dense(wires, matrices.checked(record["matrix"], len(wires), partial(_hermitian, len(wires))))
 
 
 def _hermitian(wire_count: int, array: Array) -> Array:
     if wire_count > 1 and len(array) == 1 << wire_count:
         raise InvalidValueError("a matrix on several qubits must be written as its Pauli words")
-    Hermitian(array, *range(wire_count))
+    Hermitian(array, *range(wire_count))  # This is made only for its checks.
     hermitian: Array = array / 2 + np.conj(array.T) / 2
     return hermitian

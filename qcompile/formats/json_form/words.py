@@ -2,7 +2,7 @@
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.json_form.document import Field
-from qcompile.formats.json_form.limits import MAX_TERM_WIRES
+from qcompile.formats.limits import MAX_TERM_WIRES
 from qcompile.frontend.gates.table import Wires, word_masks
 from qcompile.ir.expression import Expression
 

@@ -30,17 +30,18 @@ class Cell(NamedTuple):
 
 
 Place: TypeAlias = Cell | Field
+"""A value in a text file or a JSON file, which can raise an error that points at itself."""
 
 
 def is_number(text: str) -> bool:
     """Whether the text is meant as a number, even one that is ambiguous or not finite."""
     if _IN_THOUSANDS.fullmatch(text):
         return True
-    return _spelled(text.replace(",", ".")) is not None or _cpp_pair(text) is not None
+    return _parse_number(text.replace(",", ".")) is not None or _cpp_pair(text) is not None
 
 
-def _spelled(text: str) -> complex | None:
-    if "_" in text or text.strip("+-() ").lower() == "j":  # Python reads these, and people mean no number
+def _parse_number(text: str) -> complex | None:
+    if "_" in text or text.strip("+-() ").lower() == "j":  # Python reads these, but they are no numbers.
         return None
     try:
         return complex(text)
@@ -59,8 +60,9 @@ def _spelled(text: str) -> complex | None:
 
 
 def _cpp_pair(text: str) -> complex | None:
-    """`(0.5,0)`. Without a point, the comma could be a decimal one."""
-    if "." not in text or not (pair := _CPP_PAIR.fullmatch(text)):
+    """A complex number as C++ prints it, such as `(0.5,0)`. Without a point, the comma could be decimal."""
+    pair = _CPP_PAIR.fullmatch(text) if "." in text else None
+    if pair is None:
         return None
     try:
         return complex(float(pair[1]), float(pair[2]))
@@ -68,11 +70,17 @@ def _cpp_pair(text: str) -> complex | None:
         return None
 
 
+def _is_negated_whole(number: str) -> bool:
+    """A minus negates all of `(1+2j)`, `np.complex128(1+2j)` or an omitted 1, but only the 1 of `1+2j`."""
+    return not number or number.startswith(("(", "n"))
+
+
 class Coefficients:
     """The numbers of one file, which has decimal points or decimal commas, and not both."""
 
     def __init__(self) -> None:
         self._first_with: dict[str, Place] = {}
+        """For the point and for the comma, the first number that has that mark."""
         self._comma_is_decimal = False
 
     def of_cell(self, place: Place) -> complex:
@@ -98,18 +106,20 @@ class Coefficients:
 
     def of_term(self, sign: str, cell: Cell) -> complex:
         """What stands before a word in a sum, such as `0.5 *`, after the sign that joins the term."""
-        negative, number = sign == "-", cell.value.removesuffix("*").strip().removeprefix("+").strip()
-        # A sign applies to the whole of "(1+2j)", and to only the real part of "1+2j".
-        if negative and number[:1] not in ("", "-", "(", "n"):
-            negative, number = False, "-" + number
-        if number[:1] == "-" and number[1:].lstrip()[:1] in ("", "(", "n"):
-            negative, number = not negative, number[1:].lstrip()
+        number = cell.value.removesuffix("*").strip().removeprefix("+").strip()
+        negative = sign == "-"
+        if number.startswith("-") and _is_negated_whole(number[1:].lstrip()):
+            negative = not negative
+            number = number[1:].lstrip()
+        elif negative and not number.startswith("-") and not _is_negated_whole(number):
+            negative = False
+            number = "-" + number
         if not number and "*" in cell.value:
             raise cell.error("the coefficient is missing")
         value = self._of_text(number, cell) if number else 1 + 0j
         return -value if negative else value
 
-    def check_settled(self) -> None:
+    def check_commas(self) -> None:
         """Call this after the last number, since any of them may show what the commas mean."""
         if "," in self._first_with and not self._comma_is_decimal:
             place = self._first_with[","]
@@ -122,15 +132,17 @@ class Coefficients:
         if isinstance(field.value, list):
             return self.of_parts(*field.items(exactly=2))
         if isinstance(field.value, dict):
-            keys = ("re", "im") if "re" in field.value else ("real", "imag")
-            return self.of_parts(*map(field.record(keys).__getitem__, keys))
+            real, imaginary = ("re", "im") if "re" in field.value else ("real", "imag")
+            record = field.record((real, imaginary))
+            return self.of_parts(record[real], record[imaginary])
         return complex(field.number())
 
     def _of_text(self, text: str, place: Place) -> complex:
         value = _cpp_pair(text)
-        marks = [mark for mark in _MARKS if mark in text] if value is None else ["."]
+        marks = ["."]
         if value is None:
-            value = _spelled(text.replace(",", "."))
+            marks = [mark for mark in _MARKS if mark in text]
+            value = _parse_number(text.replace(",", "."))
         if value is None or not cmath.isfinite(value):
             hint = "; write no separators of thousands" if len(marks) == 2 else ""
             raise place.error(f"the coefficient {quote(place.value)} is not a finite number{hint}")

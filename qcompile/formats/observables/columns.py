@@ -8,7 +8,7 @@ from qcompile.formats.observables.labels import Labels, is_label
 from qcompile.formats.observables.remarks import could_change_operator, holds_number
 from qcompile.formats.source import quote
 
-# Each is matched against a name's words, in lower case and joined by blanks. The first that fits holds.
+# Each is matched against a name's words, in lower case and joined by blanks. The first match gives the role.
 _ROLES = {
     "imaginary": re.compile(r"\b(?:im|imag|imaginary)\b"),
     "real": re.compile(r"\b(?:re|real)\b"),
@@ -56,8 +56,10 @@ class Columns:
         (self._label,) = candidates
         others = [column for column in range(len(first)) if column != self._label]
         numeric = [column for column in others if holds_number(first[column])]
-        if roles[self._label : self._label + 1] in (["coefficient"], ["real"], ["imaginary"]):
-            self._names, names, roles = None, None, []  # the names are not above their columns
+        if self._label < len(roles) and roles[self._label] in ("coefficient", "real", "imaginary"):
+            # The names do not stand above their own columns, so they are not used.
+            self._names = names = None
+            roles = []
         for column, name in enumerate((names or ())[: len(first)]):
             if column != self._label and not role_of(name) and _PART_OF_TERM.search(_words(name)):
                 raise first[column].error(
@@ -68,7 +70,7 @@ class Columns:
         self._indices = {
             column
             for column, name in enumerate(names or ())
-            if role_of(name) == "index" and (name or not column)
+            if role_of(name) == "index" and (name or column == 0)
         }
         self._parts = self._coefficient_columns(first, roles, numeric or others)
         for column in self._parts:
@@ -79,33 +81,33 @@ class Columns:
         self._beside_label: dict[tuple[str, int], object] = {}
         """For a label and a column that is left out, the first cell there that has a digit."""
         self._first_cells: dict[int, str] = {}
+        """The first cell of each column that describes the whole operator."""
 
     def _coefficient_columns(
         self, first: Sequence[Place], roles: list[str | None], numeric: list[int]
     ) -> list[int]:
-        """That of the coefficient, or those of its real and imaginary part."""
-        real, imaginary = (
-            [column for column, role in enumerate(roles) if role in wanted and column != self._label]
-            for wanted in (("coefficient", "real"), ("imaginary",))
-        )
+        """The column of the coefficient, or the two columns of its real and imaginary parts."""
+        others = [(column, role) for column, role in enumerate(roles) if column != self._label]
+        real = [column for column, role in others if role in ("coefficient", "real")]
+        imaginary = [column for column, role in others if role == "imaginary"]
         if len(real) == 1 and len(imaginary) <= 1:
             return real + imaginary
         # A column with a name such as "number" may be the coefficient, unless it counts the rows.
-        left = [column for column in numeric if column not in self._indices] or [
-            column for column in numeric if not str(first[column].value).isdigit()
-        ]
-        if not left:
+        candidates = [column for column in numeric if column not in self._indices]
+        if not candidates:
+            candidates = [column for column in numeric if not str(first[column].value).isdigit()]
+        if not candidates:
             raise first[self._label].error("the coefficient is missing")
-        if len(left) > 1 or imaginary:
-            raise first[left[-1]].error(
+        if len(candidates) > 1 or imaginary:
+            raise first[candidates[-1]].error(
                 "it is ambiguous which column is the coefficient: name the columns label and coefficient, or "
                 "label, real and imag. Between commas, a number with a decimal comma needs quotes"
             )
-        return left
+        return candidates
 
     @property
     def width(self) -> int:
-        """The columns that every row must have."""
+        """The number of columns that every row must have."""
         return max(self._label, *self._parts) + 1
 
     def add(self, row: Sequence[Place], labels: Labels) -> None:
@@ -113,10 +115,14 @@ class Columns:
             if column != self._label and column not in self._parts and place.value not in ("", None):
                 self._check_unused(column, place, str(row[self._label].value).upper())
         parts = [row[column] for column in self._parts]
-        numbers = labels.coefficients
-        labels.add(row[self._label], numbers.of_cell(*parts) if len(parts) == 1 else numbers.of_parts(*parts))
+        if len(parts) == 1:
+            coefficient = labels.coefficients.of_cell(*parts)
+        else:
+            coefficient = labels.coefficients.of_parts(*parts)
+        labels.add(row[self._label], coefficient)
 
     def _check_unused(self, column: int, place: Place, label: str) -> None:
+        """Refuse a cell that is neither the label nor the coefficient, unless it cannot change the term."""
         if self._names is None or column >= len(self._names):
             raise place.error(
                 "the row has more than a label and a coefficient; name each column in a header. "
@@ -125,16 +131,17 @@ class Columns:
         name, text = self._names[column], str(place.value)
         is_index = column in self._indices
         if is_index and text.isdigit() and _words(name) in ("", "unnamed", "row"):
-            return  # the number of the row, as pandas and spreadsheets add it
+            return  # This is the number of the row, as pandas and spreadsheets add it.
         if _ABOUT_THE_OPERATOR.fullmatch(_words(name)) and not could_change_operator(text):
-            if (first := self._first_cells.setdefault(column, text)) != text:
+            first = self._first_cells.setdefault(column, text)
+            if first != text:
                 raise place.error(
                     f"the column {quote(name)} has both {quote(first)} and {quote(text)}; a file must hold "
                     "one operator, in one unit"
                 )
             return
         if is_index and text.isdigit():
-            is_harmless = len(label) > 1  # beside one letter, it may be the wire
+            is_harmless = len(label) > 1  # Beside a label of one letter, the number may be the wire.
         else:
             is_harmless = (is_index or bool(_REMARK.fullmatch(_words(name)))) and not holds_number(place)
         # Numbers that tell equal labels apart are likely to be their wires, as in "bond 0" and "bond 1".

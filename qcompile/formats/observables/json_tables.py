@@ -24,7 +24,7 @@ def read(field: Field, labels: Labels) -> None:
     tables = {key: member for key, member in members.items() if isinstance(member.value, list | dict)}
     if members and not tables:
         raise field.error('expected terms such as {"XIZ": 0.5} or [["XIZ", 0.5]]')
-    if tables.keys() - {"index"} == {"columns", "data"}:
+    if tables.keys() - {"index"} == {"columns", "data"}:  # pandas writes this with orient="split".
         names = [str(name.value) for name in tables["columns"].items()]
         rows = list(_lists(tables["data"].items(), len(names)))
         if "index" in tables:
@@ -53,14 +53,14 @@ def _is_coefficient(member: Field) -> bool:
 
 
 def _check_remark(key: str, member: Field, labels: Labels) -> None:
-    """A value beside the terms. It must not be a constant, a factor or a switch."""
+    """Refuse a value beside the terms that could be a constant, a factor or a switch."""
     if key in _WIDTH_KEYS:
         if labels.width not in (None, member.integer()):
             raise member.error(f"the labels have {labels.width} letters")
         return
     if isinstance(member.value, str):
         text = member.value
-        words = [key] if key in ("name", "model") else [key, text]  # a model may be called XXZ
+        words = [key] if key in ("name", "model") else [key, text]  # A model may be called XXZ.
         is_term = any(is_label(each) and each.isupper() and len(each) == labels.width for each in words)
         is_harmless = not (is_term or is_number(text) or could_change_operator(f"{key}: {text}"))
     else:
@@ -75,7 +75,8 @@ def _check_remark(key: str, member: Field, labels: Labels) -> None:
 def _read_list(field: Field, labels: Labels) -> None:
     if not field.value:
         return
-    first, rows = field.child(0), field.items()
+    first = field.child(0)
+    rows = field.items()
     if isinstance(first.value, dict):
         names = list(first.members())
         _read_rows(names, _records(rows, names), labels)
@@ -104,7 +105,7 @@ def _records(rows: Iterable[Field], names: list[str]) -> Iterator[list[Field]]:
 
 
 def _read_columns(tables: dict[str, Field], labels: Labels) -> None:
-    """Columns that are lists, or objects by the name of the row."""
+    """Each column is a list, or an object whose keys are the names of the rows."""
     columns = list(tables.values())
     first = columns[0].value
     if isinstance(first, list):

@@ -16,7 +16,7 @@ class MissingLabelOrderError(InvalidValueError):
         return self.asking_for('label_order="{}"')
 
     def asking_for(self, option: str) -> str:
-        """The message, with the order in place of the option's braces."""
+        """The message, for an option whose spelling has `{}` in the place of the order."""
         name, label = self.args
         return (
             f"{name}: a label such as {quote(label)} does not say which end is wire 0; give "
@@ -30,7 +30,7 @@ def is_label(value: object) -> bool:
 
 
 class Labels:
-    """The terms read so far."""
+    """The labels and coefficients that have been read so far."""
 
     def __init__(self) -> None:
         self.coefficients = Coefficients()
@@ -52,7 +52,8 @@ class Labels:
             )
         if len(label) > MAX_QUBITS:
             raise place.error(f"the label is past the limit of {MAX_QUBITS:,} qubits")
-        if self._terms and len(label) != len(first := self._terms[0][0]):
+        if self.width not in (None, len(label)):
+            first, _ = self._terms[0]
             raise place.error(
                 f"the label {quote(label)} has {len(label)} letters, and the first, {quote(first)}, "
                 f"has {len(first)}"
@@ -60,7 +61,7 @@ class Labels:
         self._terms.append((label.upper(), coefficient))
 
     def observable(self, source: Source, label_order: str | None) -> PauliSum:
-        self.coefficients.check_settled()
+        self.coefficients.check_commas()
         if not self._terms:
             raise source.error("there are no terms", 0)
         if label_order is None:

@@ -9,6 +9,7 @@ from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.observables.coefficients import Cell, Coefficients
 from qcompile.formats.source import Source, quote
 from qcompile.frontend.observables.pauli_sum import PauliSum, sum_of
+from qcompile.ir.masks import mask_of
 
 _HEADER = re.compile(r"\s*(\w+Operator)\s*:")
 _BRACKETED_WORD = re.compile(r"\[\s*(?:\]|[IXYZixyz]-?[0-9]|[0-9]+\^)")
@@ -33,28 +34,31 @@ def read(source: Source) -> PauliSum:
     if start == len(source.text):
         raise source.error("there are no terms; expected lines such as '0.5 [X0 Z1] +'", start)
     if source.text[start:].strip() == "0":
-        return sum_of({}, 1)
+        return sum_of({}, mask_of([0]))
     if source.text.strip() == "[]":
         raise source.error("this may be an empty JSON list, or the identity; for that, write '1 []'", start)
-    words, coefficients, highest = Words(), Coefficients(), 0
+    words = Words()
+    coefficients = Coefficients()
+    highest_wire = 0
     for term in _terms(source, start):
         written = Cell(term["coefficient"].rstrip(), source, term.start("coefficient"))
-        coefficient, letters = coefficients.of_term(term["sign"], written), _letters(source, term)
-        highest = max([highest, *letters])
+        coefficient = coefficients.of_term(term["sign"], written)
+        letters = _letters(source, term)
+        highest_wire = max([highest_wire, *letters])
         wires = tuple(wire for wire, letter in letters.items() if letter != "I")
         try:
             words.add(coefficient, "".join(letters.values()).replace("I", ""), wires)
         except InvalidValueError as error:
             raise written.error(str(error)) from None
-    coefficients.check_settled()
-    return sum_of(words.weights, (2 << highest) - 1)
+    coefficients.check_commas()
+    return sum_of(words.weights, mask_of(range(highest_wire + 1)))
 
 
 def _terms(source: Source, start: int) -> Iterator[re.Match[str]]:
     position = start
     while position < len(source.text):
         term = _TERM.match(source.text, position)
-        assert term is not None  # every part of the pattern is optional
+        assert term is not None  # Every part of the pattern is optional.
         if not term["closer"]:
             raise _incomplete(source, term)
         # On one line, `[X0] [Z1]` could as well be a product.
@@ -65,7 +69,7 @@ def _terms(source: Source, start: int) -> Iterator[re.Match[str]]:
 
 
 def _incomplete(source: Source, term: re.Match[str]) -> ParseError:
-    offset, at_end = term.start("coefficient"), term.end() == len(source.text)
+    offset = term.start("coefficient")
     found = source.text[offset : offset + 80].partition("\n")[0]
     if term["word"] is not None:
         reason, offset = "this '[' is never closed", term.start("word") - 1
@@ -73,13 +77,16 @@ def _incomplete(source: Source, term: re.Match[str]) -> ParseError:
         reason, offset = f"no term follows the last {term['sign']!r}", term.start("sign")
     else:
         reason = f"expected a term such as '0.5 [X0 Z1]', found {quote(found)}"
-    return source.error(reason + ("; is the file cut short?" if at_end else ""), offset)
+    if term.end() == len(source.text):
+        reason += "; is the file cut short?"
+    return source.error(reason, offset)
 
 
 def _letters(source: Source, term: re.Match[str]) -> dict[int, str]:
     letters: dict[int, str] = {}
     for piece in re.finditer(r"\S+", term["word"]):
-        offset, factor = term.start("word") + piece.start(), _FACTOR.fullmatch(piece[0])
+        offset = term.start("word") + piece.start()
+        factor = _FACTOR.fullmatch(piece[0])
         if factor is None:
             reason = f"expected X, Y or Z and a wire, such as 'X0', found {quote(piece[0])}"
             if piece[0].removesuffix("^").isdigit():

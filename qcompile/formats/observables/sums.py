@@ -13,7 +13,7 @@ _SIGN = re.compile(r"\s*([-+]?)\s*")
 
 
 def first_label(text: str) -> str | None:
-    """The label that a line starts a sum with, if it does."""
+    """The first label of a line that starts a sum, or None for any other line."""
     label = _LABEL.search(text)
     if label is None:
         return None
@@ -23,25 +23,31 @@ def first_label(text: str) -> str | None:
         # `0 XZ -0.5` is a row with an index.
         return label[0] if is_number(number) and not is_number(after) else None
     # Without a coefficient, `XZ -0.5` is a row of a table, and `XZ` alone is one that is damaged.
-    is_joined = after in ("+", "-") or _LABEL.search(after) if after else before
-    return label[0] if is_joined else None
+    is_signed_and_last = bool(before) and not after
+    is_continued = after in ("+", "-") or _LABEL.search(after) is not None
+    return label[0] if is_signed_and_last or is_continued else None
 
 
 def read(lines: Iterable[Cell], labels: Labels) -> None:
-    pending: Cell | None = None  # a sign that ended the line before
+    pending: Cell | None = None  # This is a sign that ended the line before.
     for line in lines:
         text, source, start = line
         position = 0
         for label in _LABEL.finditer(text):
-            own = _SIGN.match(text, position)
-            assert own is not None  # it may be empty
-            sign, at = (pending.value, position) if pending else (own[1], own.end())
-            written = Cell(text[at : label.start()].strip(), source, start + own.end())
-            if not (sign or written.value or text[label.end() : label.end() + 80].strip()):
+            leading = _SIGN.match(text, position)
+            assert leading is not None  # The pattern matches empty text too.
+            if pending:  # Any further sign belongs to the number.
+                sign, number = pending.value, text[position : label.start()]
+            else:
+                sign, number = leading[1], text[leading.end() : label.start()]
+            written = Cell(number.strip(), source, start + leading.end())
+            ends_the_line = not text[label.end() : label.end() + 80].strip()
+            if ends_the_line and not sign and not written.value:
                 raise written.error(f"the coefficient is missing; for 1, write '1 * {label[0][:40]}'")
             coefficient = labels.coefficients.of_term(sign, written)
             labels.add(Cell(label[0], source, start + label.start()), coefficient)
-            pending, position = None, label.end()
+            pending = None
+            position = label.end()
         if rest := text[position:].strip():
             found = Cell(rest, source, start + text.index(rest[0], position))
             if pending or rest not in ("+", "-"):

@@ -1,130 +1,148 @@
-"""Expand a listing into a circuit."""
+"""Read OpenQASM 2 into a circuit, by expanding the listing that the parser makes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 from qcompile._support.errors import InvalidValueError, QCompileError
+from qcompile.formats.calls import broadcast_wires
 from qcompile.formats.qasm2.formulas import evaluate
-from qcompile.formats.qasm2.listing import Application, Call, Condition, Definition, Listing
+from qcompile.formats.qasm2.listing import (
+    Application,
+    Call,
+    Condition,
+    Definition,
+    Listing,
+    Measurement,
+    Reset,
+)
+from qcompile.formats.qasm2.parser import parse
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate, as_arguments
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.statements import Statement
 from qcompile.ir.expression import Scalar
-from qcompile.ir.masks import mask_of
-
-_Recognized: TypeAlias = dict[Definition, StandardGate | None]
-"""For each definition that has been applied, the one gate that it is, if there is one."""
 
 
-def build(listing: Listing) -> Circuit:
-    angles = (angle for application in listing.applications for angle in application.angles)
-    return _fill(Circuit(listing.wire_count), listing, angles)
+def read(source: Source) -> Circuit:
+    return _build_with_numbers(parse(source))
 
 
-def build_with_angles(listing: Listing, parameter: str) -> tuple[Circuit, list[FileAngle]]:
-    # Built with numbers first, so that a formula that fails at the file's own values is reported by line.
-    circuit, angles = build(listing), _list_angles(listing)
+def read_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[FileAngle]]:
+    """The circuit with each angle of its top-level gates as an entry of one parameter, in file order."""
+    listing = parse(source)
+    # Build with numbers first, so that a formula that fails at the file's own values is reported by line.
+    circuit = _build_with_numbers(listing)
+    angles = [
+        FileAngle(value, application.gate.name, application.location.line)
+        for application in listing.applications
+        for value in application.angles
+    ]
     if angles:
-        circuit = Circuit(listing.wire_count)
-        _fill(circuit, listing, circuit.parameter(parameter, (len(angles),)))
+        builder = _Builder(listing)
+        circuit = builder.build(builder.circuit.parameter(parameter, len(angles)))
     return circuit, angles
 
 
-def _list_angles(listing: Listing) -> list[FileAngle]:
-    angles = []
-    reached: dict[Source, tuple[int, int]] = {}  # offset and line, so that each file is scanned once
-    for application in listing.applications:
-        offset, line = reached.get(application.source, (0, 1))
-        line += application.source.text.count("\n", offset, application.offset)
-        reached[application.source] = application.offset, line
-        angles += [FileAngle(value, application.gate.name, line) for value in application.angles]
-    return angles
+def _build_with_numbers(listing: Listing) -> Circuit:
+    angles = (angle for application in listing.applications for angle in application.angles)
+    return _Builder(listing).build(angles)
 
 
-def _fill(circuit: Circuit, listing: Listing, angles: Iterable[Any]) -> Circuit:
-    remaining = iter(angles)
-    bits = {bit: circuit._recording.new_bit(wire, 2) for bit, wire in sorted(listing.measured.items())}
-    written: dict[int, Bit] = {}
-    known: _Recognized = {}
-    for statement in listing.statements:
-        if isinstance(statement, Application):
-            arguments = list(islice(remaining, statement.gate.angle_count))
-            if block := _block(circuit, statement.condition, written):
-                with block:
-                    _apply(circuit, statement, arguments, known)
-            continue
-        for position, wire in enumerate(statement.wires):
-            if block := _block(circuit, statement.condition, written):
-                with block:
-                    if statement.bits is None:
-                        circuit.reset(wire)
-                    else:
-                        bit = written[statement.bits[position]] = bits[statement.bits[position]]
-                        circuit._record("measure", (), (wire,), None, bit._number)
-    return circuit
+class _Builder:
+    def __init__(self, listing: Listing) -> None:
+        self.circuit = Circuit(listing.wire_count)
+        self._listing = listing
+        self._bits = {
+            bit: self.circuit._recording.new_bit(wire, 2) for bit, wire in sorted(listing.measured.items())
+        }
+        self._written: set[int] = set()
+        """The bits that have been measured into so far. The others are 0."""
+        self._recognized: dict[Definition, StandardGate | None] = {}
+        """For each definition that has been applied, the single gate that it amounts to, if there is one."""
 
+    def build(self, angles: Iterable[Any]) -> Circuit:
+        """Add every statement. `angles` has a number or a symbol for each angle of the top-level gates."""
+        recording = self.circuit._recording
+        remaining = iter(angles)
+        for statement in self._listing.statements:
+            recording.location = statement.location
+            if isinstance(statement, Application):
+                self._apply(statement, list(islice(remaining, statement.gate.angle_count)))
+            elif isinstance(statement, Measurement):
+                self._measure(statement)
+            else:
+                self._reset(statement)
+        recording.location = None
+        return self.circuit
 
-def _block(
-    circuit: Circuit, condition: Condition, written: Mapping[int, Bit]
-) -> AbstractContextManager[None] | None:
-    """None if the condition cannot hold. A bit that has not been measured into is 0."""
-    if not condition:
-        return nullcontext()
-    register, number = condition
-    known = [bit for bit in register if bit in written]
-    if number & ~mask_of(bit - register.start for bit in known):
-        return None
-    return circuit.when(
-        [written[bit] for bit in known], [number >> bit - register.start & 1 for bit in known]
-    )
+    def _can_hold(self, condition: Condition | None) -> bool:
+        """A condition cannot hold if it needs a 1 outside the bits that have been measured into."""
+        if condition is None:
+            return True
+        register, value = condition
+        ones = [place for place in range(value.bit_length()) if (value >> place) & 1]
+        return all(place < len(register) and register[place] in self._written for place in ones)
 
+    def _when(self, condition: Condition | None) -> AbstractContextManager[None]:
+        if condition is None:
+            return nullcontext()
+        register, value = condition
+        tested = [bit for bit in register if bit in self._written]
+        levels = [(value >> (bit - register.start)) & 1 for bit in tested]
+        return self.circuit.when([self._bits[bit] for bit in tested], levels)
 
-def _apply(circuit: Circuit, application: Application, angles: Sequence[Any], known: _Recognized) -> None:
-    try:
-        for index in range(application.repeats):
-            wires = [
-                operand if isinstance(operand, int) else operand[index] for operand in application.operands
-            ]
-            _expand(circuit, application.gate, angles, wires, known)
-    except QCompileError as error:
-        reason = f"cannot apply {quote(application.gate.name)}: {error}"
-        raise application.source.error(reason, application.offset) from None
+    def _measure(self, statement: Measurement) -> None:
+        # The condition is tested for each qubit, since an earlier one may be measured into its register.
+        for wire, bit in zip(statement.wires, statement.bits, strict=True):
+            if self._can_hold(statement.condition):
+                with self._when(statement.condition):
+                    self.circuit._record("measure", (), (wire,), None, self._bits[bit]._number)
+                self._written.add(bit)
 
+    def _reset(self, statement: Reset) -> None:
+        if self._can_hold(statement.condition):
+            with self._when(statement.condition):
+                for wire in statement.wires:
+                    self.circuit.reset(wire)
 
-def _expand(
-    circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: Sequence[int], known: _Recognized
-) -> None:
-    if callable(gate.body):
-        gate.body(circuit, *angles, *wires)
-        return
-    if gate.body is None:
-        raise InvalidValueError(f"gate {quote(gate.name)} is opaque, so it has no matrix to simulate")
-    if gate not in known:
-        body = partial(_steps_of, gate.body, gate.wire_count, known)
-        known[gate] = recognized(gate.name, gate.angle_count, gate.wire_count, body)
-    if single := known[gate]:
-        single.apply(circuit, *angles, *wires)
-    else:
-        _run_body(circuit, gate.body, angles, wires, known)
+    def _apply(self, statement: Application, angles: Sequence[Any]) -> None:
+        if not self._can_hold(statement.condition):
+            return
+        try:
+            with self._when(statement.condition):
+                for index in range(statement.repeats):
+                    wires = broadcast_wires(statement.operands, index)
+                    self._expand(self.circuit, statement.gate, angles, wires)
+        except QCompileError as error:
+            reason = f"cannot apply {quote(statement.gate.name)}: {error}"
+            raise statement.source.error(reason, statement.offset) from None
 
+    def _expand(self, circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: list[int]) -> None:
+        if gate.built_in:
+            gate.built_in.apply(circuit, *angles, *wires)
+            return
+        if gate.body is None:
+            raise InvalidValueError(f"gate {quote(gate.name)} is opaque, so it has no matrix to simulate")
+        if gate not in self._recognized:
+            body = partial(self._statements_of, gate.body, gate.wire_count)
+            self._recognized[gate] = recognized(gate.name, gate.angle_count, gate.wire_count, body)
+        if single_gate := self._recognized[gate]:
+            single_gate.apply(circuit, *angles, *wires)
+        else:
+            self._run_body(circuit, gate.body, angles, wires)
 
-def _run_body(
-    circuit: Circuit, body: list[Call], angles: Sequence[Any], wires: Sequence[int], known: _Recognized
-) -> None:
-    for call in body:
-        inner = [evaluate(formula, angles) for formula in call.angles]
-        _expand(circuit, call.gate, inner, [wires[position] for position in call.wires], known)
+    def _run_body(self, circuit: Circuit, body: list[Call], angles: Sequence[Any], wires: list[int]) -> None:
+        for call in body:
+            call_angles = [evaluate(formula, angles) for formula in call.angles]
+            self._expand(circuit, call.gate, call_angles, [wires[position] for position in call.wires])
 
-
-def _steps_of(
-    body: list[Call], wire_count: int, known: _Recognized, angles: tuple[Scalar, ...]
-) -> list[Statement]:
-    circuit = Circuit(wire_count)
-    _run_body(circuit, body, as_arguments(angles), range(wire_count), known)
-    return circuit._recording.statements
+    def _statements_of(
+        self, body: list[Call], wire_count: int, angles: tuple[Scalar, ...]
+    ) -> list[Statement]:
+        circuit = Circuit(wire_count)
+        self._run_body(circuit, body, as_arguments(angles), list(range(wire_count)))
+        return circuit._recording.statements

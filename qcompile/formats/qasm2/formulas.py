@@ -1,9 +1,9 @@
-"""Angle formulas: parsed into postfix steps, then evaluated on numbers or on symbolic values."""
+"""Angle formulas: parsed into postfix order, then evaluated on numbers or on symbolic values."""
 
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,10 +12,17 @@ from qcompile.formats.limits import MAX_NESTING
 from qcompile.formats.qasm2.tokens import Tokens
 from qcompile.formats.source import quote
 
-Formula: TypeAlias = list[float | int | str]
-"""Postfix steps: a float is a constant, an int the position of a gate's parameter, a str an operation."""
 
-# The function for numbers, and the one for symbolic values.
+class Parameter(NamedTuple):
+    """A parameter of the gate whose definition holds the formula."""
+
+    position: int
+
+
+Formula: TypeAlias = list[float | Parameter | str]
+"""Constants, parameters and the names of operators, in postfix order."""
+
+# For each name, the function for numbers and the function for symbolic values.
 FUNCTIONS: dict[str, tuple[Any, Any]] = {
     "sin": (math.sin, np.sin),
     "cos": (math.cos, np.cos),
@@ -27,18 +34,19 @@ FUNCTIONS: dict[str, tuple[Any, Any]] = {
     "ln": (math.log, np.log),
     "sqrt": (math.sqrt, np.sqrt),
 }
-_UNARY = FUNCTIONS | {"negate": (operator.neg, operator.neg)}
+_UNARY: dict[str, tuple[Any, Any]] = FUNCTIONS | {"negate": (operator.neg, operator.neg)}
 _BINARY = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": operator.pow}
 
-# How tightly an operator holds its left and its right operand: -2^2 is -4 and 2^3^2 is 512.
-_BINDING = {"+": (1, 2), "-": (1, 2), "*": (3, 4), "/": (3, 4), "^": (7, 6)}
+# How tightly an operator binds its left and its right operand, so that -2^2 is -4 and 2^3^2 is 512.
+_LEFT_BINDING = {"+": 1, "-": 1, "*": 3, "/": 3, "^": 7}
+_RIGHT_BINDING = {"+": 2, "-": 2, "*": 4, "/": 4, "^": 6}
 _SIGN_BINDING = 5
 
 
 def parse_formula(tokens: Tokens, parameters: Mapping[str, int]) -> Formula:
-    steps: Formula = []
+    formula: Formula = []
 
-    def parse(binding: int, depth: int) -> None:
+    def parse(least_binding: int, depth: int) -> None:
         if depth > MAX_NESTING:
             raise tokens.error(f"this angle is nested deeper than the limit of {MAX_NESTING}")
         text = tokens.current
@@ -46,70 +54,74 @@ def parse_formula(tokens: Tokens, parameters: Mapping[str, int]) -> Formula:
             tokens.take()
             parse(_SIGN_BINDING, depth + 1)
             if text == "-":
-                steps.append("negate")
-        elif text == "(" or text in FUNCTIONS:
+                formula.append("negate")
+        elif text == "(":
             tokens.take()
-            if text != "(":
-                tokens.expect("(")
             parse(0, depth + 1)
             tokens.expect(")")
-            if text != "(":
-                steps.append(text)
+        elif text in FUNCTIONS:
+            tokens.take()
+            tokens.expect("(")
+            parse(0, depth + 1)
+            tokens.expect(")")
+            formula.append(text)
         else:
-            steps.append(_parse_atom(tokens, parameters))
-        while tokens.current in _BINDING and _BINDING[tokens.current][0] >= binding:
+            formula.append(_parse_atom(tokens, parameters))
+        while tokens.current in _BINARY and _LEFT_BINDING[tokens.current] >= least_binding:
             symbol = tokens.take()
-            parse(_BINDING[symbol][1], depth + 1)
-            steps.append(symbol)
+            parse(_RIGHT_BINDING[symbol], depth + 1)
+            formula.append(symbol)
 
     parse(0, 0)
-    return steps
+    return formula
 
 
-def _parse_atom(tokens: Tokens, parameters: Mapping[str, int]) -> float | int:
+def _parse_atom(tokens: Tokens, parameters: Mapping[str, int]) -> float | Parameter:
     text = tokens.current
-    if text == "pi":
-        value: float = math.pi
-    elif text in parameters:
-        value = parameters[text]
-    elif text.isascii() and text.removeprefix(".")[:1].isdigit():
-        value = float(text)
-        if math.isinf(value):
-            raise tokens.error(f"the number {quote(text)} is too large")
-    elif text.isidentifier():
+    if tokens.accept("pi"):
+        return math.pi
+    if text in parameters:
+        return Parameter(parameters[tokens.take()])
+    if text.isidentifier():
         raise tokens.error(f"{quote(text)} is not 'pi', a function or a parameter of an enclosing gate")
-    else:
+    if not (text.isascii() and text.removeprefix(".")[:1].isdigit()):
         raise tokens.unexpected("an angle")
+    number = float(text)
+    if math.isinf(number):
+        raise tokens.error(f"the number {quote(text)} is too large")
     tokens.take()
-    return value
+    return number
 
 
 def evaluate(formula: Formula, arguments: Sequence[Any] = ()) -> Any:
-    """A float, or a symbolic value if it depends on a symbolic argument."""
+    """The formula's value: a float, or a symbolic value if it depends on a symbolic argument."""
     stack: list[Any] = []
-    for step in formula:
-        if isinstance(step, float):
-            stack.append(step)
-        elif isinstance(step, int):
-            stack.append(arguments[step])
-        elif step in _BINARY:
-            stack[-2:] = [_apply(step, *stack[-2:])]
+    for item in formula:
+        if isinstance(item, float):
+            stack.append(item)
+        elif isinstance(item, Parameter):
+            stack.append(arguments[item.position])
+        elif item in _BINARY:
+            right = stack.pop()
+            stack.append(_apply(item, stack.pop(), right))
         else:
-            stack[-1] = _apply(step, stack[-1])
+            stack.append(_apply(item, stack.pop()))
     return stack[0]
 
 
-def _apply(step: str, *operands: Any) -> Any:
-    symbolic = not all(isinstance(operand, float) for operand in operands)
-    function = _BINARY[step] if step in _BINARY else _UNARY[step][symbolic]
-    if symbolic:
-        return function(*operands)
+def _apply(name: str, *operands: Any) -> Any:
+    if name in _BINARY:
+        on_numbers = on_symbols = _BINARY[name]
+    else:
+        on_numbers, on_symbols = _UNARY[name]
+    if not all(isinstance(operand, float) for operand in operands):
+        return on_symbols(*operands)
     try:
-        result = function(*operands)
+        result = on_numbers(*operands)
     except (ArithmeticError, ValueError):
         result = math.nan
     if isinstance(result, float) and math.isfinite(result):
         return result
     shown = [f"{operand:.10g}" for operand in operands]
-    text = f" {step} ".join(shown) if step in _BINARY else f"{step}({shown[0]})"
+    text = f" {name} ".join(shown) if name in _BINARY else f"{name}({shown[0]})"
     raise InvalidValueError(f"{text} is not a finite real number")

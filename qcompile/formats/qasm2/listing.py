@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qcompile.formats.qasm2.formulas import Formula
 from qcompile.formats.source import Source
-
-Condition = tuple[()] | tuple[range, int]
-"""A classical register, and the number that it must hold. Its first bit is the least significant."""
+from qcompile.formats.standard_gates import StandardGate
+from qcompile.frontend.gates.table import Location
 
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """A gate that a file can apply."""
+    """A gate that a file can apply. An opaque gate is not built in, and has no body."""
 
     name: str
     angle_count: int
     wire_count: int
-    body: Callable[..., object] | list[Call] | None
-    """A built-in gate's function of (circuit, *angles, *wires), a file's own calls, or None if opaque."""
+    built_in: StandardGate | None = None
+    body: list[Call] | None = None
 
-    # What one application costs to expand. Knowing it here lets a file be refused before any expansion.
+    # The size of one expansion, by which a file is refused before anything is expanded.
     gates: int = 1
     steps: int = 0
     depth: int = 0
@@ -37,31 +35,45 @@ class Call(NamedTuple):
     wires: list[int]
 
 
+class Condition(NamedTuple):
+    """The test of an `if`. The register's first bit is the least significant bit of the value."""
+
+    register: range
+    value: int
+
+
 class Application(NamedTuple):
-    """A top-level statement. It stands for `repeats` gates if some operands are whole registers."""
+    """A top-level call of a gate. It stands for `repeats` gates if some operands are whole registers."""
 
     gate: Definition
     angles: list[float]
     operands: list[int | range]
     repeats: int
+    condition: Condition | None
+    location: Location
     source: Source
     offset: int
-    condition: Condition = ()
 
 
 class Measurement(NamedTuple):
     wires: range
-    bits: range | None
-    """None for a reset."""
-    condition: Condition
+    bits: range
+    condition: Condition | None
+    location: Location
+
+
+class Reset(NamedTuple):
+    wires: range
+    condition: Condition | None
+    location: Location
 
 
 @dataclass
 class Listing:
     wire_count: int = 0
-    statements: list[Application | Measurement] = field(default_factory=list)
+    statements: list[Application | Measurement | Reset] = field(default_factory=list)
     measured: dict[int, int] = field(default_factory=dict)
-    """The first wire that each measured bit reads. Bits are numbered by register, then by index."""
+    """The first wire that is measured into each bit. Bits are numbered by register, then by index."""
 
     @property
     def applications(self) -> list[Application]:

@@ -1,15 +1,17 @@
 """Parse and check the top-level statements of an OpenQASM 2 file."""
 
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError, ParseError
+from qcompile.formats.calls import broadcast_size, check_measured_bits
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_BITS, MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm2.formulas import evaluate, parse_formula
-from qcompile.formats.qasm2.listing import Application, Condition, Listing, Measurement
+from qcompile.formats.qasm2.listing import Application, Condition, Listing, Measurement, Reset
 from qcompile.formats.qasm2.scope import KEYWORDS, NEEDS_VERSION_3, GateScope, new_name
 from qcompile.formats.qasm2.tokens import END, Tokens
 from qcompile.formats.source import Source, quote
+from qcompile.frontend.gates.table import Location
 
-_WIDTHS = {"qreg": (MAX_QUBITS, "qubits"), "creg": (MAX_BITS, "bits")}
+_REGISTER_LIMITS = {"qreg": (MAX_QUBITS, "qubits"), "creg": (MAX_BITS, "bits")}
 
 
 def parse(source: Source) -> Listing:
@@ -28,7 +30,9 @@ class _Parser:
         self.includes = Includes(source)
         self.registers: dict[str, dict[str, range]] = {"qreg": {}, "creg": {}}
         self.widths = {"qreg": 0, "creg": 0}
-        self.gates = self.steps = 0
+        # The size that the statements so far will have after expansion.
+        self.gates = 0
+        self.steps = 0
 
     def parse_file(self) -> None:
         tokens = self.tokens
@@ -41,7 +45,7 @@ class _Parser:
                 case "qreg" | "creg":
                     self.parse_register()
                 case "gate" | "opaque":
-                    self.scope.define(tokens)
+                    self.scope.parse_definition(tokens)
                 case "barrier":
                     tokens.take()
                     tokens.separated(self.parse_operand, ";")
@@ -52,39 +56,19 @@ class _Parser:
                 case "OPENQASM":
                     raise tokens.error("the version line must be the first statement of a file")
                 case _:
-                    self.parse_operation(())
-
-    def parse_operation(self, condition: Condition) -> None:
-        if self.tokens.current in ("measure", "reset"):
-            self.parse_measurement(condition)
-        elif self.tokens.current in KEYWORDS:
-            raise self.tokens.error(
-                f"'if' applies to a gate, 'measure' or 'reset', not to {self.tokens.current!r}"
-            )
-        else:
-            self.parse_application(condition)
-
-    def parse_condition(self) -> Condition:
-        tokens = self.tokens
-        tokens.take()
-        tokens.expect("(")
-        register = _span(self.parse_operand("creg"))
-        tokens.expect("==")
-        number = tokens.integer("the number that the register must hold")
-        tokens.expect(")")
-        return register, number
+                    self.parse_operation(None)
 
     def parse_version(self) -> None:
         if not (self.tokens.accept("2.0") or self.tokens.accept("2")):
-            raise self.tokens.unexpected(
-                "the version 2.0" if self.includes.depth else "the version 2.0 or 3.0"
-            )
+            versions = "2.0" if self.includes.depth else "2.0 or 3.0"
+            raise self.tokens.unexpected(f"the version {versions}")
         self.tokens.expect(";")
 
     def parse_include(self) -> None:
         tokens = self.tokens
         tokens.take()
-        offset, name = tokens.offset, tokens.current[1:-1]
+        offset = tokens.offset
+        name = tokens.current[1:-1]
         if not (name and tokens.current[0] in "\"'"):
             raise tokens.unexpected("a file name in straight quotes")
         if name == "stdgates.inc":
@@ -104,93 +88,127 @@ class _Parser:
             raise tokens.error(f"register {quote(tokens.current)} is already declared")
         name = new_name(tokens, "a register name")
         tokens.expect("[")
-        offset, start = tokens.offset, self.widths[kind]
+        offset = tokens.offset
+        start = self.widths[kind]
         stop = start + tokens.integer("a register size")
-        limit, noun = _WIDTHS[kind]
+        limit, noun = _REGISTER_LIMITS[kind]
         if stop > limit:
             raise tokens.error(f"{quote(name)} makes {stop:,} {noun} in all; the limit is {limit:,}", offset)
         tokens.expect("]")
         tokens.expect(";")
-        self.registers[kind][name], self.widths[kind] = range(start, stop), stop
+        self.registers[kind][name] = range(start, stop)
+        self.widths[kind] = stop
         self.listing.wire_count = self.widths["qreg"]
 
+    def parse_condition(self) -> Condition:
+        tokens = self.tokens
+        tokens.take()
+        tokens.expect("(")
+        register = _as_range(self.parse_operand("creg"))
+        tokens.expect("==")
+        value = tokens.integer("the number that the register must hold")
+        tokens.expect(")")
+        return Condition(register, value)
+
+    def parse_operation(self, condition: Condition | None) -> None:
+        """Parse a gate's call, a measurement or a reset."""
+        tokens = self.tokens
+        offset = tokens.offset
+        location = Location(tokens.source.name, tokens.lines.line_of(offset))
+        try:
+            if tokens.accept("measure"):
+                self.parse_measurement(condition, location)
+            elif tokens.accept("reset"):
+                self.parse_reset(condition, location)
+            elif tokens.current in KEYWORDS:
+                raise tokens.error(f"'if' applies to a gate, 'measure' or 'reset', not to {tokens.current!r}")
+            else:
+                self.parse_application(condition, location)
+        except ParseError:
+            raise
+        except InvalidValueError as error:  # `locating_errors` would slow down every line of a file.
+            raise tokens.error(str(error), offset) from None
+
+    def parse_application(self, condition: Condition | None, location: Location) -> None:
+        offset = self.tokens.offset
+        gate, angles, operands = self.scope.parse_call(self.tokens, self.parse_angle, self.parse_operand)
+        callee = f"gate {quote(gate.name)}"
+        repeats = broadcast_size(callee, operands)
+        self.check_distinct(callee, operands)
+        self.count(gate.name, repeats * gate.gates, repeats * (gate.steps + gate.wire_count), condition)
+        self.listing.statements.append(
+            Application(gate, angles, operands, repeats, condition, location, self.tokens.source, offset)
+        )
+
+    def parse_measurement(self, condition: Condition | None, location: Location) -> None:
+        wires = _as_range(self.parse_operand())
+        self.tokens.expect("->")
+        bits = _as_range(self.parse_operand("creg"))
+        check_measured_bits(len(bits), len(wires))
+        self.tokens.expect(";")
+        for bit, wire in zip(bits, wires, strict=True):
+            self.listing.measured.setdefault(bit, wire)
+        self.count("measure", len(wires), len(wires), condition)
+        self.listing.statements.append(Measurement(wires, bits, condition, location))
+
+    def parse_reset(self, condition: Condition | None, location: Location) -> None:
+        wires = _as_range(self.parse_operand())
+        self.tokens.expect(";")
+        self.count("reset", len(wires), len(wires), condition)
+        self.listing.statements.append(Reset(wires, condition, location))
+
     def parse_operand(self, kind: str = "qreg") -> int | range:
-        """One wire or bit, or a whole register of them."""
+        """Parse one wire or bit, or a whole register of them."""
         tokens = self.tokens
         register = self.registers[kind].get(tokens.current)
         if register is None:
-            offset, name = tokens.offset, tokens.name(f"the name of a {kind}")
+            offset = tokens.offset
+            name = tokens.name(f"the name of a {kind}")
             raise tokens.error(f"{quote(name)} is not declared as a {kind}", offset)
         name = tokens.take()
         if not tokens.accept("["):
             return register
-        offset, index = tokens.offset, tokens.integer("an index")
+        offset = tokens.offset
+        index = tokens.integer("an index")
         if index >= len(register):
             raise tokens.error(f"index {index} is outside {quote(name)}, of size {len(register)}", offset)
         tokens.expect("]")
         return register[index]
 
     def parse_angle(self) -> float:
-        offset, formula = self.tokens.offset, parse_formula(self.tokens, {})
+        offset = self.tokens.offset
+        formula = parse_formula(self.tokens, {})
         try:
             return float(evaluate(formula))
         except InvalidValueError as error:
             raise self.tokens.error(str(error), offset) from None
 
-    def parse_application(self, condition: Condition) -> None:
-        tokens, offset = self.tokens, self.tokens.offset
-        gate, angles, operands = self.scope.parse_call(tokens, self.parse_angle, self.parse_operand)
-        sizes = {len(operand) for operand in operands if isinstance(operand, range)}
-        if len(sizes) > 1:
-            reason = f"gate {quote(gate.name)} is given registers of different sizes: {sorted(sizes)}"
-            raise tokens.error(reason, offset)
-        repeats = sizes.pop() if sizes else 1
-        self.check_distinct(operands, gate.name, offset)
-        self.count(
-            gate.name, repeats * gate.gates, repeats * (gate.steps + gate.wire_count), condition, offset
-        )
-        self.listing.statements.append(
-            Application(gate, angles, operands, repeats, tokens.source, offset, condition)
-        )
-
-    def count(self, name: str, gates: int, steps: int, condition: Condition, offset: int) -> None:
+    def count(self, name: str, gates: int, steps: int, condition: Condition | None) -> None:
         self.gates += gates
-        self.steps += steps + (gates * len(condition[0]) if condition else 0)
-        if self.gates > MAX_GATES or self.steps > MAX_STEPS:
-            limit = (
-                f"{MAX_GATES:,} gates" if self.gates > MAX_GATES else f"{MAX_STEPS:,} operands and operators"
-            )
-            raise self.tokens.error(f"{quote(name)} expands the circuit past the limit of {limit}", offset)
+        self.steps += steps
+        if condition:
+            self.steps += gates * len(condition.register)
+        if self.gates > MAX_GATES:
+            limit = f"{MAX_GATES:,} gates"
+        elif self.steps > MAX_STEPS:
+            limit = f"{MAX_STEPS:,} operands and operators"
+        else:
+            return
+        raise InvalidValueError(f"{quote(name)} expands the circuit past the limit of {limit}")
 
-    def parse_measurement(self, condition: Condition) -> None:
-        """Or a reset."""
-        tokens, offset = self.tokens, self.tokens.offset
-        name, wires, bits = tokens.take(), _span(self.parse_operand()), None
-        if name == "measure":
-            tokens.expect("->")
-            bits = _span(self.parse_operand("creg"))
-            if len(wires) != len(bits):
-                reason = f"'measure' needs as many bits as qubits, not {len(bits)} for {len(wires)}"
-                raise tokens.error(reason, offset)
-            for bit, wire in zip(bits, wires, strict=True):
-                self.listing.measured.setdefault(bit, wire)
-        tokens.expect(";")
-        self.count(name, len(wires), len(wires), condition, offset)
-        self.listing.statements.append(Measurement(wires, bits, condition))
-
-    def check_distinct(self, operands: list[int | range], user: str, offset: int) -> None:
+    def check_distinct(self, callee: str, operands: list[int | range]) -> None:
+        """The wires are compared as bit masks, so that a whole register costs no more than one qubit."""
         used = 0
         for operand in operands:
             mask = 1 << operand if isinstance(operand, int) else (1 << operand.stop) - (1 << operand.start)
-            if clash := mask & used:
-                qubit = self.describe("qreg", clash.bit_length() - 1)
-                raise self.tokens.error(f"gate {quote(user)} is given {qubit} twice", offset)
+            if repeated := mask & used:
+                raise InvalidValueError(f"{callee} is given {self.name_of(repeated.bit_length() - 1)} twice")
             used |= mask
 
-    def describe(self, kind: str, number: int) -> str:
-        registers = self.registers[kind].items()
-        return next(f"{name}[{number - span.start}]" for name, span in registers if number in span)
+    def name_of(self, wire: int) -> str:
+        registers = self.registers["qreg"].items()
+        return next(f"{name}[{wire - wires.start}]" for name, wires in registers if wire in wires)
 
 
-def _span(operand: int | range) -> range:
+def _as_range(operand: int | range) -> range:
     return range(operand, operand + 1) if isinstance(operand, int) else operand

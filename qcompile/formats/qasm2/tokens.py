@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from qcompile._support.errors import ParseError
-from qcompile.formats.source import Source, quote
+from qcompile.formats.source import LineCounter, Source, quote
 
 Item = TypeVar("Item")
 
 END = ""
 
-# Any stray character is a token too, which leaves every complaint to the parser. Comments fill no group.
+# The group holds a token, and is empty for a comment. Any stray character is a token too, and so is a `/*`
+# that is never closed, which leaves every complaint to the parser.
 _TOKEN = re.compile(
     r"""\s* (?: //[^\n]* | /\*.*?\*/ | (
           [A-Za-z_][A-Za-z0-9_]*
@@ -27,6 +28,7 @@ class Tokens:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.lines = LineCounter(source)
         self._matches = _TOKEN.finditer(source.text)
         self._match = self._previous = next(self._matches)
         self.current: str = self._match[1]
@@ -38,10 +40,13 @@ class Tokens:
         return self._match.start(1)
 
     def take(self) -> str:
-        taken, self._previous = self.current, self._match
+        taken = self.current
+        self._previous = self._match
         for match in self._matches:
-            if (text := match[1]) is not None:
-                self._match, self.current = match, text
+            text = match[1]
+            if text is not None:
+                self._match = match
+                self.current = text
                 break
         return taken
 
@@ -69,11 +74,11 @@ class Tokens:
             raise self.error(f"{quote(self.current)} is too large for {role}")
         return int(self.take())
 
-    def separated(self, item: Callable[[], Item], closer: str) -> list[Item]:
-        """The comma-separated items before `closer`, which is taken too."""
+    def separated(self, parse_item: Callable[[], Item], closer: str) -> list[Item]:
+        """Parse the comma-separated items before `closer`, and take `closer` too."""
         items = []
         while self.current != closer:
-            items.append(item())
+            items.append(parse_item())
             if not self.accept(","):
                 break
         self.expect(closer)

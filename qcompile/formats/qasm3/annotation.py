@@ -11,7 +11,7 @@ import json
 import math
 
 from qcompile._support.errors import InvalidValueError
-from qcompile.formats.limits import MAX_BITS
+from qcompile.formats.limits import MAX_AXES, MAX_BITS
 
 KEYWORD = "qcompile.parameter"
 _VERSION = 1
@@ -29,7 +29,7 @@ def read(text: str) -> tuple[str, tuple[int, ...]]:
     match fields:
         case {"version": int(version)} if version > _VERSION:
             raise InvalidValueError(f"this '@{KEYWORD}' was written by a later qcompile; upgrade to read it")
-        case {"version": 1, "name": str(name), "shape": list(shape)} if len(shape) <= 64:
+        case {"version": 1, "name": str(name), "shape": list(shape)} if len(shape) <= MAX_AXES:
             if all(type(length) is int and length > 0 for length in shape) and math.prod(shape) <= MAX_BITS:
                 return name, tuple(shape)
     raise InvalidValueError(f"expected an annotation such as {write('theta', (2, 3))}")

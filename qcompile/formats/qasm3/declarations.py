@@ -9,10 +9,11 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_name
 from qcompile.formats.limits import MAX_QUBITS
 from qcompile.formats.qasm3 import annotation
-from qcompile.formats.qasm3.callables import error_at
-from qcompile.formats.qasm3.evaluator import BIT, Evaluator
+from qcompile.formats.qasm3.evaluator import Evaluator
 from qcompile.formats.qasm3.outcomes import Branch, Outcome, outcome_of
 from qcompile.formats.qasm3.scope import Qubits, Variable, flattened
+from qcompile.formats.qasm3.syntax import error_at
+from qcompile.formats.qasm3.values import BIT
 from qcompile.formats.source import Source, quote
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.ir.expression import entry
@@ -30,19 +31,19 @@ class Declarations:
     def __init__(self, evaluator: Evaluator) -> None:
         self.parameters: dict[str, tuple[int, ...]] = {}
         self.unassigned: list[Outcome] = []
-        """Of measurements that name no bit."""
+        """The outcomes of measurements that name no bit."""
         self._evaluator = evaluator
         self._declared_wires = self._physical_wires = 0
         self._registers: list[_Register] = []
-        self._awaited: tuple[str, range] = ("", range(0))  # an annotated parameter's entries yet to come
+        # An annotated parameter is spread over several inputs. These are its entries that are yet to come.
+        self._parameter = ""
+        self._missing_entries = range(0)
 
-    def qubits(self, node: Any) -> None:
+    def declare_qubits(self, node: Any) -> None:
         if self._physical_wires:
             raise InvalidValueError(_MIXED)
         name, start = node.qubit.name, self._declared_wires
-        stop = start + (
-            1 if node.size is None else self._evaluator.size(node.size, "a register's size", MAX_QUBITS)
-        )
+        stop = start + self._evaluator.register_size(node.size)
         if stop > MAX_QUBITS:
             raise InvalidValueError(
                 f"{quote(name)} makes {stop:,} qubits in all; the limit is {MAX_QUBITS:,}"
@@ -58,7 +59,7 @@ class Declarations:
         self._physical_wires = max(self._physical_wires, wire + 1)
         return Qubits(wire)
 
-    def variable(self, node: Any, source: Source) -> None:
+    def declare_variable(self, node: Any, source: Source) -> None:
         evaluator, name = self._evaluator, node.identifier.name
         variable = evaluator.new_variable(node.type)
         if evaluator.scope is evaluator.globals and variable.type == BIT:
@@ -68,44 +69,48 @@ class Declarations:
                 evaluator.fill(variable, node.init_expression)
             variable.constant = isinstance(node, ast.ConstantDeclaration)
         elif node.io_identifier.name == "input":
-            self._input(node, variable)
+            self._declare_input(node, variable)
         elif variable.type != BIT:
             raise InvalidValueError(
                 f"'output {variable.type}' is not supported: a circuit gives out only bits"
             )
         evaluator.scope.declare(name, variable)
 
-    def _input(self, node: Any, variable: Variable) -> None:
-        if variable.type.kind not in ("float", "angle"):
+    def _declare_input(self, node: Any, variable: Variable) -> None:
+        if not variable.type.is_real:
             raise InvalidValueError(
                 f"'input {variable.type}' is not supported: parameters are real; use a float or a const"
             )
-        name, offsets = self._awaited
-        if node.annotations or not offsets:
-            self._check_nothing_awaited()
+        if node.annotations or not self._missing_entries:
+            self._check_parameter_is_complete()
             name, shape = node.identifier.name, variable.shape
             if node.annotations:
                 name, shape = annotation.read(node.annotations[0].command or "")
             if check_name("input", name) in self.parameters:
                 raise InvalidValueError(f"{quote(name)} is already declared")
-            self.parameters[name], offsets = shape, range(math.prod(shape))
+            self.parameters[name] = shape
+            self._parameter = name
+            self._missing_entries = range(math.prod(shape))
+        name, offsets = self._parameter, self._missing_entries
         cells = list(flattened(variable.cells))
         if len(cells) > len(offsets):
             raise InvalidValueError(f"this input has more entries than the shape of parameter {quote(name)}")
         for cell, offset in zip(cells, offsets, strict=False):
             cell.value = entry(name, offset)
-        variable.constant, self._awaited = True, (name, offsets[len(cells) :])
+        variable.constant = True
+        self._missing_entries = offsets[len(cells) :]
 
-    def _check_nothing_awaited(self) -> None:
-        name, offsets = self._awaited
-        if offsets:
+    def _check_parameter_is_complete(self) -> None:
+        if self._missing_entries:
+            count = len(self._missing_entries)
             raise InvalidValueError(
-                f"parameter {quote(name)} lacks {len(offsets)} of the inputs for its shape"
+                f"parameter {quote(self._parameter)} lacks {count} of the inputs for its shape"
             )
 
     def circuit(self) -> Circuit:
-        self._check_nothing_awaited()
-        if not (wire_count := self._declared_wires or self._physical_wires):
+        self._check_parameter_is_complete()
+        wire_count = self._declared_wires or self._physical_wires
+        if not wire_count:
             raise InvalidValueError(
                 "no qubits are declared; a circuit needs a register such as 'qubit[2] q;'"
             )

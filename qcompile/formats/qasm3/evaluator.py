@@ -10,14 +10,13 @@ from openqasm3 import ast
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import values
-from qcompile.formats.qasm3.budget import Budget
+from qcompile.formats.qasm3.budget import STEPS_PER_OPERATOR, Budget
 from qcompile.formats.qasm3.outcomes import combine, negation, outcome_of, size_of
 from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened, nested
 from qcompile.formats.qasm3.tape import Tape
-from qcompile.formats.qasm3.values import CONSTANTS, Duration, Sized, Type, Word, describe
+from qcompile.formats.qasm3.values import BIT, CONSTANTS, FLOAT, BitString, Duration, Sized, Type, describe
 from qcompile.formats.source import quote
 
-BIT = Type("bit")
 _KINDS = {
     ast.BoolType: "bool",
     ast.BitType: "bit",
@@ -51,7 +50,7 @@ class Evaluator(ABC):
         self.tape = Tape(self.budget)
         self.scope = self.globals = Scope()
         self.changes = 0
-        """Counts what makes one iteration of a loop differ from the next."""
+        """The assignments, measurements and other events that make a loop's iterations differ."""
 
     @abstractmethod
     def call(self, node: Any) -> Any: ...
@@ -83,7 +82,8 @@ class Evaluator(ABC):
             case ast.Cast():
                 value = self.converted(node.argument, self.scalar_type(node.type))
             case ast.FunctionCall():
-                if (value := self.call(node)) is None:
+                value = self.call(node)
+                if value is None:
                     raise InvalidValueError(f"{quote(node.name.name)} returns no value")
             case ast.QuantumMeasurement():
                 value = self.measure(node, None)
@@ -93,10 +93,14 @@ class Evaluator(ABC):
                 value = shape[_position(axis, len(shape), "the axes")]
             case _:
                 raise unsupported(node)
-        self.budget.spend(steps=sum(map(size_of, value.bits)) if isinstance(value, Word) else size_of(value))
+        self.budget.count_steps(
+            sum(map(size_of, value.bits)) if isinstance(value, BitString) else size_of(value)
+        )
         return value
 
     def operate(self, symbol: str, left: Any, right: Any, as_real: bool) -> Any:
+        """Apply a binary operator. Where a real number is wanted, refuse integer results that surprise."""
+        self.budget.count_steps(STEPS_PER_OPERATOR)
         if as_real and isinstance(left, int) and isinstance(right, int):
             # In OpenQASM 2, and in some readers of 3, these are a true division and a power.
             text = f"{describe(left)} {symbol} {describe(right)}"
@@ -117,14 +121,15 @@ class Evaluator(ABC):
     def _logical(self, node: Any) -> Any:
         left = values.truth(self.evaluate(node.lhs))
         is_and = node.op.name == "&&"
-        with self.tape.guarded(left if is_and else negation(left)) as reached:
-            if not reached:
+        # The right side may call a subroutine, whose gates run only if the left side leaves the answer open.
+        with self.tape.when(left if is_and else negation(left)) as is_reachable:
+            if not is_reachable:
                 return left
             right = values.truth(self.evaluate(node.rhs))
         return values.binary("&" if is_and else "|", left, right)
 
     def converted(self, node: Any, target: Type) -> Any:
-        return values.convert(self.evaluate(node, target.kind in ("float", "angle")), target)
+        return values.convert(self.evaluate(node, target.is_real), target)
 
     def integer(self, node: Any, role: str) -> int:
         return values.integer(self.evaluate(node), role)
@@ -135,43 +140,50 @@ class Evaluator(ABC):
             raise InvalidValueError(f"{role} must be 1 to {limit:,}, not {describe(size)}")
         return size
 
+    def register_size(self, node: Any) -> int:
+        """The number of qubits in a declaration, whose size is None for a single qubit."""
+        return 1 if node is None else self.size(node, "a register's size", MAX_QUBITS)
+
     def scalar_type(self, node: Any) -> Type:
-        if (kind := _KINDS.get(type(node))) is None:
+        kind = _KINDS.get(type(node))
+        if kind is None:
             raise unsupported(node)
         if getattr(node, "size", None) is None:
             return Type(kind)
-        return Type(
-            kind, self.size(node.size, f"the size of {kind}", MAX_BITS if kind == "bit" else MAX_INTEGER_BITS)
-        )
+        limit = MAX_BITS if kind == "bit" else MAX_INTEGER_BITS
+        return Type(kind, self.size(node.size, f"the size of {kind}", limit))
 
     def new_variable(self, node: Any) -> Variable:
         """A variable of a declared type, with each cell at 0."""
         is_array = isinstance(node, ast.ArrayType)
-        kind = self.scalar_type(node.base_type if is_array else node)
+        cell_type = self.scalar_type(node.base_type if is_array else node)
         shape = [self.size(length, "a length", MAX_BITS) for length in node.dimensions] if is_array else []
-        if kind.kind == "bit" and kind.width:
-            shape, kind = [*shape, kind.width], BIT
-        if len(shape) > MAX_NESTING or math.prod(shape) > MAX_BITS:
+        if cell_type.kind == "bit" and cell_type.width:
+            shape.append(cell_type.width)
+            cell_type = BIT
+        size = math.prod(shape)
+        if len(shape) > MAX_NESTING or size > MAX_BITS:
             raise InvalidValueError(f"an array is limited to {MAX_BITS:,} entries and {MAX_NESTING} axes")
-        self.scope.entries += math.prod(shape) if shape else 0
-        if self.scope.entries > MAX_BITS:
+        if shape:
+            self.scope.array_entries += size
+        if self.scope.array_entries > MAX_BITS:
             raise InvalidValueError(f"this passes the limit of {MAX_BITS:,} entries in all arrays together")
-        self.budget.spend(steps=math.prod(shape) * max(len(shape), 1))
-        zero = Duration() if kind.kind == "duration" else values.convert(0, kind)
-        return Variable(kind, nested([Cell(zero, self.tape.guard) for _ in range(math.prod(shape))], shape))
+        self.budget.count_steps(size * max(len(shape), 1))
+        zero = Duration() if cell_type.kind == "duration" else values.convert(0, cell_type)
+        return Variable(cell_type, nested([Cell(zero, self.tape.condition) for _ in range(size)], shape))
 
     def locate(self, node: Any) -> Variable | Qubits:
         """What a name, a part of one or a concatenation refers to."""
         match node:
             case ast.Identifier(name=name):
-                if name.startswith("$"):
+                if name.startswith("$"):  # A very long number is not converted, but refused as too large.
                     return self.physical_qubit(int(name[1:]) if len(name) < 20 else MAX_QUBITS)
                 found = self.scope.find(name)
                 if isinstance(found, Variable):
                     found.used = True
                 elif found is None and name not in CONSTANTS:
                     raise InvalidValueError(f"{quote(name)} is not declared")
-                return found or Variable(Type("float"), Cell(CONSTANTS[name]), constant=True)
+                return found or Variable(FLOAT, Cell(CONSTANTS[name]), constant=True)
             case ast.IndexExpression():
                 return self._part(self.locate(node.collection), node.index, _name_of(node.collection))
             case ast.IndexedIdentifier():
@@ -186,20 +198,21 @@ class Evaluator(ABC):
 
     def _joined(self, left: Variable | Qubits, right: Variable | Qubits) -> Variable | Qubits:
         if isinstance(left, Qubits) and isinstance(right, Qubits):
-            return Qubits(self._distinct([*flattened(left.wires), *flattened(right.wires)]))
+            wires = [*flattened(left.wires), *flattened(right.wires)]
+            self._check_no_overlap(wires)
+            return Qubits(wires)
         if isinstance(left, Qubits) or isinstance(right, Qubits) or left.type != right.type:
             raise InvalidValueError("'++' joins two registers or arrays of one type")
         if left.shape[1:] != right.shape[1:]:
             raise InvalidValueError(f"'++' cannot join the shapes {left.shape} and {right.shape}")
         parts = [item for side in (left, right) for item in (side.cells if side.shape else [side.cells])]
-        self._distinct(list(flattened(parts)))
+        self._check_no_overlap(list(flattened(parts)))
         return Variable(left.type, parts, left.constant or right.constant)
 
-    def _distinct(self, items: list[Any]) -> list[Any]:
-        self.budget.spend(steps=len(items))
+    def _check_no_overlap(self, items: list[Any]) -> None:
+        self.budget.count_steps(len(items))
         if len(set(items)) < len(items):
             raise InvalidValueError("'++' cannot join parts that overlap")
-        return items
 
     def _part(self, whole: Variable | Qubits, index: Any, name: str) -> Variable | Qubits:
         selectors = index if isinstance(index, list) else [index]
@@ -212,6 +225,7 @@ class Evaluator(ABC):
         return Variable(whole.type, self._pick(whole.cells, selectors, name), whole.constant)
 
     def _pick(self, items: Any, selectors: Sequence[Any], name: str) -> Any:
+        """Index nested lists with one selector for each axis: an index, a set or a range."""
         if not selectors:
             return items
         if not isinstance(items, list):
@@ -221,20 +235,21 @@ class Evaluator(ABC):
         if isinstance(first, ast.DiscreteSet):
             positions = [_position(self.integer(each, "an index"), len(items), name) for each in first.values]
         elif isinstance(first, ast.RangeDefinition):
-            start, step, end = self.bounds(first)
-            ends = (0, -1) if step > 0 else (-1, 0)
-            start = _position(ends[0] if start is None else start, len(items), name)
-            positions = _inclusive(start, step, _position(ends[1] if end is None else end, len(items), name))
+            start, step, end = self._bounds(first)
+            default_start, default_end = (0, -1) if step > 0 else (-1, 0)
+            start = _position(default_start if start is None else start, len(items), name)
+            end = _position(default_end if end is None else end, len(items), name)
+            positions = _inclusive_range(start, step, end)
         else:
             return self._pick(items[_position(self.integer(first, "an index"), len(items), name)], rest, name)
         if not positions:
             raise InvalidValueError(
                 f"this slice of {name} is empty; a range is [first:last] or [first:step:last]"
             )
-        self.budget.spend(steps=len(positions))
+        self.budget.count_steps(len(positions))
         return [self._pick(items[position], rest, name) for position in positions]
 
-    def bounds(self, node: Any) -> tuple[int | None, int, int | None]:
+    def _bounds(self, node: Any) -> tuple[int | None, int, int | None]:
         start, step, end = (
             None if part is None else self.integer(part, "each part of a range")
             for part in (node.start, node.step, node.end)
@@ -243,7 +258,7 @@ class Evaluator(ABC):
             raise InvalidValueError("the step of a range cannot be 0; a range is [first:step:last]")
         return start, step or 1, end
 
-    def items(self, node: Any) -> Sequence[Any]:
+    def loop_items(self, node: Any) -> Sequence[Any]:
         """The values that a `for` loop takes."""
         if isinstance(node, ast.DiscreteSet):
             return [self.evaluate(item) for item in node.values]
@@ -252,11 +267,11 @@ class Evaluator(ABC):
             if not whole.shape:
                 raise InvalidValueError("a 'for' loop needs a range, a set, an array or a register of bits")
             return [self.value_in(Variable(whole.type, row)) for row in whole.cells]
-        start, step, end = self.bounds(node)
+        start, step, end = self._bounds(node)
         if start is None or end is None:
             raise InvalidValueError("the range of a 'for' loop needs both of its ends")
-        self.budget.foresee(gates=(end - start) // step + 1)
-        return _inclusive(start, step, end)
+        self.budget.check_room_for((end - start) // step + 1)
+        return _inclusive_range(start, step, end)
 
     def qubits(self, node: Any) -> int | list[int]:
         place = self.locate(node)
@@ -285,7 +300,7 @@ class Evaluator(ABC):
         if isinstance(place.cells, Cell):
             return place.cells.value
         if place.type == BIT and len(place.shape) == 1:
-            return Word(tuple(cell.value for cell in place.cells))
+            return BitString(tuple(cell.value for cell in place.cells))
         return place
 
     def fill(self, place: Variable, node: Any) -> None:
@@ -293,7 +308,7 @@ class Evaluator(ABC):
         if isinstance(node, ast.QuantumMeasurement):
             self.measure(node, place)
         elif not isinstance(node, ast.ArrayLiteral):
-            self.store(place, self.evaluate(node, place.type.kind in ("float", "angle")))
+            self.store(place, self.evaluate(node, place.type.is_real))
         elif place.shape[:1] != (len(node.values),):
             raise InvalidValueError(f"a list of {len(node.values)} cannot fill the shape {place.shape}")
         else:
@@ -310,21 +325,23 @@ class Evaluator(ABC):
             new = values.convert(value, Type("bit", shape[0])).bits
         else:
             raise InvalidValueError(f"{place} cannot hold {describe(value)}")
-        self.budget.spend(steps=len(new))
+        self.budget.count_steps(len(new))
         for cell, item in zip(flattened(place.cells), new, strict=True):
             self.store_cell(cell, item)
 
     def store_cell(self, cell: Cell, value: Any) -> None:
         """In a run that skips the current statement, the cell keeps its old value."""
-        guard, outcome = self.tape.guard, outcome_of(value)
-        if cell.guard != guard and not (cell.value is False and outcome and outcome.guard == guard):
+        condition, outcome = self.tape.condition, outcome_of(value)
+        # A skipped measurement gives 0, so its outcome can simply replace a 0.
+        replaces_zero = cell.value is False and outcome is not None and outcome.condition == condition
+        if cell.condition != condition and not replaces_zero:
             new, old = values.number(value), values.number(cell.value)
-            value = combine(lambda runs, new, old: new if runs else old, guard, new, old)
-            self.budget.spend(steps=size_of(value))
+            value = combine(lambda runs, new, old: new if runs else old, condition, new, old)
+            self.budget.count_steps(size_of(value))
         cell.value = value
 
 
-def _inclusive(start: int, step: int, end: int) -> range:
+def _inclusive_range(start: int, step: int, end: int) -> range:
     return range(start, end + (1 if step > 0 else -1), step)
 
 
@@ -335,23 +352,19 @@ def _position(index: int, length: int, name: str) -> int:
 
 
 def _temporary(value: Any) -> Variable:
-    if isinstance(value, Word):
+    """A read-only variable that holds a value, so that the value can be indexed."""
+    if isinstance(value, BitString):
         return Variable(BIT, [Cell(bit) for bit in value.bits], constant=True)
     return Variable(value.type if isinstance(value, Sized) else Type("int"), Cell(value), constant=True)
 
 
 def _width_of(integer: Variable) -> int:
     value = integer.cells.value
-    return len(value.bits) if isinstance(value, Word) else integer.type.width or 64
-
-
-def root_of(node: Any) -> Any:
-    """An expression without its indices."""
-    while isinstance(node, ast.IndexExpression | ast.IndexedIdentifier):
-        node = node.collection if isinstance(node, ast.IndexExpression) else node.name
-    return node
+    return len(value.bits) if isinstance(value, BitString) else integer.type.width or 64
 
 
 def _name_of(node: Any) -> str:
-    node = root_of(node)
+    """How a message calls an expression: by its name without any indices, if it has one."""
+    while isinstance(node, ast.IndexExpression | ast.IndexedIdentifier):
+        node = node.collection if isinstance(node, ast.IndexExpression) else node.name
     return quote(node.name) if isinstance(node, ast.Identifier) else "this value"

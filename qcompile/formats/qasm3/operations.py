@@ -9,19 +9,23 @@ from typing import Any, NamedTuple
 from openqasm3 import ast
 
 from qcompile._support.errors import InvalidValueError
+from qcompile.formats.calls import broadcast_size, broadcast_wires, check_count, check_measured_bits
 from qcompile.formats.limits import MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import inversion, modifiers
 from qcompile.formats.qasm3.callables import GLOBAL_PHASE, WITH_STANDARD_PHASE, Callables, Definition
 from qcompile.formats.qasm3.declarations import Declarations
-from qcompile.formats.qasm3.evaluator import BIT, Evaluator, unsupported
+from qcompile.formats.qasm3.evaluator import Evaluator, unsupported
 from qcompile.formats.qasm3.outcomes import Truth, bit_of, cases, combine, outcome_of
 from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened
-from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, Type, Word, describe
+from qcompile.formats.qasm3.values import BIT, BUILT_IN_FUNCTIONS, FLOAT, BitString, Type, describe
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
 from qcompile.frontend.gates.statements import Statement
+from qcompile.frontend.gates.table import Location
 from qcompile.ir.expression import Scalar, entry
+
+_CONTROL_LEVELS = {"ctrl": 1, "negctrl": 0}
 
 
 class Return(Exception):
@@ -32,59 +36,71 @@ class Return(Exception):
 
 
 class _Call(NamedTuple):
+    """A call that is running, with the line and the condition on measurements where it was made."""
+
     callee: Definition
     line: int
-    guard: Truth
+    condition: Truth
 
 
 class Operations(Evaluator):
-    def __init__(self, source: Source, lifted: str | None) -> None:
-        """With `lifted`, the angles of top-level gates become the entries of a parameter of that name."""
+    def __init__(self, source: Source, angle_parameter: str | None) -> None:
+        """If `angle_parameter` is given, the angles of top-level gates become that parameter's entries."""
         super().__init__()
         self.angles: list[FileAngle] = []
-        self._source, self._callables, self._lifted = source, Callables(), lifted
+        self._angle_parameter = angle_parameter
+        self._source = source
+        self._callables = Callables()
         self._declarations = Declarations(self)
         self._calls: list[_Call] = []
-        self._phase_shows = False
-        """Whether the gate that is being expanded is under a control or a root, where its phase matters.
+        self._in_gate = False
+        self._phase_matters = False
+        """Whether the gate that is being expanded is under a control or a root, which exposes its phase.
 
-        There the phases are the standard's. Elsewhere they only add up to a global one, and are Qiskit's.
+        There the phases are the standard's. Elsewhere they only add up to a global phase, and are Qiskit's.
         """
         self._recognized: dict[tuple[str, bool], StandardGate | None] = {}
+        """By a definition's name and `_phase_matters`, the single gate that it amounts to, if any."""
 
     @abstractmethod
-    def _run(self, statements: Sequence[Any]) -> None: ...
+    def _run(self, nodes: Sequence[Any]) -> None: ...
 
     # Subroutines
 
     @contextmanager
     def _inside(self, callee: Definition, node: Any) -> Iterator[None]:
+        """Enter the file and a new scope of the gate or subroutine that `node` calls."""
         if len(self._calls) == MAX_NESTING:
             raise InvalidValueError(f"calls are nested deeper than the limit of {MAX_NESTING}")
-        outer = self._source, self.scope
-        self._calls.append(_Call(callee, node.span.start_line, self.tape.guard))
-        self._source, self.scope = callee.source, Scope(self.globals, sealed=True)
-        self.scope.entries = outer[1].entries
+        source, scope, in_gate = self._source, self.scope, self._in_gate
+        self._calls.append(_Call(callee, node.span.start_line, self.tape.condition))
+        self._source = callee.source
+        self.scope = Scope(self.globals, sees_only_constants=True)
+        self.scope.array_entries = scope.array_entries
+        self._in_gate = in_gate or callee.is_gate
         try:
             yield
         finally:
-            self._source, self.scope = outer
+            self._source, self.scope, self._in_gate = source, scope, in_gate
             self._calls.pop()
 
     def call(self, node: Any) -> Any:
-        name, callee = node.name.name, self._callables.subroutine(node.name.name)
-        wanted = len(callee.node.arguments) if callee else BUILT_IN_FUNCTIONS[name][0]
-        _check_count(quote(name), "argument", wanted, len(node.arguments))
+        name = node.name.name
+        callee = self._callables.subroutine(name)
         if callee is None:
+            argument_count, function = BUILT_IN_FUNCTIONS[name]
+            check_count(quote(name), "argument", argument_count, len(node.arguments))
             as_real = name not in ("mod", "popcount")
-            return BUILT_IN_FUNCTIONS[name][1](*[self.evaluate(each, as_real) for each in node.arguments])
-        self.budget.spend(gates=1)
-        given = list(map(self._actual, callee.node.arguments, node.arguments))
-        wires = [wire for each in given if isinstance(each, Qubits) for wire in flattened(each.wires)]
+            return function(*[self.evaluate(argument, as_real) for argument in node.arguments])
+        formals = callee.node.arguments
+        check_count(quote(name), "argument", len(formals), len(node.arguments))
+        self.budget.count_gate()
+        actuals = list(map(self._evaluate_argument, formals, node.arguments))
+        wires = [wire for each in actuals if isinstance(each, Qubits) for wire in flattened(each.wires)]
         self._check_distinct(quote(name), wires)
         with self._inside(callee, node):
-            for formal, actual in zip(callee.node.arguments, given, strict=True):
-                self.scope.declare(formal.name.name, self._bound(formal, actual))
+            for formal, actual in zip(formals, actuals, strict=True):
+                self.scope.declare(formal.name.name, self._pass_argument(formal, actual))
             try:
                 self._run(callee.node.body)
             except Return as jump:
@@ -93,20 +109,19 @@ class Operations(Evaluator):
             raise InvalidValueError(f"{quote(name)} ends without returning a value")
         return None
 
-    def _actual(self, formal: Any, node: Any) -> Any:
+    def _evaluate_argument(self, formal: Any, node: Any) -> Any:
         if isinstance(formal, ast.QuantumArgument):
             return Qubits(self.qubits(node))
         if formal.access is None:
             return self.evaluate(node, isinstance(formal.type, ast.FloatType | ast.AngleType))
         return self.writable(node) if formal.access.name == "mutable" else self.variable(node)
 
-    def _bound(self, formal: Any, actual: Any) -> Variable | Qubits:
+    def _pass_argument(self, formal: Any, actual: Any) -> Variable | Qubits:
         """Qubits and arrays are passed by reference, and anything else by value."""
         name = quote(formal.name.name)
         if isinstance(actual, Qubits):
             wires = list(flattened(actual.wires))
-            size = 1 if formal.size is None else self.size(formal.size, "a register's size", MAX_QUBITS)
-            _check_count(f"argument {name}", "qubit", size, len(wires))
+            check_count(f"argument {name}", "qubit", self.register_size(formal.size), len(wires))
             return Qubits(wires[0] if formal.size is None else wires)
         if formal.access is None:
             variable = self.new_variable(formal.type)
@@ -121,89 +136,81 @@ class Operations(Evaluator):
             raise InvalidValueError(f"argument {name} cannot take {actual} and type {actual.type}")
         return Variable(actual.type, actual.cells, constant=formal.access.name == "readonly")
 
-    def _returned(self, node: Any) -> Any:
+    def _returned_value(self, node: Any) -> Any:
         declared = self._calls[-1].callee.node.return_type
         if (node is None) != (declared is None):
             raise InvalidValueError("'return' takes a value exactly if its subroutine declares '-> type'")
-        return node and self.converted(node, self.scalar_type(declared))
+        return None if node is None else self.converted(node, self.scalar_type(declared))
 
-    # Quantum operations
+    # Measurements and resets
 
-    @property
-    def _in_gate(self) -> bool:
-        return any(call.callee.is_gate for call in self._calls)
+    def _location(self, node: Any) -> Location | None:
+        """None inside a gate, whose instructions all take the location of the outermost call."""
+        return None if self._in_gate else Location(self._source.name, node.span.start_line)
+
+    def _check_outside_gates(self, keyword: str) -> None:
+        if self._in_gate:
+            raise InvalidValueError(f"a gate cannot use {keyword!r}")
+
+    def _reset(self, node: Any) -> None:
+        self._check_outside_gates("reset")
+        for wire in flattened(self.qubits(node.qubits)):
+            self.tape.reset(wire, self._location(node))
+
+    def measure(self, node: Any, target: Variable | None) -> Any:
+        if not isinstance(node, ast.QuantumMeasurement):
+            raise unsupported(node)
+        self._check_outside_gates("measure")
+        operand = self.qubits(node.qubit)
+        wires = list(flattened(operand))
+        location = self._location(node)
+        self.changes += 1
+        if target is None or target.type != BIT:
+            bits = tuple(bit_of(self.tape.measure(wire, location)) for wire in wires)
+            value = bits[0] if isinstance(operand, int) else BitString(bits)
+            if target is not None:
+                self.store(target, value)
+            return value
+        cells = list(flattened(target.cells))
+        check_measured_bits(len(cells), len(wires))
+        for wire, cell in zip(wires, cells, strict=True):
+            old = outcome_of(cell.value)
+            if old and not old.replaced and cell.condition != self.tape.condition:
+                cell.value = bit_of(self.tape.measure(wire, location, replacing=old))
+            else:
+                self.store_cell(cell, bit_of(self.tape.measure(wire, location)))
+        return None
+
+    # Gates
 
     def physical_qubit(self, wire: int) -> Qubits:
         if self._in_gate:
             raise InvalidValueError("a gate can only act on its own arguments, not on physical qubits")
         return self._declarations.physical_qubit(wire)
 
-    def _outside_gates(self, keyword: str, operand: Any) -> int | list[int]:
-        if self._in_gate:
-            raise InvalidValueError(f"a gate cannot use {keyword!r}")
-        return self.qubits(operand)
-
-    def measure(self, node: Any, target: Variable | None) -> Any:
-        if not isinstance(node, ast.QuantumMeasurement):
-            raise unsupported(node)
-        operand = self._outside_gates("measure", node.qubit)
-        wires = list(flattened(operand))
-        self.changes += 1
-        if target is None or target.type != BIT:
-            bits = tuple(bit_of(self.tape.measure(wire)) for wire in wires)
-            value = bits[0] if isinstance(operand, int) else Word(bits)
-            return value if target is None else self.store(target, value)
-        cells = list(flattened(target.cells))
-        if len(cells) != len(wires):
-            raise InvalidValueError(
-                f"'measure' needs as many bits as qubits, not {len(cells)} for {len(wires)}"
-            )
-        for wire, cell in zip(wires, cells, strict=True):
-            old = outcome_of(cell.value)
-            if old and not old.replaced and cell.guard != self.tape.guard:
-                cell.value = bit_of(self.tape.measure(wire, replacing=old))
-            else:
-                self.store_cell(cell, bit_of(self.tape.measure(wire)))
-        return None
-
     def _apply(self, node: Any, name: str, gate: Definition | StandardGate, arguments: Sequence[Any]) -> None:
-        user = f"gate {quote(name)}"
+        callee = f"gate {quote(name)}"
         levels, exponents = self._modifiers(node.modifiers)
         operands = [self.qubits(operand) for operand in node.qubits]
         if gate is GLOBAL_PHASE:
-            del operands[len(levels) :]  # the phase is the same whichever qubits it is said to act on
-        _check_count(user, "angle", gate.angle_count, len(arguments))
-        _check_count(
-            f"{user} with its controls" if levels else user,
-            "qubit",
-            len(levels) + gate.wire_count,
-            len(operands),
-        )
+            del operands[len(levels) :]  # The phase is the same whichever qubits it is said to act on.
+        check_count(callee, "angle", gate.angle_count, len(arguments))
+        with_controls = f"{callee} with its controls" if levels else callee
+        check_count(with_controls, "qubit", len(levels) + gate.wire_count, len(operands))
         self._check_duration(node)
-        sizes = sorted({len(operand) for operand in operands if isinstance(operand, list)})
-        if len(sizes) > 1:
-            raise InvalidValueError(f"{user} is given registers of different sizes: {sizes}")
-        repeats = sizes[0] if sizes else 1
+        repeats = broadcast_size(callee, operands)
         angles = [self._angle(argument, name, node) for argument in arguments]
-        options = combine(lambda runs, *leaves: leaves if runs else None, self.tape.guard, *angles)
-        phase_shows = self._phase_shows or bool(levels) or not all(each.is_integer() for each in exponents)
-        for path, chosen in cases(options):
-            for index in range(0 if chosen is None else repeats):
-                wires = [operand if isinstance(operand, int) else operand[index] for operand in operands]
-                self.budget.spend(gates=1)
-                self._check_distinct(user, wires)
-                outer, self._phase_shows = self._phase_shows, phase_shows
-                try:
-                    steps = self._expand(node, gate, chosen, wires[len(levels) :])
-                finally:
-                    self._phase_shows = outer
-                # Controls commute with powers, so they are added last, wherever they were written.
-                for exponent in exponents:
-                    steps = modifiers.power(steps, exponent, self.budget)
-                if levels:
-                    self.budget.spend(steps=len(steps) * len(levels))
-                    steps = modifiers.controlled(steps, tuple(zip(wires, levels, strict=False)))
-                self.tape.add(steps, path)
+        # The angles may depend on measurements. The gate is added once for each case in which it runs.
+        tree = combine(lambda runs, *leaves: leaves if runs else None, self.tape.condition, *angles)
+        for path, case_angles in cases(tree):
+            if case_angles is None:
+                continue
+            for index in range(repeats):
+                wires = broadcast_wires(operands, index)
+                self.budget.count_gate()
+                self._check_distinct(callee, wires)
+                statements = self._expand_modified(node, gate, case_angles, wires, levels, exponents)
+                self.tape.add(statements, path, self._location(node))
 
     def _modifiers(self, nodes: Sequence[Any]) -> tuple[list[int], list[float]]:
         """The level of each control, and the exponents, innermost first."""
@@ -213,73 +220,92 @@ class Operations(Evaluator):
             if node.modifier.name == "inv":
                 exponents.append(-1.0)
             elif node.modifier.name == "pow":
-                exponent = self.converted(node.argument, Type("float"))
+                exponent = self.converted(node.argument, FLOAT)
                 if not isinstance(exponent, float):
                     raise InvalidValueError(f"'pow' needs a constant exponent, not {describe(exponent)}")
                 exponents.append(exponent)
             else:
-                count = (
-                    1
-                    if node.argument is None
-                    else self.size(node.argument, "a count of controls", MAX_QUBITS)
-                )
-                levels += [int(node.modifier.name == "ctrl")] * count
-                self.budget.spend(steps=count)
+                count = 1
+                if node.argument is not None:
+                    count = self.size(node.argument, "a count of controls", MAX_QUBITS)
+                levels += [_CONTROL_LEVELS[node.modifier.name]] * count
+                self.budget.count_steps(count)
         return levels, exponents[::-1]
 
     def _angle(self, argument: Any, gate: str, node: Any) -> Any:
-        angle = self.converted(argument, Type("float"))
-        if self._lifted is None or self._in_gate or not isinstance(angle, float):
+        angle = self.converted(argument, FLOAT)
+        if self._angle_parameter is None or self._in_gate or not isinstance(angle, float):
             return angle
         self.changes += 1
         self.angles.append(FileAngle(angle, gate, node.span.start_line))
-        return entry(self._lifted, len(self.angles) - 1)
+        return entry(self._angle_parameter, len(self.angles) - 1)
+
+    def _expand_modified(
+        self,
+        node: Any,
+        gate: Definition | StandardGate,
+        angles: tuple[Scalar, ...],
+        wires: list[int],
+        levels: list[int],
+        exponents: list[float],
+    ) -> list[Statement]:
+        """The first of the wires are the controls, one for each level."""
+        outer = self._phase_matters
+        if levels or not all(exponent.is_integer() for exponent in exponents):
+            self._phase_matters = True
+        try:
+            statements = self._expand(node, gate, angles, wires[len(levels) :])
+        finally:
+            self._phase_matters = outer
+        # Controls commute with powers, so they are added last, wherever they were written.
+        for exponent in exponents:
+            statements = modifiers.power(statements, exponent, self.budget)
+        if levels:
+            self.budget.count_steps(len(statements) * len(levels))
+            statements = modifiers.controlled(statements, tuple(zip(wires, levels, strict=False)))
+        return statements
 
     def _expand(
         self, node: Any, gate: Definition | StandardGate, angles: tuple[Scalar, ...], wires: list[int]
     ) -> list[Statement]:
         if isinstance(gate, StandardGate):
-            if self._phase_shows:
+            if self._phase_matters:
                 gate = WITH_STANDARD_PHASE.get(gate.name, gate)
-            return self._callables.steps_of(gate, angles, wires)
-        name = gate.node.name.name
-        if (key := (name, self._phase_shows)) not in self._recognized:
+            return self._callables.statements_of(gate, angles, wires)
+        key = (gate.name, self._phase_matters)
+        if key not in self._recognized:
             body = partial(self._run_body, node, gate, wires=list(range(gate.wire_count)))
-            self._recognized[key] = recognized(name, gate.angle_count, gate.wire_count, body)
-        if known := self._recognized[key]:
-            return self._callables.steps_of(known, angles, wires)
-        steps = self._run_body(node, gate, angles, wires)
-        if name == inversion.GATE:
+            self._recognized[key] = recognized(gate.name, gate.angle_count, gate.wire_count, body)
+        if single_gate := self._recognized[key]:
+            return self._callables.statements_of(single_gate, angles, wires)
+        statements = self._run_body(node, gate, angles, wires)
+        if gate.name == inversion.GATE:
             self.tape.has_inversions = True
-            return inversion.marked(steps)
-        return steps
+            return inversion.marked(statements)
+        return statements
 
     def _run_body(
         self, node: Any, gate: Definition, angles: tuple[Scalar, ...], wires: list[int]
     ) -> list[Statement]:
-        tape = self.tape
-        outer, tape.steps, tape.guard = (tape.steps, tape.guard), [], True
+        """The body is recorded apart from the tape, since the call's modifiers and condition come after."""
+        statements, condition = self.tape.statements, self.tape.condition
+        self.tape.statements, self.tape.condition = [], True
         try:
             with self._inside(gate, node):
                 for formal, angle in zip(gate.node.arguments, angles, strict=True):
-                    self.scope.declare(formal.name, Variable(Type("float"), Cell(angle), constant=True))
+                    self.scope.declare(formal.name, Variable(FLOAT, Cell(angle), constant=True))
                 for formal, wire in zip(gate.node.qubits, wires, strict=True):
                     self.scope.declare(formal.name, Qubits(wire))
                 self._run(gate.node.body)
-            return tape.steps
+            return self.tape.statements
         finally:
-            tape.steps, tape.guard = outer
+            self.tape.statements, self.tape.condition = statements, condition
 
     def _check_duration(self, node: Any) -> None:
         if getattr(node, "duration", None) is not None:
             self.converted(node.duration, Type("duration"))
 
-    def _check_distinct(self, user: str, wires: list[int]) -> None:
-        self.budget.spend(steps=len(wires))
+    def _check_distinct(self, callee: str, wires: list[int]) -> None:
+        self.budget.count_steps(len(wires))
         if len(set(wires)) < len(wires):
-            raise InvalidValueError(f"{user} is given the same qubit twice")
-
-
-def _check_count(user: str, noun: str, wanted: int, given: int) -> None:
-    if wanted != given:
-        raise InvalidValueError(f"{user} takes {wanted} {noun}{'' if wanted == 1 else 's'}, not {given}")
+            raise InvalidValueError(f"{callee} is given the same qubit twice")

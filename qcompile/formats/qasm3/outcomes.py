@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_CASES
+from qcompile.formats.qasm3.budget import STEPS_PER_BRANCH, Budget
 
 
 @dataclass(eq=False, slots=True)
@@ -16,11 +17,14 @@ class Outcome:
     """The result of one measurement."""
 
     order: int
-    store: int
-    """Where it is kept. A conditional measurement shares the store of the outcome that it may replace."""
-    guard: Truth
+    slot: int
+    """Where the result is kept. A conditional measurement shares the slot of the outcome it may replace."""
+    condition: Truth
     """The outcome is 0 unless this holds."""
+    budget: Budget
+    """The budget of the file, which `combine` charges for each branch on this outcome."""
     replaced: bool = False
+    """Whether a later measurement may have overwritten the slot."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +34,13 @@ class Branch:
     outcome: Outcome
     options: tuple[Any, Any]
     size: int = 2
+    """The number of leaves."""
 
 
 Truth: TypeAlias = bool | Branch
+"""A truth value that may depend on measurements."""
 Path: TypeAlias = tuple[tuple[Outcome, int], ...]
+"""The outcomes and their levels that lead from the root of a tree to a leaf."""
 
 
 def bit_of(outcome: Outcome) -> Branch:
@@ -60,6 +67,7 @@ def combine(function: Callable[..., Any], *operands: Any) -> Any:
                 )
             return function(*values)
         first = min(outcomes, key=lambda outcome: outcome.order)
+        first.budget.count_steps(STEPS_PER_BRANCH)
         zero = split([_given(value, first, 0) for value in values])
         one = split([_given(value, first, 1) for value in values])
         return zero if zero == one else Branch(first, (zero, one), size_of(zero) + size_of(one))

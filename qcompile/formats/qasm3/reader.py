@@ -1,9 +1,8 @@
 """Run the statements of a file. Classical ones take effect now, and quantum ones go on the tape."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import reduce
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any
 
 from openqasm3 import ast
@@ -12,110 +11,87 @@ from qcompile._support.errors import InvalidValueError, ParseError, QCompileErro
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_QASM3_CHARACTERS
 from qcompile.formats.qasm3 import annotation, modifiers, syntax, values
-from qcompile.formats.qasm3.callables import GLOBAL_PHASE, error_at
+from qcompile.formats.qasm3.budget import OverBudgetError
+from qcompile.formats.qasm3.callables import GLOBAL_PHASE
 from qcompile.formats.qasm3.evaluator import unsupported
-from qcompile.formats.qasm3.forecast import Cost, Forecast
 from qcompile.formats.qasm3.operations import Operations, Return
 from qcompile.formats.qasm3.outcomes import Truth, both, negation
-from qcompile.formats.qasm3.scope import Scope, flattened
-from qcompile.formats.qasm3.values import Word
-from qcompile.formats.source import Source, quote
+from qcompile.formats.qasm3.scope import Scope
+from qcompile.formats.qasm3.syntax import error_at
+from qcompile.formats.qasm3.values import BitString
+from qcompile.formats.source import FileAngle, Source, locating_errors, quote
 from qcompile.frontend.circuits.circuit import Circuit
 
-_DEFINITIONS = (ast.QuantumGateDefinition, ast.SubroutineDefinition)
-# Statements that each fit may pass the limit together, so the next ones are counted before much is expanded.
-_MANY_GATES, _STATEMENTS_AHEAD = 10_000, 1_000
+
+def read(source: Source) -> Circuit:
+    return _Reader(source).read(syntax.parse(source))
 
 
-class _Break(Exception): ...
+def read_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[FileAngle]]:
+    """The circuit with each angle of its top-level gates as an entry of one parameter, in order of use.
+
+    A file that has inputs keeps those as its parameters, and no angles are listed.
+    """
+    # Read with numbers first, so that a formula that fails at the file's own values is reported by line.
+    nodes = list(syntax.parse(source))
+    circuit = _Reader(source).read(nodes)
+    if circuit.parameters:
+        return circuit, []
+    reader = _Reader(source, parameter)
+    return reader.read(nodes), reader.angles
 
 
-class _Continue(Exception): ...
+class _Break(Exception):
+    """A `break` statement on its way out to its loop."""
 
 
-class Reader(Operations):
-    def __init__(self, source: Source, lifted: str | None = None) -> None:
-        super().__init__(source, lifted)
-        self._includes, self._characters = Includes(source), len(source.text)
-        self._loop_guard: Truth = True
-        self._has_looked_ahead = False
+class _Continue(Exception):
+    """A `continue` statement on its way out to its loop."""
 
-    def read(self, statements: Iterable[Any]) -> Circuit:
-        self._run_file(statements)
-        if self._lifted and self.angles:
-            self._declarations.parameters[self._lifted] = (len(self.angles),)
-        try:
+
+class _Reader(Operations):
+    def __init__(self, source: Source, angle_parameter: str | None = None) -> None:
+        super().__init__(source, angle_parameter)
+        self._includes = Includes(source)
+        self._loop_condition: Truth = True
+        """The condition on measurements under which the innermost loop was entered."""
+
+    def read(self, nodes: Iterable[Any]) -> Circuit:
+        self._run_file(nodes)
+        if self._angle_parameter and self.angles:
+            self._declarations.parameters[self._angle_parameter] = (len(self.angles),)
+        with locating_errors(partial(self._source.error, offset=len(self._source.text))):
             return self._declarations.circuit()
-        except ParseError:
-            raise
-        except QCompileError as error:
-            raise self._source.error(str(error), len(self._source.text)) from None
 
-    def _run_file(self, statements: Iterable[Any]) -> None:
-        remaining = iter(statements)
-        while node := next(remaining, None):
-            with self._blamed(node):
-                gates = self._admit(node)
-                if self.budget.gates + gates > _MANY_GATES and not self._has_looked_ahead:
-                    self._has_looked_ahead, following = True, list(islice(remaining, _STATEMENTS_AHEAD))
-                    self._look_ahead(following, gates)
-                    remaining = chain(following, remaining)
-                self._run([node])
-
-    def _admit(self, node: Any) -> int:
-        """Check a top-level statement before it runs, and give the gates that it is sure to make."""
-        if not isinstance(node, _DEFINITIONS):
-            self._callables.check_names([node], self._source)
-        forecast = Forecast(self.globals, self._callables.defined)
-        cost = forecast.of(node)
-        if forecast.is_exact:
-            self.budget.foresee(gates=cost.gates)
-        total = Cost(self.budget.gates + cost.gates, self.budget.steps + cost.steps)
-        # Lifting writes out loops that the reading with numbers, which has admitted them, could fold.
-        self.budget.start_statement(is_foreseen=total.fits or self._lifted is not None)
-        return cost.gates if forecast.is_exact else 0
-
-    def _look_ahead(self, statements: Sequence[Any], gates: int) -> None:
-        forecast = Forecast(self.globals, self._callables.defined, is_next=False)
-        for node in statements:
-            with self._blamed(node):
-                gates += forecast.of(node).gates
-                if not forecast.is_exact:
-                    return
-                self.budget.foresee(gates=gates)
-
-    @contextmanager
-    def _blamed(self, node: Any) -> Iterator[None]:
-        try:
-            yield
-        except RecursionError:
-            raise error_at(node, self._source, syntax.TOO_DEEP) from None
-        except ParseError:
-            raise
-        except QCompileError as error:
-            raise error_at(node, self._source, str(error)) from None
-
-    def _run(self, statements: Sequence[Any]) -> None:
-        for node in self.budget.tracked(statements):
+    def _run_file(self, nodes: Iterable[Any]) -> None:
+        for node in nodes:
             try:
-                self._statement(node)
-            except ParseError:
+                tree = list(syntax.walk([node]))
+                self.budget.allow_for(len(tree))
+                if not isinstance(node, ast.QuantumGateDefinition | ast.SubroutineDefinition):
+                    self._callables.check_calls(tree, self._source)
+                self._run([node])
+            except RecursionError:
+                raise error_at(node, self._source, syntax.TOO_DEEP) from None
+            except OverBudgetError as error:
+                raise error_at(node, self._source, str(error)) from None
+
+    def _run(self, nodes: Sequence[Any]) -> None:
+        for node in nodes:
+            try:
+                self._run_statement(node)
+            except (ParseError, OverBudgetError):
                 raise
             except QCompileError as error:
                 reason = str(error)
                 if self._calls:
-                    callee, line, _ = self._calls[0]
-                    reason += f" (in the call of {quote(callee.node.name.name)} on line {line})"
+                    outermost = self._calls[0]
+                    reason += f" (in the call of {quote(outermost.callee.name)} on line {outermost.line})"
                 raise error_at(node, self._source, reason) from None
 
-    def _statement(self, node: Any) -> None:
-        self.budget.spend(steps=1)
-        for position, note in enumerate(getattr(node, "annotations", ())):
-            is_input = isinstance(node, ast.IODeclaration) and node.io_identifier.name == "input"
-            if position or not is_input or note.keyword != annotation.KEYWORD:
-                raise InvalidValueError(
-                    f"the annotation {quote('@' + note.keyword)} is not supported: it may change the meaning"
-                )
+    def _run_statement(self, node: Any) -> None:
+        self.budget.count_steps(1)
+        _check_annotations(node)
         match node:
             case ast.QuantumGate():
                 self._apply(node, node.name.name, self._callables.gate(node.name.name), node.arguments)
@@ -125,19 +101,18 @@ class Reader(Operations):
                 self.measure(node.measure, self.writable(node.target))
             case ast.QuantumMeasurementStatement():
                 measured = self.measure(node.measure, None)
-                bits: Sequence[Any] = measured.bits if isinstance(measured, Word) else [measured]
+                bits: Sequence[Any] = measured.bits if isinstance(measured, BitString) else [measured]
                 self._declarations.unassigned += [bit.outcome for bit in bits]
             case ast.QuantumReset():
-                for wire in flattened(self._outside_gates("reset", node.qubits)):
-                    self.tape.reset(wire)
+                self._reset(node)
             case ast.QuantumBarrier() | ast.DelayInstruction():
                 self._check_duration(node)
                 for operand in node.qubits:
                     self.qubits(operand)
             case ast.QubitDeclaration():
-                self._declarations.qubits(node)
+                self._declarations.declare_qubits(node)
             case ast.ClassicalDeclaration() | ast.ConstantDeclaration() | ast.IODeclaration():
-                self._declarations.variable(node, self._source)
+                self._declarations.declare_variable(node, self._source)
             case ast.AliasStatement():
                 self.scope.declare(node.target.name, self.locate(node.value))
             case ast.ClassicalAssignment():
@@ -151,24 +126,28 @@ class Reader(Operations):
             case ast.Include():
                 self._include(node)
             case ast.CompoundStatement():
-                self._block(node.statements)
+                self._run_block(node.statements)
             case ast.Box():
                 self._check_duration(node)
-                self._block(node.body)
+                self._run_block(node.body)
             case ast.BranchingStatement():
                 condition = values.truth(self.evaluate(node.condition))
-                self._block(node.if_block, condition)
-                self._block(node.else_block, negation(condition))
+                self._run_block(node.if_block, condition)
+                self._run_block(node.else_block, negation(condition))
             case ast.SwitchStatement():
-                self._switch(node)
+                self._run_switch(node)
             case ast.ForInLoop():
-                self._loop(node)
+                self._run_loop(node)
             case ast.BreakStatement():
-                self._jump("break", self._loop_guard, _Break())
+                self._check_jump("break", self._loop_condition)
+                raise _Break
             case ast.ContinueStatement():
-                self._jump("continue", self._loop_guard, _Continue())
+                self._check_jump("continue", self._loop_condition)
+                raise _Continue
             case ast.ReturnStatement():
-                self._jump("return", self._calls[-1].guard, Return(self._returned(node.expression)))
+                value = self._returned_value(node.expression)
+                self._check_jump("return", self._calls[-1].condition)
+                raise Return(value)
             case _:
                 raise unsupported(node)
 
@@ -176,11 +155,10 @@ class Reader(Operations):
         if node.filename in ("stdgates.inc", "qelib1.inc"):
             return
         parent = self._source
-        lines_before = parent.text.split("\n", node.span.start_line - 1)
-        offset = len(parent.text) - len(lines_before[-1]) + node.span.start_column
+        from_this_line = parent.text.split("\n", node.span.start_line - 1)[-1]
+        offset = len(parent.text) - len(from_this_line) + node.span.start_column
         with self._includes.enter(node.filename, parent, offset) as source:
-            self._characters += len(source.text)
-            if self._characters > MAX_QASM3_CHARACTERS:
+            if self._includes.total_size > MAX_QASM3_CHARACTERS:
                 raise InvalidValueError(
                     f"the files together are larger than the limit of {MAX_QASM3_CHARACTERS // 2**20} MiB"
                 )
@@ -195,62 +173,76 @@ class Reader(Operations):
         if node.op.name == "=":
             self.fill(place, node.rvalue)
             return
-        as_real = place.type.kind in ("float", "angle")
-        old, operand = self.value_in(place), self.evaluate(node.rvalue, as_real)
-        self.store(place, self.operate(node.op.name[:-1], old, operand, as_real))
+        symbol = node.op.name.removesuffix("=")
+        old = self.value_in(place)
+        operand = self.evaluate(node.rvalue, place.type.is_real)
+        self.store(place, self.operate(symbol, old, operand, place.type.is_real))
 
     # Control flow
 
-    def _block(self, statements: Sequence[Any], condition: Truth = True, scope: Scope | None = None) -> None:
-        outer, self.scope = self.scope, scope or Scope(self.scope)
+    def _run_block(self, nodes: Sequence[Any], condition: Truth = True, parent: Scope | None = None) -> None:
+        """Run statements in a new scope, inside `parent` or else inside the current scope."""
+        outer = self.scope
+        self.scope = Scope(parent or outer)
         try:
-            with self.tape.guarded(condition) as reached:
-                if reached:
-                    self._run(statements)
+            with self.tape.when(condition) as is_reachable:
+                if is_reachable:
+                    self._run(nodes)
         finally:
             self.scope = outer
 
-    def _switch(self, node: Any) -> None:
+    def _run_switch(self, node: Any) -> None:
         target = self.evaluate(node.target)
         seen: set[int] = set()
         unmatched: Truth = True
         for labels, body in node.cases:
             numbers = [self.integer(label, "a case") for label in labels]
-            if len(seen) + len(numbers) > len(seen := seen.union(numbers)):
+            if len(set(numbers) - seen) < len(numbers):
                 raise InvalidValueError("this 'switch' has the same case twice")
+            seen.update(numbers)
             missed = reduce(both, [values.binary("!=", target, number) for number in numbers])
-            self._block(body.statements, both(unmatched, negation(missed)))
+            self._run_block(body.statements, both(unmatched, negation(missed)))
             unmatched = both(unmatched, missed)
         if node.default is not None:
-            self._block(node.default.statements, unmatched)
+            self._run_block(node.default.statements, unmatched)
 
-    def _jump(self, keyword: str, guard: Truth, jump: Exception) -> None:
-        if self.tape.guard != guard:
+    def _check_jump(self, keyword: str, condition_at_entry: Truth) -> None:
+        if self.tape.condition != condition_at_entry:
             raise InvalidValueError(f"{keyword!r} under a condition on measured bits is not supported")
-        raise jump
 
-    def _loop(self, node: Any) -> None:
-        items, budget = self.items(node.set_declaration), self.budget
-        outer, self._loop_guard = self._loop_guard, self.tape.guard
-        cheapest: list[int] = []
+    def _run_loop(self, node: Any) -> None:
+        """An iteration that neither reads the loop variable nor changes anything stands for all the rest."""
+        items = self.loop_items(node.set_declaration)
+        outer = self._loop_condition
+        self._loop_condition = self.tape.condition
         try:
-            for done, item in enumerate(budget.tracked(items), 1):
-                gates, steps, changes, start = budget.gates, budget.steps, self.changes, len(self.tape.steps)
-                budget.spend(gates=1)
-                variable, scope = self.new_variable(node.type), Scope(self.scope)
+            for position, item in enumerate(items):
+                gates_before = self.budget.gates
+                changes_before = self.changes
+                start = len(self.tape.statements)
+                self.budget.count_gate()
+                variable = self.new_variable(node.type)
                 self.store(variable, item)
+                scope = Scope(self.scope)
                 scope.declare(node.identifier.name, variable)
                 with suppress(_Continue):
-                    self._block(node.block, scope=Scope(scope))
-                cost, left = [budget.gates - gates, budget.steps - steps], len(items) - done
-                if not variable.used and self.changes == changes:  # the rest would do the same
-                    budget.spend(gates=left * cost[0])
-                    self.tape.steps[start:] = modifiers.repeated(self.tape.steps[start:], left + 1)
+                    self._run_block(node.block, parent=scope)
+                if not variable.used and self.changes == changes_before:
+                    times = len(items) - position
+                    self.budget.count_repeated_gates((times - 1) * (self.budget.gates - gates_before))
+                    self.tape.statements[start:] = modifiers.repeated(self.tape.statements[start:], times)
                     return
-                cheapest = list(map(min, cost, cheapest or cost))
-                if done > 1:
-                    budget.foresee(left * cheapest[0], left * cheapest[1])
         except _Break:
             pass
         finally:
-            self._loop_guard = outer
+            self._loop_condition = outer
+
+
+def _check_annotations(node: Any) -> None:
+    """The only annotation that is understood is one of ours, alone on an input."""
+    for position, note in enumerate(getattr(node, "annotations", ())):
+        is_input = isinstance(node, ast.IODeclaration) and node.io_identifier.name == "input"
+        if position > 0 or not is_input or note.keyword != annotation.KEYWORD:
+            raise InvalidValueError(
+                f"the annotation {quote('@' + note.keyword)} is not supported: it may change the meaning"
+            )

@@ -17,22 +17,24 @@ class Cell:
     """The storage for one bit or number. Aliases and slices share it."""
 
     value: Any
-    guard: Truth = True
+    condition: Truth = True
     """The condition on measurements under which it was declared."""
 
 
 @dataclass(eq=False)
 class Variable:
     type: Type
-    """Of each cell."""
+    """The type of each cell."""
     cells: Any
     """One cell, or nested lists of them."""
     constant: bool = False
     used: bool = False
+    """Whether any expression has named the variable."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        lengths, part = [], self.cells
+        lengths = []
+        part = self.cells
         while isinstance(part, list):
             lengths.append(len(part))
             part = part[0]
@@ -51,11 +53,12 @@ class Qubits:
 
 
 class Scope:
-    def __init__(self, parent: Scope | None = None, *, sealed: bool = False) -> None:
-        """A sealed scope, that of a gate or a subroutine, sees only the constants around it."""
-        self._parent, self._sealed = parent, sealed
-        self.entries: int = parent.entries if parent else 0
-        """Of the arrays and registers of bits that exist while this scope does."""
+    def __init__(self, parent: Scope | None = None, *, sees_only_constants: bool = False) -> None:
+        """The scope of a gate or a subroutine sees only the constants of the scopes around it."""
+        self._parent = parent
+        self._sees_only_constants = sees_only_constants
+        self.array_entries: int = parent.array_entries if parent else 0
+        """The entries of all the arrays and registers of bits that exist while this scope does."""
         self._names: dict[str, Variable | Qubits] = {}
 
     def declare(self, name: str, meaning: Variable | Qubits) -> None:
@@ -65,13 +68,15 @@ class Scope:
 
     def find(self, name: str) -> Variable | Qubits | None:
         scope: Scope | None = self
-        sealed = False
+        must_be_constant = False
         while scope and name not in scope._names:
-            sealed, scope = sealed or scope._sealed, scope._parent
+            if scope._sees_only_constants:
+                must_be_constant = True
+            scope = scope._parent
         if scope is None:
             return None
         meaning = scope._names[name]
-        if sealed and not (isinstance(meaning, Variable) and meaning.constant):
+        if must_be_constant and not (isinstance(meaning, Variable) and meaning.constant):
             raise InvalidValueError(
                 f"{quote(name)} is not a constant, so a gate or subroutine must take it as an argument"
             )

@@ -6,7 +6,7 @@ slower, so its lexer, parser and visitor are driven from here.
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from antlr4 import CommonTokenStream, InputStream, PredictionMode, Token  # type: ignore
@@ -27,6 +27,7 @@ _OPENERS = {_Lexer.LPAREN, _Lexer.LBRACKET, _Lexer.LBRACE}
 _CLOSERS = {_Lexer.RPAREN, _Lexer.RBRACKET, _Lexer.RBRACE}
 _PREFIXES = {_Lexer.MINUS, _Lexer.TILDE, _Lexer.EXCLAMATION_POINT}
 _SEPARATORS = {_Lexer.SEMICOLON, _Lexer.COMMA, _Lexer.LBRACE, _Lexer.RBRACE}
+_SPELLINGS = {kind: text for kind, text in enumerate(_Parser.literalNames) if text.startswith("'")}
 _MAX_EXPRESSION_TOKENS = 5_000
 _MAX_RETRIED_ELSES = 8
 # The lexer takes a microsecond for each character. This is room for a bit string as wide as any register.
@@ -43,7 +44,7 @@ def parse(source: Source) -> Iterator[Any]:
     stream = CommonTokenStream(_CheckedLexer(source))
     parser = _Parser(stream)
     parser.removeErrorListeners()
-    parser._errHandler = BailErrorStrategy()  # the Python runtime has no setter
+    parser._errHandler = BailErrorStrategy()  # The Python runtime has no setter.
     if stream.LA(1) == _Lexer.OPENQASM:
         version = _parse_rule(parser, parser.version, source).VersionSpecifier().symbol
         if version.text not in ("3", "3.0", "3.1"):
@@ -69,26 +70,24 @@ def parse(source: Source) -> Iterator[Any]:
         released = first.tokenIndex
 
 
-def children(node: Any) -> list[Any]:
-    """The nodes right below a node, or in nested lists, in the order of the text."""
-    found = []
-    for part in vars(node).values() if isinstance(node, ast.QASMNode) else node:
-        if isinstance(part, ast.QASMNode):
-            found.append(part)
-        elif isinstance(part, list | tuple):
-            found += children(part)
-    return found
-
-
-def walk(nodes: Iterable[Any]) -> Iterator[Any]:
-    pending = children(nodes)[::-1]
+def walk(nodes: Sequence[Any]) -> Iterator[Any]:
+    """The nodes and every node below them, in the order of the text."""
+    pending: list[Any] = [nodes]
     while pending:
-        yield (node := pending.pop())
-        pending += reversed(children(node))
+        part = pending.pop()
+        if isinstance(part, ast.QASMNode):
+            yield part
+            pending += reversed(vars(part).values())
+        elif isinstance(part, list | tuple):
+            pending += reversed(part)
+
+
+def error_at(node: Any, source: Source, reason: str) -> ParseError:
+    return ParseError(reason, source.name, node.span.start_line, node.span.start_column + 1)
 
 
 def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
-    """The fast mode gives the same tree as the full one, or fails. The full one then has the last word."""
+    """Try the fast mode, which gives the right tree or fails. If it fails, try the full mode."""
     stream = parser.getTokenStream()
     start = stream.index
     for mode in (PredictionMode.SLL, PredictionMode.LL):
@@ -105,6 +104,7 @@ def _parse_rule(parser: Any, rule: Any, source: Source) -> Any:
 
 
 def _as_node(parser: Any, tree: Any) -> Any:
+    """The visitor takes only whole programs, so the statement is wrapped in one."""
     program = _Parser.ProgramContext(parser)
     program.addChild(tree)
     program.start, program.stop = tree.start, tree.stop
@@ -115,19 +115,17 @@ def _syntax_error(cause: Any, tokens: list[Any], source: Source) -> ParseError:
     found = cause.offendingToken
     before = [each for each in tokens if each.tokenIndex < found.tokenIndex and not each.channel]
     shown = "the end of the file" if found.type == Token.EOF else quote(found.text)
-    balanced = sum((each.text in "([") - (each.text in ")]") for each in before) == 0
+    texts = [each.text for each in before]
+    balanced = texts.count("(") + texts.count("[") == texts.count(")") + texts.count("]")
     ends_a_line = before and (found.type == Token.EOF or before[-1].line < found.line)
     if ends_a_line and balanced and before[-1].type not in _SEPARATORS:
         # A missing semicolon belongs to the statement that lacks it, not to the line after.
         return source.error(f"expected ';', found {shown}", before[-1].stop + 1)
     expected = list(cause.getExpectedTokens()) if isinstance(cause, InputMismatchException) else []
-    if len(expected) == 1 and expected[0] == _Lexer.Identifier:
+    if expected == [_Lexer.Identifier]:
         return source.error(f"expected a name, found {shown}", found.start)
-    if (
-        len(expected) == 1
-        and (literal := dict(enumerate(_Parser.literalNames)).get(expected[0], "<"))[0] == "'"
-    ):
-        return source.error(f"expected {literal}, found {shown}", found.start)
+    if len(expected) == 1 and expected[0] in _SPELLINGS:
+        return source.error(f"expected {_SPELLINGS[expected[0]]}, found {shown}", found.start)
     if before and before[-1].type == _Lexer.FOR:
         return source.error(f"expected the type of the loop variable, found {shown}", found.start)
     return source.error(f"syntax error at {shown}", found.start)
@@ -149,7 +147,10 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
         self.removeErrorListeners()
         self.addErrorListener(self)
         self._source = source
-        self._previous = self._depth = self._prefixes = self._powers = self._length = 0
+        self._previous_kind = 0
+        # The parser recurses for each open bracket, each prefix operator in a row, and each `**`.
+        self._depth = self._prefixes = self._powers = 0
+        self._expression_length = 0
 
     def syntaxError(self, *_: object) -> None:
         offset = self._tokenStartCharIndex
@@ -159,22 +160,29 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
     def nextToken(self) -> Any:
         token = super().nextToken()
         if not token.channel:
-            if reason := self._objection(token):
+            self._count(token.type)
+            if reason := self._refusal(token):
                 raise self._source.error(reason, token.start)
-            self._previous = token.type
+            self._previous_kind = token.type
         return token
 
-    def _objection(self, token: Any) -> str | None:
-        kind = token.type
-        self._depth += (kind in _OPENERS) - (kind in _CLOSERS)
+    def _count(self, kind: int) -> None:
+        if kind in _OPENERS:
+            self._depth += 1
+        elif kind in _CLOSERS:
+            self._depth -= 1
+        elif kind == _Lexer.DOUBLE_ASTERISK:
+            self._powers += 1
         self._prefixes = self._prefixes + 1 if kind in _PREFIXES else 0
-        self._powers += kind == _Lexer.DOUBLE_ASTERISK
-        self._length += 1
+        self._expression_length += 1
         if kind in _SEPARATORS:
-            self._powers = self._length = 0
+            self._powers = self._expression_length = 0
+
+    def _refusal(self, token: Any) -> str | None:
+        kind = token.type
         if max(self._depth, self._prefixes, self._powers) > MAX_NESTING:
             return f"this is nested deeper than the limit of {MAX_NESTING}"
-        if self._length > _MAX_EXPRESSION_TOKENS:
+        if self._expression_length > _MAX_EXPRESSION_TOKENS:
             return TOO_DEEP
         if kind == _Lexer.DecimalIntegerLiteral and len(token.text) > MAX_INTEGER_BITS // 3:
             return f"the number {quote(token.text)} is too large"
@@ -184,6 +192,6 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
             return "'durationof' is not supported: it needs a device's timing"
         if kind in (_Lexer.CAL, _Lexer.DEFCAL, _Lexer.DEFCALGRAMMAR):
             return f"{token.text!r} is not supported: pulse calibrations cannot be simulated"
-        if kind == _Lexer.MEASURE and self._previous == _Lexer.CompoundAssignmentOperator:
-            return "a measurement can only be assigned with '='"  # the visitor would drop the operator
+        if kind == _Lexer.MEASURE and self._previous_kind == _Lexer.CompoundAssignmentOperator:
+            return "a measurement can only be assigned with '='"  # The visitor would drop the operator.
         return None

@@ -1,7 +1,7 @@
 """Classical values, their conversions and their operators.
 
 A value is a bool (which a bit is too), an int, a float or an `Angle`, an `Expression` of inputs, a
-`Duration`, a `Branch` over any of those, or a `Word` of bits.
+`Duration`, a `Branch` over any of those, or a `BitString` of bits.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
@@ -22,11 +23,19 @@ from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scal
 
 class Type(NamedTuple):
     kind: str
-    """bool, bit, int, uint, float, angle or duration."""
+    """One of bool, bit, int, uint, float, angle and duration."""
     width: int | None = None
+
+    @property
+    def is_real(self) -> bool:
+        return self.kind in ("float", "angle")
 
     def __str__(self) -> str:
         return self.kind if self.width is None else f"{self.kind}[{self.width}]"
+
+
+BIT = Type("bit")
+FLOAT = Type("float")
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,8 @@ class Duration:
 
 
 @dataclass(frozen=True)
-class Word:
-    """Bits, least significant first. Kept apart, n measured bits compare in n cases, not in 2ⁿ."""
+class BitString:
+    """Bits, least significant first. A tree for each of n bits compares in n cases, and one tree in 2ⁿ."""
 
     bits: tuple[Truth, ...]
     signed: bool = False
@@ -80,12 +89,13 @@ class Angle(float):
 
 
 _FRACTION_BITS = 52
-"""A double's. A wider angle is kept as an unsized one."""
+"""The precision of a double. A wider angle is kept as an unsized one."""
 _FINE_ANGLE_BITS = 16
-"""An input is never rounded. From this width on, that changes it by less than 5e-5."""
+"""An input is never rounded to an angle's width. From this width on, the difference is below 5e-5."""
 _PROMOTED_WIDTH = 32
 """The standard follows C99, where narrower integers are promoted before any arithmetic."""
 _TYPED_BY_LEFT = ("**", "<<", ">>")
+"""The operators whose result has the type of the left operand alone."""
 _REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
 _COMPARISONS = {
     "==": operator.eq,
@@ -105,7 +115,7 @@ def describe(value: object) -> str:
             return "a value that depends on a measurement"
         case Expression():
             return "a value that depends on an input"
-        case Word():
+        case BitString():
             return f"{len(value.bits)} bits"
         case Duration():
             return "a duration"
@@ -117,15 +127,15 @@ def describe(value: object) -> str:
 
 
 def number(value: Any) -> Any:
-    """A word as the integer that it spells, and any other value as it is."""
-    if not isinstance(value, Word):
+    """A bit string as the integer that it spells, and any other value as it is."""
+    if not isinstance(value, BitString):
         return value
     _check_length(len(value.bits))
     total: Any = 0
     for place, bit in enumerate(value.bits):
         if bit is not False:
             weight = -(1 << place) if value.signed and place == len(value.bits) - 1 else 1 << place
-            total = combine(lambda rest, bit, weight: rest + bit * weight, total, bit, weight)
+            total = combine(lambda rest, bit, weight: rest + weight if bit else rest, total, bit, weight)
     if len(value.bits) < _PROMOTED_WIDTH:
         return total
     return combine(Sized.wrap, total, Type("int" if value.signed else "uint", len(value.bits)))
@@ -149,12 +159,13 @@ def real(value: Any) -> Scalar:
 
 
 def truth(value: Any) -> Any:
-    if isinstance(value, Word):
+    if isinstance(value, BitString):
         return negation(_equal(value.bits, (False,) * len(value.bits)))
-    return combine(lambda leaf: bool(_known(leaf, "a condition")), value)
+    return combine(lambda leaf: bool(_plain_number(leaf, "a condition")), value)
 
 
 def checked(value: Any) -> Any:
+    """Refuse a number that is too large."""
     if isinstance(value, int):
         _check_length(value.bit_length())
     elif isinstance(value, float) and not math.isfinite(value):
@@ -171,11 +182,11 @@ def convert(value: Any, target: Type) -> Any:
         bits = _bits(value, width or 1)
         if bits is None:
             raise InvalidValueError(f"{target} cannot hold {describe(value)}")
-        return Word(bits) if width else bits[0]
-    if kind in ("int", "uint") and isinstance(value, Word) and not value.signed:
+        return BitString(bits) if width else bits[0]
+    if kind in ("int", "uint") and isinstance(value, BitString) and not value.signed:
         width = width or max(64, len(value.bits) + 1)
-        return Word((value.bits + (False,) * width)[:width], signed=kind == "int")
-    if kind == "angle" and isinstance(value, Word):
+        return BitString((value.bits + (False,) * width)[:width], signed=kind == "int")
+    if kind == "angle" and isinstance(value, BitString):
         raise InvalidValueError("the bits of an angle are not supported")
     return combine(partial(_convert_leaf, target), number(value))
 
@@ -187,7 +198,7 @@ def _convert_leaf(target: Type, value: Any) -> Any:
             raise InvalidValueError(f"expected a duration such as 10ns, not {describe(value)}")
         return value
     if kind in ("int", "uint"):
-        whole = int(_known(value, str(target)))
+        whole = int(_plain_number(value, str(target)))
         return whole if target == Type("int") else Sized.wrap(whole, target)
     value = real(value)
     if kind == "float":
@@ -201,7 +212,7 @@ def _convert_leaf(target: Type, value: Any) -> Any:
 
 def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
     """The value in exactly this many bits, in two's complement. None if it does not fit."""
-    if isinstance(value, Word):
+    if isinstance(value, BitString):
         return value.bits if len(value.bits) == width else None
     fits = combine(lambda leaf: isinstance(leaf, int) and -(1 << width) // 2 <= leaf < 1 << width, value)
     if fits is not True:
@@ -217,8 +228,8 @@ def unary(symbol: str, value: Any) -> Any:
         return negation(truth(value))
     if symbol == "-":
         return binary("*", -1, value)
-    if isinstance(value, Word):
-        return Word(tuple(map(negation, value.bits)), value.signed)
+    if isinstance(value, BitString):
+        return BitString(tuple(map(negation, value.bits)), value.signed)
     return combine(_complement, value)
 
 
@@ -230,27 +241,29 @@ def _complement(value: Any) -> int:
 
 
 def binary(symbol: str, left: Any, right: Any) -> Any:
-    if isinstance(right, Word) and not isinstance(left, Word) and symbol in ("==", "!=", *_BITWISE):
+    if isinstance(right, BitString) and not isinstance(left, BitString) and symbol in ("==", "!=", *_BITWISE):
         left, right = right, left
-    if isinstance(left, Word) and (result := _bit_by_bit(symbol, left, right)) is not None:
+    result = _bit_by_bit(symbol, left, right) if isinstance(left, BitString) else None
+    if result is not None:
         return result
     return combine(partial(_arithmetic, symbol), number(left), number(right))
 
 
-def _bit_by_bit(symbol: str, left: Word, right: Any) -> Any:
-    """None if the operands must be taken as numbers."""
+def _bit_by_bit(symbol: str, left: BitString, right: Any) -> Any:
+    """Apply an operator to each bit apart. The result is None if the operands must be taken as numbers."""
     width = len(left.bits)
     if symbol in ("<<", ">>") and not left.signed and isinstance(right, int) and right >= 0:
         zeros = (False,) * min(right, width)
-        return Word((zeros + left.bits)[:width] if symbol == "<<" else (left.bits + zeros)[-width:])
-    if symbol not in ("==", "!=", *_BITWISE) or not isinstance(right, int | Word):
+        return BitString((zeros + left.bits)[:width] if symbol == "<<" else (left.bits + zeros)[-width:])
+    if symbol not in ("==", "!=", *_BITWISE) or not isinstance(right, int | BitString):
         return None
-    # A signed word also matches its unsigned reading: the standard's own examples test `int[2](c) == 3`.
+    # A signed string also matches its unsigned reading: the standard's own examples test `int[2](c) == 3`.
     other = None if isinstance(right, int) and right < 0 and not left.signed else _bits(right, width)
     if symbol in _BITWISE:
-        bits = other and tuple(map(partial(combine, _BITWISE[symbol]), left.bits, other))
-        return bits and Word(bits, left.signed)
-    if other is None and isinstance(right, Word):
+        if other is None:
+            return None
+        return BitString(tuple(map(partial(combine, _BITWISE[symbol]), left.bits, other)), left.signed)
+    if other is None and isinstance(right, BitString):
         return None
     equal = other is not None and _equal(left.bits, other)
     return equal if symbol == "==" else negation(equal)
@@ -265,10 +278,7 @@ def _equal(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     if isinstance(left, Duration) or isinstance(right, Duration):
-        scaled = symbol == "*" or (symbol == "/" and isinstance(left, Duration))
-        if symbol in ("+", "-") if left == right else scaled:
-            return Duration()
-        raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
+        return _duration_arithmetic(symbol, left, right)
     common = _common_type(symbol, left, right)
     # The standard gives a literal no width, so beside one an unsigned integer may go negative, as in `i - 1`.
     is_converted = (
@@ -278,22 +288,33 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
         left, right = Sized.wrap(left, common), Sized.wrap(right, common)
     if symbol in ("==", "!=") and isinstance(left, Angle) != isinstance(right, Angle):
         width = left.width if isinstance(left, Angle) else right.width
-        left, right = (Angle.wrap(_known(side, "a comparison"), width) for side in (left, right))
+        left, right = (Angle.wrap(_plain_number(side, "a comparison"), width) for side in (left, right))
     if symbol in _COMPARISONS:
-        return _COMPARISONS[symbol](_known(left, "a comparison"), _known(right, "a comparison"))
+        return _COMPARISONS[symbol](_plain_number(left, "a comparison"), _plain_number(right, "a comparison"))
     if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
         result = checked(_integer_arithmetic(symbol, left, right))
         if common is None or (result < 0 and common.kind == "uint" and not is_converted):
             return result
         return Sized.wrap(result, common)
-    if (result := _angle_arithmetic(symbol, left, right)) is not None:
+    result = _angle_arithmetic(symbol, left, right)
+    if result is not None:
         return result
     if symbol in _REAL:
         return checked_apply(_REAL[symbol], real(left), real(right))
     if symbol == "%":
-        return checked_apply("fmod", real(_known(left, "'%'")), real(_known(right, "'%'")))
+        return checked_apply("fmod", real(_plain_number(left, "'%'")), real(_plain_number(right, "'%'")))
     hint = "; a power is written '**'" if symbol == "^" else ""
     raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
+
+
+def _duration_arithmetic(symbol: str, left: Any, right: Any) -> Duration:
+    if isinstance(left, Duration) and isinstance(right, Duration):
+        is_supported = symbol in ("+", "-")
+    else:
+        is_supported = symbol == "*" or (symbol == "/" and isinstance(left, Duration))
+    if not is_supported:
+        raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
+    return Duration()
 
 
 def _has_width(value: Any) -> bool:
@@ -333,7 +354,7 @@ def _angle_arithmetic(symbol: str, left: Any, right: Any) -> Any:
         operand = right.steps(width) if isinstance(right, Angle) else right
         result = _integer_arithmetic(symbol, left.steps(width), operand)
     if symbol == "/" and isinstance(right, Angle):
-        return int(round(result, 9))  # a whole quotient of doubles may be a rounding error short
+        return int(round(result, 9))  # A whole quotient of doubles may be a rounding error short.
     return Angle.wrap(result, None) if width is None else Angle.of_steps(int(result), width)
 
 
@@ -350,13 +371,14 @@ def _integer_arithmetic(symbol: str, left: int, right: int) -> Any:
         return Sized.wrap(left << right, left.type) if isinstance(left, Sized) else left << right
     if not right:
         raise InvalidValueError("division by zero")
-    quotient = abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)  # towards zero, as in C
+    quotient = math.trunc(Fraction(left, right))  # Division rounds towards zero, as in C.
     return quotient if symbol == "/" else left - quotient * right
 
 
-def _known(value: Any, user: str) -> int | float:
+def _plain_number(value: Any, role: str) -> int | float:
+    """Refuse a value that is no number, or is not known until the circuit runs."""
     if not isinstance(value, int | float):
-        raise InvalidValueError(f"{user} cannot use {describe(value)}")
+        raise InvalidValueError(f"{role} cannot use {describe(value)}")
     return value
 
 
@@ -367,13 +389,13 @@ def _check_length(bits: int) -> None:
 
 def _on_reals(name: str, value: Any) -> Any:
     def leaf(argument: Any) -> Scalar:
-        return checked_apply(name, real(argument if name in FUNCTIONS else _known(argument, name)))
+        return checked_apply(name, real(argument if name in FUNCTIONS else _plain_number(argument, name)))
 
     return combine(leaf, number(value))
 
 
 def _popcount(value: Any) -> Any:
-    if isinstance(value, Word):
+    if isinstance(value, BitString):
         return reduce(partial(binary, "+"), value.bits, 0)
     return combine(lambda leaf: integer(leaf, "the argument of popcount").bit_count(), value)
 
@@ -388,6 +410,6 @@ BUILT_IN_FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "mod": (2, partial(binary, "%")),
     "popcount": (1, _popcount),
 }
-"""The number of arguments, and the function."""
+"""For each name, the number of arguments and the function."""
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}

@@ -22,9 +22,11 @@ _GENERATED = re.compile(r"[qc]|(?:i|part|unitary|diagonal|[pq])\d+|(?:pauli_)?r[
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_Α-ΡΣ-Ωα-ω]")
 
 _PRECEDENCE = {"add": 1, "subtract": 1, "multiply": 2, "divide": 2, "power": 4}
-_SIGNED, _ATOM = 3, 5
+_SIGNED = 3
+_ATOM = 5
 # Beyond these a part gets a name: parsers recurse, and shared parts would grow exponentially as text.
-_MAX_DEPTH, _MAX_LENGTH = 64, 4_000
+_MAX_DEPTH = 64
+_MAX_LENGTH = 4_000
 
 
 class _Text(NamedTuple):
@@ -33,10 +35,13 @@ class _Text(NamedTuple):
     depth: int = 0
 
     def within(self, precedence: int) -> str:
+        """The text as an operand, in parentheses if it binds less tightly than `precedence`."""
         return f"({self.text})" if self.precedence < precedence else self.text
 
 
 class Angles:
+    """Writes angles, and collects the declarations of the inputs and variables that they use."""
+
     def __init__(self, parameters: dict[str, tuple[int, ...]]) -> None:
         self.declarations: list[str] = []
         self._inputs: dict[str, list[str]] = {}
@@ -76,7 +81,7 @@ class Angles:
             return _Text(self._inputs[name][offset])
         operands = [self._operand(operand) for operand in node.operands]
         depth = 1 + max(operand.depth for operand in operands)
-        if node.operator == "tanh":  # which OpenQASM lacks
+        if node.operator == "tanh":  # OpenQASM has no tanh.
             text = f"1.0 - 2.0 / (exp(2.0 * {operands[0].within(_ATOM)}) + 1.0)"
             return _Text(text, _PRECEDENCE["subtract"], depth + 4)
         if node.operator not in BINARY_OPERATORS:
@@ -85,10 +90,9 @@ class Angles:
         if node.operator == "multiply" and node.operands[0] == -1:
             return _Text(f"-{right.within(_ATOM)}", _SIGNED, depth)
         # The right side keeps its parentheses even under + and *, so that rounding is the same.
-        left_text = left.within(precedence + (node.operator == "power"))
-        return _Text(
-            f"{left_text} {BINARY_OPERATORS[node.operator]} {right.within(precedence + 1)}", precedence, depth
-        )
+        right_text = right.within(precedence + 1)
+        left_text = left.within(precedence + 1 if node.operator == "power" else precedence)
+        return _Text(f"{left_text} {BINARY_OPERATORS[node.operator]} {right_text}", precedence, depth)
 
 
 def _entry_names(stem: str, shape: tuple[int, ...]) -> list[str]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from qcompile.formats.qasm3 import inversion
-from qcompile.formats.recognition import PAULI_ROTATION, pauli_rotation_steps
+from qcompile.formats.recognition import PAULI_ROTATION, pauli_rotation_instructions
 from qcompile.ir.expression import Scalar, entry
 
 STANDARD = frozenset(
@@ -17,7 +17,7 @@ STANDARD = frozenset(
     "u1 u2 u3 x y z".split()
 )
 
-_PAIR = "cx q0, q1; cx q0, q2; cx q0, q3"
+_FAN_OUT = "cx q0, q1; cx q0, q2; cx q0, q3"
 DEFINED = {
     "sxdg": "inv @ sx q0",
     "r": "rz(-p1) q0; rx(p0) q0; rz(p1) q0",
@@ -27,7 +27,7 @@ DEFINED = {
     "xx_plus_yy": "rz(-p1) q1; rxx(p0 / 2) q0, q1; ryy(p0 / 2) q0, q1; rz(p1) q1",
     "fsim": "rxx(p0) q0, q1; ryy(p0) q0, q1; cp(-p1) q0, q1",
     "single_excitation": "cx q0, q1; cry(p0) q1, q0; cx q0, q1",
-    "double_excitation": f"{_PAIR}; negctrl @ ctrl(2) @ ry(p0) q1, q2, q3, q0; {_PAIR}",
+    "double_excitation": f"{_FAN_OUT}; negctrl @ ctrl(2) @ ry(p0) q1, q2, q3, q0; {_FAN_OUT}",
     "shift": "x q0",
     "shift_twice": "id q0",
     "clock": "z q0",
@@ -47,7 +47,7 @@ class Definitions:
         self._known = set(STANDARD)
 
     def require(self, name: str, angle_count: int, wire_count: int) -> None:
-        """A gate of STANDARD or DEFINED, or a Pauli rotation named as in `rxzy`."""
+        """Make sure that the file has a gate of STANDARD or DEFINED, or a Pauli rotation such as `rxzy`."""
         if name in self._known:
             return
         if rotation := PAULI_ROTATION.fullmatch(name):
@@ -69,7 +69,8 @@ def call(
     name: str, angles: Sequence[str], wires: Sequence[str], controls: Sequence[tuple[str, int]] = ()
 ) -> str:
     """A gate's statement, without the semicolon. A control is a qubit and its level."""
-    modifiers, operands = "", []
+    modifiers = ""
+    operands = []
     for keyword, wanted in (("ctrl", 1), ("negctrl", 0)):
         if qubits := [qubit for qubit, level in controls if level == wanted]:
             modifiers += f"{keyword}({len(qubits)}) @ " if len(qubits) > 1 else f"{keyword} @ "
@@ -82,6 +83,6 @@ def _pauli_rotation(word: str) -> list[str]:
     angle = entry("p0", 0)
     texts: dict[Scalar, str] = {angle: "p0", math.pi / 2: "pi / 2", -math.pi / 2: "-pi / 2"}
     return [
-        call(step.name, [texts[each] for each in step.angles], [f"q{wire}" for wire in step.wires])
-        for step in pauli_rotation_steps(word, angle)
+        call(gate.name, [texts[each] for each in gate.angles], [f"q{wire}" for wire in gate.wires])
+        for gate in pauli_rotation_instructions(word, angle)
     ]

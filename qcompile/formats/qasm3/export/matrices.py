@@ -19,7 +19,8 @@ def decompose(array: NDArray[np.complex128], wires: list[str], controls: _Contro
     if len(wires) == 1:
         yield from _one_qubit(np.diag(array) if array.ndim == 1 else array, wires[0], controls)
         return
-    half, (first, *rest) = len(array) // 2, wires
+    half = len(array) // 2
+    first, *rest = wires
 
     def blocks(zero: NDArray[np.complex128], one: NDArray[np.complex128]) -> Iterator[str]:
         yield from decompose(zero, rest, (*controls, (first, 0)))
@@ -39,14 +40,16 @@ def decompose(array: NDArray[np.complex128], wires: list[str], controls: _Contro
 
 
 def _one_qubit(matrix: NDArray[np.complex128], wire: str, controls: _Controls) -> Iterator[str]:
-    """exp(iγ) rz(φ) ry(θ) rz(λ). Only the first column of the part with determinant 1 is needed."""
+    """Write exp(iγ) rz(φ) ry(θ) rz(λ). The angles follow from the first column, once γ is divided out."""
     phase = cmath.phase(np.linalg.det(matrix)) / 2
     top, bottom = matrix[:, 0] * cmath.exp(-1j * phase)
     total, difference = -cmath.phase(top), cmath.phase(bottom)
     if bottom:
         yield from _rotation("rz", total - difference, [wire], controls)
         yield from _rotation("ry", 2 * math.atan2(abs(bottom), abs(top)), [wire], controls)
-    yield from _rotation("rz", total + (difference if bottom else total), [wire], controls)
+        yield from _rotation("rz", total + difference, [wire], controls)
+    else:
+        yield from _rotation("rz", 2 * total, [wire], controls)
     yield from _rotation("gphase", phase, [], controls)
 
 

@@ -1,4 +1,4 @@
-"""Walk a circuit's steps, and write a statement for each."""
+"""Write each of a circuit's statements as OpenQASM 3."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -60,16 +60,19 @@ def _check(circuit: Circuit) -> None:
         raise _refusal(f"more than {MAX_GATES:,} gates, which this circuit has with its scans written out")
 
 
-def _written_size(steps: Sequence[Statement], depth: int) -> int:
-    return sum(
-        _written_size(step.body, depth + 1) * (step.times if _varies(step, depth) else 1)
-        if isinstance(step, Repetition)
-        else 1
-        for step in steps
-    )
+def _written_size(statements: Sequence[Statement], depth: int) -> int:
+    size = 0
+    for statement in statements:
+        if isinstance(statement, Repetition):
+            copies = statement.times if _varies(statement, depth) else 1
+            size += copies * _written_size(statement.body, depth + 1)
+        else:
+            size += 1
+    return size
 
 
 def _varies(loop: Repetition, depth: int) -> bool:
+    """Whether the iterations of a loop at this depth differ, as those of a scan do."""
     angles = (angle for instruction, _ in instructions(loop.body) for angle in instruction.angles)
     return any(node.operator == "counter" and node.payload == depth for node in postorder(angles))
 
@@ -77,26 +80,29 @@ def _varies(loop: Repetition, depth: int) -> bool:
 class _Writer:
     def __init__(self, circuit: Circuit) -> None:
         self.lines: list[str] = []
-        self.angles, self.definitions = Angles(circuit.parameters), Definitions()
+        self.angles = Angles(circuit.parameters)
+        self.definitions = Definitions()
         self._matrices: dict[Constant, str] = {}
 
-    def write(self, steps: Sequence[Statement], counters: dict[int, float], depth: int, indent: str) -> None:
+    def write(
+        self, statements: Sequence[Statement], counters: dict[int, float], depth: int, indent: str
+    ) -> None:
         """`counters` has the iteration of each loop that is being written out."""
         substitute = rewriter(lambda node: _counter_value(node, counters))
         start = 0
-        while start < len(steps):
-            step = steps[start]
-            if isinstance(step, Repetition):
-                self._loop(step, counters, depth, indent)
+        while start < len(statements):
+            statement = statements[start]
+            if isinstance(statement, Repetition):
+                self._loop(statement, counters, depth, indent)
                 start += 1
             else:
-                run = _under_one_test(steps, start)
-                statements = [text for each in run for text in self._statements(each, substitute)]
-                self._conditional(step.condition, statements, indent)
+                run = _under_one_test(statements, start)
+                lines = [text for each in run for text in self._lines(each, substitute)]
+                self._conditional(statement.condition, lines, indent)
                 start += len(run)
 
     def _loop(self, loop: Repetition, counters: dict[int, float], depth: int, indent: str) -> None:
-        if _varies(loop, depth):  # inputs are scalars, which a loop cannot step through
+        if _varies(loop, depth):  # Inputs are scalars, which a loop cannot step through.
             for iteration in range(loop.times):
                 self.write(loop.body, counters | {depth: float(iteration)}, depth + 1, indent)
         else:
@@ -104,16 +110,16 @@ class _Writer:
             self.write(loop.body, counters, depth + 1, indent + "  ")
             self.lines.append(f"{indent}}}")
 
-    def _conditional(self, condition: Controls, statements: list[str], indent: str) -> None:
-        tests = [f"{'' if level else '!'}c[{bit}]" for bit, level in condition]
+    def _conditional(self, condition: Controls, lines: list[str], indent: str) -> None:
+        tests = [f"c[{bit}]" if level else f"!c[{bit}]" for bit, level in condition]
         if len(tests) > _MAX_NESTED_IFS:  # Qiskit reads nested tests, but no `&&`
             tests = [" && ".join(tests)]
         margins = [indent + "  " * level for level in range(len(tests) + 1)]
         self.lines += [f"{margin}if ({test}) {{" for margin, test in zip(margins, tests, strict=False)]
-        self.lines += [f"{margins[-1]}{statement};" for statement in statements]
+        self.lines += [f"{margins[-1]}{line};" for line in lines]
         self.lines += [f"{margin}}}" for margin in reversed(margins[:-1])]
 
-    def _statements(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> list[str]:
+    def _lines(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> list[str]:
         name, wires = instruction.name, instruction.wires
         if name in CHANNELS:
             raise _refusal(f"noise, such as {name} on wire {wires[0]}")
@@ -128,11 +134,13 @@ class _Writer:
         return [flip, measurement, flip]
 
     def _gate(self, instruction: Instruction, substitute: Callable[[Scalar], Scalar]) -> str:
+        # `data` is a matrix, a Pauli word, a qudit gate's power or a rotation's levels; see `Instruction`.
         name, angles, wires, controls, data, *_ = instruction
         if isinstance(data, Constant):
             name = self._matrix(name, data, len(wires))
-        elif data == "" and controls:  # a defined gate needs a qubit, so one control becomes that
-            (wire, level), controls = controls[-1], controls[:-1]
+        elif data == "" and controls:  # A defined gate needs a qubit, so the last control becomes its qubit.
+            wire, level = controls[-1]
+            controls = controls[:-1]
             name, wires = f"identity_rotation_if_{level}", (wire,)
         elif data == "":
             name, angles = "gphase", (scale(-0.5, angles[0]),)
@@ -140,9 +148,9 @@ class _Writer:
             name = f"r{data.lower()}"
             if name in GATES:
                 name = f"pauli_{name}"
-        elif isinstance(data, int) and data % 2 == 0:  # on qubits, each qudit gate is its own inverse
+        elif isinstance(data, int) and data % 2 == 0:  # On qubits, each qudit gate is its own inverse.
             name = "shift_twice"
-        elif data == (1, 0) and name != "rx":  # exchanging the levels negates Y and Z
+        elif data == (1, 0) and name != "rx":  # Exchanging the levels negates Y and Z.
             angles = (scale(-1.0, angles[0]),)
         self.definitions.require(name, len(angles), len(wires))
         return call(
@@ -167,14 +175,14 @@ def _counter_value(node: Expression, counters: dict[int, float]) -> Scalar:
     return counters[node.payload] if node.operator == "counter" else node
 
 
-def _under_one_test(steps: Sequence[Statement], start: int) -> list[Instruction]:
+def _under_one_test(statements: Sequence[Statement], start: int) -> list[Instruction]:
     """The instructions from `start` with the same condition, until one measures into a bit of it."""
     run: list[Instruction] = []
-    for position in range(start, len(steps)):
-        step = steps[position]
-        if isinstance(step, Repetition) or (run and step.condition != run[0].condition):
+    for position in range(start, len(statements)):
+        statement = statements[position]
+        if isinstance(statement, Repetition) or (run and statement.condition != run[0].condition):
             break
-        run.append(step)
-        if step.name == "measure" and any(bit == step.data for bit, _ in step.condition):
+        run.append(statement)
+        if statement.name == "measure" and any(bit == statement.data for bit, _ in statement.condition):
             break
     return run

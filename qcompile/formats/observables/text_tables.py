@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 from qcompile.formats.observables import sums
 from qcompile.formats.observables.coefficients import Cell, is_number
@@ -16,8 +17,8 @@ from qcompile.formats.observables.labels import Labels, is_label
 from qcompile.formats.observables.remarks import could_change_operator
 from qcompile.formats.source import Source, quote
 
-_MOST_TITLES = 200
-_MOST_COLUMNS = 2**14  # a spreadsheet's
+_MAX_TITLES = 200
+_MAX_COLUMNS = 2**14  # A spreadsheet has no more.
 _DELIMITERS = ("\t", ";", "|", ",", ":")
 _BLANKS = " "
 """As a delimiter, it stands for any run of white space."""
@@ -28,14 +29,20 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _EXPECTED = "expected a term such as '0.5 [X0 Z2]', '0.5 * XIZ' or 'XIZ,0.5'"
 
 
+class _Layout(NamedTuple):
+    delimiter: str | None
+    """The delimiter of a table, or None for a sum."""
+    label_length: int
+
+
 def read(source: Source, labels: Labels) -> None:
     lines = (
         Cell(line[0], source, line.start())
         for line in re.finditer(".+", source.text)
-        if line[0].strip(' \t,;|"').strip()  # a spreadsheet's empty row has delimiters
+        if line[0].strip(' \t,;|"').strip()  # A spreadsheet's empty row still has its delimiters.
     )
     above: list[Cell] = []
-    for line in islice(lines, _MOST_TITLES):
+    for line in islice(lines, _MAX_TITLES):
         if layout := _layout(line):
             break
         above.append(line)
@@ -45,10 +52,10 @@ def read(source: Source, labels: Labels) -> None:
         culprit = next((line for line in above if _has_bare_number(line)), above[0])
         raise culprit.error(f"{_EXPECTED}, found {quote(culprit.value.strip())}")
 
-    delimiter, width = layout
+    delimiter = layout.delimiter
     header = _header(above, delimiter, line) if delimiter else None
     for title in above:
-        if _has_label(title, width) or (header is None and _has_bare_number(title)):
+        if _has_label(title, layout.label_length) or (header is None and _has_bare_number(title)):
             raise title.error(
                 f"{quote(title.value.strip())} is not a term like that on line {line.error('').line}; "
                 "correct it, or start it with '#' if it is a title"
@@ -64,22 +71,25 @@ def read(source: Source, labels: Labels) -> None:
         sums.read(chain([line], lines), labels)
 
 
-def _layout(line: Cell) -> tuple[str | None, int] | None:
-    """If the line is a term: its delimiter, or None in a sum, and the length of its label."""
-    for delimiter in (*_DELIMITERS, None, _BLANKS):
-        if delimiter is None:
-            if label := sums.first_label(line.value):
-                return None, len(label)
-        elif (values := _split(line.value, delimiter)) and any(map(is_number, values)):
-            found = [value for value in values if is_label(value)]
-            is_prose = delimiter == _BLANKS and not all(is_label(x) or is_number(x) for x in values)
-            if found and not is_prose:
-                return delimiter, len(found[0])
+def _layout(line: Cell) -> _Layout | None:
+    """The layout in which the line is a term, if there is one."""
+    for delimiter in _DELIMITERS:
+        values = _split(line.value, delimiter) or []
+        found = [value for value in values if is_label(value)]
+        if found and any(map(is_number, values)):
+            return _Layout(delimiter, len(found[0]))
+    if label := sums.first_label(line.value):
+        return _Layout(None, len(label))
+    # Any sentence has blanks, so blanks are delimiters only if there is nothing but labels and numbers.
+    values = _split(line.value, _BLANKS) or []
+    found = [value for value in values if is_label(value)]
+    if found and any(map(is_number, values)) and all(is_label(value) or is_number(value) for value in values):
+        return _Layout(_BLANKS, len(found[0]))
     return None
 
 
 def _split(text: str, delimiter: str) -> list[str] | None:
-    """None if the quotes are faulty. They never span lines, or one that is left open would swallow rows."""
+    """The cells, or None if the quotes are faulty. A quote never spans lines, or it could swallow rows."""
     if delimiter == _BLANKS:
         values = _BETWEEN_BLANKS.findall(text)
     elif '"' in text:
@@ -90,7 +100,7 @@ def _split(text: str, delimiter: str) -> list[str] | None:
         except csv.Error:
             return None
     else:
-        values = text.split(delimiter, _MOST_COLUMNS)
+        values = text.split(delimiter, _MAX_COLUMNS)
     return [value.strip().strip("'\"") for value in values]
 
 
@@ -98,7 +108,8 @@ def _cells(line: Cell, delimiter: str) -> list[Cell]:
     values = _split(line.value, delimiter)
     if values is None:
         raise line.error("a quote is not closed, or has text after it")
-    cells, position = [], 0
+    cells = []
+    position = 0
     for value in values:
         position = max(position, line.value.find(value, position))
         cells.append(Cell(value, line.source, line.offset + position))
@@ -107,31 +118,32 @@ def _cells(line: Cell, delimiter: str) -> list[Cell]:
 
 
 def _header(above: Sequence[Cell], delimiter: str, first: Cell) -> list[str] | None:
-    """The names in the line above the terms, rules aside, if it has a name that a column could have."""
+    """The names in the last line with words above the terms, if one of them is a known name of a column."""
     line = next((line for line in reversed(above) if re.search(r"\w", line.value)), None)
     names = _split(line.value, delimiter) if line else None
     if not names or len(names) < 2 or any(map(is_number, names)) or not any(role_of(x) for x in names if x):
         return None
     if delimiter == _BLANKS and len(names) != len(_cells(first, delimiter)):
-        return None  # a name may be several words
+        return None  # A name may be several words.
     return names
 
 
-def _has_label(line: Cell, width: int) -> bool:
+def _has_label(line: Cell, length: int) -> bool:
     """Whether the line has, where a term has its label, something much like one."""
     fields = [_LETTERS.findall(field) for field in re.split("[\t;|,]", line.value)]
     words = list(chain(*fields))
-    placed = [*words[:1], *words[-1:], *(field[0] for field in fields if len(field) == 1)]
-    return any(
-        len(word) == width < 2 * sum(map(word.upper().count, "IXYZ")) and not role_of(word) for word in placed
-    )
+    candidates = [*words[:1], *words[-1:], *(field[0] for field in fields if len(field) == 1)]
+    return any(len(word) == length and _is_mostly_pauli(word) and not role_of(word) for word in candidates)
+
+
+def _is_mostly_pauli(word: str) -> bool:
+    return sum(map(word.upper().count, "IXYZ")) > len(word) / 2
 
 
 def _has_bare_number(line: Cell) -> bool:
     """Whether the line has a number or a sign that is not part of a sentence."""
-    if line.value.strip() in ("+", "-") or any(
-        map(is_number, re.split("[\t;|,]", line.value.replace('"', "")))
-    ):
+    cells = re.split("[\t;|,]", line.value.replace('"', ""))
+    if line.value.strip() in ("+", "-") or any(map(is_number, cells)):
         return True
     pieces = _PIECE.findall(line.value)
     words = [
