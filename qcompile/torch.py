@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -11,7 +11,7 @@ from qcompile._support.arrays import Array, Shape, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
 from qcompile._support.validation import INITIAL_STATE, show
-from qcompile.interop.autodiff import Differentiable, Pullback
+from qcompile.interop.autodiff import BroadcastingProgram, Pullback
 from qcompile.programs.program import Program
 
 if TYPE_CHECKING:
@@ -28,16 +28,12 @@ def function(program: Program) -> Callable[..., Any]:
     `values` is a dict by name, or a bare tensor if there is one parameter. Leading axes are a batch, and
     broadcast. The result has the tensors' common dtype and the first one's device.
     """
-    return _TensorFunction(Differentiable("torch.function", program))
+    return partial(_call_function, BroadcastingProgram("torch.function", program))  # a partial can be pickled
 
 
-class _TensorFunction:
-    def __init__(self, model: Differentiable) -> None:
-        self._model = model
-
-    def __call__(self, values: Any = None, *, initial_state: Any = None) -> Any:
-        named = self._model.named(values, initial_state)
-        return _call(self._model, named, _common_format(*named.values()))
+def _call_function(model: BroadcastingProgram, values: Any = None, *, initial_state: Any = None) -> Any:
+    named = model.by_name(values, initial_state)
+    return _call(model, named, _common_format(*named.values()))
 
 
 class Layer(torch.nn.Module):  # type: ignore[misc]
@@ -50,22 +46,25 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(self, program: Program, *, input: str, init: Any = None) -> None:
         super().__init__()
-        self._model, self._input = Differentiable("Layer", program), input
-        program._signature.check_names("Layer: input", [input], INITIAL_STATE)
+        self._model = BroadcastingProgram("Layer", program)
+        self._input = input
+        self._model.check_names("Layer: input", [input], INITIAL_STATE)
         shapes = {name: shape for name, shape in program.parameters.items() if name != input}
-        starts = init if isinstance(init, Mapping) else dict.fromkeys(shapes, init)
-        for name in starts:
+        inits = init if isinstance(init, Mapping) else dict.fromkeys(shapes, init)
+        for name in inits:
             if name not in shapes:
                 raise InvalidValueError(
                     f"Layer: init names {show(name)}, and the weights are {show(list(shapes))}"
                 )
         self._attributes: dict[str, str] = {}
+        """Each weight's attribute, which is also its key in `state_dict`. PyTorch allows no dot in it."""
         for name, shape in shapes.items():
             attribute = name.replace(".", "_")
             while hasattr(self, attribute) or (attribute != name and attribute in shapes):
                 attribute += "_"
             self._attributes[name] = attribute
-            self.register_parameter(attribute, torch.nn.Parameter(_weight(name, shape, starts.get(name))))
+            weight = _initial_weight(name, shape, inits.get(name))
+            self.register_parameter(attribute, torch.nn.Parameter(weight))
 
     def forward(self, x: Any) -> Any:
         """The program's output for `x` as the input. Leading axes are a batch."""
@@ -76,23 +75,26 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
         return f"{self._model.program!r}, input={self._input!r}"
 
 
-def _weight(name: str, shape: Shape, start: Any) -> Any:
-    if start is None:
+def _initial_weight(name: str, shape: Shape, init: Any) -> Any:
+    if init is None:
         return torch.empty(shape).uniform_(0, math.tau)
-    if callable(start):
-        blank = torch.full(shape, math.nan)  # a function that gives it no values is refused below
-        start = blank if (returned := start(blank)) is None else returned
+    value = init
+    if callable(init):  # the function may fill the tensor in place, or return a new one
+        tensor = torch.full(shape, math.nan)  # if it does neither, these entries are refused below
+        returned = init(tensor)
+        value = tensor if returned is None else returned
     role = f"Layer: the initial value of {name!r}"
-    array = finite_array(role, _array(start) if torch.is_tensor(start) else start)
+    array = finite_array(role, _to_numpy(value) if torch.is_tensor(value) else value)
     if array.shape != shape:
         raise InvalidValueError(f"{role} must have shape {shape}, got {array.shape}")
-    like = _common_format(torch.from_numpy(start.copy()) if isinstance(start, np.ndarray) else start)
+    like = _common_format(torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value)
     return like.tensor(array.copy())
 
 
 class _Format(NamedTuple):
+    """The precision and the device that a tensor should have. `dtype` is real even for a complex tensor."""
+
     dtype: Any
-    """A real one."""
     device: Any
 
     def tensor(self, array: Array) -> Any:
@@ -109,13 +111,13 @@ def _common_format(*values: Any) -> _Format:
     )
 
 
-def _array(tensor: Any) -> Array:
+def _to_numpy(tensor: Any) -> Array:
     dtype = torch.promote_types(tensor.dtype, torch.complex64) if tensor.is_complex() else torch.float64
     array: Array = tensor.detach().cpu().to(dtype).numpy(force=True)  # not every device has float64
     return array
 
 
-def _constant(role: str, value: Any) -> Array:
+def _constant_array(role: str, value: Any) -> Array:
     if _holds_tensor(value):
         raise InvalidTypeError(
             f"{role} is a list of tensors, which would get no gradients; join them with torch.stack"
@@ -127,34 +129,39 @@ def _holds_tensor(value: Any) -> bool:
     return any(map(_holds_tensor, value)) if isinstance(value, list | tuple) else torch.is_tensor(value)
 
 
-def _call(model: Differentiable, values: dict[str, Any], like: _Format) -> Any:
-    if torch.compiler.is_compiling():  # it would trace the whole of qcompile
+def _call(model: BroadcastingProgram, values: dict[str, Any], like: _Format) -> Any:
+    if torch.compiler.is_compiling():  # torch.compile would otherwise trace all of qcompile
         return torch.compiler.disable(_call)(model, values, like)
-    recording = torch.is_grad_enabled()
-    wrt = [name for name, value in values.items() if recording and getattr(value, "requires_grad", False)]
+    wrt = []
+    if torch.is_grad_enabled():
+        wrt = [name for name, value in values.items() if getattr(value, "requires_grad", False)]
     *results, _ = _Forward.apply(model, list(values), wrt, like, *values.values())
-    return model.packed(results)
+    return model.like_output(results)
 
 
 class _Forward(torch.autograd.Function):  # type: ignore[misc]
-    """Its last output is an empty tensor, through which a gradient depends on the values.
+    """Runs the program. The values are not saved, since the pullback has copies, so they may change in place.
 
-    The values themselves are not saved: the pullback has copies, so they may change in place afterwards.
+    The last output, `link`, is an empty tensor that is passed to `_Backward`. Through it, autograd sees that
+    a gradient depends on the values.
     """
 
     @staticmethod
     def forward(
-        ctx: Any, model: Differentiable, names: list[str], wrt: list[str], like: _Format, *values: Any
+        ctx: Any, model: BroadcastingProgram, names: list[str], wrt: list[str], like: _Format, *values: Any
     ) -> tuple[Any, ...]:
         named = dict(zip(names, values, strict=True))
         arrays = {
-            name: _array(value) if torch.is_tensor(value) else _constant(f"{model.user}: {name!r}", value)
+            name: _to_numpy(value)
+            if torch.is_tensor(value)
+            else _constant_array(f"{model.caller}: {name!r}", value)
             for name, value in named.items()
         }
         link = torch.empty(0)
         if wrt:
             results, ctx.pullback = model.linearize(arrays, wrt)
-            ctx.names, ctx.formats = names, {name: _common_format(named[name]) for name in wrt}
+            ctx.names = names
+            ctx.formats = {name: _common_format(named[name]) for name in wrt}
             ctx.set_materialize_grads(False)
             ctx.save_for_backward(link)
         else:
@@ -163,17 +170,18 @@ class _Forward(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        cotangents = cotangents[:-1]  # the last one is the link's
         gradients = {}
-        if any(each is not None for each in cotangents[:-1]):
-            found = _Backward.apply(ctx.pullback, ctx.formats, *ctx.saved_tensors, *cotangents[:-1])
-            gradients = dict(zip(ctx.formats, found, strict=True))
+        if any(each is not None for each in cotangents):
+            tensors = _Backward.apply(ctx.pullback, ctx.formats, *ctx.saved_tensors, *cotangents)
+            gradients = dict(zip(ctx.formats, tensors, strict=True))
         return None, None, None, None, *map(gradients.get, ctx.names)
 
 
 class _Backward(torch.autograd.Function):  # type: ignore[misc]
-    """It stands in the graph of a gradient, to refuse a second derivative.
+    """Runs the pullback. It is a node in the gradient's graph so that it can refuse a second derivative.
 
-    `once_differentiable` would not do: where no cotangent needs a gradient, it leaves the term out silently.
+    `once_differentiable` would not do: if no cotangent needs a gradient, it silently leaves the term out.
     """
 
     @staticmethod
@@ -181,7 +189,7 @@ class _Backward(torch.autograd.Function):  # type: ignore[misc]
         ctx: Any, pullback: Pullback, formats: dict[str, _Format], link: Any, *cotangents: Any
     ) -> tuple[Any, ...]:
         # PyTorch's cotangent is ∂L/∂Re + i·∂L/∂Im, which is the program's convention too.
-        gradients = pullback([None if each is None else _array(each) for each in cotangents])
+        gradients = pullback([None if each is None else _to_numpy(each) for each in cotangents])
         return tuple(like.tensor(gradients[name]) for name, like in formats.items())
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""A program as PyTorch and JAX need it: NumPy arrays by name, with batch axes that broadcast."""
+"""A program in the form that PyTorch and JAX need: NumPy arrays by name, with batch axes that broadcast."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,151 +16,161 @@ Cotangents: TypeAlias = Sequence[Array | None]
 Pullback: TypeAlias = Callable[[Cotangents], dict[str, Array]]
 
 
-class Differentiable:
-    """The initial state is one more value here. Results and cotangents have an item for each output.
+class BroadcastingProgram:
+    """Flattens any number of batch axes to the single axis that a Program takes, and then restores them.
 
-    A gradient is that of Re Σ conj(cotangent)·result, and has its value's shape.
+    The initial state is one more named value here. Results and cotangents are lists with an item for each
+    output. A gradient is that of Re Σ conj(cotangent)·result, and has the shape of its value.
     """
 
-    def __init__(self, user: str, program: object) -> None:
+    def __init__(self, caller: str, program: object) -> None:
+        """`caller` is the name that error messages start with."""
         if not isinstance(program, Program):
-            raise InvalidTypeError(f"{user}: expected a Program from qx.compile, got {show(program)}")
+            raise InvalidTypeError(f"{caller}: expected a Program from qx.compile, got {show(program)}")
+        self.caller = caller
+        self.program = program
+        # Only the rest of this method uses private parts of a Program.
         engine = program._engine
-        program._require_exact(user, engine.results)
+        program._require_exact(caller, engine.results)
         if engine.draws:
             raise InvalidValueError(
-                f"{user}: trajectories are drawn at random and have no gradient; compile with "
+                f"{caller}: trajectories are drawn at random and have no gradient; compile with "
                 "method='density'"
             )
-        self.user, self.program, self.results = user, program, engine.results
-        self.shapes = dict(engine.module.parameters) | {INITIAL_STATE: (engine.amplitudes,)}
-        # A bound value may be a batch, so it has to broadcast with the others.
-        self._bound, self._unbound = program._signature.bound, type(program)(engine, program._source, {})
+        self.outputs = engine.results
+        """Only each output's `shape` and `is_complex` are used."""
+        self.check_names = program._signature.check_names
+        self._is_tuple = program._is_tuple
+        self._shapes = dict(engine.module.parameters) | {INITIAL_STATE: (engine.amplitudes,)}
+        # A bound value may be a batch, so it is passed with each call and broadcasts with the other values.
+        self._bound = program._signature.bound
+        self._unbound_program = type(program)(engine, program._source, {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Differentiable, (self.user, self.program)
+        return BroadcastingProgram, (self.caller, self.program)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # nothing in it changes, and a copy would lose the machine code
+        return self  # it never changes, and a copy would lose the machine code
 
-    def named(self, values: Any, initial_state: Any) -> dict[str, Any]:
-        """The arguments of a call by name. They may be arrays of any framework."""
+    def by_name(self, values: Any, initial_state: Any) -> dict[str, Any]:
+        """The arguments of a call, by name. They may be arrays of any framework."""
         names = self.program.parameters
         if values is None:
             values = {}
         elif not isinstance(values, Mapping):
             if len(names) != 1:
                 raise InvalidTypeError(
-                    f"{self.user}: values must be a dict by name, since the parameters are "
+                    f"{self.caller}: values must be a dict by name, since the parameters are "
                     f"{show(list(names))}"
                 )
             values = dict.fromkeys(names, values)
-        self.program._signature.check_names(self.user, values)
+        self.check_names(self.caller, values)
         for name in names:
             if name not in values:
-                raise InvalidValueError(f"{self.user}: parameter {name!r} has no value")
+                raise InvalidValueError(f"{self.caller}: parameter {name!r} has no value")
         start = {} if initial_state is None else {INITIAL_STATE: initial_state}
         return {name: values[name] for name in names} | start
 
-    def packed(self, results: Sequence[Any]) -> Any:
-        """The results in the form of the program's output."""
-        return tuple(results) if self.program._is_tuple else results[0]
+    def like_output(self, items: Sequence[Any]) -> Any:
+        """A tuple of the items if the program's output is a tuple, and otherwise the only item."""
+        return tuple(items) if self._is_tuple else items[0]
 
-    def leading(self, name: str, value: Any) -> Shape:
-        """The batch axes of one value."""
-        shape, given = self.shapes[name], tuple(value.shape)
+    def batch_axes(self, name: str, value: Any) -> Shape:
+        """The lengths of one value's batch axes."""
+        shape, given = self._shapes[name], tuple(value.shape)
         count = len(given) - len(shape)
         if count < 0 or given[count:] != shape:
             raise InvalidValueError(
-                f"{self.user}: {name!r} has shape {shape}, got a value of shape {given}; batch axes go in "
+                f"{self.caller}: {name!r} has shape {shape}, got a value of shape {given}; batch axes go in "
                 "front"
             )
         return given[:count]
 
     def batch_shape(self, values: Mapping[str, Any]) -> Shape:
-        axes = {name: self.leading(name, value) for name, value in {**self._bound, **values}.items()}
+        """The shape to which the batch axes of all the values broadcast."""
+        axes = {name: self.batch_axes(name, value) for name, value in {**self._bound, **values}.items()}
         try:
             return np.broadcast_shapes(*axes.values())
         except ValueError:
             listed = ", ".join(f"{name!r} has {shape}" for name, shape in axes.items() if shape)
-            raise InvalidValueError(f"{self.user}: the batch axes do not broadcast: {listed}") from None
+            raise InvalidValueError(f"{self.caller}: the batch axes do not broadcast: {listed}") from None
 
     def forward(self, values: Arrays) -> list[Array]:
         batch = self.batch_shape(values)
-        return self._results(self._unbound(**self._arguments(values, batch)), batch)
+        return self._unflatten(self._unbound_program(**self._arguments(values, batch)), batch)
 
     def linearize(self, values: Arrays, wrt: Sequence[str]) -> tuple[list[Array], Pullback]:
         batch = self.batch_shape(values)
-        results, pullback = self._unbound.linearize(**self._arguments(values, batch), wrt=wrt)
-        return self._results(results, batch), self._reshaping(pullback, values, wrt, batch)
+        results, pullback = self._unbound_program.linearize(**self._arguments(values, batch), wrt=wrt)
+        return self._unflatten(results, batch), self._wrap_pullback(pullback, values, wrt, batch)
 
     def vjp(self, values: Arrays, wrt: Sequence[str], cotangents: Cotangents) -> dict[str, Array]:
         batch = self.batch_shape(values)
-        arguments = self._arguments(values, batch)
-        return self._reshaping(
-            lambda rows: self._unbound.vjp(cotangent=rows, wrt=wrt, **arguments), values, wrt, batch
-        )(cotangents)
+
+        def pullback(cotangent: Any) -> Any:
+            return self._unbound_program.vjp(cotangent=cotangent, wrt=wrt, **self._arguments(values, batch))
+
+        return self._wrap_pullback(pullback, values, wrt, batch)(cotangents)
 
     def _arguments(self, values: Arrays, batch: Shape) -> dict[str, Any]:
-        """Keyword arguments for the program. A value with a single row is shared, and not repeated."""
-        rows = {
-            name: value.reshape(self.shapes[name])
-            if math.prod(self.leading(name, value)) == 1
-            else _rows(value, batch, self.shapes[name])
-            for name, value in {**self._bound, **values}.items()
-        }
-        return {"initial_state": rows.pop(INITIAL_STATE, None), "values": rows}
+        """The keyword arguments for the program. A value with a single row is shared, and not repeated."""
+        arrays = {}
+        for name, value in {**self._bound, **values}.items():
+            if math.prod(self.batch_axes(name, value)) == 1:
+                arrays[name] = value.reshape(self._shapes[name])
+            else:
+                arrays[name] = _flatten(value, batch, self._shapes[name])
+        return {"initial_state": arrays.pop(INITIAL_STATE, None), "values": arrays}
 
-    def _results(self, returned: Any, batch: Shape) -> list[Array]:
-        arrays = returned if self.program._is_tuple else [returned]
-        return [
-            np.reshape(array, batch + result.shape)
-            for array, result in zip(arrays, self.results, strict=True)
-        ]
+    def _unflatten(self, results: Any, batch: Shape) -> list[Array]:
+        pairs = zip(results if self._is_tuple else [results], self.outputs, strict=True)
+        return [np.reshape(result, batch + output.shape) for result, output in pairs]
 
-    def _reshaping(
+    def _wrap_pullback(
         self, pullback: Callable[[Any], Arrays], values: Arrays, wrt: Sequence[str], batch: Shape
     ) -> Pullback:
-        """The program's pullback, from cotangents with the batch's axes to gradients with the values'."""
-        axes = {name: self.leading(name, values[name]) for name in wrt}
+        """Make the program's pullback take cotangents with the batch's axes, and give the values' shapes."""
+        axes = {name: self.batch_axes(name, values[name]) for name in wrt}
         start = values[INITIAL_STATE].copy() if INITIAL_STATE in wrt else None
 
-        def reshaped(cotangents: Cotangents) -> dict[str, Array]:
+        def wrapped(cotangents: Cotangents) -> dict[str, Array]:
             if not all(each is None or all_finite(each) for each in cotangents):
-                # Loss scaling counts on an overflow to reach the gradients, and skips that step.
-                return {name: np.full(axes[name] + self.shapes[name], np.nan) for name in axes}
+                # Loss scaling relies on an overflow reaching the gradients, and then skips the step.
+                return {name: np.full(axes[name] + self._shapes[name], np.nan) for name in axes}
             rows = [
-                None if each is None else _rows(each, batch, result.shape)
-                for each, result in zip(cotangents, self.results, strict=True)
+                None if cotangent is None else _flatten(cotangent, batch, output.shape)
+                for cotangent, output in zip(cotangents, self.outputs, strict=True)
             ]
-            found = pullback(self.packed(rows))
-            gradients = {name: _summed(found[name], batch, axes[name], self.shapes[name]) for name in axes}
+            flat = pullback(self.like_output(rows))
+            gradients = {
+                name: _unbroadcast(flat[name], batch, axes[name], self._shapes[name]) for name in axes
+            }
             if start is not None:
                 gradients[INITIAL_STATE] = _through_normalization(gradients[INITIAL_STATE], start)
             return gradients
 
-        return reshaped
+        return wrapped
 
 
 def _through_normalization(gradient: Array, start: Array) -> Array:
-    """The program divides a start by its norm, so a change along the start itself has no effect."""
+    """The program divides an initial state by its norm, so a change along that state has no effect."""
     norms = np.linalg.norm(start, axis=-1, keepdims=True)
     unit = start / norms
-    across: Array = (gradient - unit * np.vecdot(unit, gradient).real[..., None]) / norms
-    return across if start.dtype.kind == "c" else across.real
+    orthogonal: Array = (gradient - unit * np.vecdot(unit, gradient).real[..., None]) / norms
+    return orthogonal if start.dtype.kind == "c" else orthogonal.real
 
 
-def _rows(array: Array, batch: Shape, shape: Shape) -> Array:
-    """The array broadcast to the batch, with one axis of rows, or with none if there is a single row."""
+def _flatten(array: Array, batch: Shape, shape: Shape) -> Array:
+    """Broadcast the array to the batch, and make the batch one axis, or none if it has a single row."""
     count = math.prod(batch)
     full = array if array.shape == batch + shape else np.broadcast_to(array, batch + shape)
     return full.reshape(shape if count == 1 else (count, *shape))
 
 
-def _summed(gradient: Array, batch: Shape, axes: Shape, shape: Shape) -> Array:
-    """A gradient, summed over the batch axes along which its value, with these `axes`, was repeated."""
-    if math.prod(axes) not in (1, math.prod(batch)):
-        padded = (1,) * (len(batch) - len(axes)) + axes
+def _unbroadcast(gradient: Array, batch: Shape, value_axes: Shape, shape: Shape) -> Array:
+    """Sum a gradient over the batch axes along which its value was repeated."""
+    if math.prod(value_axes) not in (1, math.prod(batch)):  # a shared value's gradient is summed already
+        padded = (1,) * (len(batch) - len(value_axes)) + value_axes
         repeated = tuple(axis for axis, length in enumerate(padded) if length == 1)
         gradient = gradient.reshape(batch + shape).sum(axis=repeated)
-    return np.reshape(gradient, axes + shape)
+    return np.reshape(gradient, value_axes + shape)
