@@ -26,7 +26,7 @@ else:
 
 __all__ = ["function"]
 
-_CALLER = "jax.function"
+_USER = "jax.function"
 
 
 def function(program: Program) -> Callable[..., Any]:
@@ -35,7 +35,7 @@ def function(program: Program) -> Callable[..., Any]:
     `values` is a dict by name, or a bare array if there is one parameter. Leading axes are a batch, and
     broadcast. The result has the values' common precision.
     """
-    model = BroadcastingProgram(_CALLER, program)
+    model = BroadcastingProgram(_USER, program)
     cache = _PullbackCache(model)
 
     def run(values: Any = None, *, initial_state: Any = None) -> Any:
@@ -58,11 +58,9 @@ def _float_array(name: str, value: Any) -> Any:
     try:
         array = jnp.asarray(value)
     except (TypeError, ValueError):
-        raise InvalidTypeError(
-            f"{_CALLER}: {name!r} must be an array of numbers, got {show(value)}"
-        ) from None
+        raise InvalidTypeError(f"{_USER}: {name!r} must be an array of numbers, got {show(value)}") from None
     if jnp.iscomplexobj(array) and name != INITIAL_STATE:
-        raise InvalidTypeError(f"{_CALLER}: {name!r} must be an array of real numbers, got complex numbers")
+        raise InvalidTypeError(f"{_USER}: {name!r} must be an array of real numbers, got complex numbers")
     return array if jnp.issubdtype(array.dtype, jnp.inexact) else array * 1.0
 
 
@@ -182,7 +180,7 @@ def _traced_callback(callback: _Callback, types: Any, *arguments: Any) -> Any:
 
 def _refuse_second_derivative(*_: object) -> NoReturn:
     raise InvalidValueError(
-        f"{_CALLER}: a program has first derivatives only, and its gradient is being differentiated; use "
+        f"{_USER}: a program has first derivatives only, and its gradient is being differentiated; use "
         "jax.lax.stop_gradient, or take differences of gradients"
     )
 

@@ -154,7 +154,7 @@ class _Forward(torch.autograd.Function):  # type: ignore[misc]
         arrays = {
             name: _to_numpy(value)
             if torch.is_tensor(value)
-            else _constant_array(f"{model.caller}: {name!r}", value)
+            else _constant_array(f"{model.user}: {name!r}", value)
             for name, value in named.items()
         }
         link = torch.empty(0)

@@ -23,18 +23,18 @@ class BroadcastingProgram:
     output. A gradient is that of Re Σ conj(cotangent)·result, and has the shape of its value.
     """
 
-    def __init__(self, caller: str, program: object) -> None:
-        """`caller` is the name that error messages start with."""
+    def __init__(self, user: str, program: object) -> None:
+        """`user` is the name that error messages start with."""
         if not isinstance(program, Program):
-            raise InvalidTypeError(f"{caller}: expected a Program from qx.compile, got {show(program)}")
-        self.caller = caller
+            raise InvalidTypeError(f"{user}: expected a Program from qx.compile, got {show(program)}")
+        self.user = user
         self.program = program
         # Only the rest of this method uses private parts of a Program.
         engine = program._engine
-        program._require_exact(caller, engine.results)
+        program._require_exact(user, engine.results)
         if engine.draws:
             raise InvalidValueError(
-                f"{caller}: trajectories are drawn at random and have no gradient; compile with "
+                f"{user}: trajectories are drawn at random and have no gradient; compile with "
                 "method='density'"
             )
         self.outputs = engine.results
@@ -47,7 +47,7 @@ class BroadcastingProgram:
         self._unbound_program = type(program)(engine, program._source, {})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return BroadcastingProgram, (self.caller, self.program)
+        return BroadcastingProgram, (self.user, self.program)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and a copy would lose the machine code
@@ -60,14 +60,14 @@ class BroadcastingProgram:
         elif not isinstance(values, Mapping):
             if len(names) != 1:
                 raise InvalidTypeError(
-                    f"{self.caller}: values must be a dict by name, since the parameters are "
+                    f"{self.user}: values must be a dict by name, since the parameters are "
                     f"{show(list(names))}"
                 )
             values = dict.fromkeys(names, values)
-        self.check_names(self.caller, values)
+        self.check_names(self.user, values)
         for name in names:
             if name not in values:
-                raise InvalidValueError(f"{self.caller}: parameter {name!r} has no value")
+                raise InvalidValueError(f"{self.user}: parameter {name!r} has no value")
         start = {} if initial_state is None else {INITIAL_STATE: initial_state}
         return {name: values[name] for name in names} | start
 
@@ -81,7 +81,7 @@ class BroadcastingProgram:
         count = len(given) - len(shape)
         if count < 0 or given[count:] != shape:
             raise InvalidValueError(
-                f"{self.caller}: {name!r} has shape {shape}, got a value of shape {given}; batch axes go in "
+                f"{self.user}: {name!r} has shape {shape}, got a value of shape {given}; batch axes go in "
                 "front"
             )
         return given[:count]
@@ -93,7 +93,7 @@ class BroadcastingProgram:
             return np.broadcast_shapes(*axes.values())
         except ValueError:
             listed = ", ".join(f"{name!r} has {shape}" for name, shape in axes.items() if shape)
-            raise InvalidValueError(f"{self.caller}: the batch axes do not broadcast: {listed}") from None
+            raise InvalidValueError(f"{self.user}: the batch axes do not broadcast: {listed}") from None
 
     def forward(self, values: Arrays) -> list[Array]:
         batch = self.batch_shape(values)
