@@ -107,8 +107,9 @@ def _members(module: str, owner: ast.ClassDef) -> dict[str, ast.FunctionDef | as
     """Methods and fields, the inherited ones first."""
     members: dict[str, ast.FunctionDef | ast.AnnAssign] = {}
     for base in owner.bases:
-        if (found := _find(module, ast.unparse(base))) and isinstance(found[1], ast.ClassDef):
-            members |= _members(found[0], found[1])
+        match _find(module, ast.unparse(base)):
+            case (str(base_module), ast.ClassDef() as base_class):
+                members |= _members(base_module, base_class)
     for node in owner.body:
         if isinstance(node, ast.FunctionDef):
             members[node.name] = node
@@ -146,10 +147,13 @@ def _constructor(module: str, owner: ast.ClassDef) -> str:
     ]
     if owner.name in NOT_CONSTRUCTED:
         return ""
-    if isinstance(initializer := members.get("__init__"), ast.FunctionDef):
+    initializer = members.get("__init__")
+    if isinstance(initializer, ast.FunctionDef):
         return f"({_arguments(module, initializer)})"
     by_keyword = any("kw_only=True" in ast.unparse(decorator) for decorator in owner.decorator_list)
-    return f"({', '.join(['*'] * by_keyword + fields)})" if fields else ""
+    if not fields:
+        return ""
+    return f"({', '.join(['*', *fields] if by_keyword else fields)})"
 
 
 def _summary(node: Definition) -> str:
@@ -169,7 +173,9 @@ def _entries(public_module: str, names: Iterable[str]) -> Iterator[tuple[str, st
             yield name, f"{name}({arguments})", _summary(node)
             continue
         yield name, name + _constructor(module, node), _summary(node)
-        for member, method in ({} if name in OPAQUE else _members(module, node)).items():
+        if name in OPAQUE:
+            continue
+        for member, method in _members(module, node).items():
             is_public = member == "__call__" or not member.startswith("_")
             if isinstance(method, ast.FunctionDef) and is_public and method not in seen:
                 seen.add(method)
@@ -213,7 +219,7 @@ def api_page() -> str:
 
 
 def _inverse(gate: GateDefinition, angles: list[str]) -> str:
-    """The gate that undoes it. Distinct numbers stand for the angles, to see where each one goes."""
+    """Show the gate that undoes a gate. Distinct numbers stand for the angles, to see where each goes."""
     stand_ins = tuple(10.0 + position for position in range(gate.angles))
     names: dict[object, str] = {0.0: "0", math.pi: "π"}
     for number, name in zip(stand_ins, angles, strict=True):

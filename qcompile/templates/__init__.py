@@ -3,8 +3,9 @@
 A circuit template takes the circuit, then its angles as a symbolic or constant array, then `wires`, which
 are all the circuit's by default. It adds gates and returns the circuit. If it is refused, it adds none.
 
-A graph is a networkx graph, or a number n for the open chain of n nodes. Nodes that are exactly 0 to n - 1
-are taken in that order, and any others in the order of `graph.nodes`. Node k in that order is on `wires[k]`.
+A graph is a networkx graph, or a number n for the open chain of n nodes. By default, nodes that are whole
+numbers from 0 up are their own wires, and other nodes are numbered in the order of `graph.nodes`. `wires`
+lists a wire for each node: by number if the nodes are exactly 0 to n - 1, and otherwise as in `graph.nodes`.
 """
 
 from qcompile.templates.chemistry import excitations, uccsd

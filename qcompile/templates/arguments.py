@@ -17,7 +17,7 @@ Angles: TypeAlias = Symbolic | ArrayLike | Iterable[Any]
 
 @contextmanager
 def adding(user: str, circuit: Circuit, wires: Iterable[int] | None) -> Iterator[Wires]:
-    """The qubits that a template acts on. If the block fails, the gates that it added are taken back."""
+    """Check and yield the qubits that a template acts on. If the block fails, its gates are removed."""
     if not isinstance(circuit, Circuit):
         raise InvalidTypeError(f"{user}: the first argument must be a Circuit, got {show(circuit)}")
     listed = range(circuit.num_wires) if wires is None else check_sequence(user, "wires", wires)
@@ -36,15 +36,17 @@ def adding(user: str, circuit: Circuit, wires: Iterable[int] | None) -> Iterator
 
 
 def check_angles(user: str, role: str, value: Angles, *axes: str | int, **lengths: int) -> Symbolic:
-    """A real array. A named axis has the length that `lengths` gives it, or else any."""
+    """Check the shape of an array of angles.
+
+    Each of `axes` is a length or a name. A named axis may have any length, unless `lengths` gives it one.
+    """
     array = lift(value, user)
     shape = [lengths.get(str(axis), axis) for axis in axes]
-    pairs = zip(shape, array.shape, strict=False)
-    if array.ndim != len(shape) or any(
-        isinstance(wanted, int) and wanted != given for wanted, given in pairs
-    ):
+    fits = array.ndim == len(shape) and all(
+        isinstance(wanted, str) or wanted == given for wanted, given in zip(shape, array.shape, strict=True)
+    )
+    if not fits:
         text = f"{axes} = {tuple(shape)}" if lengths else str(axes)
-        raise InvalidValueError(
-            f"{user}: {role} must have the shape " + text.replace("'", "") + f", got {array.shape}"
-        )
+        text = text.replace("'", "")
+        raise InvalidValueError(f"{user}: {role} must have the shape {text}, got {array.shape}")
     return array

@@ -37,7 +37,8 @@ def uccsd(
         angles = check_angles("uccsd", "weights", weights, "excitations", excitations=len(listed))
         for wire in qubits[:electrons]:
             circuit.x(wire)
-        for orbitals, angle in sorted(zip(listed, angles, strict=True), key=lambda pair: -len(pair[0])):
+        doubles_first = sorted(zip(listed, angles, strict=True), key=lambda pair: len(pair[0]), reverse=True)
+        for orbitals, angle in doubles_first:
             # The words of one excitation commute, so a single Trotter step is exact.
             circuit.evolve(_generator(orbitals, qubits), angle)
     return circuit
@@ -61,14 +62,16 @@ def _excitations(user: str, electrons: int, orbitals: int) -> list[tuple[int, ..
 
 
 def _generator(orbitals: tuple[int, ...], qubits: Wires) -> PauliSum:
-    """i (T - T†)."""
+    """Return i (T - T†) for the excitation from the first half of `orbitals` to the second half."""
 
-    def ladder(orbital: int, creates: bool) -> PauliSum:
+    def ladder(orbital: int, *, creates: bool) -> PauliSum:
         own = (X(qubits[orbital]) + (-1j if creates else 1j) * Y(qubits[orbital])) / 2
         return reduce(matmul, map(Z, qubits[:orbital]), own)
 
     def transfer(sources: tuple[int, ...], targets: tuple[int, ...]) -> PauliSum:
-        return reduce(matmul, [ladder(x, True) for x in targets] + [ladder(x, False) for x in sources[::-1]])
+        creations = [ladder(orbital, creates=True) for orbital in targets]
+        annihilations = [ladder(orbital, creates=False) for orbital in reversed(sources)]
+        return reduce(matmul, creations + annihilations)
 
     rank = len(orbitals) // 2
     occupied, empty = orbitals[:rank], orbitals[rank:]

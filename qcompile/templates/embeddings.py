@@ -53,15 +53,18 @@ def amplitude_embedding(
             raise InvalidValueError(
                 f"{user}: features must be one vector, got the shape {vector.shape}; {_HINT}"
             )
-        qubits = qubits[-max((len(vector) - 1).bit_length(), 1) :]  # padding leaves the others at 0
+        needed = max((len(vector) - 1).bit_length(), 1)
+        qubits = qubits[-needed:]  # the vector is padded with zeros, so the leading qubits stay at 0
         vector = _padded(user, vector, len(qubits))
-        # Each wire splits the weight of every branch of the wires before it between its two levels.
+        # A branch is one value of the earlier wires. In each branch, a rotation of the next wire divides
+        # the branch's norm between its two halves.
         for depth, wire in enumerate(qubits):
             halves = np.linalg.norm(vector.reshape(1 << depth, 2, -1), axis=2)
             for branch in np.flatnonzero(halves[:, 1]).tolist():
                 levels = {other: branch >> bit & 1 for bit, other in enumerate(reversed(qubits[:depth]))}
                 circuit.ry(2 * np.arctan2(halves[branch, 1], halves[branch, 0]), wire, controls=levels)
-        if (phases := np.angle(vector)).any():
+        phases = np.angle(vector)
+        if phases.any():
             circuit.diagonal(np.exp(1j * phases), *qubits)
     return circuit
 
@@ -80,7 +83,8 @@ def _normalized(user: str, features: Any, count: int) -> NDArray[np.complex128]:
             f"{user}: {count} wires take a vector of 1 to 2**{count} features, got the shape {rows.shape}"
         )
     largest = np.maximum(np.abs(rows.real), np.abs(rows.imag)).max(axis=-1, keepdims=True)
-    if (faulty := np.flatnonzero(~np.isfinite(largest) | (largest == 0))).size:
+    faulty = np.flatnonzero(~np.isfinite(largest) | (largest == 0))
+    if faulty.size:
         where = f"row {faulty[0]} of the features" if rows.ndim > 1 else "the features"
         raise InvalidValueError(f"{user}: {where} must be finite and not all zero, to be normalised")
     for part in (rows.real, rows.imag):

@@ -26,17 +26,20 @@ Graph: TypeAlias = "int | networkx.Graph[Any]"
 Edges: TypeAlias = list[tuple[int, int, Symbolic]]
 
 
-def own_wires(graph: object) -> list[int] | None:
-    """The nodes of a networkx graph, in its order, if they are wire numbers other than just 0 to n - 1."""
+def nodes_as_wires(graph: object) -> list[int] | None:
+    """Return a graph's nodes in its own order, if they are wire numbers but not exactly 0 to n - 1."""
     nodes = list(getattr(graph, "nodes", ()))
     are_wires = all(isinstance(node, Real) and float(node).is_integer() and not node < 0 for node in nodes)
     return [int(node) for node in nodes] if are_wires and set(nodes) != set(range(len(nodes))) else None
 
 
 def place_graph(user: str, graph: Graph, wires: Iterable[int] | None) -> tuple[Wires, Edges]:
-    """The wire of each node, and the two wires and the weight of each edge."""
-    count, edges = _chain(user, graph) if isinstance(unwrapped(graph), Integral) else _numbered(user, graph)
-    listed = (own_wires(graph) or range(count)) if wires is None else check_sequence(user, "wires", wires)
+    """Return the wire of each node, and the two wires and the weight of each edge."""
+    read = _chain_edges if isinstance(unwrapped(graph), Integral) else _numbered_edges
+    count, edges = read(user, graph)
+    listed = (
+        (nodes_as_wires(graph) or range(count)) if wires is None else check_sequence(user, "wires", wires)
+    )
     places = check_wires(user, listed, MAX_WIRES)
     if len(places) != count:
         raise InvalidValueError(
@@ -50,12 +53,12 @@ def real_scalar(user: str, role: str, value: object) -> Symbolic:
     return Symbolic(*scalar_of(user, role, value))
 
 
-def _chain(user: str, length: object) -> tuple[int, Edges]:
+def _chain_edges(user: str, length: object) -> tuple[int, Edges]:
     count = _check_count(user, check_integer(user, "the length of a chain", length))
     return count, [(a, b, real_scalar(user, "a weight", 1.0)) for a, b in pairwise(range(count))]
 
 
-def _numbered(user: str, graph: object) -> tuple[int, Edges]:
+def _numbered_edges(user: str, graph: object) -> tuple[int, Edges]:
     import networkx
 
     if not isinstance(graph, networkx.Graph):

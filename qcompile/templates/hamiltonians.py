@@ -48,4 +48,5 @@ def maxcut(graph: Graph, *, wires: Iterable[int] | None = None) -> PauliSum:
 
 
 def _total(places: Wires, terms: list[PauliSum]) -> PauliSum:
-    return sum(terms, I(max(places)) * 0)  # `matrix` then covers a last node that has no term
+    """The sum names the highest wire, so that its `matrix` covers every node, even one with no term."""
+    return sum(terms, I(max(places)) * 0)

@@ -9,7 +9,7 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.table import Wires
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.templates.arguments import Angles, adding, check_angles
-from qcompile.templates.graphs import Graph, own_wires, place_graph
+from qcompile.templates.graphs import Graph, nodes_as_wires, place_graph
 
 
 def hardware_efficient(circuit: Circuit, weights: Angles, *, wires: Iterable[int] | None = None) -> Circuit:
@@ -53,7 +53,7 @@ def strongly_entangling(
 
 def qaoa(circuit: Circuit, weights: Angles, graph: Graph, *, wires: Iterable[int] | None = None) -> Circuit:
     """H on each wire; then exp(-iγ maxcut(graph)) and exp(-iβ Σ X) for each row (γ, β) of the weights."""
-    with adding("qaoa", circuit, own_wires(graph) if wires is None else wires) as qubits:
+    with adding("qaoa", circuit, nodes_as_wires(graph) if wires is None else wires) as qubits:
         layers = check_angles("qaoa", "weights", weights, "layers", 2)
         _, edges = place_graph("qaoa", graph, qubits)
         for wire in qubits:
@@ -69,7 +69,7 @@ def qaoa(circuit: Circuit, weights: Angles, graph: Graph, *, wires: Iterable[int
 
 def _check_ranges(user: str, ranges: Iterable[int] | None, count: int) -> list[int]:
     if ranges is None:
-        return list(range(1, count)) or [0]
+        return list(range(1, count)) or [0]  # one wire has no ring, but its layers still need a range
     cycle = [check_integer(user, "a range", item) for item in check_sequence(user, "ranges", ranges)]
     if not cycle or not all(reach % count for reach in cycle):
         raise InvalidValueError(
@@ -83,5 +83,6 @@ def _entangle(circuit: Circuit, layers: Symbolic, ranges: list[int], qubits: Wir
     for layer, reach in zip(layers, ranges, strict=False):
         for wire, (phi, theta, omega) in zip(qubits, layer, strict=True):
             circuit.rz(phi, wire).ry(theta, wire).rz(omega, wire)
-        for place, wire in enumerate(qubits if reach else ()):
-            circuit.cx(wire, qubits[(place + reach) % len(qubits)])
+        if len(qubits) > 1:
+            for place, wire in enumerate(qubits):
+                circuit.cx(wire, qubits[(place + reach) % len(qubits)])

@@ -1,6 +1,7 @@
 """Observables against Kronecker products and Qiskit, and their lowering."""
 
 import pickle
+import tracemalloc
 from functools import reduce
 from itertools import accumulate
 
@@ -9,6 +10,7 @@ import pytest
 from qiskit.quantum_info import SparsePauliOp
 
 import qcompile as qx
+from qcompile._support import memory
 from qcompile._support.errors import QCompileError
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.observables.observations import lower_observables
@@ -224,3 +226,21 @@ def test_a_sum_of_many_matrices_is_not_copied_at_each_addition():
     partial_sums = list(accumulate(terms))
     assert sum(len(each._own_matrices) for each in partial_sums) < 10
     assert np.diag(partial_sums[-1].matrix(dims=[3])).tolist() == [100, 200, 4950]
+
+
+@pytest.mark.parametrize("arguments", [{"num_wires": 11}, {"dims": [3] + [2] * 8}])
+def test_a_matrix_is_refused_unless_its_peak_memory_is_available(monkeypatch, arguments):
+    observable = Z(1) @ X(2) @ Y(3) + X(8)
+    if "dims" in arguments:
+        observable += Hermitian(np.ones((6, 6)), 0, 4) @ observable
+    tracemalloc.start()
+    try:
+        observable.matrix(**arguments)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    monkeypatch.setattr(memory, "available_bytes", lambda _: int(0.98 * peak))
+    with pytest.raises(MemoryError, match=r"dense matrix of .* rows needs .* is available"):
+        observable.matrix(**arguments)
+    monkeypatch.setattr(memory, "available_bytes", lambda _: int(1.3 * peak))
+    observable.matrix(**arguments)

@@ -86,7 +86,7 @@ def test_only_picked_entries_of_a_large_array_are_built():
     array = np.sin(circuit.parameter("big", (1000, 1000)).T * 2)
     [angle] = angles_of(circuit, array[3, 7])
     assert [node.payload for node in postorder([angle]) if node.operator == "entry"] == [("big", 7003)]
-    assert list(array._source.closed) == [3007]
+    assert list(array._source.known) == [3007]
 
 
 def test_layers_share_their_subexpressions():

@@ -8,7 +8,7 @@ from qcompile.frontend.symbolic.scopes import Shapes
 
 
 def places_of(other: tuple[int, ...], dims: tuple[int, ...], wires: Iterable[int] | None) -> tuple[int, ...]:
-    """For each wire of the other circuit, the one that it is put on. A circuit is given by its dims."""
+    """Return the wire on which each wire of the other circuit is put. `other` is that circuit's dims."""
     listed = range(min(len(other), len(dims))) if wires is None else check_sequence("append", "wires", wires)
     places = check_wires("append", listed, len(dims))
     if len(places) != len(other):
@@ -40,7 +40,7 @@ def check_renaming(other: Shapes, rename: object) -> dict[str, str]:
 def joined_parameters(
     other: Shapes, declared: Shapes, names: dict[str, str], share: bool
 ) -> dict[str, tuple[int, ...]]:
-    """The declarations that an appended circuit brings."""
+    """Return the parameters that an appended circuit declares, under their new names."""
     joined: dict[str, tuple[int, ...]] = {}
     for old, shape in other.items():
         name = names.get(old, old)

@@ -1,6 +1,7 @@
-"""Keep a converted circuit and its operators on the same wires, by their qubits in the other library.
+"""Keep a converted circuit and its operators on the same wires, by their labels.
 
-They are converted separately, and neither knows how the other's qubits were numbered.
+A label is a qubit as another library names it, such as a `cirq.GridQubit`. A circuit and an operator are
+converted separately, so each numbers its own qubits, and the two numberings can differ.
 """
 
 from collections.abc import Hashable, Mapping
@@ -12,14 +13,14 @@ from qcompile.ir.masks import mask_of, wires_of
 
 
 def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, int]) -> PauliSum:
-    """The observable with each labelled wire moved to the circuit's wire of the same label."""
+    """Return the observable with each labelled wire moved to the circuit's wire of the same label."""
     if not observable._labels or not wire_of:
         return observable
     moves: set[tuple[int, int]] = set()
     taken = set(wire_of.values())
     for wire, label in observable._labels:
-        # A part that was not converted has the label None. It stays on its wire, and so does a qubit that
-        # the circuit lacks, unless that wire is another qubit's.
+        # A part that was not converted has the label None, and stays on its wire. A qubit that the circuit
+        # lacks stays on its wire too, unless the circuit uses that wire for another qubit.
         if label is not None and label not in wire_of and wire in taken:
             raise InvalidValueError(
                 f"{user}: it acts on {show(label)}, which is not among the circuit's qubits; list that "
@@ -44,7 +45,7 @@ def placed_by_label(user: str, observable: PauliSum, wire_of: Mapping[Hashable, 
 
 
 def appended_labels(other: Mapping[Hashable, int], own: Mapping[Hashable, int]) -> dict[Hashable, int]:
-    """The wire of each label, after a circuit is appended with its wire k on wire k."""
+    """Return the wire of each label after a circuit is appended with its wire k on wire k."""
     advice = "convert both with the same list of qubits, or give wires=[...]"
     label_of = {wire: label for label, wire in own.items()}
     for label, wire in other.items():

@@ -18,7 +18,11 @@ Bits = Iterable[Bit | int] | None
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """A request for a result, made by a function such as `state` or `expval`."""
+    """A request for a result, made by a function such as `state` or `expval`.
+
+    The fields hold that function's name and arguments. `_listed` says whether the observables came as a list.
+    The digests in stored checkpoints include the names of the fields, so the names must not change.
+    """
 
     _name: str
     _wires: tuple[Any, ...] | None = None
@@ -66,7 +70,7 @@ def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
         raise InvalidTypeError(
             f"fidelity: the target must be an array of amplitudes, got {show(target)}"
         ) from None
-    return Output("fidelity", _listed_wires("fidelity", "wires", wires), _target=amplitudes)
+    return Output("fidelity", _check_list("fidelity", "wires", wires), _target=amplitudes)
 
 
 def expval(
@@ -88,7 +92,7 @@ def expval(
         raise InvalidValueError(f"expval: grouping must be None or 'qubitwise', got {show(grouping)}")
     if grouping and not count:
         raise InvalidValueError("expval: grouping says which terms share their shots, so it needs shots=n")
-    observables, listed = _observables("expval", observable)
+    observables, listed = _check_observables("expval", observable)
     return Output(
         "expval",
         _shots=count,
@@ -101,7 +105,7 @@ def expval(
 
 def variance(observable: Any) -> Output:
     """⟨O²⟩ - ⟨O⟩² for an observable, or an array of them for a list."""
-    observables, listed = _observables("variance", observable)
+    observables, listed = _check_observables("variance", observable)
     return Output("variance", _observables=observables, _listed=listed)
 
 
@@ -122,22 +126,24 @@ def _check_shots(user: str, value: object) -> int:
     return shots
 
 
-def _observables(user: str, value: Any) -> tuple[tuple[Any, ...], bool]:
-    listed = isinstance(value, list | tuple) or (
-        isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
-    )
-    if listed and not len(value):
+def _check_observables(user: str, value: Any) -> tuple[tuple[Any, ...], bool]:
+    """Return the observables, and whether they were given as a list."""
+    is_array = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    if not is_array and not isinstance(value, list | tuple):
+        return (as_observable(user, value),), False
+    if not len(value):
         raise InvalidValueError(f"{user}: the list of observables is empty")
-    return tuple(as_observable(user, item) for item in (value if listed else [value])), listed
+    return tuple(as_observable(user, item) for item in value), True
 
 
 def _on_wires(user: str, wires: object, bits: object, shots: int = 0) -> Output:
     if wires is not None and bits is not None:
         raise InvalidValueError(f"{user}: give wires or bits, not both")
-    return Output(user, _listed_wires(user, "wires", wires), _listed_wires(user, "bits", bits), shots)
+    return Output(user, _check_list(user, "wires", wires), _check_list(user, "bits", bits), shots)
 
 
-def _listed_wires(user: str, role: str, value: object) -> tuple[Any, ...] | None:
+def _check_list(user: str, role: str, value: object) -> tuple[Any, ...] | None:
+    """Accept one wire or bit, or a list of them. `compile` checks the items against the circuit."""
     if value is None:
         return None
     items = [value] if isinstance(value, int | np.integer | Bit) else check_sequence(user, role, value)

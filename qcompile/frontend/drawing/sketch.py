@@ -1,4 +1,4 @@
-"""What a drawing shows, whether as text or as a figure."""
+"""A sketch is what a drawing shows, whether as text or as a figure: labels on wires, laid out in columns."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -9,7 +9,7 @@ from qcompile.frontend.symbolic.scopes import Shapes
 from qcompile.frontend.symbolic.text import expression_text
 
 PAGE_WIDTH = 100
-"""In characters."""
+"""The width, in characters, at which a drawing is folded."""
 MAX_DRAWN = 1000
 """The instructions after these are counted, not drawn."""
 MAX_IDLE_DRAWN = 64
@@ -20,47 +20,56 @@ Labels: TypeAlias = dict[int, str]
 
 
 class Section(NamedTuple):
+    """Gates that are drawn under one title, such as those of a sweep. A circuit is one untitled section."""
+
     title: str
     gates: list[Labels]
 
 
 class Sketch(NamedTuple):
     wires: dict[int, str]
-    """The name of each, from the top."""
+    """The name of each wire, from the top."""
     sections: list[Section]
     notes: list[str]
+
+    @property
+    def indent(self) -> int:
+        """The number of characters that the names of the wires take."""
+        return max(map(len, self.wires.values()), default=0) + 2
 
 
 class Column(NamedTuple):
     section: int
     gates: list[Labels]
     width: int
-    """In characters, with a margin."""
+    """The width in characters, margins included."""
 
 
 def pages(sketch: Sketch) -> list[list[Column]]:
-    """Each gate goes in the first column of its section where it fits. Columns fold into pages."""
-    indent = max(map(len, sketch.wires.values()), default=0) + 2
+    """Lay the gates out in columns, and fold the columns into pages."""
     result: list[list[Column]] = [[]]
-    used = indent
+    used = sketch.indent
     for number, (title, gates) in enumerate(sketch.sections):
         columns = _columns(gates, list(sketch.wires))
         widths = [max(len(text) for labels in column for text in labels.values()) + 2 for column in columns]
-        if title and widths:
-            widths[-1] += max(len(title) + 2 - sum(widths), 0)
-            used += 1
+        title_width, divider_width = (len(title) + 2, 1) if title else (0, 0)
+        if widths:
+            widths[-1] += max(title_width - sum(widths), 0)  # a section is at least as wide as its title
+            used += divider_width
         for position, (column, width) in enumerate(zip(columns, widths, strict=True)):
-            needed = width if position else max(width, len(title) + 2 * bool(title))
+            needed = max(width, title_width) if position == 0 else width
             if result[-1] and used + needed >= PAGE_WIDTH:
                 result.append([])
-                used = indent + bool(title)
+                used = sketch.indent + divider_width
             result[-1].append(Column(number, column, width))
             used += width
     return result
 
 
 def _columns(gates: list[Labels], wires: Sequence[int]) -> list[list[Labels]]:
-    rows, free = {wire: row for row, wire in enumerate(wires)}, [0] * len(wires)
+    """Put each gate in the first column that is free on all the rows that the gate spans."""
+    rows = {wire: row for row, wire in enumerate(wires)}
+    free = [0] * len(wires)  # the first free column of each row
     columns: list[list[Labels]] = []
     for labels in gates:
         top, bottom = rows[min(labels)], rows[max(labels)] + 1
@@ -76,21 +85,22 @@ def wire_name(wire: int, levels: int) -> str:
     return str(wire) if levels == 2 else f"{wire} (d={levels})"
 
 
-def sketch_circuit(dims: Sequence[int], steps: Sequence[Statement], shapes: Shapes) -> Sketch:
+def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], shapes: Shapes) -> Sketch:
     found = _Collector(shapes)
-    found.add(steps)
+    found.add(statements)
     used = sorted({wire for labels in found.drawn for wire in labels})
     wires = range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else used
     notes = [f"global phase: {', '.join(found.phases)}"] if found.phases else []
     if len(wires) < len(dims):
         notes.append(f"not drawn: {len(dims) - len(wires)} idle wires")
-    if left_out := sum(1 for _ in instructions(steps)) - found.instructions:
+    left_out = sum(1 for _ in instructions(statements)) - found.instructions
+    if left_out:
         notes.append(f"not drawn: the last {left_out} operations")
     return Sketch({wire: wire_name(wire, dims[wire]) for wire in wires}, [Section("", found.drawn)], notes)
 
 
 class _Collector:
-    """The label on each wire for each of the first instructions, and for the ends of their loops."""
+    """Collects the labels of the first MAX_DRAWN instructions, and brackets for the loops around them."""
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
@@ -98,51 +108,59 @@ class _Collector:
         self.phases: list[str] = []
         self.instructions = 0
 
-    def add(self, steps: Iterable[Statement], loops: tuple[str, ...] = ()) -> None:
-        for step in steps:
+    def add(self, statements: Iterable[Statement], loops: tuple[str, ...] = ()) -> None:
+        for statement in statements:
             if self.instructions == MAX_DRAWN:
                 return
-            if isinstance(step, Repetition):
-                start, title = len(self.drawn), f"i{len(loops)}<{step.times}"
-                self.add(step.body, (*loops, title))
-                if wires := {wire for labels in self.drawn[start:] for wire in labels}:
+            if isinstance(statement, Repetition):
+                start, title = len(self.drawn), f"i{len(loops)}<{statement.times}"
+                self.add(statement.body, (*loops, title))
+                wires = {wire for labels in self.drawn[start:] for wire in labels}
+                if wires:
                     self.drawn.insert(start, dict.fromkeys(wires, "[") | {min(wires): f"[{title}"})
                     self.drawn.append(dict.fromkeys(wires, "]"))
                 continue
             self.instructions += 1
-            if step.wires or step.controls:
-                self.drawn.append(labels_of(step, self.shapes))
+            if statement.wires or statement.controls:
+                self.drawn.append(labels_of(statement, self.shapes))
             else:
-                self.phases.append(" for ".join([_title(step, self.shapes), *loops]))
+                self.phases.append(" for ".join([_title(statement, self.shapes), *loops]))
 
 
 def _title(instruction: Instruction, shapes: Shapes) -> str:
     name = instruction.name
     if name in GATES:
         name = name[GATES[name].controls :]  # each control is a leading "c"
-    arguments, data = [expression_text(angle, shapes) for angle in instruction.angles], instruction.data
+    arguments = [expression_text(angle, shapes) for angle in instruction.angles]
+    data = instruction.data
     if name == "measure":
         name += f":{data}"
     elif isinstance(data, tuple):
         name += f"[{data[0]},{data[1]}]"
     elif isinstance(data, int) and data != 1:
         name += f"^{data}"
-    condition = ",".join(f"b{bit}={value}" for bit, value in instruction.condition)
-    return name + f"({', '.join(arguments)})" * bool(arguments) + f" if {condition}" * bool(condition)
+    if arguments:
+        name += f"({', '.join(arguments)})"
+    if instruction.condition:
+        name += " if " + ",".join(f"b{bit}={value}" for bit, value in instruction.condition)
+    return name
 
 
 def labels_of(instruction: Instruction, shapes: Shapes) -> Labels:
     name, _, wires, controls, data, *_ = instruction
-    count = GATES[name].controls if name in GATES else 0
-    labels = dict.fromkeys(wires[:count], "@") | {
-        x: "@" if level == 1 else f"@{level}" for x, level in controls
-    }
-    title, targets = _title(instruction, shapes), wires[count:]
-    if not targets:
-        labels[controls[-1][0]] += f" {title}"
-    for position, wire in enumerate(targets):
-        if isinstance(data, str):
-            labels[wire] = data[position] if position else f"{data[0]} {title}"
-        else:
-            labels[wire] = f"#{position + 1}" if position and name not in ("swap", "cswap") else title
+    own_controls = GATES[name].controls if name in GATES else 0
+    labels = dict.fromkeys(wires[:own_controls], "@")
+    labels |= {wire: "@" if level == 1 else f"@{level}" for wire, level in controls}
+    title, targets = _title(instruction, shapes), wires[own_controls:]
+    if not targets:  # a controlled phase is written beside its last control
+        last_control, _ = controls[-1]
+        labels[last_control] += f" {title}"
+    elif isinstance(data, str):  # a Pauli rotation shows its letters
+        labels |= zip(targets, data, strict=True)
+        labels[targets[0]] += f" {title}"
+    elif name in ("swap", "cswap"):
+        labels |= dict.fromkeys(targets, title)
+    else:
+        labels |= {wire: f"#{number}" for number, wire in enumerate(targets, start=1)}
+        labels[targets[0]] = title
     return labels

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import count
 
 from qcompile.frontend.drawing.sketch import MAX_DRAWN, Labels, Section, Sketch, labels_of, wire_name
 from qcompile.frontend.gates.table import GATES, Instruction
+from qcompile.frontend.observables.words import letters_of
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
 from qcompile.ir.operations import Block, Dense, LevelRotation, Linear, Operation, Permutation, Rotation
@@ -14,27 +14,27 @@ from qcompile.ir.transform import gates_of, map_wires, operations
 
 
 def sketch_sweeps(modules: Sequence[Module]) -> Sketch:
-    sections, drawn, left_out = list[Section](), 0, 0
-    sweeps = (each for module in modules for each in _sweeps(module.body, ""))
-    numbers = count(1)
-    for sweep, loops in sweeps:
+    sections: list[Section] = []
+    number = drawn = left_out = 0
+    for sweep, loops in _sweeps([node for module in modules for node in module.body], ""):
         if isinstance(sweep, Exchange):
             if drawn < MAX_DRAWN:
                 sections.append(Section(f"exchange{loops}", list(map(_labels, gates_of(sweep)))))
             continue
-        number = next(numbers)
+        number += 1
         gates = [operation for operation in operations(sweep.body) if operation.moves | operation.reads]
         shown = gates[: max(MAX_DRAWN - drawn, 0)]
-        drawn, left_out = drawn + len(shown), left_out + len(gates) - len(shown)
+        drawn += len(shown)
+        left_out += len(gates) - len(shown)
         if shown:
             sections.append(Section(f"sweep {number}{loops}", list(map(_labels, shown))))
-    module = modules[-1]
-    names = {wire: _wire_name(wire, module) for each in modules for wire in each.layout}
-    notes = [f"not drawn: the last {left_out} operations"] * bool(left_out)
+    names = {wire: _wire_name(wire, modules[-1]) for module in modules for wire in module.layout}
+    notes = [f"not drawn: the last {left_out} operations"] if left_out else []
     return Sketch(dict(sorted(names.items())), sections, notes)
 
 
 def _sweeps(body: Iterable[Node], loops: str) -> Iterator[tuple[Sweep | Exchange, str]]:
+    """Yield each sweep and exchange, with a text that describes the loops around it."""
     for node in body:
         if isinstance(node, Loop):
             yield from _sweeps(node.body, f"{loops} for i{node.counter}<{node.count}")
@@ -46,17 +46,18 @@ def _wire_name(wire: int, module: Module) -> str:
     for qudit, qubits in module.packed:
         if wire in qubits:
             return f"{_wire_name(qudit, module)}.{qubits.index(wire)}"
-    is_column = module.doubled <= wire < 2 * module.doubled
-    return wire_name(wire - module.doubled * is_column, module.dims[wire]) + "'" * is_column
+    if module.doubled <= wire < 2 * module.doubled:  # the column index of a density matrix
+        return wire_name(wire - module.doubled, module.dims[wire]) + "'"
+    return wire_name(wire, module.dims[wire])
 
 
 def _labels(operation: Operation) -> Labels:
-    """The passes keep no names, so this finds one from what the operation does."""
+    """The IR has no names of gates, so this finds a name from what the operation does."""
     controls = operation.controls
     wires = getattr(operation, "wires", None) or wires_of(_targets(operation))
     if not wires:  # a phase: its last control at level 1 stands for the gate's own wire
-        raised = [wire for wire, level in controls if level == 1][-1:]
-        wires, controls = tuple(raised), tuple(each for each in controls if each[0] not in raised)
+        wires = tuple(wire for wire, level in controls if level == 1)[-1:]
+        controls = tuple((wire, level) for wire, level in controls if wire not in wires)
     bare = replace(operation, controls=tuple(each for each in operation.controls if each not in controls))
     name = _fixed_gates().get(map_wires(bare, {wire: k for k, wire in enumerate(wires)})) or _kind(operation)
     return labels_of(Instruction(name, (), wires, controls), {})
@@ -69,6 +70,7 @@ def _targets(operation: Operation) -> int:
 
 @cache
 def _fixed_gates() -> dict[Operation, str]:
+    """Map the operation of each gate that has no angles and no controls to the gate's name."""
     fixed = (gate for gate in GATES.values() if not (gate.angles or gate.controls))
     lowered = ((gate.lower((), tuple(range(gate.wires))), gate.name) for gate in fixed)
     return {body[0]: name for body, name in lowered if len(body) == 1}
@@ -77,12 +79,11 @@ def _fixed_gates() -> dict[Operation, str]:
 def _kind(operation: Operation) -> str:
     match operation:
         case Rotation(flips, (term,)) if flips | term.signs:
-            wires = wires_of(flips | term.signs)
-            word = "".join("ixzy"[(flips >> wire & 1) + 2 * (term.signs >> wire & 1)] for wire in wires)
+            word = "".join(letter.lower() for _, letter in letters_of(flips, term.signs))
             return f"r{word}" if len(word) <= 4 else "rotation"
         case Rotation():
             return "rotation" if _targets(operation) else "p"
         case LevelRotation(_, (first, second), imaginary):
-            return f"r{'xy'[imaginary]}[{first},{second}]"
+            return f"{'ry' if imaginary else 'rx'}[{first},{second}]"
     kinds = {Block: "block", Dense: "matrix", Permutation: "permute", Linear: "channel"}
     return kinds.get(type(operation), "diagonal")

@@ -17,8 +17,11 @@ from qcompile.ir.channels import check_levels, jump
 from qcompile.ir.expression import Scalar, apply, is_trained, scale
 from qcompile.ir.operations import Branch, Channel, Constant, Controls, Summand
 
-_DIRECT_LEVELS = 5
-"""A wider depolarizing channel tosses a coin and then acts on each wire, which keeps its matrices small."""
+_MAX_JOINT_LEVELS = 5
+"""A depolarizing channel on more levels draws a random bit, and if it is 1, depolarizes each wire fully.
+
+That keeps its matrices small.
+"""
 
 
 def check_strength(user: str, strength: float, hint: str = "") -> None:
@@ -27,7 +30,7 @@ def check_strength(user: str, strength: float, hint: str = "") -> None:
 
 
 def check_kraus(matrices: Any, size: int) -> NDArray[np.complex128]:
-    """The operators as one array, corrected to preserve the trace exactly if they nearly do."""
+    """Return the operators as one array, corrected to preserve the trace exactly if they nearly do."""
     check_levels("kraus", size)
     listed = check_sequence("kraus", "the operators", matrices)
     if not listed:
@@ -37,7 +40,8 @@ def check_kraus(matrices: Any, size: int) -> NDArray[np.complex128]:
     )
     with np.errstate(all="ignore"):
         total = np.einsum("kji,kjl->il", operators.conj(), operators)
-    if not (error := np.abs(total - np.eye(size)).max()) <= MATRIX_TOLERANCE:
+    error = np.abs(total - np.eye(size)).max()
+    if not error <= MATRIX_TOLERANCE:  # written so that NaN is refused too
         raise InvalidValueError(
             "kraus: the operators do not preserve the trace: the sum of K†K differs from the identity by "
             f"{error:.3g}, and the limit is {MATRIX_TOLERANCE:g}; rescale them, or add the missing operator"
@@ -48,21 +52,19 @@ def check_kraus(matrices: Any, size: int) -> NDArray[np.complex128]:
     return operators
 
 
-def _alone(matrix: Any) -> tuple[Summand, ...]:
+def _operator(matrix: Any) -> tuple[Summand, ...]:
+    """Return a constant Kraus operator in the IR's form, which is a weighted sum of matrices."""
     return (Summand(1.0, Constant(matrix)),)
 
 
 @lru_cache(maxsize=16)
 def _weyl_operators(dims: tuple[int, ...]) -> list[tuple[Summand, ...]]:
     """Every product of a shift and a clock on each wire, the identity first. Their average depolarizes."""
-    by_wire: list[list[Any]] = [
-        [
-            np.roll(np.diag(roots_of_unity(turns * np.arange(d), d)), steps, axis=0)
-            for steps, turns in np.ndindex(d, d)
-        ]
-        for d in dims
-    ]
-    return [_alone(reduce(np.kron, matrices)) for matrices in product(*by_wire)]
+    by_wire: list[list[Any]] = []
+    for levels in dims:
+        clocks = [np.diag(roots_of_unity(power * np.arange(levels), levels)) for power in range(levels)]
+        by_wire.append([np.roll(clock, shift, axis=0) for shift in range(levels) for clock in clocks])
+    return [_operator(reduce(np.kron, matrices)) for matrices in product(*by_wire)]
 
 
 def _depolarizing(
@@ -72,10 +74,9 @@ def _depolarizing(
     check_levels("depolarize", math.prod(shape))
     identity, *others = _weyl_operators(shape)
     share = 1 / (len(others) + 1)
-    kept = Branch(apply("subtract", 1.0, scale(1 - share, strength)), identity)
-    return Channel(
-        wires, (kept, *(Branch(scale(share, strength), other) for other in others)), None, condition
-    )
+    unchanged = Branch(apply("subtract", 1.0, scale(1 - share, strength)), identity)
+    errors = [Branch(scale(share, strength), other) for other in others]
+    return Channel(wires, (unchanged, *errors), None, condition)
 
 
 def _kraus_branch(operator: NDArray[np.complex128]) -> Branch:
@@ -83,33 +84,38 @@ def _kraus_branch(operator: NDArray[np.complex128]) -> Branch:
     square = operator.conj().T @ operator
     chance = float(square[0, 0].real)
     if np.abs(square - chance * np.eye(len(square))).max() < 1e-15 * chance:
-        return Branch(chance, _alone(operator / math.sqrt(chance)))
-    return Branch(1.0, _alone(operator))
+        return Branch(chance, _operator(operator / math.sqrt(chance)))
+    return Branch(1.0, _operator(operator))
 
 
 def lower_channel(
-    instruction: Instruction, dims: tuple[int, ...], condition: Controls, coin: Callable[[], int]
+    instruction: Instruction, dims: tuple[int, ...], condition: Controls, scratch_bit: Callable[[], int]
 ) -> list[Channel]:
-    """`coin` gives a bit that the channel may use for itself."""
+    """`scratch_bit` returns the wire of a bit that the channel may overwrite."""
     name, wires = instruction.name, instruction.wires
     if isinstance(instruction.data, Constant):
         branches = tuple(_kraus_branch(operator) for operator in instruction.data.array if operator.any())
         return [Channel(wires, branches, None, condition)]
     (strength,) = instruction.angles
-    rest = apply("subtract", 1.0, strength)
+    complement = apply("subtract", 1.0, strength)
     if name == "depolarize":
-        is_small = math.prod(dims[wire] for wire in wires) <= _DIRECT_LEVELS
+        is_small = math.prod(dims[wire] for wire in wires) <= _MAX_JOINT_LEVELS
         if is_small or (len(wires) == 1 and not is_trained(strength)):
             return [_depolarizing(strength, wires, dims, condition)]
-        toss = Channel((), (Branch(rest, _alone([[1]]), 0), Branch(strength, _alone([[1]]), 1)), coin())
-        heads = tuple(sorted([*condition, (coin(), 1)]))
-        return [toss, *(_depolarizing(1.0, (wire,), dims, heads) for wire in wires)]
+        bit, one = scratch_bit(), _operator([[1]])
+        draw = Channel((), (Branch(complement, one, 0), Branch(strength, one, 1)), bit)
+        if_drawn = tuple(sorted([*condition, (bit, 1)]))
+        return [draw, *(_depolarizing(1.0, (wire,), dims, if_drawn) for wire in wires)]
     if name in ("bit_flip", "phase_flip"):
         flip = [[0, 1], [1, 0]] if name == "bit_flip" else [[1, 0], [0, -1]]
-        branches = Branch(rest, _alone(np.eye(2))), Branch(strength, _alone(flip))
+        branches = Branch(complement, _operator(np.eye(2))), Branch(strength, _operator(flip))
     else:
-        survival = (*jump(2, 0, 0), Summand(apply("sqrt", rest), jump(2, 1, 1)[0].matrix))
-        branches = Branch(1.0, survival), Branch(strength, jump(2, int(name == "phase_damp"), 1))
+        no_jump = (
+            *_operator([[1, 0], [0, 0]]),
+            Summand(apply("sqrt", complement), Constant([[0, 0], [0, 1]])),
+        )
+        damping = [[0, 1], [0, 0]] if name == "amplitude_damp" else [[0, 0], [0, 1]]
+        branches = Branch(1.0, no_jump), Branch(strength, _operator(damping))
     return [Channel(wires, branches, None, condition)]
 
 

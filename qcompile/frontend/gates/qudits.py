@@ -1,4 +1,4 @@
-"""What the gates for qudits lower to."""
+"""Lower the gates for qudits to the IR."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from qcompile.ir.operations import (
 
 
 def roots_of_unity(powers: NDArray[np.int64], dimension: int) -> NDArray[np.complex128]:
-    """ω to each power. Those on an axis are exact, so that kernels can skip their zeros."""
+    """Return ω to each power. The values ±1 and ±i are exact, so that kernels can skip their zero parts."""
     powers = powers % dimension
     roots = np.exp(2j * np.pi * powers / dimension)
     exact: NDArray[np.complex128] = np.where(4 * powers % dimension == 0, np.rint(roots), roots)
@@ -47,7 +47,8 @@ def lower_qudit_gate(instruction: Instruction, dims: tuple[int, ...]) -> list[Ga
     if name == "fourier":
         matrix = roots_of_unity(power * np.outer(levels, levels), dimension) / np.sqrt(dimension)
         return [Dense(wires, Constant(matrix), controls)]
-    # As controlled shifts, csum only reads its first wire, which then needs no place in a tile.
+    # csum becomes one controlled shift for each level of its first wire. That wire is then only a control,
+    # and a control needs no place in a tile.
     source, target = wires
     return [
         gate
@@ -61,8 +62,9 @@ def lower_level_rotation(instruction: Instruction, dims: tuple[int, ...]) -> lis
     name, levels = instruction.name, instruction.data
     assert isinstance(levels, tuple)
     if dims[wire] == 2:
-        reversed_angle = angle if name == "rx" else scale(-1.0, angle)
-        return list(GATES[name].lower((angle if levels == (0, 1) else reversed_angle,), (wire,), controls))
+        if levels == (1, 0) and name != "rx":  # exchanging a qubit's levels negates Y and Z
+            angle = scale(-1.0, angle)
+        return list(GATES[name].lower((angle,), (wire,), controls))
     if name != "rz":
         return [LevelRotation(wire, levels, name == "ry", angle, controls)]
     return [

@@ -30,7 +30,10 @@ class Location(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """One step of a circuit, as the user wrote it. Its name is a key of GATES, or one of these:
+    """A gate, channel, measurement or reset, as the user wrote it.
+
+    The digests in stored checkpoints include the names of the fields, so those names must not change.
+    `name` is a key of GATES, with no `data`, or one of these:
 
     | name                        | data                                                    |
     |-----------------------------|---------------------------------------------------------|
@@ -38,8 +41,10 @@ class Instruction(NamedTuple):
     | `pauli_rotation`            | the word, as a letter for each wire                     |
     | `rx`, `ry`, `rz` on a qudit | the two levels                                          |
     | one of QUDIT_GATES          | the power                                               |
-    | one of CHANNELS             | the operators of `kraus`; another's angle is a strength |
-    | `measure`, `reset`          | a measurement's bit number                              |
+    | `kraus`                     | the operators                                           |
+    | another of CHANNELS         | none; the angle is the channel's strength               |
+    | `measure`                   | the number of the bit                                   |
+    | `reset`                     | none                                                    |
     """
 
     name: str
@@ -64,27 +69,30 @@ def _negated(angles: Angles) -> Angles:
 
 @dataclass(frozen=True, slots=True)
 class GateDefinition:
+    """One row of the gate table. `angles` and `wires` are the numbers of such arguments."""
+
     name: str
     angles: int
     wires: int
     on_targets: _Lowering
+    """The function that lowers the gate, given only those of its wires that are not controls."""
     help: str
     controls: int = 0
     """How many of its first wires are controls."""
     inverse: str = ""
-    """The gate that undoes it, if that is another one."""
+    """The name of the gate that undoes this gate, if the names differ."""
     inverse_angles: _Inverse = _negated
 
     def lower(self, angles: Angles, wires: Wires, controls: Controls = ()) -> tuple[Gate, ...]:
-        """The gate as IR, first operation first, under any further controls."""
+        """Return the gate's IR operations in order, under any further controls."""
         if self.controls:
-            controls, wires = _raised(wires[: self.controls], controls), wires[self.controls :]
+            controls, wires = _add_controls(wires[: self.controls], controls), wires[self.controls :]
         return self.on_targets(angles, wires, controls)
 
 
-def _raised(wires: Wires, controls: Controls) -> Controls:
-    """The controls, with these wires at level 1 too."""
-    if len(wires) == 1 and not controls:
+def _add_controls(wires: Wires, controls: Controls) -> Controls:
+    """Add a control on level 1 for each of the wires."""
+    if len(wires) == 1 and not controls:  # a shortcut for the most common case
         return ((wires[0], 1),)
     return tuple(sorted([*controls, *[(wire, 1) for wire in wires]]))
 
@@ -95,6 +103,7 @@ def pauli_rotation(angle: Scalar, word: str, wires: Wires, controls: Controls) -
 
 
 def word_masks(word: str, wires: Wires) -> tuple[int, int]:
+    """Return the (flips, signs) of a word that has X, Y or Z for each wire."""
     flips = signs = 0
     for index, wire in enumerate(wires):
         if word[index] != "Z":
@@ -108,7 +117,7 @@ def _pauli(word: str) -> _Lowering:
     return lambda angles, wires, controls: (pauli_rotation(angles[0], word, wires, controls),)
 
 
-def _generated(**factors: float) -> _Lowering:
+def _commuting_words(**factors: float) -> _Lowering:
     """exp(-iθ/2 Σ factor·word), for commuting words of X and Y."""
 
     def lower(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
@@ -121,8 +130,8 @@ def _generated(**factors: float) -> _Lowering:
 
 
 def _phase(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
-    """The factor exp(iθ), where every wire is 1."""
-    return (Rotation(0, (Term(scale(-2.0, angles[0]), 0),), _raised(wires, controls)),)
+    """Multiply by exp(iθ) the amplitudes in which every one of the wires is 1."""
+    return (Rotation(0, (Term(scale(-2.0, angles[0]), 0),), _add_controls(wires, controls)),)
 
 
 def _fixed_phase(angle: float) -> _Lowering:
@@ -147,17 +156,20 @@ def _swap(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
 
 
 def _product(controls: Controls, *factors: tuple[_Lowering, Scalar, Wires]) -> tuple[Gate, ...]:
-    """Gates of one angle each, first gate first. Those whose angle is the number 0 are left out."""
+    """Lower gates of one angle each, in order. A gate whose angle is the number 0 is left out."""
     return tuple(
         gate for lower, angle, wires in factors if angle != 0 for gate in lower((angle,), wires, controls)
     )
 
 
 def _u(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
-    theta, phi, lam, gamma = (*angles, 0.0)[:4]
+    """Lower `u`, or the target of `cu`, whose fourth angle is a phase. Constant angles give one matrix."""
+    theta, phi, lam = angles[:3]
+    gamma = angles[3] if len(angles) == 4 else 0.0
     match theta, phi, lam, gamma:
         case float(theta), float(phi), float(lam), float(gamma):
-            cos, sin = (cmath.exp(1j * gamma) * part(theta / 2) for part in (math.cos, math.sin))
+            phase = cmath.exp(1j * gamma)
+            cos, sin = phase * math.cos(theta / 2), phase * math.sin(theta / 2)
             after, before = cmath.exp(1j * phi), cmath.exp(1j * lam)
             matrix = [[cos, -before * sin], [after * sin, after * before * cos]]
             return (Dense(wires, Constant(matrix), controls),)
@@ -177,13 +189,13 @@ def _r(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
 def _xx_plus_yy(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
     theta, beta = angles
     return _product(
-        controls, (_rz, scale(-1.0, beta), wires[1:]), (_hop, theta, wires), (_rz, beta, wires[1:])
+        controls, (_rz, scale(-1.0, beta), wires[1:]), (_xx_yy, theta, wires), (_rz, beta, wires[1:])
     )
 
 
 def _fsim(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
     theta, phi = angles
-    return _product(controls, (_hop, scale(2.0, theta), wires), (_phase, scale(-1.0, phi), wires))
+    return _product(controls, (_xx_yy, scale(2.0, theta), wires), (_phase, scale(-1.0, phi), wires))
 
 
 def _first_negated(angles: Angles) -> Angles:
@@ -196,9 +208,9 @@ def _u_inverse(angles: Angles) -> Angles:
 
 
 _rx, _ry, _rz = _pauli("X"), _pauli("Y"), _pauli("Z")
-_hop = _generated(XX=1 / 2, YY=1 / 2)
-_single_excitation = _generated(XY=-1 / 2, YX=1 / 2)
-_double_excitation = _generated(
+_xx_yy = _commuting_words(XX=1 / 2, YY=1 / 2)
+_single_excitation = _commuting_words(XY=-1 / 2, YX=1 / 2)
+_double_excitation = _commuting_words(
     **dict.fromkeys(("XXXY", "XXYX", "XYYY", "YXYY"), -1 / 8),
     **dict.fromkeys(("XYXX", "YXXX", "YYXY", "YYYX"), 1 / 8),
 )
@@ -275,7 +287,7 @@ GATES: dict[str, GateDefinition] = {
 
 
 def inverse_of(instruction: Instruction) -> Instruction:
-    """The instruction that undoes a gate."""
+    """Return the instruction that undoes a gate."""
     name, angles, data = instruction.name, instruction.angles, instruction.data
     if name in GATES:
         return instruction._replace(
@@ -283,4 +295,6 @@ def inverse_of(instruction: Instruction) -> Instruction:
         )
     if isinstance(data, Constant):
         return instruction._replace(data=Constant(data.array.conj().T))
-    return instruction._replace(angles=_negated(angles), data=-data if isinstance(data, int) else data)
+    if isinstance(data, int):  # the power of a qudit gate
+        return instruction._replace(data=-data)
+    return instruction._replace(angles=_negated(angles))

@@ -1,4 +1,4 @@
-"""From observables to the IR."""
+"""Lower observables to the IR."""
 
 from collections.abc import Sequence
 
@@ -10,14 +10,15 @@ from qcompile.ir.operations import Observation, Observe, ObserveMatrix, Term
 
 
 def lower_observables(observables: Sequence[PauliSum], dims: tuple[int, ...]) -> tuple[Observation, ...]:
-    """Pauli terms grouped by the wires they flip and the parity of their Ys, and then the matrices."""
+    """Group the Pauli terms by the wires that they flip and the parity of their Ys. Matrices come last."""
     qudits = mask_of(wire for wire, dimension in enumerate(dims) if dimension != 2)
     groups: dict[tuple[int, int], list[Term]] = {}
     matrices = []
     for output, observable in enumerate(observables):
         user = "observable" if len(observables) == 1 else f"observable {output}"
         for (flips, signs), weight in hermitian_terms(user, observable, beside_matrices=True).items():
-            if clash := (flips | signs) & qudits:
+            clash = (flips | signs) & qudits
+            if clash:
                 wire = first_wire(clash)
                 raise InvalidValueError(
                     f"{user}: X, Y, Z and a matrix of 2 rows a wire need qubits, but wire {wire} has "

@@ -1,64 +1,46 @@
-"""Observables: sums of Pauli words, and of matrices where there are qudits.
-
-A word is two masks, as in the IR: X on a wire that is only in `flips`, Z only in `signs`, and Y in both.
-A coefficient is kept as a polynomial in parameter expressions, one complex number for each product of
-them. The imaginary parts of a product such as `h @ h` then cancel as numbers do.
-"""
+"""`PauliSum`, the class of every observable: a sum of Pauli words, and of matrices where there are qudits."""
 
 from __future__ import annotations
 
 import cmath
-import math
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from functools import partial, reduce
-from itertools import chain, islice, product
+from itertools import chain, product
 from numbers import Complex
-from typing import Any, Literal, NoReturn, TypeAlias, cast
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile._support.validation import (
-    MAX_WIRES,
-    check_integer,
-    check_sequence,
-    check_wires,
-    show,
-    unwrapped,
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.validation import show, unwrapped
+from qcompile.frontend.observables.dense import matrix_on_dims, matrix_on_qubits
+from qcompile.frontend.observables.matrix_terms import MatrixTerm, words_as_matrices
+from qcompile.frontend.observables.parsing import read_labels, read_terms
+from qcompile.frontend.observables.text import sum_text
+from qcompile.frontend.observables.weights import (
+    Coefficient,
+    Weights,
+    check_coefficient,
+    largest_word,
+    multiply_weights,
+    ordered_factors,
+    without_zeros,
+    word_coefficients,
 )
-from qcompile.frontend.observables.matrix_terms import MatrixTerm
-from qcompile.frontend.observables.weights import Coefficient, ordered_factors
-from qcompile.frontend.observables.words import Word, letters_of
+from qcompile.frontend.observables.words import Masks, Word, letters_of, word_text
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.arrays import Symbolic, scalar_of
-from qcompile.frontend.symbolic.scopes import Scope
-from qcompile.frontend.symbolic.sources import checked_apply
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.frontend.symbolic.text import expression_text
-from qcompile.ir.expression import Expression, Packed, Scalar, add, pack, unpack
-from qcompile.ir.interpreter import word_matrix
-from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.operations import Constant, Dense
+from qcompile.ir.expression import Packed, Scalar, pack, unpack
+from qcompile.ir.masks import wires_of
 
 HERMITIAN_TOLERANCE = 1e-12
 """The imaginary part that counts as rounding, relative to the largest coefficient of a Pauli word."""
-_LAST_DIGITS = 2e-14
-"""The same relative to the constant term, which may be far larger than all the others."""
-MAX_MATRIX_WIRES = 14
+_CONSTANT_TOLERANCE = 2e-14
+"""The imaginary part that counts as rounding, relative to the constant term, which may be far larger."""
 
-_Factors: TypeAlias = tuple[Expression, ...]
-Weights: TypeAlias = dict[tuple[int, int, _Factors], complex]
 Labels: TypeAlias = frozenset[tuple[int, Hashable]]
-
-_LETTERS = {
-    "X": Constant(word_matrix(1, 0, 1)),
-    "Y": Constant(word_matrix(1, 1, 1)),
-    "Z": Constant(word_matrix(0, 1, 1)),
-}
-POWERS_OF_I = (1, 1j, -1, -1j)
-_FLIP_BITS, _SIGN_BITS = str.maketrans("IXYZ", "0110"), str.maketrans("IXYZ", "0011")
 
 
 class PauliSum:
@@ -68,23 +50,25 @@ class PauliSum:
     """
 
     __slots__ = ("_content", "_labels", "_own_matrices", "_scale", "_scope", "_size", "_wires")
-    __array_ufunc__ = None  # a NumPy number on the left defers to the reflected operators
+    __array_ufunc__ = None  # this makes a NumPy number on the left defer to the reflected operators
 
     def __init__(self, terms: Mapping[Word, Coefficient] | None = None) -> None:
         self._content: Weights | tuple[PauliSum, PauliSum] = {}
-        """The terms, or two sums that are yet to be added: copying at each `+` would be quadratic."""
+        """The Pauli terms, or two sums that are yet to be added, since copying at each `+` is quadratic."""
         self._own_matrices: tuple[MatrixTerm, ...] = ()
+        """The terms on qudits. Read them through `_matrices`, which first does any pending addition."""
         self._size = 0
+        """An upper bound on the number of terms."""
         self._scale = 0.0
-        """The largest coefficient of a Pauli word that went into it. Rounding is relative to that."""
+        """The largest coefficient of a Pauli word that went into the sum. Rounding is judged against it."""
         self._wires = 0
-        """Every wire that was named, even if it carries only the identity."""
+        """The mask of every wire that was named, even if the wire carries only the identity."""
         self._scope = scopes.CONSTANT
         self._labels: Labels = frozenset()
         """For a converted operator, (wire, the other library's qubit). None labels a wire given by number."""
         if terms is not None:
-            self._content, self._wires, self._scope = _from_terms(terms)
-            self._size, self._scale = len(self._content), _largest_word(self._content)
+            self._content, self._wires, self._scope = read_terms(terms)
+            self._size, self._scale = len(self._content), largest_word(self._content)
 
     @staticmethod
     def from_labels(
@@ -93,40 +77,14 @@ class PauliSum:
         label_order: Literal["wire0_first", "wire0_last"],
     ) -> PauliSum:
         """The sum of (label, coefficient) pairs such as `("XIZ", 0.5)`. Qiskit's order is "wire0_last"."""
-        user = "from_labels"
-        if not isinstance(label_order, str) or label_order not in ("wire0_first", "wire0_last"):
-            raise InvalidValueError(
-                f"{user}: label_order must be 'wire0_first' or 'wire0_last', got {show(label_order)}"
-            )
-        if not isinstance(terms, Iterable):
-            raise InvalidTypeError(f"{user}: expected (label, coefficient) pairs, got {show(terms)}")
-        weights: Weights = {}
-        width, scope = 0, scopes.CONSTANT
-        for term in terms.items() if isinstance(terms, Mapping) else terms:
-            if not isinstance(term, tuple | list) or len(term) != 2 or not isinstance(term[0], str):
-                raise InvalidTypeError(f"{user}: a term must be (label, coefficient), got {show(term)}")
-            label, coefficient = term
-            if not 0 < len(label) <= MAX_WIRES or label.strip("IXYZ"):
-                raise InvalidValueError(
-                    f"{user}: a label must be 1 to {MAX_WIRES} of the letters I, X, Y, Z, got {show(label)}"
-                )
-            if len(label) != (width := width or len(label)):
-                raise InvalidValueError(
-                    f"{user}: label {show(label)} must have {width} letters, as the first has"
-                )
-            number, factors, source = _coefficient(user, coefficient)
-            digits = label[::-1] if label_order == "wire0_first" else label
-            key = int(digits.translate(_FLIP_BITS), 2), int(digits.translate(_SIGN_BITS), 2), factors
-            weights[key] = weights.get(key, 0) + number
-            scope = scopes.merge(scope, source)
-        return sum_of(weights, (1 << width) - 1, scope)
+        return sum_of(*read_labels(terms, label_order))
 
     @property
     def terms(self) -> dict[Word, float | complex | Symbolic]:
         """Each word's coefficient, in order of first appearance: `{((0, "X"), (2, "Z")): 0.5, (): 2.0}`."""
-        _require_qubits("terms", self)
+        _check_no_matrices("terms", self)
         result: dict[Word, float | complex | Symbolic] = {}
-        for masks, (real, imaginary) in self._coefficients().items():
+        for masks, (real, imaginary) in word_coefficients(self._weights()).items():
             word = letters_of(*masks)
             if isinstance(real, float) and isinstance(imaginary, float):
                 result[word] = complex(real, imaginary) if imaginary else real
@@ -134,7 +92,7 @@ class PauliSum:
                 result[word] = Symbolic(real, self._scope)
             else:
                 raise InvalidValueError(
-                    f"terms: the coefficient of {_word_text(*masks)} is both complex and symbolic, "
+                    f"terms: the coefficient of {word_text(*masks)} is both complex and symbolic, "
                     "and a parameter expression must be real"
                 )
         return result
@@ -146,65 +104,15 @@ class PauliSum:
         if dims is not None:
             if num_wires is not None:
                 raise InvalidTypeError("matrix: give either num_wires or dims, not both")
-            return self._matrix_on(
-                [check_integer("matrix", "a dimension", x) for x in check_sequence("matrix", "dims", dims)]
-            )
+            return matrix_on_dims(self._as_matrices(), self._wires.bit_length(), dims)
         if self._matrices:
             raise InvalidValueError(
                 "matrix: the observable acts on qudits, so give every wire's dimension: dims=[...]"
             )
-        least = self._wires.bit_length()
-        count = least if num_wires is None else check_integer("matrix", "num_wires", num_wires)
-        if count < least:
-            raise InvalidValueError(f"matrix: num_wires must be at least {least}, got {show(count)}")
-        if count > MAX_MATRIX_WIRES:
-            raise MemoryLimitError(
-                f"matrix: {show(count)} wires are over the limit of {MAX_MATRIX_WIRES} for a dense matrix"
-            )
-        columns = np.arange(1 << count)
-        result = np.zeros((1 << count, 1 << count), np.complex128)
-        for (flips, signs, factors), number in self._weights().items():
-            if factors:
-                raise InvalidValueError(
-                    f"matrix: the coefficient of {_word_text(flips, signs)} depends on a parameter"
-                )
-            flipped, signed = (mask_of(count - 1 - x for x in wires_of(mask)) for mask in (flips, signs))
-            number *= POWERS_OF_I[(flips & signs).bit_count() % 4]
-            result[columns ^ flipped, columns] += np.where(
-                np.bitwise_count(columns & signed) & 1, -number, number
-            )
-        return result
-
-    def _matrix_on(self, dims: list[int]) -> NDArray[np.complex128]:
-        if len(dims) < self._wires.bit_length() or min(dims, default=2) < 2:
-            raise InvalidValueError(
-                f"matrix: dims must list at least {self._wires.bit_length()} dimensions from 2 up, got "
-                f"{show(dims)}"
-            )
-        if (size := math.prod(dims)) > 1 << MAX_MATRIX_WIRES:
-            raise MemoryLimitError(
-                f"matrix: {show(size)} rows are over the limit of {1 << MAX_MATRIX_WIRES:,}"
-            )
-        result = np.zeros((size, size), np.complex128)
-        for term in self._as_matrices():
-            if term.factors:
-                raise InvalidValueError("matrix: a coefficient depends on a parameter")
-            result += term.matrix("matrix", range(len(dims)), dims)
-        return result
-
-    def _as_matrices(self) -> list[MatrixTerm]:
-        """Every term, with each Pauli letter as a matrix."""
-        words = (
-            MatrixTerm(
-                number,
-                factors,
-                tuple(Dense((wire,), _LETTERS[letter]) for wire, letter in letters_of(flips, signs)),
-            )
-            for (flips, signs, factors), number in self._weights().items()
-        )
-        return [*words, *self._matrices]
+        return matrix_on_qubits(self._weights(), self._wires.bit_length(), num_wires)
 
     def _weights(self) -> Weights:
+        """Return the Pauli terms, after doing any additions that are pending."""
         content = self._content
         if isinstance(content, dict):
             return content
@@ -212,15 +120,18 @@ class PauliSum:
         matrices: list[MatrixTerm] = []
         stack = [self]
         while stack:
-            content = (part := stack.pop())._content
+            part = stack.pop()
+            content = part._content
             if isinstance(content, tuple):
-                stack += content[::-1]
+                stack += reversed(content)
                 continue
             matrices += part._own_matrices
             for key, number in content.items():
                 total[key] = total.get(key, 0) + number
-        self._own_matrices = tuple(matrices)  # first, since another thread trusts it once it sees a dict
-        self._content = total = {key: number for key, number in total.items() if number}
+        total = without_zeros(total)
+        # The order matters: another thread trusts `_own_matrices` as soon as `_content` is a dict.
+        self._own_matrices = tuple(matrices)
+        self._content = total
         self._size = len(total) + len(matrices)
         return total
 
@@ -229,28 +140,23 @@ class PauliSum:
         self._weights()
         return self._own_matrices
 
-    def _coefficients(self, rounding: float = 0.0) -> dict[tuple[int, int], tuple[Scalar, Scalar]]:
-        """The real and imaginary part of each word's coefficient. Imaginary `rounding` is dropped."""
-        result: dict[tuple[int, int], tuple[Scalar, Scalar]] = {}
-        for (flips, signs, factors), number in self._weights().items():
-            real: Scalar = number.real
-            imaginary: Scalar = 0.0 if abs(number.imag) <= rounding else number.imag
-            if factors:
-                symbolic = reduce(partial(checked_apply, "multiply"), cast(tuple[Scalar, ...], factors))
-                real, imaginary = (checked_apply("multiply", part, symbolic) for part in (real, imaginary))
-            if earlier := result.get((flips, signs)):
-                real, imaginary = add(earlier[0], real), add(earlier[1], imaginary)
-            result[flips, signs] = real, imaginary
-        return {masks: parts for masks, parts in result.items() if parts != (0, 0)}
+    def _as_matrices(self) -> list[MatrixTerm]:
+        """Return every term as a product of matrices, the Pauli words included."""
+        return [*words_as_matrices(self._weights()), *self._matrices]
 
     def __add__(self, other: PauliSum | Coefficient) -> PauliSum:
         other = as_observable("+", other)
-        # With one side merged, pending sums form a chain, and `h + h` cannot double the work to come.
-        (self if self._size < other._size else other)._weights()
+        # Finish the smaller side's additions now. Pending additions then form a chain and not a tree, so
+        # repeating `h = h + h` does not double the pending work each time.
+        smaller = self if self._size < other._size else other
+        smaller._weights()
         result = PauliSum()
-        result._content, result._size = (self, other), self._size + other._size
-        result._wires, result._scope = self._wires | other._wires, scopes.merge(self._scope, other._scope)
-        result._labels, result._scale = _joined_labels(self, other), max(self._scale, other._scale)
+        result._content = (self, other)
+        result._size = self._size + other._size
+        result._scale = max(self._scale, other._scale)
+        result._wires = self._wires | other._wires
+        result._scope = scopes.merge(self._scope, other._scope)
+        result._labels = _joined_labels(self, other)
         return result
 
     def __radd__(self, other: Coefficient) -> PauliSum:
@@ -278,13 +184,13 @@ class PauliSum:
     __rmul__ = __mul__
 
     def __truediv__(self, other: Coefficient) -> PauliSum:
-        divisor, factors, _ = _coefficient("/", other)
+        divisor, factors, _ = check_coefficient("/", other)
         if factors:
             return self * (1 / other)
         if not divisor:
             raise InvalidValueError("/: an observable is divided by zero")
         matrices = tuple(term._replace(number=term.number / divisor) for term in self._matrices)
-        weights = {key: x / divisor for key, x in self._weights().items()}
+        weights = {key: number / divisor for key, number in self._weights().items()}
         return sum_of(weights, self._wires, self._scope, matrices, self._labels, self._scale / abs(divisor))
 
     def __matmul__(self, other: PauliSum) -> PauliSum:
@@ -294,7 +200,7 @@ class PauliSum:
             )
         return operator_product(self, other)
 
-    __rmatmul__ = __matmul__  # reached only with something else on the left, to give the same error
+    __rmatmul__ = __matmul__  # Python calls this only with something else on the left, which is an error
 
     def __pow__(self, _: object) -> NoReturn:
         raise InvalidTypeError("** does not take an observable; for its square, write a @ a")
@@ -309,41 +215,37 @@ class PauliSum:
         return hash(frozenset(self._weights()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (
-            pack((self._weights(), self._wires, self._scope, self._matrices, self._labels, self._scale)),
-        )
+        parts = self._weights(), self._wires, self._scope, self._matrices, self._labels, self._scale
+        return _unpickle, (pack(parts),)
 
     def __repr__(self) -> str:
-        weights, shapes = self._weights(), scopes.shapes_of(self._scope)
-        words = (
-            (number, factors, (flips | signs) and _word_text(flips, signs))
-            for (flips, signs, factors), number in weights.items()
-        )
-        matrices = (
-            (
-                number,
-                factors,
-                " @ ".join(f"Hermitian(..., {', '.join(map(str, each.wires))})" for each in dense),
-            )
-            for number, factors, dense in self._matrices
-        )
-        parts, count = [], len(weights) + len(self._matrices)
-        for number, factors, text in islice(chain(words, matrices), 12):
-            pieces = [f"{number:.12g}".join("()") if number.imag else f"{number.real:.12g}"]
-            pieces += [expression_text(factor, shapes, enclosed=True) for factor in factors]
-            pieces += [str(text)] if text else []
-            parts.append(re.sub(r"^(-?)1 \* ", r"\1", " * ".join(pieces)))
-        if count > len(parts):
-            parts.append(f"... ({count - len(parts)} more terms)")
-        return " + ".join(parts).replace(" + -", " - ") or "0"
+        return sum_text(self._weights(), self._matrices, scopes.shapes_of(self._scope))
+
+
+def sum_of(
+    weights: Weights,
+    wires: int,
+    scope: scopes.Scope = scopes.CONSTANT,
+    matrices: tuple[MatrixTerm, ...] = (),
+    labels: Labels = frozenset(),
+    scale: float = 0.0,
+) -> PauliSum:
+    """Make a `PauliSum` from parts that need no checks. `PauliSum.__init__` describes the parts."""
+    result = PauliSum()
+    result._content = without_zeros(weights)
+    result._own_matrices = matrices
+    result._size = len(weights) + len(matrices)
+    result._scale = max(scale, largest_word(weights))
+    result._wires, result._scope, result._labels = wires, scope, labels
+    return result
 
 
 def as_observable(user: str, value: object) -> PauliSum:
-    """An observable itself, or a number or symbolic scalar as that multiple of the identity."""
+    """Return an observable as it is, and a number or a symbolic scalar as that multiple of the identity."""
     if isinstance(value, PauliSum):
         return value
     if not isinstance(unwrapped(value), Complex | Symbolic):
-        hint = "; for a matrix, write qx.Hermitian(matrix, *wires)" * (getattr(value, "ndim", 0) == 2)
+        hint = "; for a matrix, write qx.Hermitian(matrix, *wires)" if getattr(value, "ndim", 0) == 2 else ""
         raise InvalidTypeError(
             f"{user}: expected an observable such as Z(0), or a number, got {show(value)}{hint}"
         )
@@ -351,13 +253,57 @@ def as_observable(user: str, value: object) -> PauliSum:
 
 
 def without_constant(observable: PauliSum) -> PauliSum:
-    weights = {key: number for key, number in observable._weights().items() if key[0] | key[1]}
+    terms = observable._weights().items()
+    weights = {(flips, signs, factors): number for (flips, signs, factors), number in terms if flips | signs}
     return sum_of(
         weights, observable._wires, observable._scope, observable._matrices, scale=observable._scale
     )
 
 
-def _require_qubits(user: str, observable: PauliSum) -> None:
+def operator_product(left: PauliSum, right: PauliSum, *, only_anticommuting: bool = False) -> PauliSum:
+    """Return `left @ right`, or only the part of it that comes from words that anticommute."""
+    left_weights, right_weights = left._weights(), right._weights()
+    weights = multiply_weights(left_weights, right_weights, only_anticommuting=only_anticommuting)
+    matrices: tuple[MatrixTerm, ...] = ()
+    if left._matrices or right._matrices:
+        words_by_matrices = product(words_as_matrices(left_weights), right._matrices)
+        matrices_by_all = product(left._matrices, right._as_matrices())
+        matrices = tuple(first.times(second) for first, second in chain(words_by_matrices, matrices_by_all))
+    scope = scopes.merge(left._scope, right._scope)
+    scale = max(
+        left._scale * max(map(abs, right_weights.values()), default=0.0),
+        right._scale * max(map(abs, left_weights.values()), default=0.0),
+    )
+    return sum_of(weights, left._wires | right._wires, scope, matrices, _joined_labels(left, right), scale)
+
+
+def hermitian_terms(user: str, observable: PauliSum, *, beside_matrices: bool = False) -> dict[Masks, Scalar]:
+    """Return the real coefficient of each Pauli word, and refuse a coefficient that is not real.
+
+    Terms on qudits are refused too, unless `beside_matrices` says that the caller deals with them.
+    """
+    if not beside_matrices:
+        _check_no_matrices(user, observable)
+    rounding = HERMITIAN_TOLERANCE * observable._scale
+    for (flips, signs, _), number in observable._weights().items():
+        if not cmath.isfinite(number):
+            raise InvalidValueError(
+                f"{user}: the coefficient of {word_text(flips, signs)} must be finite, got {number}"
+            )
+        rounding = max(rounding, _CONSTANT_TOLERANCE * abs(number.real))
+    result = {}
+    for masks, (real, imaginary) in word_coefficients(observable._weights(), rounding).items():
+        if imaginary != 0:
+            text = expression_text(imaginary, scopes.shapes_of(observable._scope))
+            raise InvalidValueError(
+                f"{user}: the operator is not Hermitian: the coefficient of {word_text(*masks)} "
+                f"has the imaginary part {text}, and must be real"
+            )
+        result[masks] = real
+    return result
+
+
+def _check_no_matrices(user: str, observable: PauliSum) -> None:
     if observable._matrices:
         wires = list(observable._matrices[0].wires)
         raise InvalidValueError(
@@ -365,56 +311,13 @@ def _require_qubits(user: str, observable: PauliSum) -> None:
         )
 
 
-def hermitian_terms(
-    user: str, observable: PauliSum, *, beside_matrices: bool = False
-) -> dict[tuple[int, int], Scalar]:
-    """The real coefficient of each (flips, signs). An observable that is not Hermitian is refused."""
-    if not beside_matrices:
-        _require_qubits(user, observable)
-    rounding = HERMITIAN_TOLERANCE * observable._scale
-    for (flips, signs, _), number in observable._weights().items():
-        if not cmath.isfinite(number):
-            raise InvalidValueError(
-                f"{user}: the coefficient of {_word_text(flips, signs)} must be finite, got {number}"
-            )
-        rounding = max(rounding, _LAST_DIGITS * abs(number.real))
-    result = {}
-    for masks, (real, imaginary) in observable._coefficients(rounding).items():
-        if imaginary != 0:
-            text = expression_text(imaginary, scopes.shapes_of(observable._scope))
-            raise InvalidValueError(
-                f"{user}: the operator is not Hermitian: the coefficient of {_word_text(*masks)} "
-                f"has the imaginary part {text}, and must be real"
-            )
-        result[masks] = real
-    return result
-
-
-def _word_text(flips: int, signs: int) -> str:
-    return " @ ".join(f"{letter}({wire})" for wire, letter in letters_of(flips, signs)) or "the identity"
-
-
-def sum_of(
-    weights: Weights,
-    wires: int,
-    scope: Scope = scopes.CONSTANT,
-    matrices: tuple[MatrixTerm, ...] = (),
-    labels: Labels = frozenset(),
-    scale: float = 0.0,
-) -> PauliSum:
-    result = PauliSum()
-    result._scale = max(scale, _largest_word(weights))
-    result._own_matrices, result._labels = matrices, labels
-    result._content = weights if all(weights.values()) else {key: x for key, x in weights.items() if x}
-    result._size, result._wires, result._scope = len(weights) + len(matrices), wires, scope
-    return result
-
-
-def _largest_word(weights: Weights) -> float:
-    return max((abs(number) for (flips, signs, _), number in weights.items() if flips | signs), default=0.0)
+def _constant(user: str, value: object) -> PauliSum:
+    number, factors, scope = check_coefficient(user, value)
+    return sum_of({(0, 0, factors): number}, 0, scope)
 
 
 def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
+    """When only one side was converted, the wires of the other side get the label None."""
     if not left._labels and not right._labels:
         return frozenset()
     first, second = (
@@ -423,96 +326,12 @@ def _joined_labels(left: PauliSum, right: PauliSum) -> Labels:
     return first | second
 
 
-def _restore(packed: Packed) -> PauliSum:
+def _unpickle(packed: Packed) -> PauliSum:
+    """The factors are sorted again, since their order differs between processes."""
     weights, wires, scope, matrices, labels, scale = unpack(packed)
-    weights = {(x, z, ordered_factors(rest)): number for (x, z, rest), number in weights.items()}
-    return sum_of(
-        weights,
-        wires,
-        scope,
-        tuple(term._replace(factors=ordered_factors(term.factors)) for term in matrices),
-        labels,
-        scale,
-    )
-
-
-def _coefficient(user: str, value: object) -> tuple[complex, _Factors, Scope]:
-    if isinstance(value, Symbolic):
-        scalar, scope = scalar_of(user, "a coefficient", value)
-        return (1 + 0j, (scalar,), scope) if isinstance(scalar, Expression) else (complex(scalar), (), scope)
-    number = unwrapped(value)
-    if not isinstance(number, float | Complex):
-        raise InvalidTypeError(
-            f"{user}: a coefficient must be one number or parameter expression, got {show(value)}"
-        )
-    try:
-        if cmath.isfinite(number):
-            return complex(number), (), scopes.CONSTANT
-    except OverflowError:
-        pass
-    raise InvalidValueError(f"{user}: a coefficient must be finite, got {show(value)}")
-
-
-def _from_terms(terms: object) -> tuple[Weights, int, Scope]:
-    """The weights, the mask of the wires that are named, and the scope of the coefficients."""
-    user, example = "PauliSum", "((0, 'X'), (2, 'Z'))"
-    if not isinstance(terms, Mapping):
-        raise InvalidTypeError(f"{user}: expected a dict such as {{{example}: 0.5}}, got {show(terms)}")
-    weights: Weights = {}
-    named, scope = 0, scopes.CONSTANT
-    for word, coefficient in terms.items():
-        if not isinstance(word, tuple) or not all(
-            isinstance(pair, tuple) and len(pair) == 2 and pair[1] in tuple("IXYZ") for pair in word
-        ):
-            raise InvalidTypeError(
-                f"{user}: a word is (wire, letter) pairs such as {example}, got {show(word)}; for labels "
-                "such as 'XIZ', use PauliSum.from_labels"
-            )
-        wires = check_wires(user, (wire for wire, _ in word), MAX_WIRES)
-        letters = dict(zip(wires, (letter for _, letter in word), strict=True))
-        flips, signs = (mask_of(wire for wire in wires if letters[wire] in each) for each in ("XY", "YZ"))
-        number, factors, source = _coefficient(user, coefficient)
-        weights[flips, signs, factors] = weights.get((flips, signs, factors), 0) + number
-        named, scope = named | mask_of(wires), scopes.merge(scope, source)
-    return {key: number for key, number in weights.items() if number}, named, scope
-
-
-def _constant(user: str, value: object) -> PauliSum:
-    number, factors, scope = _coefficient(user, value)
-    return sum_of({(0, 0, factors): number}, 0, scope)
-
-
-def operator_product(left: PauliSum, right: PauliSum, anticommuting: bool = False) -> PauliSum:
-    """The operator product, or only its part from pairs of words that anticommute."""
-    total: Weights = {}
-    others = right._weights().items()
-    for (flips, signs, factors), number in left._weights().items():
-        for (other_flips, other_signs, other_factors), other_number in others:
-            # A word is i^(its Ys) X^flips Z^signs, and each Z that moves past an X gives a sign.
-            crossings = (signs & other_flips).bit_count()
-            if anticommuting and (crossings + (flips & other_signs).bit_count()) % 2 == 0:
-                continue
-            x, z = flips ^ other_flips, signs ^ other_signs
-            turns = (
-                (flips & signs).bit_count() + (other_flips & other_signs).bit_count() - (x & z).bit_count()
-            )
-            both = (
-                ordered_factors(factors + other_factors)
-                if factors and other_factors
-                else factors or other_factors
-            )
-            value = number * other_number * POWERS_OF_I[(turns + 2 * crossings) % 4]
-            total[x, z, both] = total.get((x, z, both), 0) + value
-    matrices: tuple[MatrixTerm, ...] = ()
-    if left._matrices or right._matrices:
-        words, rights = left._as_matrices()[: len(left._weights())], right._as_matrices()
-        matrices = tuple(
-            MatrixTerm(a.number * b.number, ordered_factors(a.factors + b.factors), a.matrices + b.matrices)
-            for a, b in chain(product(words, right._matrices), product(left._matrices, rights))
-        )
-    scope = scopes.merge(left._scope, right._scope)
-    scale = max(
-        first._scale * max(map(abs, second._weights().values()), default=0.0)
-        for first, second in ((left, right), (right, left))
-    )
-    return sum_of(total, left._wires | right._wires, scope, matrices, _joined_labels(left, right), scale)
+    weights = {
+        (flips, signs, ordered_factors(factors)): number
+        for (flips, signs, factors), number in weights.items()
+    }
+    matrices = tuple(term._replace(factors=ordered_factors(term.factors)) for term in matrices)
+    return sum_of(weights, wires, scope, matrices, labels, scale)

@@ -1,11 +1,24 @@
-"""Pauli words as pairs of masks."""
+"""Pauli words.
+
+Users write a word as (wire, letter) pairs. Inside, it is two masks of wires, as in the IR: a wire has X if it
+is only in `flips`, Z if it is only in `signs`, and Y if it is in both.
+"""
 
 from typing import TypeAlias
 
 from qcompile.ir.masks import wires_of
 
 Word: TypeAlias = tuple[tuple[int, str], ...]
+Masks: TypeAlias = tuple[int, int]
+"""(flips, signs)."""
+
+POWERS_OF_I = (1, 1j, -1, -1j)
+_LETTERS = {(1, 0): "X", (1, 1): "Y", (0, 1): "Z"}
 
 
 def letters_of(flips: int, signs: int) -> Word:
-    return tuple((x, "IXZY"[(flips >> x & 1) + 2 * (signs >> x & 1)]) for x in wires_of(flips | signs))
+    return tuple((wire, _LETTERS[flips >> wire & 1, signs >> wire & 1]) for wire in wires_of(flips | signs))
+
+
+def word_text(flips: int, signs: int) -> str:
+    return " @ ".join(f"{letter}({wire})" for wire, letter in letters_of(flips, signs)) or "the identity"

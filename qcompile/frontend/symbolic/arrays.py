@@ -1,8 +1,8 @@
 """Symbolic arrays: parameters, and real expressions of them that behave like NumPy arrays.
 
-An array is a source of entries and an ndarray of flat positions in it. Indexing, reshaping and broadcasting
-act on the positions alone, and arithmetic records a formula. An entry becomes an IR expression, or is
-*closed*, only when it is picked out, so an array costs no Python work for entries that are never used.
+An array consists of a source of entries, and a NumPy array of flat positions in that source. Indexing,
+reshaping and broadcasting act on the positions alone, and arithmetic records a formula. An entry becomes an
+IR expression only when it is picked out, so entries that are never used cost no work in Python.
 """
 
 from __future__ import annotations
@@ -16,12 +16,7 @@ from typing import Any, NoReturn, SupportsFloat, TypeAlias, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from qcompile._support.errors import (
-    InvalidIndexError,
-    InvalidTypeError,
-    InvalidValueError,
-    MemoryLimitError,
-)
+from qcompile._support.errors import InvalidIndexError, InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile._support.validation import check_real, show
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.scopes import Scope
@@ -33,17 +28,18 @@ from qcompile.frontend.symbolic.sources import (
     Row,
     Source,
     checked_apply,
-    close,
+    expression_at,
     shifted_row,
 )
 from qcompile.frontend.symbolic.text import expression_text
 from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
 
 _Axes: TypeAlias = int | tuple[int, ...] | None
-_ONLY_POSITION: Positions = np.zeros((), np.int32)
+_SCALAR_POSITION: Positions = np.zeros((), np.int32)
 
 
 def _all_positions(shape: tuple[int, ...]) -> Positions:
+    """Return the positions 0, 1, 2, ... in the given shape."""
     if math.prod(max(length, 1) for length in shape) > MAX_ENTRIES:
         raise MemoryLimitError(
             f"a symbolic array of shape {show(shape)} is over the limit of {MAX_ENTRIES:,} entries"
@@ -55,6 +51,8 @@ def _all_positions(shape: tuple[int, ...]) -> Positions:
 
 
 def _binary(operator: str, reflected: bool = False) -> Callable[[Symbolic, Any], Symbolic]:
+    """Make the method for one of Python's binary operators."""
+
     def method(self: Symbolic, other: Any) -> Symbolic:
         if not isinstance(other, Symbolic | Number | np.generic | np.ndarray | list | tuple):
             return NotImplemented  # type: ignore[no-any-return]
@@ -68,9 +66,9 @@ class Symbolic:
 
     __slots__ = ("_positions", "_scope", "_source")
 
-    def __init__(self, source: Source, scope: Scope, positions: Positions = _ONLY_POSITION) -> None:
-        if positions is not _ONLY_POSITION and positions.ndim == 0:
-            source, positions = close(source, int(positions)), _ONLY_POSITION
+    def __init__(self, source: Source, scope: Scope, positions: Positions = _SCALAR_POSITION) -> None:
+        if positions is not _SCALAR_POSITION and positions.ndim == 0:
+            source, positions = expression_at(source, int(positions)), _SCALAR_POSITION
         self._source, self._scope, self._positions = source, scope, positions
 
     @property
@@ -96,13 +94,15 @@ class Symbolic:
         return self._rearranged("ravel", np.ravel)
 
     def sum(self, axis: _Axes = None, *, keepdims: bool = False) -> Symbolic:
-        def rows(positions: Positions) -> Positions:
-            axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
-            kept = [other for other in range(self.ndim) if other not in axes]
-            shape = [1 if x in axes else self.shape[x] for x in (range(self.ndim) if keepdims else kept)]
-            return positions.transpose(*kept, *axes).reshape(*shape, math.prod(self.shape[x] for x in axes))
+        def merge_summed_axes(positions: Positions) -> Positions:
+            """Turn the summed axes into one last axis."""
+            summed = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
+            kept = [other for other in range(self.ndim) if other not in summed]
+            terms = math.prod(self.shape[each] for each in summed)
+            rows = positions.transpose(*kept, *summed).reshape(*[self.shape[each] for each in kept], terms)
+            return np.expand_dims(rows, summed) if keepdims else rows
 
-        return _formula("dot", [self._rearranged("sum", rows), lift(1.0)])
+        return _formula("dot", [self._rearranged("sum", merge_summed_axes), lift(1.0)])
 
     def mean(self, axis: _Axes = None, *, keepdims: bool = False) -> Symbolic:
         total = self.sum(axis, keepdims=keepdims)
@@ -163,7 +163,7 @@ class Symbolic:
         name = function.__name__
         if name == "dot" and not options and len(arguments) == 2:
             left, right = map(lift, arguments)
-            if right.ndim <= 2:
+            if right.ndim <= 2:  # with more axes, np.dot differs from @
                 return left @ right if left.ndim and right.ndim else left * right
         elif arguments and arguments[0] is self:
             rest = arguments[1:]
@@ -177,6 +177,7 @@ class Symbolic:
 
     @property
     def _integer_hint(self) -> str:
+        """`check_integer` adds this to its error."""
         if not scopes.in_loop(self._scope):
             return ""
         return "; a loop variable can only be an angle or a coefficient, so vary this with a Python for loop"
@@ -216,20 +217,21 @@ def parameter(name: str, shape: tuple[int, ...]) -> Symbolic:
 
 
 def row_of(array: Symbolic, counter: Expression, loop: Scope) -> Symbolic:
-    """The row of an array that a loop is at."""
+    """Return the row of an array that a loop's counter selects."""
     source, positions, scope = array._source, array._positions, scopes.merge(array._scope, loop)
-    if shifted := shifted_row(source, positions, counter):
+    shifted = shifted_row(source, positions, counter)
+    if shifted is not None:
         return Symbolic(shifted, scope, positions[0])
     return Symbolic(Row(source, positions, counter), scope, _all_positions(array.shape[1:]))
 
 
 def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Scope]:
-    """The IR's form of one real number or symbolic scalar."""
+    """Check one real number or symbolic scalar, and return the IR's form of it with its scope."""
     if not isinstance(value, Symbolic):
         return check_real(user, role, value, "one real number or parameter expression"), scopes.CONSTANT
     if value.ndim:
         raise InvalidTypeError(f"{user}: {role} must be a scalar, got {value!r}; index it to pick one entry")
-    return close(value._source, 0), value._scope
+    return expression_at(value._source, 0), value._scope
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -240,7 +242,7 @@ def _unsupported(what: str) -> NoReturn:
 
 
 def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
-    """An operand as a symbolic array. Constants are copied."""
+    """Convert numbers, arrays and lists of angles to a symbolic array. Constants are copied."""
     if isinstance(value, Symbolic):
         return value
     if type(value) is float or type(value) is int:
@@ -263,12 +265,13 @@ def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
 
 
 def _operate(operator: str, *values: Any) -> Symbolic:
+    """Apply an operator to one or two operands."""
     operands = [lift(value) for value in values]
     if operator == "matmul":
         return _matmul(*operands)
     if operands[0].ndim or operands[-1].ndim:
         return _formula(operator, operands)
-    result = checked_apply(operator, *[close(operand._source, 0) for operand in operands])
+    result = checked_apply(operator, *[expression_at(operand._source, 0) for operand in operands])
     return Symbolic(result, scopes.merge(operands[0]._scope, operands[-1]._scope))
 
 
@@ -279,13 +282,15 @@ def _formula(operator: str, operands: list[Symbolic]) -> Symbolic:
     except ValueError:
         raise InvalidValueError(f"{operator}: shapes {shapes[0]} and {shapes[-1]} do not broadcast") from None
     views = [(operand._source, np.broadcast_to(operand._positions, shape)) for operand in operands]
-    shape, width = (shape[:-1], shape[-1]) if operator == "dot" else (shape, 1)
     scope = scopes.merge(operands[0]._scope, operands[-1]._scope)
-    return Symbolic(Formula(operator, views, width), scope, _all_positions(shape))
+    if operator == "dot":
+        return Symbolic(Formula(operator, views, width=shape[-1]), scope, _all_positions(shape[:-1]))
+    return Symbolic(Formula(operator, views), scope, _all_positions(shape))
 
 
 def _matmul(left: Symbolic, right: Symbolic) -> Symbolic:
-    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
+    inner_axis = -2 if right.ndim > 1 else -1
+    if not left.ndim or not right.ndim or left.shape[-1] != right.shape[inner_axis]:
         raise InvalidValueError(f"@: shapes {left.shape} and {right.shape} have no common inner axis")
     if right.ndim > 1:
         right = right._rearranged("@", lambda positions: positions.swapaxes(-1, -2))

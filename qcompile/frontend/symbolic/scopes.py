@@ -1,9 +1,11 @@
-"""Which declarations, as (name, shape), and which loops a symbolic value was built from.
+"""The scope of a symbolic value: the parameter declarations and the loops that it was built from.
 
-An IR expression names a parameter but not its shape, and a loop only by its depth, so values carry their
-scope beside it. An scope is a tree of unions, not a set: merging sets would make a sum over many
-parameters quadratic. It borrows the IR's node for its interning, pickling and walk without recursion, and
-never enters the IR.
+A circuit uses the scope to refuse a value from another circuit, or from a loop that has ended. The IR
+expression is not enough for that, since it names a parameter without its shape, and a loop only by its depth.
+
+A scope is a tree of unions and not a set, because merging sets would make a sum over many parameters take
+quadratic time. The tree reuses the IR's `Expression` node, which is interned and can be pickled and walked
+without recursion. A scope never becomes part of the IR.
 """
 
 from collections.abc import Mapping
@@ -23,7 +25,7 @@ def declaration(name: str, shape: tuple[int, ...]) -> Scope:
 
 
 def loop() -> Scope:
-    """The scope of a new loop's variables, unequal to any other."""
+    """Return the scope of a new loop's variables, which is unequal to every other scope."""
     return Expression("loop", (), object())
 
 
@@ -44,7 +46,7 @@ def shapes_of(scope: Scope) -> Shapes:
 def check_declared(user: str, scope: Scope, parameters: Shapes, known: set[Scope]) -> None:
     """Refuse a value from parameters other than these, or from a loop that is not in `known`.
 
-    `known` starts as the open loops, and remembers the scopes that have passed.
+    `known` holds the scopes of the open loops. Scopes that pass are added to it, so each is checked once.
     """
     if scope in known:
         return

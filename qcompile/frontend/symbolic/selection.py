@@ -1,7 +1,7 @@
-"""Expressions that pick an item by loop counters: a position, a constant, or one of several expressions.
+"""Expressions that use loop counters to pick a constant, an entry of a parameter, or another expression.
 
-Native code trusts the indices made here. Each array has one axis for each counter, exactly as long as that
-loop, so an index stays inside its array in every iteration.
+Native code does not check the indices that are made here. They are safe because each array has one axis for
+each counter, exactly as long as that counter's loop.
 """
 
 from collections.abc import Hashable, Sequence
@@ -16,7 +16,7 @@ Counters: TypeAlias = tuple[Expression, ...]
 
 
 class Varying(NamedTuple):
-    """A position for each value of some counters. It is hashable, so that work on it can be remembered."""
+    """An int64 array with a position for each value of some counters. It is held as bytes, to be hashable."""
 
     counters: Counters
     shape: tuple[int, ...]
@@ -27,13 +27,13 @@ Position: TypeAlias = int | Varying
 
 
 def position_of(positions: NDArray[Any], counters: Counters) -> Position:
-    positions, counters = _squeezed(positions, counters)
+    positions, counters = _without_constant_axes(positions, counters)
     if not counters:
         return int(positions)
     return Varying(counters, positions.shape, positions.astype(np.int64).tobytes())
 
 
-def spread(position: Position) -> tuple[NDArray[np.int64], Counters]:
+def position_array(position: Position) -> tuple[NDArray[np.int64], Counters]:
     """The inverse of `position_of`."""
     if isinstance(position, int):
         return np.array(position, np.int64), ()
@@ -53,13 +53,13 @@ def row_major_strides(shape: tuple[int, ...]) -> list[int]:
 
 
 def pick_constant(values: NDArray[Any], counters: Counters) -> Scalar:
-    values, counters = _squeezed(values, counters)
+    values, counters = _without_constant_axes(values, counters)
     table = tuple(values.astype(np.float64).ravel().tolist())
     return lookup(table, strided(row_major_strides(values.shape), counters))
 
 
 def pick_entry(name: str, positions: NDArray[Any], counters: Counters, shift: Scalar) -> Scalar:
-    """An entry of a parameter. Evenly spaced positions need no table."""
+    """Pick an entry of a parameter. Evenly spaced positions need no table."""
     first = int(positions.flat[0])
     steps = [np.diff(positions, axis=axis) for axis in range(positions.ndim)]
     if all(step.size and (step == step.flat[0]).all() for step in steps):
@@ -68,7 +68,12 @@ def pick_entry(name: str, positions: NDArray[Any], counters: Counters, shift: Sc
 
 
 def pick_expression(items: Sequence[Scalar], positions: NDArray[Any], counters: Counters) -> Scalar:
-    """One of some expressions. Those of the same form share their nodes, and a mask picks the form."""
+    """Pick one of several expressions.
+
+    Expressions have the same *form* if they differ only in their constants and in which entries of the
+    parameters they read, as `2 * w[0]` and `3 * w[5]` do. Each form becomes one expression that looks those
+    numbers up in tables. The result is the sum over the forms, each times a mask that is 1 where it applies.
+    """
     forms: dict[Hashable, dict[int, list[float]]] = {}
     for position in np.unique(positions).tolist():
         form, blanks = _form(items[position])
@@ -76,7 +81,8 @@ def pick_expression(items: Sequence[Scalar], positions: NDArray[Any], counters: 
     total: Scalar = 0.0
     for members in forms.values():
         own = np.array(list(members))
-        # An iteration of another form computes some member too, and its mask discards that.
+        # An iteration that needs another form still evaluates this one. It is given the numbers of some
+        # member, so that the value is finite, and the mask then discards the value.
         rows = np.searchsorted(own, positions).clip(max=len(own) - 1)
         columns = [column[rows] for column in np.array(list(members.values())).T]
         mask = pick_constant(own[rows] == positions, counters)
@@ -85,11 +91,11 @@ def pick_expression(items: Sequence[Scalar], positions: NDArray[Any], counters: 
 
 
 def _form(root: Scalar) -> tuple[Hashable, list[float]]:
-    """An expression with its constants and its entries' offsets left blank, and what fills the blanks."""
+    """Return an expression's form, in which constants and offsets are blank, and the numbers left out."""
     numbers: dict[Scalar, int] = {}
     blanks: list[float] = []
 
-    def mention(value: Scalar) -> Hashable:
+    def describe(value: Scalar) -> Hashable:
         if isinstance(value, Expression):
             return numbers.get(value, value)
         blanks.append(value)
@@ -101,13 +107,13 @@ def _form(root: Scalar) -> tuple[Hashable, list[float]]:
             form.append((node.operator, node.payload[0], node.operands[0]))
             blanks.append(node.payload[1])
         else:
-            form.append((node.operator, *map(mention, node.operands)))
+            form.append((node.operator, *map(describe, node.operands)))
         numbers[node] = len(numbers)
-    return (*form, mention(root)), blanks
+    return (*form, describe(root)), blanks
 
 
 def _filled(root: Scalar, columns: list[NDArray[Any]], counters: Counters) -> Scalar:
-    """An expression of the form of `root`, with each blank picked from its column."""
+    """Return an expression of the form of `root`, in which each blank is looked up in its column."""
     blanks = iter(columns)
     done: dict[Scalar, Scalar] = {}
 
@@ -124,8 +130,8 @@ def _filled(root: Scalar, columns: list[NDArray[Any]], counters: Counters) -> Sc
     return fill(root)
 
 
-def _squeezed(array: NDArray[Any], counters: Counters) -> tuple[NDArray[Any], Counters]:
-    """An array without the axes, and their counters, along which it does not change."""
+def _without_constant_axes(array: NDArray[Any], counters: Counters) -> tuple[NDArray[Any], Counters]:
+    """Drop the axes along which an array does not change, and the counters of those axes."""
     for axis in reversed(range(array.ndim)):
         if (array == array.take([0], axis)).all():
             array, counters = np.asarray(array.take(0, axis)), counters[:axis] + counters[axis + 1 :]

@@ -1,4 +1,8 @@
-"""Where the entries of a symbolic array come from, and how one becomes an IR expression, or is *closed*."""
+"""Where the entries of a symbolic array come from, and how an entry becomes an IR expression.
+
+A `Formula` or a `Row` derives its entries from other sources. Its `inputs` lists the entries that one of its
+own needs, `combine` builds the expression from theirs, and `known` keeps the expressions that were built.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +19,8 @@ from qcompile.frontend.symbolic.selection import (
     pick_constant,
     pick_entry,
     pick_expression,
+    position_array,
     position_of,
-    spread,
     strided,
 )
 from qcompile.ir.expression import Expression, Scalar, add, apply, entry
@@ -27,28 +31,28 @@ Positions: TypeAlias = NDArray[np.int32]
 
 
 class Parameter(NamedTuple):
-    """A parameter's entries, each `shift` past its position."""
+    """The entries of a parameter. Position p stands for the entry `name.flat[p + shift]`."""
 
     name: str
     in_order: Positions
-    """0, 1, 2, ...: in a view of this array, the strides are distances between entries."""
+    """The positions 0, 1, 2, .... The strides of a view of this array are distances between entries."""
     shift: Scalar = 0.0
 
 
 class Formula:
-    """An operator on arrays of one shape, or "dot": the sum of products along their last axis, of `width`."""
+    """An operator on arrays of one shape. "dot" sums their products along a last axis of length `width`."""
 
-    __slots__ = ("closed", "operands", "operator", "width")
+    __slots__ = ("known", "operands", "operator", "width")
 
-    def __init__(self, operator: str, operands: list[tuple[Source, Positions]], width: int) -> None:
+    def __init__(self, operator: str, operands: list[tuple[Source, Positions]], width: int = 1) -> None:
         self.operator, self.operands, self.width = operator, operands, width
-        self.closed: dict[Position, Scalar] = {}
+        self.known: dict[Position, Scalar] = {}
 
     def inputs(self, position: Position) -> list[tuple[Source, Position]]:
         if isinstance(position, int):
             span = slice(position * self.width, (position + 1) * self.width)
             return [(source, at) for source, own in self.operands for at in own.flat[span].tolist()]
-        positions, counters = spread(position)
+        positions, counters = position_array(position)
         return [
             (source, position_of(own.flat[positions * self.width + term], counters))
             for source, own in self.operands
@@ -63,19 +67,20 @@ class Formula:
 
 
 class Row:
-    """The row of an array that a loop's counter is at."""
+    """The row of an array that a loop's counter selects."""
 
-    __slots__ = ("closed", "counter", "positions", "source")
+    __slots__ = ("counter", "known", "positions", "source")
 
     def __init__(self, source: Source, positions: Positions, counter: Expression) -> None:
         self.source, self.positions, self.counter = source, positions, counter
-        self.closed: dict[Position, Scalar] = {}
+        self.known: dict[Position, Scalar] = {}
 
     def inputs(self, position: Position) -> list[tuple[Source, Position]]:
         if not len(self.positions):
             return []
-        inner, counters = spread(position)
-        if (size := len(self.positions) * inner.size) > MAX_ENTRIES:
+        inner, counters = position_array(position)
+        size = len(self.positions) * inner.size
+        if size > MAX_ENTRIES:
             raise MemoryLimitError(
                 f"scan: an entry of this row needs a table of {size:,} positions, over the limit of "
                 f"{MAX_ENTRIES:,}; scan fewer rows, or slices of a parameter"
@@ -84,7 +89,8 @@ class Row:
         return [(self.source, position_of(self.positions[index], (self.counter, *counters)))]
 
     def combine(self, inputs: list[Scalar]) -> Scalar:
-        # A loop over no rows is dropped, so any value that cannot be folded serves for its body.
+        # A loop over no rows is dropped, so its body may be given any value. A constant could fold to an
+        # error such as a division by zero, which the counter cannot.
         return inputs[0] if inputs else self.counter
 
 
@@ -95,37 +101,50 @@ _DERIVED = (Formula, Row)
 
 
 def shifted_row(source: Source, positions: Positions, counter: Expression) -> Parameter | None:
-    """For a strided view of a parameter, the source that moves its first row to the counter's row."""
+    """For a slice of a parameter, return the source in which its first row stands for the counter's row.
+
+    Such a row needs no table of positions. Any other array gives None.
+    """
     if not (isinstance(source, Parameter) and positions.base is source.in_order and positions.size):
         return None
     stride = positions.strides[0] // positions.itemsize if len(positions) > 1 else 0
     return source._replace(shift=add(source.shift, strided([stride], [counter])))
 
 
-def close(source: Source, position: Position) -> Scalar:
+def expression_at(source: Source, position: Position) -> Scalar:
+    """Return the IR expression for the entry of a source at a position."""
     if not isinstance(source, _DERIVED):
-        return _close_stored(source, position)
-    stack = [(source, position)]  # formulas can nest deeper than Python recurses
+        return _stored_at(source, position)
+    stack = [(source, position)]  # formulas can nest deeper than Python can recurse
     while stack:
         derived, at = stack.pop()
-        if at not in derived.closed:
-            inputs = derived.inputs(at)
-            if missing := [(x, i) for x, i in inputs if isinstance(x, _DERIVED) and i not in x.closed]:
-                stack += [(derived, at), *missing]
-            else:
-                derived.closed[at] = derived.combine([close(*item) for item in inputs])
-    return source.closed[position]
+        if at in derived.known:
+            continue
+        inputs = derived.inputs(at)
+        missing = [
+            (operand, index)
+            for operand, index in inputs
+            if isinstance(operand, _DERIVED) and index not in operand.known
+        ]
+        if missing:
+            stack += [(derived, at), *missing]
+        else:
+            derived.known[at] = derived.combine([expression_at(*item) for item in inputs])
+    return source.known[position]
 
 
-def _close_stored(source: Scalar | Parameter | list[Scalar] | NDArray[np.float64], at: Position) -> Scalar:
+def _stored_at(source: Scalar | Parameter | list[Scalar] | NDArray[np.float64], at: Position) -> Scalar:
     if isinstance(source, Parameter):
         if isinstance(at, int):
             return entry(source.name, at, source.shift)
-        return pick_entry(source.name, *spread(at), source.shift)
+        return pick_entry(source.name, *position_array(at), source.shift)
     if isinstance(source, list):
-        return source[at] if isinstance(at, int) else pick_expression(source, *spread(at))
+        return source[at] if isinstance(at, int) else pick_expression(source, *position_array(at))
     if isinstance(source, np.ndarray):
-        return float(source[at]) if isinstance(at, int) else pick_constant(source[spread(at)[0]], at.counters)
+        if isinstance(at, int):
+            return float(source[at])
+        positions, counters = position_array(at)
+        return pick_constant(source[positions], counters)
     return source
 
 
