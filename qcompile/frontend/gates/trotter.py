@@ -29,24 +29,27 @@ def trotter_product(
     phase: list[Statement] = []
     if () in angles:  # the identity commutes with every term, so it needs no steps
         phase.append(Instruction("gphase", (scale(-0.5, angles[()]),), (), controls))
+    terms = [
+        (angle, tuple(dict(word)), "".join(dict(word).values())) for word, angle in angles.items() if word
+    ]
     body = []
-    for word, share in _one_step([word for word in angles if word], order):
-        wires, letters = zip(*word, strict=True)
-        angle = scale(share / steps, angles[word])
-        body.append(Instruction("pauli_rotation", (angle,), wires, controls, "".join(letters)))
+    for number, share in _one_step(len(terms), order):
+        angle, wires, letters = terms[number]
+        body.append(Instruction("pauli_rotation", (scale(share / steps, angle),), wires, controls, letters))
     if body and steps > 1:
         return [*phase, Repetition(steps, tuple(body))]
     return [*phase, *body]
 
 
-def _one_step(words: list[Word], order: int) -> list[tuple[Word, float]]:
-    """Return the factors of one step in order, each with its share of the step's time."""
+def _one_step(terms: int, order: int) -> list[tuple[int, float]]:
+    """Return the factors of one step in order, as (the term's number, its share of the step's time)."""
     if order == 1:
-        return [(word, 1.0) for word in words]
+        return [(term, 1.0) for term in range(terms)]
     shares = [1.0]
     for lower_order in range(2, order, 2):  # Suzuki: five steps of one order cancel its leading error
         outer = 1 / (4 - 4 ** (1 / (lower_order + 1)))
         shares = [part * share for part in (outer, outer, 1 - 4 * outer, outer, outer) for share in shares]
-    factors = [(word, share / 2) for share in shares for word in [*words, *reversed(words)]]
-    # Neighbouring rotations about the same word merge into one.
-    return [(word, sum(share for _, share in run)) for word, run in groupby(factors, lambda pair: pair[0])]
+    there_and_back = [*range(terms), *reversed(range(terms))]
+    factors = [(term, share / 2) for share in shares for term in there_and_back]
+    # Neighbouring rotations for the same term merge into one.
+    return [(term, sum(share for _, share in run)) for term, run in groupby(factors, lambda pair: pair[0])]
