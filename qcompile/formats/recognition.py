@@ -14,10 +14,10 @@ import numpy as np
 from qcompile._support.errors import QCompileError
 from qcompile.formats.gate_matrices import diagonal_of, matrix_of
 from qcompile.formats.limits import MAX_DIAGONAL_QUBITS, MAX_MATRIX_QUBITS
-from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate
+from qcompile.formats.standard_gates import STANDARD_GATES, TABLE_GATES, StandardGate
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.statements import Statement, instructions
-from qcompile.frontend.gates.table import GATES, Instruction
+from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.observables.operators import I
 from qcompile.ir.expression import Expression, Scalar, entry, postorder
 
@@ -39,14 +39,7 @@ _EXPORTED = [
     StandardGate("identity_rotation_if_0", 1, 1, _identity_rotation(0)),
     StandardGate("identity_rotation_if_1", 1, 1, _identity_rotation(1)),
 ]
-_NAMED = {
-    **{
-        name: StandardGate(name, each.angles, each.wires, getattr(Circuit, name))
-        for name, each in GATES.items()
-    },
-    **{gate.name: gate for gate in _EXPORTED},
-    **STANDARD_GATES,
-}
+_NAMED = TABLE_GATES | {gate.name: gate for gate in _EXPORTED} | STANDARD_GATES
 PAULI_ROTATION = re.compile(r"(?:pauli_)?r([xyz]+)")
 _MATRIX_NAME = re.compile(r"(?:unitary|diagonal)_?\d*|matrix\d+")
 """The names that Qiskit and `save` give to matrices. Release 0.1.0 called both kinds `matrix`."""

@@ -5,6 +5,7 @@ from math import pi
 from typing import Any, NamedTuple
 
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.table import GATES
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.expression import Expression, Scalar
@@ -46,18 +47,13 @@ def _idle(circuit: Circuit, duration: Any, wire: int) -> None:
     circuit.id(wire)
 
 
-# The gates that are methods of Circuit, by their numbers of angles and wires.
-_METHODS = {
-    (0, 1): "id x y z h s sdg t tdg sx sxdg",
-    (1, 1): "p rx ry rz",
-    (2, 1): "r",
-    (3, 1): "u",
-    (0, 2): "cx cy cz ch swap iswap ecr",
-    (1, 2): "cp crx cry crz rxx ryy rzz rzx",
-    (2, 2): "xx_plus_yy",
-    (4, 2): "cu",
-    (0, 3): "ccx cswap",
+TABLE_GATES = {
+    name: StandardGate(name, gate.angles, gate.wires, getattr(Circuit, name)) for name, gate in GATES.items()
 }
+_STANDARD_IN_TABLE = """
+    id x y z h s sdg t tdg sx sxdg p rx ry rz r u
+    cx cy cz ch swap iswap ecr cp crx cry crz rxx ryy rzz rzx xx_plus_yy cu ccx cswap
+"""
 
 _OTHERS = [
     StandardGate("U", 3, 1, Circuit.u),
@@ -83,8 +79,5 @@ _OTHERS = [
     StandardGate("c4x", 0, 5, _controlled("x", 4)),
 ]
 
-STANDARD_GATES = {
-    name: StandardGate(name, angle_count, wire_count, getattr(Circuit, name))
-    for (angle_count, wire_count), names in _METHODS.items()
-    for name in names.split()
-} | {gate.name: gate for gate in _OTHERS}
+STANDARD_GATES = {name: TABLE_GATES[name] for name in _STANDARD_IN_TABLE.split()}
+STANDARD_GATES.update({gate.name: gate for gate in _OTHERS})

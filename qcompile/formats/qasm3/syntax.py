@@ -5,7 +5,6 @@ slower, so its lexer, parser and visitor are driven from here.
 """
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -131,19 +130,11 @@ def _syntax_error(cause: Any, tokens: list[Any], source: Source) -> ParseError:
     return source.error(f"syntax error at {shown}", found.start)
 
 
-class _Characters(InputStream):  # type: ignore[misc]
-    """The library's own stream makes a list of the characters, which takes a second at the size limit."""
-
-    def _loadString(self) -> None:
-        encoded = self.strdata.encode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
-        self._index, self.data, self._size = 0, memoryview(encoded).cast("I"), len(self.strdata)
-
-
 class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
     """Refuses what the parser would take too long over, or would misread."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(_Characters(_UNUSUAL_SPACE.sub(" ", source.text)))
+        super().__init__(InputStream(_UNUSUAL_SPACE.sub(" ", source.text)))
         self.removeErrorListeners()
         self.addErrorListener(self)
         self._source = source
