@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -15,9 +16,6 @@ from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueEr
 from qcompile._support.files import check_path
 from qcompile.formats.limits import MAX_FILE_BYTES
 
-# Latin-1 is the only code page, so that chardet has no languages to guess between. The syntax of every format
-# is ASCII, which leaves a comment in another code page harmless.
-_ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1")
 _BINARY_DATA = (
     "this is binary data, not text; if the file is compressed, unpack it first. Save a spreadsheet as CSV, "
     "and an OpenFermion operator with plain_text=True"
@@ -53,7 +51,6 @@ class Source:
         return ParseError(reason, self.name, self.line_of(offset), column)
 
     def check_not_binary(self) -> None:
-        """A few bytes of binary data can pass for UTF-16, but they still decode to null characters."""
         if "\0" in self.text:
             raise self.error(_BINARY_DATA, 0)
 
@@ -107,19 +104,21 @@ def from_file(path: str | os.PathLike[str]) -> Source:
     except (OSError, ValueError) as error:
         raise FileError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     _check_size(max(size, len(data)), name)
-    return from_text(_decode(data, name), name, Path(name))
+    return from_text(_decode(data), name, Path(name))
 
 
-def _decode(data: bytes, name: str) -> str:
-    import chardet
+def _decode(data: bytes) -> str:
+    """Every format starts with ASCII, as JSON does, so JSON's rule tells UTF-8, UTF-16 and UTF-32 apart."""
+    return data.decode(json.detect_encoding(data), errors="qcompile.latin-1")
 
-    data = data.removeprefix(codecs.BOM_UTF8)  # An editor may keep the mark and then save Latin-1.
-    encoding = chardet.detect(
-        data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="latin-1"
-    )["encoding"]
-    if encoding is None:
-        raise ParseError(_BINARY_DATA, name, 1, 1)
-    return data.decode(encoding, errors="replace")
+
+def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
+    """Read bytes that are not valid UTF-8 as Latin-1. A comment in another code page stays harmless."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("latin-1"), error.end
+
+
+codecs.register_error("qcompile.latin-1", _as_latin_1)
 
 
 def _check_size(size: int, name: str) -> None:

@@ -228,6 +228,22 @@ def test_a_utf8_mark_before_latin1_text(tmp_path):
     assert_close(amplitudes(qx.load(tmp_path / "bell.qasm")), BELL_STATE)
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *(
+            (text, "utf-8")
+            for text in ("θ", "rx(π) $0;", "// 量子", "# coding: latin-1\né", "%PDF-", "1 Z\x1a")
+        ),
+        pytest.param("h q;\n" * 100_000 + "// é", "utf-8", id="late"),
+        ("input float é;\N{NO-BREAK SPACE}delay[1µs] $0;", "latin-1"),
+    ],
+)
+def test_every_character_is_decoded_exactly(tmp_path, text, encoding):
+    (tmp_path / "file").write_bytes(text.encode(encoding))
+    assert source.from_file(tmp_path / "file").text == text
+
+
 def test_paths_and_text_are_not_confused(tmp_path):
     with pytest.raises(FileError, match=r"absent\.qasm: cannot be read"):
         qx.load(tmp_path / "absent.qasm")
