@@ -59,11 +59,14 @@ def check_measured_bits(bit_count: int, qubit_count: int) -> None:
         raise InvalidValueError(f"'measure' needs as many bits as qubits, not {bit_count} for {qubit_count}")
 
 
-def broadcast_size(callee: str, operands: Sequence[int | Sequence[int]]) -> int:
+def broadcast_size(gate: str, operands: Sequence[int | Sequence[int]]) -> int:
     """How many gates a call stands for: one for each index of the operands that are whole registers."""
-    sizes = {len(operand) for operand in operands if not isinstance(operand, int)}
+    sizes = set()
+    for operand in operands:
+        if not isinstance(operand, int):
+            sizes.add(len(operand))
     if len(sizes) > 1:
-        raise InvalidValueError(f"{callee} is given registers of different sizes: {sorted(sizes)}")
+        raise InvalidValueError(f"gate {quote(gate)} is given registers of different sizes: {sorted(sizes)}")
     return sizes.pop() if sizes else 1
 
 

@@ -15,7 +15,7 @@ MAX_GATES = 5_000_000
 """The gates after expansion, counting the calls of defined gates at every level."""
 
 MAX_STEPS = 50_000_000
-"""The steps of work in the expansion of a file. A step is about the work of one operand."""
+"""The steps of work in the expansion of a file. A step is about the work of one operand or operator."""
 
 MAX_MATRIX_QUBITS = 6
 """The width of a gate that becomes a matrix to take its root, and of a matrix that is exported as gates."""
@@ -28,14 +28,13 @@ MAX_DIAGONAL_QUBITS = 12
 MAX_QASM3_CHARACTERS = 8 * 2**20
 """The text with its includes. The reference parser takes about a millisecond a line."""
 
-BASE_STEPS = 2_000_000
-"""The steps that a file of any length may take. They run in a few seconds."""
+STEPS_BEFORE_ESTIMATE = 250_000
+"""The steps that a top-level statement runs before its total work is estimated. They take a few seconds.
 
-STEPS_PER_NODE = 100
-"""The further steps that a file may take for each node of its syntax tree.
-
-They take about as long as parsing the node did, so that a file is not refused for its length alone.
+The estimate is too high for a loop that ends early, so a short statement is never judged by it.
 """
+
+STEPS_BETWEEN_ESTIMATES = 10_000
 
 MAX_INTEGER_BITS = 4_096
 

@@ -483,6 +483,7 @@ HOSTILE = [
     ("»pow(10**12) @ h q;", "limit of 5,000,000"),
     ("»for int i in [0:10**30] { }", "limit of 5,000,000"),
     ("»for int i in [1:9999] for int j in [1:9999] x q;", "limit of 5,000,000"),
+    ("qubit[5000] r;" + "h r; reset r;" * 500 + "»h r;", "limit of 5,000,000"),
     ("bit[10] a; def f() { »bit[999990] b; } { bit[10] d; f(); }", "1,000,000 entries in all arrays"),
     (f"rx(»0.{'1' * 20000}) q;", "limited to 20,000 characters"),
     ("gate g0 a { }" + doubling("gate g{} a {{ g{} a; }}", 100).replace("g0", "»g0") + "g100 q;", "of 100"),
@@ -536,17 +537,29 @@ ENDLESS = {
     "nested": "for int i in [0:9999] for int j in [0:9999] rx(i + j) q;",
     "gates": "gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 40) + "g40 q;",
     "subroutines": "def f0() { }" + doubling("def f{}() {{ f{}(); f{}(); }}", 40) + "f40();",
-    "registers": "qubit[5000] r;" + "h r; reset r;" * 600,
+    "broadcast": "qubit[9000] r; gate g a { for int i in [0:999] rx(i) a; } g r;",
+    "loop in gates": "gate g0 a { for int i in [0:999] rx(i) a; }"
+    + doubling("gate g{} a {{ g{} a; g{} a; }}", 15) + "g15 q;",
+    "few long iterations": "for int i in [0:2] for int j in [0:10**6] rx(i + j) q;",
     "comparisons": "qubit[300] r; bit[300] c = measure r; for int i in [0:10**6] if (c == i) x q;",
     "roots": "for int i in [0:10**6] pow(0.5) @ rx(i) q;",
     "conditions": "qubit[9] r; bit[9] c = measure r; for int i in [0:10**6] if (popcount(c) > 4) rx(i) q;",
 }  # fmt: skip
 
 
+@pytest.fixture
+def small_limits(monkeypatch):
+    """Limits of 10,000 gates and 100,000 steps, which are estimated often and from the start."""
+    monkeypatch.setattr(budget, "MAX_GATES", 10_000)
+    monkeypatch.setattr(budget, "MAX_STEPS", 100_000)
+    monkeypatch.setattr(budget, "STEPS_BEFORE_ESTIMATE", 1000)
+    monkeypatch.setattr(budget, "STEPS_BETWEEN_ESTIMATES", 20)
+
+
+@pytest.mark.usefixtures("small_limits")
 @pytest.mark.parametrize("name", ENDLESS)
-def test_too_much_work_is_blamed_on_the_top_level_statement(name, monkeypatch):
-    monkeypatch.setattr(budget, "BASE_STEPS", 5000)
-    with pytest.raises(ParseError, match=r"line 3, column \d+: this takes too long to expand.*scan$"):
+def test_too_much_work_is_blamed_on_the_top_level_statement(name):
+    with pytest.raises(ParseError, match=r"line 3, column \d+: this [a-z ]+ the limit of [^()]+$"):
         loads("qubit q;" + ENDLESS[name])
 
 
@@ -555,15 +568,33 @@ def test_too_much_work_is_blamed_on_the_top_level_statement(name, monkeypatch):
 def test_too_much_work_is_refused_within_ten_seconds(name):
     loads("qubit q;")
     start = time.process_time()
-    with pytest.raises(ParseError, match="takes too long to expand"):
+    with pytest.raises(ParseError, match="on course to pass the limit"):
         loads("qubit q;" + ENDLESS[name])
     assert time.process_time() - start < 10
 
 
-def test_a_file_is_not_refused_for_its_length_alone(monkeypatch):
-    monkeypatch.setattr(budget, "BASE_STEPS", 0)
-    text = "qubit[2] q; gate g(t) a, b { cx a, b; rz(t / 2) b; cx a, b; }" + "g(0.5) q[0], q[1];" * 100
-    assert len(loads(text)) == 300
+WITHIN_LIMITS = {
+    "for int i in [1:4900] rx(i) q;": 4900,
+    "for int i in [1:95] for int j in [1:i] rx(j) q;": 4560,
+    "for int i in [1:65] for int j in [i:65] rx(j) q;": 2145,
+    "for int i in [0:11] for int j in [1:2**i] rx(j) q;": 4095,
+    "for int i in [0:99] { x q; if (i == 10) for int j in [1:2000] rx(j) q; }": 2100,
+    "for int i in [0:9000] { if (i == 50) break; x q; y q; }": 100,
+    "gate g0 a { x a; }" + doubling("gate g{} a {{ g{} a; g{} a; }}", 11) + "g11 q;": 2048,
+    "def f(int n) { for int i in [1:n] rx(i) q; } def g() { f(4000); f(1); f(1); } g();": 4002,
+}
+
+
+@pytest.mark.usefixtures("small_limits")
+@pytest.mark.parametrize("text", WITHIN_LIMITS, ids=range(len(WITHIN_LIMITS)))
+def test_work_within_the_limits_is_not_overestimated(text):
+    assert len(loads(text.replace(" q;", " $0;"))) == WITHIN_LIMITS[text]
+
+
+@pytest.mark.slow
+def test_loops_that_write_out_many_gates_are_read():
+    text = "qubit[20] q; for int k in [1:8000] for int i in [0:18] { cx q[i], q[i + 1]; rz(0.1 * k) q[i]; }"
+    assert len(loads(text)) == 304_000
 
 
 @pytest.mark.slow

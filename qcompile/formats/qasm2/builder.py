@@ -110,16 +110,19 @@ class _Builder:
                     self.circuit.reset(wire)
 
     def _apply(self, statement: Application, angles: Sequence[Any]) -> None:
-        if not self._can_hold(statement.condition):
-            return
         try:
-            with self._when(statement.condition):
-                for index in range(statement.repeats):
-                    wires = broadcast_wires(statement.operands, index)
-                    self._expand(self.circuit, statement.gate, angles, wires)
+            if statement.condition is None:  # A `with` block would slow down every line of a file.
+                self._broadcast(statement, angles)
+            elif self._can_hold(statement.condition):
+                with self._when(statement.condition):
+                    self._broadcast(statement, angles)
         except QCompileError as error:
             reason = f"cannot apply {quote(statement.gate.name)}: {error}"
             raise statement.source.error(reason, statement.offset) from None
+
+    def _broadcast(self, statement: Application, angles: Sequence[Any]) -> None:
+        for index in range(statement.repeats):
+            self._expand(self.circuit, statement.gate, angles, broadcast_wires(statement.operands, index))
 
     def _expand(self, circuit: Circuit, gate: Definition, angles: Sequence[Any], wires: list[int]) -> None:
         if gate.built_in:
@@ -137,7 +140,7 @@ class _Builder:
 
     def _run_body(self, circuit: Circuit, body: list[Call], angles: Sequence[Any], wires: list[int]) -> None:
         for call in body:
-            call_angles = [evaluate(formula, angles) for formula in call.angles]
+            call_angles = [evaluate(formula, angles) for formula in call.angles] if call.angles else []
             self._expand(circuit, call.gate, call_angles, [wires[position] for position in call.wires])
 
     def _statements_of(

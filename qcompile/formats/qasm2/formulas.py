@@ -43,36 +43,34 @@ _RIGHT_BINDING = {"+": 2, "-": 2, "*": 4, "/": 4, "^": 6}
 _SIGN_BINDING = 5
 
 
-def parse_formula(tokens: Tokens, parameters: Mapping[str, int]) -> Formula:
+def parse_formula(
+    tokens: Tokens, parameters: Mapping[str, int], least_binding: int = 0, depth: int = 0
+) -> Formula:
+    if depth > MAX_NESTING:
+        raise tokens.error(f"this angle is nested deeper than the limit of {MAX_NESTING}")
     formula: Formula = []
-
-    def parse(least_binding: int, depth: int) -> None:
-        if depth > MAX_NESTING:
-            raise tokens.error(f"this angle is nested deeper than the limit of {MAX_NESTING}")
-        text = tokens.current
-        if text in ("-", "+"):
-            tokens.take()
-            parse(_SIGN_BINDING, depth + 1)
-            if text == "-":
-                formula.append("negate")
-        elif text == "(":
-            tokens.take()
-            parse(0, depth + 1)
-            tokens.expect(")")
-        elif text in FUNCTIONS:
-            tokens.take()
-            tokens.expect("(")
-            parse(0, depth + 1)
-            tokens.expect(")")
-            formula.append(text)
-        else:
-            formula.append(_parse_atom(tokens, parameters))
-        while tokens.current in _BINARY and _LEFT_BINDING[tokens.current] >= least_binding:
-            symbol = tokens.take()
-            parse(_RIGHT_BINDING[symbol], depth + 1)
-            formula.append(symbol)
-
-    parse(0, 0)
+    text = tokens.current
+    if text in ("-", "+"):
+        tokens.take()
+        formula += parse_formula(tokens, parameters, _SIGN_BINDING, depth + 1)
+        if text == "-":
+            formula.append("negate")
+    elif text == "(":
+        tokens.take()
+        formula += parse_formula(tokens, parameters, 0, depth + 1)
+        tokens.expect(")")
+    elif text in FUNCTIONS:
+        tokens.take()
+        tokens.expect("(")
+        formula += parse_formula(tokens, parameters, 0, depth + 1)
+        tokens.expect(")")
+        formula.append(text)
+    else:
+        formula.append(_parse_atom(tokens, parameters))
+    while tokens.current in _BINARY and _LEFT_BINDING[tokens.current] >= least_binding:
+        symbol = tokens.take()
+        formula += parse_formula(tokens, parameters, _RIGHT_BINDING[symbol], depth + 1)
+        formula.append(symbol)
     return formula
 
 

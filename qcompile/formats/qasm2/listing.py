@@ -46,8 +46,9 @@ class Application(NamedTuple):
     """A top-level call of a gate. It stands for `repeats` gates if some operands are whole registers."""
 
     gate: Definition
-    angles: list[float]
-    operands: list[int | range]
+    # The garbage collector skips tuples of numbers. Lists would slow down a long file by a tenth.
+    angles: tuple[float, ...]
+    operands: tuple[int | range, ...]
     repeats: int
     condition: Condition | None
     location: Location

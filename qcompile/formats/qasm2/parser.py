@@ -116,28 +116,28 @@ class _Parser:
         offset = tokens.offset
         location = Location(tokens.source.name, tokens.lines.line_of(offset))
         try:
-            if tokens.accept("measure"):
+            if tokens.current not in KEYWORDS:
+                self.parse_application(condition, location, offset)
+            elif tokens.accept("measure"):
                 self.parse_measurement(condition, location)
             elif tokens.accept("reset"):
                 self.parse_reset(condition, location)
-            elif tokens.current in KEYWORDS:
-                raise tokens.error(f"'if' applies to a gate, 'measure' or 'reset', not to {tokens.current!r}")
             else:
-                self.parse_application(condition, location)
+                raise tokens.error(f"'if' applies to a gate, 'measure' or 'reset', not to {tokens.current!r}")
         except ParseError:
             raise
         except InvalidValueError as error:  # `locating_errors` would slow down every line of a file.
             raise tokens.error(str(error), offset) from None
 
-    def parse_application(self, condition: Condition | None, location: Location) -> None:
-        offset = self.tokens.offset
+    def parse_application(self, condition: Condition | None, location: Location, offset: int) -> None:
         gate, angles, operands = self.scope.parse_call(self.tokens, self.parse_angle, self.parse_operand)
-        callee = f"gate {quote(gate.name)}"
-        repeats = broadcast_size(callee, operands)
-        self.check_distinct(callee, operands)
+        repeats = broadcast_size(gate.name, operands)
+        if len(operands) > 1:
+            self.check_distinct(gate.name, operands)
         self.count(gate.name, repeats * gate.gates, repeats * (gate.steps + gate.wire_count), condition)
+        source = self.tokens.source
         self.listing.statements.append(
-            Application(gate, angles, operands, repeats, condition, location, self.tokens.source, offset)
+            Application(gate, tuple(angles), tuple(operands), repeats, condition, location, source, offset)
         )
 
     def parse_measurement(self, condition: Condition | None, location: Location) -> None:
@@ -166,13 +166,11 @@ class _Parser:
             name = tokens.name(f"the name of a {kind}")
             raise tokens.error(f"{quote(name)} is not declared as a {kind}", offset)
         name = tokens.take()
-        if not tokens.accept("["):
+        if tokens.current != "[":
             return register
-        offset = tokens.offset
-        index = tokens.integer("an index")
+        index, offset = tokens.index()
         if index >= len(register):
             raise tokens.error(f"index {index} is outside {quote(name)}, of size {len(register)}", offset)
-        tokens.expect("]")
         return register[index]
 
     def parse_angle(self) -> float:
@@ -196,13 +194,14 @@ class _Parser:
             return
         raise InvalidValueError(f"{quote(name)} expands the circuit past the limit of {limit}")
 
-    def check_distinct(self, callee: str, operands: list[int | range]) -> None:
+    def check_distinct(self, gate: str, operands: list[int | range]) -> None:
         """The wires are compared as bit masks, so that a whole register costs no more than one qubit."""
         used = 0
         for operand in operands:
             mask = 1 << operand if isinstance(operand, int) else (1 << operand.stop) - (1 << operand.start)
             if repeated := mask & used:
-                raise InvalidValueError(f"{callee} is given {self.name_of(repeated.bit_length() - 1)} twice")
+                qubit = self.name_of(repeated.bit_length() - 1)
+                raise InvalidValueError(f"gate {quote(gate)} is given {qubit} twice")
             used |= mask
 
     def name_of(self, wire: int) -> str:

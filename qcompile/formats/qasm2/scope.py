@@ -60,9 +60,10 @@ class GateScope(Namespace[Definition]):
         gate = self.find(name, _BUILT_IN_WORDS, "gate") or BUILT_IN[name]
         angles = tokens.separated(parse_angle, ")") if tokens.accept("(") else []
         operands = tokens.separated(parse_operand, ";")
-        callee = f"gate {quote(name)}"
-        check_count(callee, "angle", gate.angle_count, len(angles))
-        check_count(callee, "qubit", gate.wire_count, len(operands))
+        if len(angles) != gate.angle_count or len(operands) != gate.wire_count:
+            callee = f"gate {quote(name)}"
+            check_count(callee, "angle", gate.angle_count, len(angles))
+            check_count(callee, "qubit", gate.wire_count, len(operands))
         return gate, angles, operands
 
     def _parse_body(

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
     ))""",
     re.VERBOSE | re.DOTALL,
 )
+_PLAIN_INDEX = re.compile(r"\[([0-9]{1,18})\]")
 
 
 class Tokens:
@@ -74,13 +75,29 @@ class Tokens:
             raise self.error(f"{quote(self.current)} is too large for {role}")
         return int(self.take())
 
+    def index(self) -> tuple[int, int]:
+        """Take an integer in square brackets, and give it with its offset."""
+        # Indices are most of a file's tokens, so the usual spelling is taken in one step.
+        match = _PLAIN_INDEX.match(self.source.text, self._match.start(1))
+        if match:
+            self._match = match
+            self._matches = _TOKEN.finditer(self.source.text, match.end())
+            self.take()
+            return int(match[1]), match.start(1)
+        self.expect("[")
+        offset = self.offset
+        index = self.integer("an index")
+        self.expect("]")
+        return index, offset
+
     def separated(self, parse_item: Callable[[], Item], closer: str) -> list[Item]:
         """Parse the comma-separated items before `closer`, and take `closer` too."""
         items = []
         while self.current != closer:
             items.append(parse_item())
-            if not self.accept(","):
+            if self.current != ",":
                 break
+            self.take()
         self.expect(closer)
         return items
 

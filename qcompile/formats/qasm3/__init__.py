@@ -15,6 +15,6 @@
 | `modifiers`    | adds controls to a gate, and takes its powers                          |
 | `tape`         | collects the circuit's statements, and assigns bits to measurements    |
 | `inversion`    | handles measurements that record the opposite level                    |
-| `budget`       | counts the work that is done, and stops a file that takes too much     |
+| `budget`       | counts and estimates the work, and stops a file that takes too much    |
 | `export`       | writes a circuit as text, and needs no parser                          |
 """

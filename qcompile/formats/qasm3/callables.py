@@ -1,5 +1,6 @@
 """The gates and subroutines that a file can call."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import pi
@@ -9,7 +10,8 @@ from openqasm3 import ast
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.calls import Namespace
-from qcompile.formats.limits import MAX_QUBITS
+from qcompile.formats.limits import MAX_GATES, MAX_QUBITS, MAX_STEPS
+from qcompile.formats.qasm3.budget import Work
 from qcompile.formats.qasm3.syntax import error_at, walk
 from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
@@ -45,10 +47,17 @@ class Definition:
     name: str
     node: Any
     source: Source
+    size: Work
+    """The work in the text of the body and of all that the body calls, with each loop counted once."""
 
     @property
     def is_gate(self) -> bool:
         return isinstance(self.node, ast.QuantumGateDefinition)
+
+    @property
+    def has_fixed_cost(self) -> bool:
+        """A subroutine's classical arguments may set the lengths of its loops."""
+        return self.is_gate or all(isinstance(each, ast.QuantumArgument) for each in self.node.arguments)
 
     @property
     def angle_count(self) -> int:
@@ -63,16 +72,41 @@ class Callables(Namespace[Definition]):
     def __init__(self) -> None:
         super().__init__()
         self._scratch = Circuit(MAX_QUBITS)
+        self.later_calls: dict[int, int] = {}
+        """By the `id` of a call in a definition, how many calls of the same cost follow it there."""
 
     def define(self, node: Any, source: Source) -> None:
         name = node.name.name
         self.being_defined = name
-        self.check_calls(walk(node.body), source)
+        body = list(walk(node.body))
+        self.check_calls(body, source)
         self.being_defined = None
         if name == "U":
             raise InvalidValueError("'U' is already defined")
         self.check_unused(name)
-        self.defined[name] = Definition(name, node, source)
+        calls = [part for part in body if isinstance(part, ast.QuantumGate | ast.FunctionCall)]
+        self.defined[name] = Definition(name, node, source, self._size_of_body(len(body), calls))
+        self._count_later_calls(calls)
+
+    def _count_later_calls(self, calls: list[Any]) -> None:
+        counts: Counter[str] = Counter()
+        for call in reversed(calls):
+            callee = self.defined.get(call.name.name)
+            if callee and callee.has_fixed_cost:
+                self.later_calls[id(call)] = counts[callee.name]
+                counts[callee.name] += 1
+
+    def _size_of_body(self, node_count: int, calls: list[Any]) -> Work:
+        sizes = [self.size_of(call.name.name) for call in calls]
+        gates = 1 + sum(size.gates for size in sizes)
+        steps = node_count + sum(size.steps for size in sizes)
+        # An oversized definition is refused only where it is called, so its size need only pass the limits.
+        return Work(min(gates, MAX_GATES + 1), min(steps, MAX_STEPS + 1))
+
+    def size_of(self, name: str) -> Work:
+        if name in self.defined:
+            return self.defined[name].size
+        return Work(gates=1 if name in _BUILT_IN else 0, steps=0)
 
     def gate(self, name: str) -> Definition | StandardGate:
         found = self.find(name, _BUILT_IN, "gate")

@@ -10,7 +10,7 @@ from openqasm3 import ast
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import values
-from qcompile.formats.qasm3.budget import STEPS_PER_OPERATOR, Budget
+from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import combine, negation, outcome_of, size_of
 from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened, nested
 from qcompile.formats.qasm3.tape import Tape
@@ -100,7 +100,6 @@ class Evaluator(ABC):
 
     def operate(self, symbol: str, left: Any, right: Any, as_real: bool) -> Any:
         """Apply a binary operator. Where a real number is wanted, refuse integer results that surprise."""
-        self.budget.count_steps(STEPS_PER_OPERATOR)
         if as_real and isinstance(left, int) and isinstance(right, int):
             # In OpenQASM 2, and in some readers of 3, these are a true division and a power.
             text = f"{describe(left)} {symbol} {describe(right)}"

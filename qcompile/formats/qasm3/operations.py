@@ -74,6 +74,7 @@ class Operations(Evaluator):
             raise InvalidValueError(f"calls are nested deeper than the limit of {MAX_NESTING}")
         source, scope, in_gate = self._source, self.scope, self._in_gate
         self._calls.append(_Call(callee, node.span.start_line, self.tape.condition))
+        self.budget.enter_call(callee.size, self._callables.later_calls.get(id(node), 0))
         self._source = callee.source
         self.scope = Scope(self.globals, sees_only_constants=True)
         self.scope.array_entries = scope.array_entries
@@ -81,6 +82,7 @@ class Operations(Evaluator):
         try:
             yield
         finally:
+            self.budget.leave_call()
             self._source, self.scope, self._in_gate = source, scope, in_gate
             self._calls.pop()
 
@@ -198,19 +200,20 @@ class Operations(Evaluator):
         with_controls = f"{callee} with its controls" if levels else callee
         check_count(with_controls, "qubit", len(levels) + gate.wire_count, len(operands))
         self._check_duration(node)
-        repeats = broadcast_size(callee, operands)
+        repeats = broadcast_size(name, operands)
         angles = [self._angle(argument, name, node) for argument in arguments]
         # The angles may depend on measurements. The gate is added once for each case in which it runs.
         tree = combine(lambda runs, *leaves: leaves if runs else None, self.tape.condition, *angles)
+        location = self._location(node)
         for path, case_angles in cases(tree):
             if case_angles is None:
                 continue
-            for index in range(repeats):
+            for index in self.budget.iterate(range(repeats)):
                 wires = broadcast_wires(operands, index)
                 self.budget.count_gate()
                 self._check_distinct(callee, wires)
                 statements = self._expand_modified(node, gate, case_angles, wires, levels, exponents)
-                self.tape.add(statements, path, self._location(node))
+                self.tape.add(statements, path, location)
 
     def _modifiers(self, nodes: Sequence[Any]) -> tuple[list[int], list[float]]:
         """The level of each control, and the exponents, innermost first."""
@@ -250,6 +253,8 @@ class Operations(Evaluator):
         exponents: list[float],
     ) -> list[Statement]:
         """The first of the wires are the controls, one for each level."""
+        if not node.modifiers:
+            return self._expand(node, gate, angles, wires)
         outer = self._phase_matters
         if levels or not all(exponent.is_integer() for exponent in exponents):
             self._phase_matters = True

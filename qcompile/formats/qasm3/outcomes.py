@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_CASES
-from qcompile.formats.qasm3.budget import STEPS_PER_BRANCH, Budget
+from qcompile.formats.qasm3.budget import Budget
 
 
 @dataclass(eq=False, slots=True)
@@ -67,7 +67,7 @@ def combine(function: Callable[..., Any], *operands: Any) -> Any:
                 )
             return function(*values)
         first = min(outcomes, key=lambda outcome: outcome.order)
-        first.budget.count_steps(STEPS_PER_BRANCH)
+        first.budget.count_steps(1)
         zero = split([_given(value, first, 0) for value in values])
         one = split([_given(value, first, 1) for value in values])
         return zero if zero == one else Branch(first, (zero, one), size_of(zero) + size_of(one))

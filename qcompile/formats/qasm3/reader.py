@@ -1,8 +1,9 @@
 """Run the statements of a file. Classical ones take effect now, and quantum ones go on the tape."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import accumulate, islice
 from typing import Any
 
 from openqasm3 import ast
@@ -16,11 +17,15 @@ from qcompile.formats.qasm3.callables import GLOBAL_PHASE
 from qcompile.formats.qasm3.evaluator import unsupported
 from qcompile.formats.qasm3.operations import Operations, Return
 from qcompile.formats.qasm3.outcomes import Truth, both, negation
-from qcompile.formats.qasm3.scope import Scope
+from qcompile.formats.qasm3.scope import Qubits, Scope
 from qcompile.formats.qasm3.syntax import error_at
 from qcompile.formats.qasm3.values import BitString
 from qcompile.formats.source import FileAngle, Source, locating_errors, quote
 from qcompile.frontend.circuits.circuit import Circuit
+
+_LARGE_CIRCUIT = 10_000
+_BATCH_SIZE = 2_000
+"""The statements that are parsed ahead in a large circuit, which takes about a second."""
 
 
 def read(source: Source) -> Circuit:
@@ -64,17 +69,43 @@ class _Reader(Operations):
             return self._declarations.circuit()
 
     def _run_file(self, nodes: Iterable[Any]) -> None:
-        for node in nodes:
+        for node in self._looking_ahead(nodes):
             try:
-                tree = list(syntax.walk([node]))
-                self.budget.allow_for(len(tree))
+                self.budget.start_top_level_statement()
                 if not isinstance(node, ast.QuantumGateDefinition | ast.SubroutineDefinition):
-                    self._callables.check_calls(tree, self._source)
+                    self._callables.check_calls(syntax.walk([node]), self._source)
                 self._run([node])
             except RecursionError:
                 raise error_at(node, self._source, syntax.TOO_DEEP) from None
             except OverBudgetError as error:
                 raise error_at(node, self._source, str(error)) from None
+
+    def _looking_ahead(self, nodes: Iterable[Any]) -> Iterator[Any]:
+        """The top-level statements. Once the circuit is large, they are sized in batches before they run."""
+        remaining = iter(nodes)
+        for node in remaining:
+            yield node
+            if self.budget.gates > _LARGE_CIRCUIT:
+                batch = list(islice(remaining, _BATCH_SIZE))
+                for later, gates in zip(batch, accumulate(map(self._gates_in, batch)), strict=True):
+                    with locating_errors(partial(error_at, later, self._source)):
+                        self.budget.check_room_for(gates)
+                yield from batch
+
+    def _gates_in(self, node: Any) -> int:
+        """The size of a top-level gate or reset, as far as its text tells. Other statements count as 0."""
+        match node:
+            case ast.QuantumGate():
+                gates, operands = self._callables.size_of(node.name.name).gates, node.qubits
+            case ast.QuantumReset():
+                gates, operands = 1, [node.qubits]
+            case _:
+                return 0
+        for operand in operands:
+            found = self.globals.find(operand.name) if isinstance(operand, ast.Identifier) else None
+            if isinstance(found, Qubits) and isinstance(found.wires, list):
+                return gates * len(found.wires)
+        return gates
 
     def _run(self, nodes: Sequence[Any]) -> None:
         for node in nodes:
@@ -216,7 +247,7 @@ class _Reader(Operations):
         outer = self._loop_condition
         self._loop_condition = self.tape.condition
         try:
-            for position, item in enumerate(items):
+            for position, item in enumerate(self.budget.iterate(items)):
                 gates_before = self.budget.gates
                 changes_before = self.changes
                 start = len(self.tape.statements)

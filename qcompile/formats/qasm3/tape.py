@@ -39,17 +39,17 @@ class Tape:
 
     def add(self, statements: list[Statement], path: Path, location: Location | None) -> None:
         """Add statements that run only if the measurements have the outcomes in `path`."""
-        if any(outcome.replaced for outcome, _ in path):
+        if path and any(outcome.replaced for outcome, _ in path):
             raise InvalidValueError(
                 "this depends on a bit that has since been measured into under a condition; "
                 "measure into another bit, or make that measurement the last statement of its 'if'"
             )
-        if path or location:
+        if path:
             self._budget.count_steps(len(statements) * len(path))
             condition = tuple((outcome.slot, level) for outcome, level in path)
-            statements = mapped(
-                statements, lambda each: [each._replace(condition=condition, location=location)]
-            )
+            statements = mapped(statements, lambda each: [each._replace(condition=condition)])
+        if location:
+            statements = mapped(statements, lambda each: [each._replace(location=location)])
         self.statements += statements
 
     def reset(self, wire: int, location: Location | None) -> None:
