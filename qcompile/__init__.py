@@ -21,12 +21,12 @@ from qcompile.frontend.circuits.outputs import (
 from qcompile.frontend.drawing.figures import plot_counts
 from qcompile.frontend.observables.operators import Hermitian, I, X, Y, Z, commutator
 from qcompile.frontend.observables.pauli_sum import PauliSum
-from qcompile.programs.compilation import compile
-from qcompile.programs.program import Program
 
 if TYPE_CHECKING:
     from qcompile import losses, optimizers
     from qcompile.formats import load, load_observable, loads, save
+    from qcompile.programs.compilation import compile
+    from qcompile.programs.program import Program
     from qcompile.training.loop import train, training_steps
 
 __version__ = "0.1.0"
@@ -69,8 +69,22 @@ __all__ = [
 ]
 
 # These are imported on first use, so that a script pays only for what it calls.
-_LAZY_MODULES = ("formats", "iqp", "jax", "losses", "optimizers", "pennylane", "qiskit", "templates", "torch")
-_LAZY_FUNCTIONS = {
+_LAZY_MODULES = (
+    "formats",
+    "iqp",
+    "ir",
+    "jax",
+    "losses",
+    "optimizers",
+    "passes",
+    "pennylane",
+    "qiskit",
+    "templates",
+    "torch",
+)
+_LAZY_NAMES = {
+    "Program": "programs.program",
+    "compile": "programs.compilation",
     "load": "formats",
     "load_observable": "formats",
     "loads": "formats",
@@ -83,8 +97,9 @@ _LAZY_FUNCTIONS = {
 def __getattr__(name: str) -> Any:
     if name in _LAZY_MODULES:
         return importlib.import_module(f"qcompile.{name}")
-    if name in _LAZY_FUNCTIONS:
-        return getattr(importlib.import_module(f"qcompile.{_LAZY_FUNCTIONS[name]}"), name)
+    if name in _LAZY_NAMES:
+        globals()[name] = getattr(importlib.import_module(f"qcompile.{_LAZY_NAMES[name]}"), name)
+        return globals()[name]
     raise AttributeError(f"module 'qcompile' has no attribute {name!r}")
 
 

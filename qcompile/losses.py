@@ -181,6 +181,10 @@ def _rescaled_if_huge(gradient: dict[str, Array]) -> dict[str, Array]:
 
 def _sum_to_one(program: Program) -> bool:
     """Whether the output's observables add up to the identity, as the projectors of a measurement do."""
+    if not program._source.outputs:
+        raise InvalidValueError(
+            "CrossEntropy: a module's expval may be logits or probabilities; compile a circuit"
+        )
     (output,), dims = program._source.outputs, program._source.circuit.dims
     rest = sum(output._observables, PauliSum()) - 1
     if not rest._matrices:

@@ -60,10 +60,11 @@ def machine(monkeypatch):
 
     LLVM splits vectors that are wider than the host's, so every width runs everywhere.
     """
-    from qcompile.backends.common import execution
+    from qcompile.backends.cpu import backend as cpu_backend
+    from qcompile.backends.cpu import execution
+    from qcompile.backends.cuda import backend as cuda_backend
     from qcompile.codegen.cpu.host import host, limits_for
     from qcompile.codegen.cuda.calling import cuda_limits
-    from qcompile.methods import compilation
 
     def pretend(bits=None, **limits):
         real = host()
@@ -73,12 +74,12 @@ def machine(monkeypatch):
             else real
         )
         monkeypatch.setattr(
-            compilation,
+            cpu_backend,
             "limits_for",
             lambda _, *args, **kwargs: replace(limits_for(chosen, *args, **kwargs), **limits),
         )
         monkeypatch.setattr(
-            compilation,
+            cuda_backend,
             "cuda_limits",
             lambda *args, **kwargs: replace(cuda_limits(*args, **kwargs), **limits),
         )

@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 
 _DOUBLE = np.dtype(np.float64)
 _FEW_ENTRIES = 32
-"""Python checks so many in less time than NumPy takes to start, which shows in a call on two qubits."""
+"""Python checks so few entries in less time than a NumPy call takes, which shows on two qubits."""
 
 
 def number_array(role: str, value: Any, kinds: str) -> Array:
@@ -61,9 +61,8 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
         array = array.astype(np.float64)
     if not all_finite(array):
         index = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise InvalidValueError(
-            f"{role} must be finite, got {array[tuple(index)]}" + f" at {index}" * bool(index)
-        )
+        where = f" at {index}" if index else ""
+        raise InvalidValueError(f"{role} must be finite, got {array[tuple(index)]}{where}")
     return array
 
 
@@ -74,3 +73,8 @@ def split(flat: Array, shapes: Mapping[str, Shape]) -> dict[str, Array]:
         stop = start + math.prod(shape)
         arrays[name], start = flat[..., start:stop].reshape(flat.shape[:-1] + shape), stop
     return arrays
+
+
+def rounded_chances(chances: Array) -> Array:
+    """Drop the last digits, which depend on the order of a sum. NumPy's draws can turn on them."""
+    return np.round(chances, 13)

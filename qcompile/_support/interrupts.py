@@ -1,4 +1,4 @@
-"""Work that must not be cut in two, by Ctrl-C or by a fork.
+"""Keep Ctrl-C and forks from breaking off a compilation.
 
 numba and llvmlite do not survive an exception at an arbitrary point: a half-done import of either breaks
 every later one, and their destructors swallow the exception. A fork would leave their locks held for good.
@@ -17,52 +17,56 @@ from typing import ParamSpec, TypeVar
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 
-compiling = threading.RLock()
-"""Held for each step of a compilation, which may then start sheltered work."""
-_sheltering = threading.RLock()
+compile_lock = threading.RLock()
+"""It is held during each step of a compilation. Such a step may call an uninterruptible function."""
+_uninterruptible_lock = threading.RLock()
 
 
-def _wait_for_work() -> None:
-    for lock in (compiling, _sheltering):
+def _before_fork() -> None:
+    for lock in (compile_lock, _uninterruptible_lock):
         while True:
-            with suppress(KeyboardInterrupt):  # Python would drop it, and fork all the same
+            with suppress(KeyboardInterrupt):  # Python would drop the exception, and fork all the same
                 lock.acquire()
                 break
 
 
-def _resume_work() -> None:
-    _sheltering.release()
-    compiling.release()
+def _after_fork() -> None:
+    _uninterruptible_lock.release()
+    compile_lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_wait_for_work, after_in_parent=_resume_work, after_in_child=_resume_work)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
-def sheltered(work: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-    """Make a function run alone, and to its end. On Ctrl-C its caller only stops waiting for it."""
+def uninterruptible(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+    """Make a function run to its end, and never beside another such function.
 
-    @wraps(work)
+    On Ctrl-C, its caller only stops waiting for it.
+    """
+
+    @wraps(function)
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Value:
-        if threading.current_thread() is threading.main_thread():  # only that one gets signals
+        if threading.current_thread() is threading.main_thread():  # no other thread gets signals
             return _on_another_thread(partial(call, *arguments, **keywords))
-        with _sheltering:
-            return work(*arguments, **keywords)
+        with _uninterruptible_lock:
+            return function(*arguments, **keywords)
 
     return call
 
 
-def _on_another_thread(work: Callable[[], _Value]) -> _Value:
+def _on_another_thread(function: Callable[[], _Value]) -> _Value:
     outcome: SimpleQueue[tuple[_Value] | BaseException] = SimpleQueue()
 
     def run() -> None:
         try:
-            outcome.put((work(),))
+            outcome.put((function(),))
         except BaseException as error:
             outcome.put(error)
 
-    # Not a daemon, so that an exit does not unload LLVM under it.
+    # It is not a daemon, so that an exit does not unload LLVM under it.
     threading.Thread(target=run, name="qcompile-compiler").start()
-    if isinstance(result := outcome.get(), BaseException):
+    result = outcome.get()
+    if isinstance(result, BaseException):
         raise result
     return result[0]

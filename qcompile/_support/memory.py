@@ -9,7 +9,7 @@ from qcompile._support.control_groups import group_folders
 from qcompile._support.errors import MemoryLimitError
 
 ALWAYS_FITS = 32 << 20
-"""Reading the limits takes longer than a small call does."""
+"""A size up to this one is not checked, since reading the limits takes longer than a small call does."""
 
 ADVICE = "use fewer rows, shots or output wires at a time, or dtype='complex64'"
 
@@ -27,7 +27,7 @@ def _field(path: Path, name: str) -> int:
 def available_bytes(sharers: int = 1) -> int:
     """The least of what the machine has free, what the control groups allow and the address space limit.
 
-    The first two are divided among so many processes, which are all about to ask for as much.
+    The first two are divided by `sharers`, the number of processes that are about to ask for as much.
     """
     limits = [sys.maxsize]
     with contextlib.suppress(AttributeError, ValueError, OSError):

@@ -48,7 +48,7 @@ def vectors_and_squares(
 
 
 def check_state_shape(role: str, shape: Shape, size: int, *, batch: bool) -> None:
-    if shape[-1:] != (size,) or len(shape) > 1 + batch:
+    if shape[-1:] != (size,) or len(shape) > (2 if batch else 1):
         length = f"2^{size.bit_length() - 1}" if size > 1 << 64 else size
         shapes = f"({length},), or (rows, {length}) for a batch" if batch else f"({length},)"
         raise InvalidValueError(f"{role} must have shape {shapes}, got {shape}")

@@ -1,8 +1,11 @@
-"""Checks of what users pass. Each returns plain data, or raises an error that names `user`."""
+"""Checks of what users pass. Each returns plain data, or raises an error.
+
+The error starts with `user`, the function that was called, and names the argument by its `role`.
+"""
 
 import math
 import reprlib
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -40,6 +43,14 @@ def check_flag(user: str, role: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InvalidTypeError(f"{user}: {role} must be True or False, got {show(value)}")
     return bool(value)
+
+
+def check_choice(user: str, role: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidValueError(
+            f"{user}: {role} must be one of {', '.join(map(repr, choices))}, got {show(value)}"
+        )
+    return value
 
 
 def check_integer(user: str, role: str, value: object, hint: str = "") -> int:

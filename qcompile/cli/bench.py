@@ -1,118 +1,103 @@
-"""Time what fusion and skipping empty tiles each gain, compare the results, and show where the time goes."""
+"""Time what fusion and each pass gain, compare the results, and show where the time goes."""
 
 import argparse
+import json
+from collections.abc import Callable, Collection
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import qcompile as qx
-from qcompile._support.tables import table
+from qcompile._support.errors import MemoryLimitError
 from qcompile.cli import job
-from qcompile.cli.numbers import decimal
-from qcompile.passes.pipeline import FUSING_PASSES
-from qcompile.programs.stats import Stats
+from qcompile.cli.bench_text import as_text
 
-_MAX_RUNS = 100
-_ENOUGH_SECONDS = 1.0
-_SKIPPING = frozenset({"skip_zero_tiles"})
-_MODES = {
-    "fused+skip": frozenset[str](),
-    "fused": _SKIPPING,
-    "unfused+skip": FUSING_PASSES - _SKIPPING,
-    "unfused": FUSING_PASSES,
-}
-"""The passes that each program goes without. The first is the default, and the last is `fusion=False`."""
-
-
-class _Measurement(NamedTuple):
-    result: Any
-    stats: Stats
-    seconds: float
+_MOST_RUNS = 100
+_SECONDS_FOR_A_MODE, _SECONDS_FOR_A_PASS = 1.0, 0.3
+_COUNTS = ("method", "gates", "operations", "sweeps", "kernels", "compile_seconds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     job.add_arguments(parser)
     job.add_parameter_argument(parser)
+    parser.add_argument("--grad", action="store_true", help="time the gradient too, as 'run --grad' takes it")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, in full precision")
 
 
 def execute(arguments: argparse.Namespace) -> str:
-    loaded = job.Job.load(arguments)
-    modes = _MODES if arguments.fusion else {"unfused": FUSING_PASSES}
-    values = loaded.values()
-    # One program at a time holds a state. The first goes last, since its sweeps are timed too.
-    runs = {}
-    for name in reversed(modes):
-        program = loaded.compile(disable=modes[name]).bind(values)
-        runs[name] = _measure(program)
-    columns = [runs[name] for name in modes]
-    counts = ("gates", "operations", "sweeps", "kernels")
-    text = table(
-        [
-            ("", *modes),
-            *((name, *(getattr(run.stats, name) for run in columns)) for name in counts),
-            ("compile (ms)", *(decimal(run.stats.compile_seconds * 1e3, 1) for run in columns)),
-            ("run (ms)", *(decimal(run.seconds * 1e3, 3) for run in columns)),
-        ]
-    )
+    loaded = job.Job.load(arguments, "--grad" if arguments.grad else None)
+    report = _modes(loaded)
     if arguments.fusion:
-        text += f"\n\n{_gains(runs)}"
-    return f"{text}\n\n{_sweep_table(program)}"
+        report["passes"] = _passes(loaded, report["modes"]["fused+skip"])
+    report["profile"] = _profile(loaded.compile().bind(loaded.values()))
+    return json.dumps(report) if arguments.json else as_text(report)
 
 
-def _gains(runs: dict[str, _Measurement]) -> str:
-    """Each gain compares two programs that differ in that one respect."""
+def _modes(loaded: job.Job) -> dict[str, Any]:
+    """Time the program with and without fusion, and with and without the skipping of empty tiles."""
+    from qcompile.passes.pipeline import FUSING_PASSES
 
-    def gain(slow: str, fast: str) -> str:
-        return f"{decimal(runs[slow].seconds / runs[fast].seconds, 2)}x"
+    skipping = {"skip_zero_tiles"}
+    disabled: dict[str, Collection[str]] = {"unfused": FUSING_PASSES}
+    if loaded.arguments.fusion:
+        disabled = {"fused+skip": (), "fused": skipping, "unfused+skip": FUSING_PASSES - skipping, **disabled}
+    modes, reference, difference = {}, None, 0.0
+    for name in reversed(disabled):  # the unfused results come first, and the others are held against them
+        modes[name], results = _measure(loaded.compile(disable=disabled[name]), loaded, _SECONDS_FOR_A_MODE)
+        reference = reference or results
+        for ours, unfused in zip(results, reference, strict=True):
+            difference = max(difference, float(np.max(np.abs(ours - unfused), initial=0)))
+    return {"modes": {name: modes[name] for name in disabled}, "largest_difference": difference}
 
-    difference = max(np.max(np.abs(run.result - runs["unfused"].result)) for run in runs.values())
-    return (
-        f"speed-up from fusion: {gain('unfused', 'fused')} alone, "
-        f"{gain('unfused+skip', 'fused+skip')} when empty tiles are skipped\n"
-        f"speed-up from skipping empty tiles: {gain('unfused', 'unfused+skip')} alone, "
-        f"{gain('fused', 'fused+skip')} when gates are fused\n"
-        f"speed-up from both: {gain('unfused', 'fused+skip')}\n"
-        f"largest difference: {difference:.1e}"
-    )
+
+def _passes(loaded: job.Job, default: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each pass, the figures of the program that goes without that pass alone."""
+    from qcompile.passes.pipeline import OPTIONAL_PASSES
+
+    def schedules(program: qx.Program) -> list[str]:
+        directions = (False, True) if loaded.arguments.grad else (False,)
+        return [program.ir("scheduled", adjoint=adjoint) for adjoint in directions]
+
+    usual, report = schedules(loaded.compile()), {}
+    for name in OPTIONAL_PASSES:
+        program = loaded.compile(disable=[name])
+        try:
+            if schedules(program) == usual:
+                report[name] = default | {"effect": "none"}
+            else:
+                report[name] = _measure(program, loaded, _SECONDS_FOR_A_PASS)[0] | {"effect": "measured"}
+        except MemoryLimitError:
+            report[name] = {"effect": "needed for memory"}
+    return report
 
 
-def _sweep_table(program: qx.Program) -> str:
+def _measure(program: qx.Program, loaded: job.Job, seconds: float) -> tuple[dict[str, Any], list[Any]]:
+    """A program's figures, and the arrays that it returns, leaving out samples."""
+    values = loaded.values()
+    result = program(values, seed=0)  # this call builds the kernels, so it is not timed
+    results = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
+    figures = {name: getattr(program.stats, name) for name in _COUNTS}
+    figures["seconds"] = _best_time(lambda: program(values), seconds)
+    if loaded.arguments.grad:
+        results += program.value_and_grad(values)[1].values()
+        figures["gradient_seconds"] = _best_time(lambda: program.value_and_grad(values), seconds)
+    return figures, [each for each in results if each.dtype.kind != "i"]
+
+
+def _best_time(call: Callable[[], object], seconds: float) -> float:
+    times: list[float] = []
+    while len(times) < _MOST_RUNS and sum(times) < seconds:
+        start = perf_counter()
+        call()
+        times.append(perf_counter() - start)
+    return min(times)
+
+
+def _profile(program: qx.Program) -> dict[str, Any] | None:
     from qcompile.programs.profile import profile
 
     found = profile(*program._prepare(None))
     if found is None:
-        return "Sweeps are timed only on the CPU, and not where each history of outcomes runs its own."
-    rows: list[tuple[object, ...]] = [
-        ("sweep", "operations", "kernels", "MiB", "time (ms)", "GFLOP/s", "of ceiling", "GB/s", "of ceiling")
-    ]
-    for number, sweep in enumerate(found.sweeps, 1):
-        flops, bandwidth = sweep.flops / sweep.seconds, sweep.bytes / sweep.seconds
-        rows.append(
-            (
-                *(number, sweep.operations, sweep.kernels, f"{sweep.bytes / 2**20:.4g}"),
-                decimal(sweep.seconds * 1e3, 3),
-                *(decimal(flops / 1e9, 1), _percent(flops / found.flops_ceiling)),
-                *(decimal(bandwidth / 1e9, 1), _percent(bandwidth / found.bandwidth_ceiling)),
-            )
-        )
-    return (
-        f"{table(rows) if found.sweeps else 'There are no sweeps.'}\n\n"
-        f"outside the sweeps: {decimal(found.other_seconds * 1e3, 3)} ms\n"
-        f"ceilings on {found.threads} thread{'s' if found.threads > 1 else ''}: "
-        f"{found.flops_ceiling / 1e9:.1f} GFLOP/s, {found.bandwidth_ceiling / 1e9:.1f} GB/s"
-    )
-
-
-def _percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
-
-
-def _measure(program: qx.Program) -> _Measurement:
-    result = program()  # this call builds the kernels, so it is not timed
-    times: list[float] = []
-    while len(times) < _MAX_RUNS and sum(times) < _ENOUGH_SECONDS:
-        start = perf_counter()
-        program()
-        times.append(perf_counter() - start)
-    return _Measurement(result, program.stats, min(times))
+        return None
+    return found._asdict() | {"sweeps": [sweep._asdict() for sweep in found.sweeps]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import qcompile as qx
+from qcompile import ir
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import show
 from qcompile.formats import source
@@ -20,13 +22,15 @@ from qcompile.formats.readers import read_circuit, read_circuit_with_angles
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.frontend.symbolic import scopes
+from qcompile.ir.transform import cause_of_mixture
 
 ANGLES = "angles"
 """The parameter that holds a file's angles when they are differentiated."""
+_IR_HEADER = re.compile(r"(\s|#.*\n)*+(qcompile-ir|wires|dims)\s+\d")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a circuit: OpenQASM 2, OpenQASM 3 or JSON")
+    parser.add_argument("file", metavar="FILE", help="a circuit: OpenQASM 2, OpenQASM 3, JSON or IR text")
     parser.add_argument(
         "--observable",
         metavar="FILE",
@@ -45,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", type=whole_number(1), metavar="N", help="default: every core")
     group.add_argument(
         "--no-fusion", dest="fusion", action="store_false", help="make one sweep for each gate"
+    )
+    group.add_argument(
+        "--disable", action="append", default=[], metavar="PASS", help="leave out a pass; it may be repeated"
+    )
+    group.add_argument(
+        "--method", metavar="NAME", help="how to hold the state; default: the cheapest exact way"
     )
 
 
@@ -83,35 +93,42 @@ def whole_number(minimum: int) -> Callable[[str], int]:
 @dataclass(frozen=True)
 class Job:
     arguments: argparse.Namespace
-    circuit: qx.Circuit
-    observable: qx.PauliSum | None
-    angles: list[source.FileAngle]
+    circuit: qx.Circuit | ir.Module
+    observable: qx.PauliSum | None = None
+    angles: Collection[source.FileAngle] = ()
     """The entries of ANGLES, if the files have no parameters and a gradient is asked for."""
 
     @staticmethod
     def load(arguments: argparse.Namespace, gradient_flag: str | None = None) -> Job:
         """Read the files. `gradient_flag` is the option, if any, that asked to differentiate."""
-        if gradient_flag and arguments.observable is None:
-            raise InvalidValueError(f"{gradient_flag} needs --observable FILE, the quantity to differentiate")
         if arguments.label_order and arguments.observable is None:
             raise InvalidValueError("--label-order needs --observable FILE, whose labels it describes")
         text = source.from_file(arguments.file)  # once, since it may be a pipe
-        circuit, angles, observable = read_circuit(text), list[source.FileAngle](), _observable(arguments)
+        if _IR_HEADER.match(text.text):
+            if arguments.observable is not None:
+                raise InvalidValueError(
+                    f"{arguments.file} is IR with its own readouts; leave out --observable"
+                )
+            return Job(arguments, ir.parse(text.text, name=arguments.file))
+        if gradient_flag and arguments.observable is None:
+            raise InvalidValueError(f"{gradient_flag} needs --observable FILE, the quantity to differentiate")
+        circuit, observable = read_circuit(text), _observable(arguments)
         if observable is not None:
             for name, shape in scopes.shapes_of(observable._scope).items():
                 # Unlike `Circuit.parameter`, this allocates nothing for the entries.
                 circuit._recording.parameters.setdefault(name, shape)
-        if gradient_flag and not circuit.parameters:
-            circuit, angles = read_circuit_with_angles(text, ANGLES)
-            if not angles:
-                raise InvalidValueError(
-                    f"{arguments.file}: no top-level gate has an angle for {gradient_flag} to use"
-                )
+        if not gradient_flag or circuit.parameters:
+            return Job(arguments, circuit, observable)
+        circuit, angles = read_circuit_with_angles(text, ANGLES)
+        if not angles:
+            raise InvalidValueError(
+                f"{arguments.file}: no top-level gate has an angle for {gradient_flag} to use"
+            )
         return Job(arguments, circuit, observable, angles)
 
     def values(self) -> dict[str, NDArray[np.float64]]:
         """Each parameter's value, from --param. The angles of a file have their own by default."""
-        given, shapes = dict(self.arguments.param), self.circuit.parameters
+        given, shapes = dict(self.arguments.param), dict(self.circuit.parameters)
         if len(given) < len(self.arguments.param):
             raise InvalidValueError("--param gives the same name twice")
         if self.angles:
@@ -131,24 +148,36 @@ class Job:
             values[name] = np.array(numbers, np.float64).reshape(shape)
         return values
 
+    def is_mixed(self) -> bool:
+        """Whether the state is held as a mixture, which has no amplitudes."""
+        from qcompile.methods.choice import method_named
+
+        method = method_named(self.arguments.method)
+        module = self.circuit if isinstance(self.circuit, ir.Module) else lower_circuit(self.circuit).module
+        return cause_of_mixture(module) is not None or (method is not None and method.holds_mixture)
+
     def compile(
         self, output: Output | None = None, *, disable: Collection[str] = (), comm: object = None
     ) -> qx.Program:
-        """By default, for the expectation value; else for the state, or a mixture's probabilities."""
-        if output is None and self.observable is not None:
-            output = qx.expval(self.observable)
-        elif output is None:
-            output = qx.probabilities() if lower_circuit(self.circuit).mixed_by else qx.state()
+        """By default the output is the expectation value, or else the state, or a mixture's probabilities."""
+        arguments = self.arguments
+        outputs = [] if isinstance(self.circuit, ir.Module) else [output or self._default_output()]
         return qx.compile(
             self.circuit,
-            output,
-            dtype=self.arguments.dtype,
-            device=self.arguments.device,
-            threads=self.arguments.threads,
-            fusion=self.arguments.fusion,
-            disable=disable,
+            *outputs,
+            dtype=arguments.dtype,
+            device=arguments.device,
+            threads=arguments.threads,
+            fusion=arguments.fusion,
+            disable=[*arguments.disable, *disable],
+            method=arguments.method,
             comm=comm,
         )
+
+    def _default_output(self) -> Output:
+        if self.observable is not None:
+            return qx.expval(self.observable)
+        return qx.probabilities() if self.is_mixed() else qx.state()
 
 
 def _observable(arguments: argparse.Namespace) -> qx.PauliSum | None:

@@ -2,20 +2,21 @@
 
 import argparse
 import json
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import qcompile as qx
+from qcompile import ir
 from qcompile._support.errors import InvalidValueError, QCompileError
 from qcompile._support.extras import import_extra
 from qcompile._support.tables import table
 from qcompile.cli import job
 from qcompile.cli.numbers import decimal
-from qcompile.frontend.lowering import lower_circuit
+from qcompile.ir.transform import cause_of_mixture
 
 _MAX_OUTCOMES = 32
 
@@ -70,7 +71,10 @@ def _run(arguments: argparse.Namespace, comm: Any) -> str:
     if arguments.shots and arguments.grad:
         raise InvalidValueError("--shots cannot be used with --grad, whose gradient is exact")
     loaded = job.Job.load(arguments, "--grad" if arguments.grad else None)
-    if loaded.observable is not None:
+    output = None
+    if isinstance(loaded.circuit, ir.Module):
+        loaded = replace(loaded, circuit=_with_printable_readout(loaded.circuit, arguments.shots))
+    elif loaded.observable is not None:
         output = qx.expval(loaded.observable, shots=arguments.shots)
     else:
         output = qx.counts(arguments.shots) if arguments.shots else qx.probabilities()
@@ -81,14 +85,56 @@ def _run(arguments: argparse.Namespace, comm: Any) -> str:
     result: dict[str, Any]
     if arguments.grad:
         result = _differentiate(loaded, program, values)
+    elif isinstance(loaded.circuit, ir.Module):
+        result = _of_module(program(values, seed=arguments.seed), loaded.circuit, loaded)
     elif loaded.observable is not None:
         result = {"expval": program(values, seed=arguments.seed)}
     elif arguments.shots:
-        counts = program(values, seed=arguments.seed)
-        result = {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}
+        result = _commonest_first(program(values, seed=arguments.seed))
     else:
-        result = _likeliest(program(values), loaded)
+        levels = [bit._levels for bit in loaded.circuit._recording.bits] or loaded.circuit.dims
+        result = _likeliest(program(values), levels, loaded)
     return json.dumps(result) if arguments.json else _as_text(result)
+
+
+def _with_printable_readout(module: ir.Module, shots: int | None) -> ir.Module:
+    """As for a circuit, a state is shown by its probabilities, and --shots draws from those."""
+    kinds = [readout.kind for readout in module.readouts]
+    if kinds == ["state"] and not cause_of_mixture(module):
+        wires = tuple(wire for wire in range(len(module.dims)) if not module.fresh >> wire & 1)
+    elif kinds == ["probabilities"]:
+        wires = module.readouts[0].wires
+    elif shots:
+        raise InvalidValueError("--shots needs IR whose only readout is the state or probabilities")
+    else:
+        return module
+    readout = ir.Readout("samples", wires, shots) if shots else ir.Readout("probabilities", wires)
+    return replace(module, readouts=(readout,))
+
+
+def _of_module(returned: Any, module: ir.Module, loaded: job.Job) -> dict[str, Any]:
+    readout, *others = module.readouts
+    levels = tuple(module.dims[wire] for wire in readout.wires)
+    if readout.kind == "probabilities" and not others:
+        return _likeliest(returned, levels, loaded)
+    if readout.kind == "samples" and not others:
+        from qcompile.programs.results.shots import counts_by_key
+
+        return _commonest_first(*counts_by_key([np.unique(returned, axis=0, return_counts=True)], levels))
+    if readout.kind == "expval" and readout.size == 1 and not others:
+        return {"expval": returned}
+    # JSON has no complex numbers, so each is a pair of its real and imaginary parts.
+    arrays = [
+        np.stack([x.real, x.imag], -1) if np.iscomplexobj(x) else np.asarray(x)
+        for x in (returned if others else [returned])
+    ]
+    return {
+        "readouts": [{each.kind: array.tolist()} for each, array in zip(module.readouts, arrays, strict=True)]
+    }
+
+
+def _commonest_first(counts: dict[str, int]) -> dict[str, Any]:
+    return {"counts": dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))}
 
 
 def _differentiate(
@@ -111,10 +157,9 @@ def _differentiate(
     }
 
 
-def _likeliest(probabilities: NDArray[np.floating], loaded: job.Job) -> dict[str, Any]:
+def _likeliest(probabilities: NDArray[np.floating], levels: Sequence[int], loaded: job.Job) -> dict[str, Any]:
     """The first outcomes, and how many and how likely the others are, if there are any."""
-    circuit, floor = loaded.circuit, _rounding_floor(loaded)
-    levels = [bit._levels for bit in circuit._recording.bits] or circuit.dims
+    floor = _rounding_floor(loaded)
     separator = "," if max(levels) > 10 else ""  # as in counts
     count = min(probabilities.size, _MAX_OUTCOMES)
     largest = np.argpartition(probabilities, -count)[-count:].tolist()
@@ -139,10 +184,12 @@ def _rounding_floor(loaded: job.Job) -> float:
     if loaded.arguments.dtype == "complex64":
         return 1e-12
     # An amplitude's error is squared, and that of a density matrix's entry is not.
-    return 1e-15 if lower_circuit(loaded.circuit).mixed_by else 1e-26
+    return 1e-15 if loaded.is_mixed() else 1e-26
 
 
 def _as_text(result: dict[str, Any]) -> str:
+    if "readouts" in result:
+        return "\n".join(f"{kind}: {value}" for each in result["readouts"] for kind, value in each.items())
     if "counts" in result:
         return table([("outcome", "count"), *result["counts"].items()])
     if "probabilities" in result:

@@ -2,7 +2,7 @@
 
 It knows nothing of memory or loops: a back end supplies coefficients and accumulators through `Operands`.
 
-A Pauli word's rotation is cos·ψ + sin·Kψ, where (Kψ)[i] is ±i or ±1 times the partner of i. The cotangent λ
+A Pauli word's rotation is cos·ψ + sin·Kψ, where K is -i times the word. The cotangent λ
 is defined by dL = Re⟨λ|dψ⟩, so the angle of that rotation has the cotangent Re⟨λ|Kψ⟩.
 """
 
@@ -12,7 +12,15 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from llvmlite import ir
 
-from qcompile.codegen.shapes import MatrixStep, Mode, Part, PauliStep, RescaleStep, Step
+from qcompile.codegen.shapes import (
+    OBSERVING_MODES,
+    MatrixStep,
+    Mode,
+    Part,
+    PauliStep,
+    RescaleStep,
+    Step,
+)
 
 Value: TypeAlias = Any
 """An LLVM value; llvmlite has no type annotations."""
@@ -28,6 +36,8 @@ class Complex(NamedTuple):
 Registers: TypeAlias = list[Complex]
 Product: TypeAlias = tuple[int, Value | None, Value]
 """sign · coefficient · value, where a missing coefficient is one."""
+SignedParts: TypeAlias = list[tuple[int, Value]]
+"""A real and an imaginary part, each with a sign. Keeping the signs apart saves the negations."""
 
 
 class Operands(Protocol):
@@ -51,7 +61,7 @@ class Arithmetic:
         """The registers of ψ, and of λ where the mode has one, after a step."""
         if isinstance(step, RescaleStep):
             return self._when(operands.needs_rescale(), states, lambda: self._rescale(states, operands))
-        if mode in ("measure", "seed"):
+        if mode in OBSERVING_MODES:
             if isinstance(step, PauliStep):
                 return self._observe(step, states, operands)
             images = self._multiply(step, states[0], operands)
@@ -112,9 +122,12 @@ class Arithmetic:
     def _when(
         self, condition: Value, states: list[Registers], run: Callable[[], list[Registers]]
     ) -> list[Registers]:
-        builder, before = self.builder, self.builder.block
+        """The registers after `run` if the condition holds, and otherwise as they were."""
+        builder = self.builder
+        before = builder.block
         with builder.if_then(condition):
-            results, inside = run(), builder.block
+            results = run()
+            inside = builder.block
 
         def merge(new: Value, old: Value) -> Value:
             if new is old:
@@ -136,15 +149,12 @@ class Arithmetic:
             for state in states
         ]
 
-    def _turned(
-        self, step: PauliStep, state: Registers, register: int, quarter_turns: int
-    ) -> list[tuple[int, Value]]:
-        """(-i)^quarter_turns times a register's signed partner: the sign and value of each of its parts."""
+    def _word_times(self, step: PauliStep, state: Registers, register: int) -> SignedParts:
+        """One register of Pψ, where P is the step's Pauli word."""
         real, imag = self.exchange_lanes(state[step.partners[register]], step.lane_flips)
         sign = -1 if step.signs and step.signs[register] else 1
-        return [[(sign, real), (sign, imag)], [(sign, imag), (-sign, real)], [(-sign, real), (-sign, imag)]][
-            quarter_turns
-        ]
+        parts = [(sign, real), (sign, imag)]
+        return _times_minus_i(parts) if step.imaginary else parts
 
     def _rotate(self, step: PauliStep, state: Registers, operands: Operands) -> Registers:
         result = state.copy()
@@ -155,7 +165,7 @@ class Arithmetic:
                 cosine, sine = None, operands.coefficient(0)
             else:
                 cosine, sine = (operands.coefficient(table, register=register) for table in (0, 1))
-            turned = self._turned(step, state, register, 1 + step.imaginary)
+            turned = _times_minus_i(self._word_times(step, state, register))
             result[register] = Complex(
                 *(
                     self.total([(1, cosine, own), (sign, sine, other)])
@@ -178,7 +188,7 @@ class Arithmetic:
     def _accumulate_angle(self, step: PauliStep, states: list[Registers], operands: Operands) -> None:
         state, cotangent = states
         products = {
-            register: _inner(cotangent[register], self._turned(step, state, register, 1 + step.imaginary))
+            register: _inner(cotangent[register], _times_minus_i(self._word_times(step, state, register)))
             for register, active in enumerate(step.guard.active)
             if active
         }
@@ -186,7 +196,7 @@ class Arithmetic:
 
     def _observe(self, step: PauliStep, states: list[Registers], operands: Operands) -> list[Registers]:
         state = states[0]
-        images = [self._turned(step, state, register, step.imaginary) for register in range(len(state))]
+        images = [self._word_times(step, state, register) for register in range(len(state))]
         products = {
             register: _inner(state[register], images[register])
             for register, partner in enumerate(step.partners)
@@ -294,6 +304,11 @@ def _places(step: MatrixStep) -> dict[int, int]:
     return {index: place if step.summed else index for place, index in enumerate(loaded)}
 
 
-def _inner(left: Complex, right: list[tuple[int, Value]]) -> list[Product]:
+def _times_minus_i(parts: SignedParts) -> SignedParts:
+    (real_sign, real), imag = parts
+    return [imag, (-real_sign, real)]
+
+
+def _inner(left: Complex, right: SignedParts) -> list[Product]:
     """The products that sum to Re(conj(left)·right)."""
     return [(sign, own, other) for own, (sign, other) in zip(left, right, strict=True)]

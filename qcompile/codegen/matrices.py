@@ -17,6 +17,7 @@ from qcompile.ir.operations import Constant
 _MOST_PERMUTED_LEVELS = 1024
 """A wide permutation is applied as a dense matrix."""
 
+_LITERALS: dict[float, Part] = {-1: -1, 0: 0, 1: 1}
 Pattern: TypeAlias = tuple[tuple[Part, Part], ...]
 Table: TypeAlias = bytes
 """Doubles: for each loaded part, its value in each lane."""
@@ -52,7 +53,7 @@ def pattern_of(
     entries = matrix.array.tolist()
 
     def classify(values: set[float]) -> Part:
-        return 0 if values == {0} else 1 if values == {1} else -1 if values == {-1} else "loaded"
+        return _LITERALS.get(values.pop(), "loaded") if len(values) == 1 else "loaded"
 
     pattern = []
     for row, column, shift in product(rows, rows, shifts):
@@ -88,10 +89,8 @@ def sum_tables(
         else:
             fixed += weight * layout
     loaded |= (fixed != fixed[:, :1]).any(axis=1) | ~np.isin(fixed[:, 0], (-1, 0, 1))
-    literals: dict[float, Part] = {-1: -1, 0: 0, 1: 1}
     parts: list[Part] = [
-        "loaded" if load else literals[value] for load, value in zip(loaded, fixed[:, 0], strict=True)
+        "loaded" if load else _LITERALS[value] for load, value in zip(loaded, fixed[:, 0], strict=True)
     ]
-    return tuple(zip(parts[::2], parts[1::2], strict=True)), tuple(
-        layout[loaded].tobytes() for layout in layouts
-    )
+    pattern = tuple(zip(parts[::2], parts[1::2], strict=True))
+    return pattern, tuple(layout[loaded].tobytes() for layout in layouts)

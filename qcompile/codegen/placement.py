@@ -4,8 +4,18 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
+from qcompile._support.errors import InvalidValueError
 from qcompile.codegen.matrices import Table, effective_matrix, pattern_of, sum_tables
-from qcompile.codegen.shapes import Guard, KernelShape, MatrixStep, Mode, PauliStep, RescaleStep, Step
+from qcompile.codegen.shapes import (
+    OBSERVING_MODES,
+    Guard,
+    KernelShape,
+    MatrixStep,
+    Mode,
+    PauliStep,
+    RescaleStep,
+    Step,
+)
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import is_looped
 from qcompile.ir.masks import Span, parity_patterns, wires_of
@@ -32,8 +42,8 @@ Selector: TypeAlias = tuple[tuple[int, int], ...]
 """An integer that is linear in the index: the sum over (mask, weight) of weight times the mask's parity, or
 times the digit where the mask is a qudit. Qubits take the low weights, so they combine by XOR."""
 
-_STEPS_BETWEEN_RESCALES = {(4, "apply"): 4, (4, "undo"): 2, (8, "apply"): 14, (8, "undo"): 6}
-"""So many tangents in a row cannot overflow, even where the backward pass multiplies two states."""
+_STEPS_BETWEEN_RESCALES = {(4, "forward"): 4, (4, "backward"): 2, (8, "forward"): 14, (8, "backward"): 6}
+"""By the bytes of a real number. This many tangents in a row cannot overflow, even in a product of states."""
 
 _LARGEST_SHARED_RANK = 8
 """An observable with more independent words than this gets a table for each tile."""
@@ -77,35 +87,39 @@ class Placer:
     def __init__(self, geometry: Geometry, real_bytes: int) -> None:
         self.geometry = geometry
         self.real_bytes = real_bytes
-        self._mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
         self._placed: dict[int, tuple[Kernel, PlacedKernel]] = {}  # holding a kernel keeps its id unique
         self._registers: dict[tuple[int, ...], _Registers] = {}
 
-    def place(self, kernel: Kernel, sweep: Sweep, paired: bool) -> PlacedKernel:
+    def place(self, kernel: Kernel, sweep: Sweep, two_states: bool) -> PlacedKernel:
         if id(kernel) not in self._placed:
-            self._placed[id(kernel)] = kernel, self._place(kernel, sweep, paired)
+            self._placed[id(kernel)] = kernel, self._place(kernel, sweep, two_states)
         return self._placed[id(kernel)][1]
 
-    def _place(self, kernel: Kernel, sweep: Sweep, paired: bool) -> PlacedKernel:
-        mode: Mode = "undo" if paired else "apply"
+    def shape_of(self, kernel: Kernel, sweep: Sweep, two_states: bool) -> KernelShape:
+        return self.place(kernel, sweep, two_states).shape
+
+    def _place(self, kernel: Kernel, sweep: Sweep, two_states: bool) -> PlacedKernel:
+        mode: Mode = "backward" if two_states else "forward"
         period = _STEPS_BETWEEN_RESCALES[self.real_bytes, mode]
         if kernel.body and isinstance(kernel.body[0], Observation):
-            mode = "seed" if paired else "measure"
+            mode = "seed" if two_states else "measure"
         if kernel.slots not in self._registers:
             self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
         registers = self._registers[kernel.slots]
         steps: list[PlacedStep] = []
-        tangents, owes_scale = 0, False
+        tangents, has_deferred_scale = 0, False
         for count, operation in enumerate(kernel.body, 1):
-            steps.append(step := registers.place(operation, mode, sweep.tile))
-            tangents += step.is_tangent
-            owes_scale |= step.is_tangent or step.scale != 1
-            if tangents == period or (owes_scale and count == len(kernel.body)):
+            step = registers.place(operation, mode, sweep.tile)
+            steps.append(step)
+            if step.is_tangent:
+                tangents += 1
+            has_deferred_scale |= step.is_tangent or step.scale != 1
+            if tangents == period or (has_deferred_scale and count == len(kernel.body)):
                 steps.append(PlacedStep(RescaleStep()))
-                tangents, owes_scale = 0, False
+                tangents, has_deferred_scale = 0, False
         shapes = tuple(step.shape for step in steps)
         shape = KernelShape(
-            mode, self.real_bytes, self.geometry.width, len(registers), self._mixed_radix, shapes
+            mode, self.real_bytes, self.geometry.width, len(registers), self.geometry.mixed_radix, shapes
         )
         return PlacedKernel(shape._replace(registers=0) if shape.looped else shape, steps)
 
@@ -161,6 +175,7 @@ class _Registers:
         return step
 
     def _guard(self, controls: Controls) -> tuple[Guard, int, tuple[Selector, ...], int]:
+        """The guard, the mask of the lanes that meet the controls, and a selector with its wanted value."""
         if not controls:
             return Guard((True,) * len(self), False, False), 0, (), 0
         geometry = self.geometry
@@ -208,7 +223,7 @@ class _Registers:
             signs=signs,
             selects=bool(parities),
             by_lane=signs is not None or any(lanes),
-            accumulates=mode in ("measure", "seed") or (mode == "undo" and operation.trained),
+            accumulates=mode in OBSERVING_MODES or (mode == "backward" and operation.trained),
             guard=guard,
             tangent=signs is not None and isinstance(operation, Rotation),
         )
@@ -231,7 +246,7 @@ class _Registers:
             signs=tuple(gate.imaginary and level == second for level in levels),
             selects=False,
             by_lane=False,
-            accumulates=mode == "undo" and gate.trained,
+            accumulates=mode == "backward" and gate.trained,
             guard=guard._replace(active=active),
         )
         # The shape holds all that is particular to the levels, and what is left to bind is a bare angle.
@@ -260,9 +275,16 @@ class _Registers:
         selector = self._digits([wire for wire in gate.wires if not self.geometry.lane_mask >> wire & 1])
         rows, lanes = self._index_offsets(gate.wires, [mask.bit_length() - 1 for mask, _ in selector])
         shape = PauliStep(
-            tuple(range(len(self))), 0, False, None, bool(selector), len(lanes) > 1, False, guard
+            partners=tuple(range(len(self))),
+            lane_flips=0,
+            imaginary=False,
+            signs=None,
+            selects=bool(selector),
+            by_lane=len(lanes) > 1,
+            accumulates=False,
+            guard=guard,
         )
-        entries = Constant(gate.entries.array.conj()) if mode == "undo" else gate.entries
+        entries = Constant(gate.entries.array.conj()) if mode == "backward" else gate.entries
         selectors = (selector,) if selector else ()
         return PlacedStep(
             shape, gate, selectors, rows=len(rows), row_offsets=rows, lane_offsets=lanes, constant=entries
@@ -287,19 +309,18 @@ class _Registers:
                 (matrix, weight if isinstance(weight, float) else None)
                 for weight, (_, matrix) in zip(weights, gate.summands, strict=True)
             )
-            pattern, step.tables = sum_tables(matrices, rows, lanes, shifts, mode == "undo", looped)
+            pattern, step.tables = sum_tables(matrices, rows, lanes, shifts, mode == "backward", looped)
         else:
             if not isinstance(gate, Block):
                 matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
                 step.constant, step.scale = effective_matrix(
-                    matrix, mode == "undo", not (gate.controls or looped)
+                    matrix, mode == "backward", not (gate.controls or looped)
                 )
             pattern = () if looped else pattern_of(step.constant, rows, lanes, shifts)
-        accumulates = mode in ("measure", "seed") or (mode == "undo" and gate.trained)
+        accumulates = mode in OBSERVING_MODES or (mode == "backward" and gate.trained)
         if looped:
-            assert mode != "undo" or not accumulates, (
-                "channels with strengths are lowered to small, sparse maps"
-            )
+            if mode == "backward" and accumulates:  # only IR from a user has one
+                raise InvalidValueError("a large, dense channel has no gradient by its weights")
             step.shape = MatrixStep((), shifts, (), accumulates, guard._replace(active=()), summed)
             return step
         members = [

@@ -6,13 +6,20 @@ of any depth, and different circuits share them.
 
 from typing import Literal, NamedTuple, TypeAlias
 
-Mode: TypeAlias = Literal["apply", "undo", "measure", "seed"]
+Mode: TypeAlias = Literal["forward", "backward", "measure", "seed"]
 """
-- apply:   run gates on the state ψ.
-- undo:    run their inverses on ψ and on the cotangent λ, and accumulate the gates' own cotangents.
-- measure: accumulate expectation values from ψ.
-- seed:    do that too, and add Hψ to λ.
+- forward:  run gates on the state ψ.
+- backward: run their inverses on ψ and on the cotangent λ, and accumulate the gates' own cotangents.
+- measure:  accumulate expectation values from ψ.
+- seed:     accumulate them too, and add Hψ to λ.
 """
+OBSERVING_MODES = ("measure", "seed")
+"""In these a kernel reads ψ, and leaves it as it is."""
+
+
+def state_count(mode: Mode) -> int:
+    """A kernel holds ψ alone, or λ too."""
+    return 2 if mode in ("backward", "seed") else 1
 
 
 class Guard(NamedTuple):
@@ -80,9 +87,9 @@ class MatrixStep(NamedTuple):
 class RescaleStep(NamedTuple):
     """Multiplies in the factors that earlier steps left out, when the binder asks for it.
 
-    A single word's rotation runs as ψ + tan·Kψ, half the arithmetic of cos·ψ + sin·Kψ. The cosines are owed
-    until their product falls below SMALLEST_SCALE or the sweep ends. Each is kept away from zero, by less
-    than the rounding of its precision.
+    A single word's rotation runs as ψ + tan·Kψ, half the arithmetic of cos·ψ + sin·Kψ. The product of the
+    cosines is a *deferred scale factor*, which is multiplied in when it falls below SMALLEST_SCALE or the
+    sweep ends. Each cosine is kept away from zero, by less than the rounding of its precision.
     """
 
 
@@ -107,10 +114,11 @@ class KernelShape(NamedTuple):
 
     @property
     def states(self) -> int:
-        return 2 if self.mode in ("undo", "seed") else 1
+        return state_count(self.mode)
 
     @property
     def looped(self) -> bool:
+        """Whether its one step is a matrix too large for registers, which is applied in a loop."""
         return any(isinstance(step, MatrixStep) and not step.groups for step in self.steps[:1])
 
 
@@ -118,4 +126,5 @@ def selector_count(step: Step) -> int:
     """A step's selectors are that of its table row, then that of its controls; either may be absent."""
     if isinstance(step, RescaleStep):
         return 0
-    return (isinstance(step, PauliStep) and step.selects) + step.guard.by_iteration
+    has_row_selector = isinstance(step, PauliStep) and step.selects
+    return [has_row_selector, step.guard.by_iteration].count(True)

@@ -15,11 +15,13 @@ def flops(step: PlacedStep, geometry: Geometry) -> float:
         parts = [part for entry in shape.pattern for part in entry]
         unrolled = sum(4 if part == "loaded" else 2 * abs(part) for part in parts) / step.rows - 2
         count = max(unrolled, 0) if shape.groups else 8 * step.rows * len(shape.shifts)
-        count += 4 * isinstance(operation, Observation)
+        if isinstance(operation, Observation):
+            count += 4
     elif isinstance(operation, Observation):
         count = 2 if shape.halved else 4
     else:
         count = 4 if shape.tangent else 6
     # A control in the lanes only masks the result, so it saves nothing.
-    active, tested = shape.guard.active or (True,), step.selectors[-1] if shape.guard.by_iteration else ()
-    return count * sum(active) / len(active) / geometry.size(mask for mask, _ in tested)
+    active = shape.guard.active or (True,)
+    tested = step.selectors[-1] if shape.guard.by_iteration else ()
+    return count * active.count(True) / len(active) / geometry.size(mask for mask, _ in tested)

@@ -1,8 +1,9 @@
 """From circuits to the IR. Past this point nothing knows a gate's name."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -13,23 +14,22 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.channels import lower_channel, misreading
 from qcompile.frontend.gates.qudits import lower_level_rotation, lower_qudit_gate
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, last_iteration
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, last_iteration, mapped
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, pauli_rotation
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node
 from qcompile.ir.operations import (
-    Channel,
     Constant,
     Dense,
     Diagonal,
     Gate,
     Measure,
     Operation,
+    Origin,
     Permutation,
     Reset,
-    Stochastic,
 )
-from qcompile.ir.transform import controlled, operations, swap
+from qcompile.ir.transform import controlled, swap
 from qcompile.passes.deferral import without_idle_resets
 
 
@@ -38,76 +38,92 @@ class Lowered(NamedTuple):
     """For a start from |0…0⟩, where a reset of an untouched wire does nothing and leaves the state pure."""
     for_given_start: Module | None
     """The module with those resets, if there are any."""
-    holders: tuple[int, ...]
+    bit_wires: tuple[int, ...]
     """For each bit, the wire that has its value at the end: its own, or one that is measured last."""
     misread: frozenset[int]
-    """The holders whose values have been through the readout error already."""
+    """Those wires whose values have been through the readout error already."""
     inverted: frozenset[int]
     """The wires whose terminal measurement records the opposite level."""
-    is_noisy: bool
-    mixed_by: str | None
-    """What makes the state mixed, if anything."""
 
 
-def lower_circuit(circuit: Circuit) -> Lowered:
-    """Terminal measurements leave nothing in the body. The bits of other ones follow the circuit's wires."""
+def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
+    """Terminal measurements leave nothing in the body. The bits of other ones follow the circuit's wires.
+
+    With `origins`, each operation records the gate that it came from.
+    """
     recording = circuit._recording
     recording.check_complete("compile")
-    steps, terminal = (
-        _without_terminal_measurements(recording.statements) if recording.bits else (recording.statements, {})
-    )
-    lowering = _Lowering(circuit, steps)
-    written = lowering.steps(steps, 0)
-    body = (
-        tuple(without_idle_resets(written, mask_of(range(circuit.num_wires)))) if lowering.resets else written
-    )
-    holders = tuple(
+    statements = _numbered(recording.statements) if origins else recording.statements
+    terminal: dict[int, Instruction] = {}
+    if recording.bits:
+        statements, terminal = without_terminal_measurements(statements)
+    lowering = _Lowering(circuit, statements)
+    body = as_written = lowering.statements(statements, depth=0)
+    if lowering.has_resets:
+        body = tuple(without_idle_resets(as_written, mask_of(range(circuit.num_wires))))
+    bit_wires = tuple(
         terminal[number].wires[0] if number in terminal else lowering.bit(number)
         for number in range(len(recording.bits))
     )
     bits = mask_of(range(circuit.num_wires, len(lowering.dims)))
     module = Module(tuple(lowering.dims), tuple(circuit.parameters.items()), body, fresh=bits, bits=bits)
-    kinds = {type(operation) for operation in operations(body) if isinstance(operation, Stochastic)}
-    causes = {Channel: "noise", Measure: "a measurement before the end", Reset: "a reset"}
-    mixed_by = next((cause for kind, cause in causes.items() if kind in kinds), None)
-    misread = frozenset(map(lowering.bit, lowering.misread))
-    inverted = frozenset(each.wires[0] for each in terminal.values() if each.invert)
-    for_given_start = replace(module, body=written) if len(written) > len(body) else None
-    return Lowered(module, for_given_start, holders, misread, inverted, Channel in kinds, mixed_by)
+    return Lowered(
+        module,
+        for_given_start=replace(module, body=as_written) if len(as_written) > len(body) else None,
+        bit_wires=bit_wires,
+        misread=frozenset(map(lowering.bit, lowering.misread)),
+        inverted=frozenset(each.wires[0] for each in terminal.values() if each.invert),
+    )
 
 
-def _without_terminal_measurements(
-    steps: Sequence[Statement],
+def _numbered(statements: Sequence[Statement]) -> list[Statement]:
+    positions = count()
+    return mapped(statements, lambda instruction: [instruction._replace(position=next(positions))])
+
+
+def without_terminal_measurements(
+    statements: Sequence[Statement],
 ) -> tuple[list[Statement], dict[int, Instruction]]:
-    """Take out the measurements whose wire and bit are never used again. Give them by bit."""
+    """Take out the measurements whose wire and bit are never used again, and return them too, by bit."""
     terminal: dict[int, Instruction] = {}
-    wires: set[int] = set()
-    bits: set[object] = set()
+    later_wires: set[int] = set()
+    later_bits: set[object] = set()
 
-    def strip(steps: Sequence[Statement]) -> list[Statement]:
+    def strip(statements: Sequence[Statement]) -> list[Statement]:
+        """Walk backwards, and note what each statement uses."""
         kept: list[Statement] = []
-        for step in reversed(steps):
-            known = len(terminal)
-            if isinstance(step, Repetition) and any(
-                _is_plain_measurement(each) for each, _ in instructions([step])
+        for statement in reversed(statements):
+            contents = [instruction for instruction, _ in instructions([statement])]
+            if isinstance(statement, Repetition) and any(map(_is_plain_measurement, contents)):
+                kept += reversed(strip_loop(statement))
+            elif (
+                _is_plain_measurement(statement)
+                and statement.wires[0] not in later_wires
+                and statement.data not in later_bits
             ):
-                last = strip(last_iteration(step))
-                earlier = [step._replace(times=step.times - 1)] * (step.times > 1)
-                kept += [*earlier, *last][::-1] if len(terminal) > known else [step]
-            elif _is_plain_measurement(step) and step.wires[0] not in wires and step.data not in bits:
-                terminal[_bit_of(step)] = step
+                terminal[_bit_of(statement)] = statement
             else:
-                kept.append(step)
-            for instruction, _ in instructions([step]):
-                wires.update(instruction.wires, dict(instruction.controls))
-                bits.update(dict(instruction.condition), [instruction.data] * (instruction.name == "measure"))
+                kept.append(statement)
+            for instruction in contents:
+                later_wires.update(instruction.wires, dict(instruction.controls))
+                later_bits.update(dict(instruction.condition))
+                if instruction.name == "measure":
+                    later_bits.add(instruction.data)
         return kept[::-1]
 
-    return strip(steps), terminal
+    def strip_loop(loop: Repetition) -> list[Statement]:
+        """Only the last iteration can hold a terminal measurement. If it does, it leaves the loop."""
+        found_before = len(terminal)
+        last = strip(last_iteration(loop))
+        if len(terminal) == found_before:
+            return [loop]
+        return [loop._replace(times=loop.times - 1), *last] if loop.times > 1 else last
+
+    return strip(statements), terminal
 
 
-def _is_plain_measurement(step: Statement) -> TypeGuard[Instruction]:
-    return isinstance(step, Instruction) and step.name == "measure" and not step.condition
+def _is_plain_measurement(statement: Statement) -> TypeGuard[Instruction]:
+    return isinstance(statement, Instruction) and statement.name == "measure" and not statement.condition
 
 
 def _bit_of(measurement: Instruction) -> int:
@@ -115,47 +131,55 @@ def _bit_of(measurement: Instruction) -> int:
     return measurement.data
 
 
+def _misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[int]:
+    """The bits whose readout error is settled in the body. That of the others is left to the outputs."""
+    if circuit._confusion is None:
+        return set()
+    recording = circuit._recording
+    measured = {each.data for each, _ in instructions(recording.statements) if each.name == "measure"}
+    # A bit from a loop of no iterations is never measured, and so never misread.
+    bits = {bit for bit in range(len(recording.bits)) if bit not in measured}
+    for instruction, _ in instructions(statements):
+        bits.update(dict(instruction.condition))
+        if instruction.name == "measure" and (instruction.condition or instruction.invert):
+            bits.add(_bit_of(instruction))
+    return {bit for bit in bits if recording.bits[bit]._levels == len(circuit._confusion.array)}
+
+
 class _Lowering:
-    def __init__(self, circuit: Circuit, steps: Sequence[Statement]) -> None:
+    def __init__(self, circuit: Circuit, statements: Sequence[Statement]) -> None:
         self.dims = list(circuit.dims)
+        self.has_resets = False
+        self.misread = _misread_in_body(circuit, statements)
         self._circuit = circuit
         self._bit_wires: dict[int | None, int] = {}
-        self._fixed: dict[Instruction, Sequence[Operation]] = {}  # a gate with no angles is lowered once
+        self._without_angles: dict[Hashable, Sequence[Operation]] = {}  # each such gate is lowered once
         self._constants: dict[Constant, Constant] = {}
-        self.resets = False
-        self.misread: set[int] = set()
-        """The bits whose readout error is settled in the body. That of the others is left to the outputs."""
-        if circuit._confusion is not None:
-            # A bit from a loop of no iterations is never measured, and so never misread.
-            written = instructions(circuit._recording.statements)
-            self.misread.update(range(len(circuit._recording.bits)))
-            self.misread.difference_update(each.data for each, _ in written if each.name == "measure")
-            for instruction, _ in instructions(steps):
-                self.misread.update(dict(instruction.condition))
-                if instruction.name == "measure" and (instruction.condition or instruction.invert):
-                    self.misread.add(_bit_of(instruction))
-            levels = len(circuit._confusion.array)
-            self.misread = {bit for bit in self.misread if circuit._recording.bits[bit]._levels == levels}
 
     def bit(self, number: int | None = None) -> int:
-        """The wire of a bit; with no number, of the one that channels may use."""
+        """The wire of a bit. With no number, the wire of the scratch bit that channels may use."""
         if number not in self._bit_wires:
             self._bit_wires[number] = len(self.dims)
             self.dims.append(2 if number is None else self._circuit._recording.bits[number]._levels)
         return self._bit_wires[number]
 
-    def steps(self, steps: Iterable[Statement], depth: int) -> tuple[Node, ...]:
+    def statements(self, statements: Iterable[Statement], depth: int) -> tuple[Node, ...]:
         body: list[Node] = []
-        for step in steps:
-            if isinstance(step, Repetition):
-                if inner := self.steps(step.body, depth + 1):
-                    body.append(Loop(depth, step.times, inner))
-            elif step.angles:
-                body += self._instruction(step)
+        for statement in statements:
+            if isinstance(statement, Repetition):
+                if inner := self.statements(statement.body, depth + 1):
+                    body.append(Loop(depth, statement.times, inner))
+            elif statement.position is not None:
+                origins = (Origin(statement.position, statement.location),)
+                body += [replace(operation, origins=origins) for operation in self._instruction(statement)]
+            elif statement.angles:
+                body += self._instruction(statement)
             else:
-                if step not in self._fixed:
-                    self._fixed[step] = self._instruction(step)
-                body += self._fixed[step]
+                name, _, wires, controls, data, condition, invert, _, _ = statement
+                key = name, wires, controls, data, condition, invert
+                if key not in self._without_angles:
+                    self._without_angles[key] = self._instruction(statement)
+                body += self._without_angles[key]
         return tuple(body)
 
     def _instruction(self, instruction: Instruction) -> Sequence[Operation]:
@@ -166,7 +190,7 @@ class _Lowering:
         if name in CHANNELS:
             return lower_channel(instruction, self._circuit.dims, condition, self.bit)
         if name == "reset":
-            self.resets = True
+            self.has_resets = True
             return [Reset(instruction.wires[0], condition)]
         if name != "measure":
             return [controlled(gate, condition) for gate in self._gate(instruction)]

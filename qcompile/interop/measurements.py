@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TypeVar
 
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.lowering import _without_terminal_measurements
+from qcompile.frontend.lowering import without_terminal_measurements
 
 _Choice = TypeVar("_Choice")
 
@@ -13,7 +13,7 @@ def terminal_measurements(circuit: Circuit) -> dict[int, int]:
     """The wire of each terminal measurement, by the number of its bit."""
     if not circuit._recording.bits:
         return {}
-    _, terminal = _without_terminal_measurements(circuit._recording.statements)
+    _, terminal = without_terminal_measurements(circuit._recording.statements)
     return {number: measurement.wires[0] for number, measurement in terminal.items()}
 
 

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from qcompile._support.arrays import Array
-from qcompile.backends.cpu.allocation import aligned
+from qcompile.backends.common.allocation import aligned
 from qcompile.iqp.gates import Gates
 from qcompile.iqp.launch import launch
 from qcompile.iqp.planes import BitStrings, pack, signed_product

@@ -1,9 +1,60 @@
 """The intermediate representation, with its text form (docs/ir.md), verifier and reference interpreter."""
 
 from qcompile.ir.interpreter import interpret
-from qcompile.ir.module import Module
+from qcompile.ir.masks import mask_of, wires_of
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Sweep
+from qcompile.ir.operations import (
+    Block,
+    Branch,
+    Channel,
+    Constant,
+    Dense,
+    Diagonal,
+    LevelRotation,
+    Linear,
+    Measure,
+    Observe,
+    ObserveMatrix,
+    Permutation,
+    Reset,
+    Rotation,
+    Summand,
+    Term,
+)
 from qcompile.ir.parser import parse
 from qcompile.ir.printer import to_text
+from qcompile.ir.transform import map_operations, map_runs
 from qcompile.ir.verifier import verify
 
-__all__ = ["Module", "interpret", "parse", "to_text", "verify"]
+__all__ = [
+    "Block",
+    "Branch",
+    "Channel",
+    "Constant",
+    "Dense",
+    "Diagonal",
+    "Exchange",
+    "Kernel",
+    "LevelRotation",
+    "Linear",
+    "Loop",
+    "Measure",
+    "Module",
+    "Observe",
+    "ObserveMatrix",
+    "Permutation",
+    "Readout",
+    "Reset",
+    "Rotation",
+    "Summand",
+    "Sweep",
+    "Term",
+    "interpret",
+    "map_operations",
+    "map_runs",
+    "mask_of",
+    "parse",
+    "to_text",
+    "verify",
+    "wires_of",
+]

@@ -15,7 +15,7 @@ from qcompile.ir.operations import Branch, Channel, Constant, Measure, Stochasti
 MOST_CHANNEL_LEVELS = 32
 """A channel's superoperator has the fourth power of this many entries."""
 MOST_RECORDED_LEVELS = 10
-"""With a bit it has the sixth power."""
+"""The limit for a channel that writes a bit, whose superoperator has the sixth power of this."""
 
 
 def jump(dimension: int, after: int, before: int) -> tuple[Summand, ...]:
@@ -39,10 +39,10 @@ def as_channel(operation: Stochastic, dims: tuple[int, ...]) -> Channel:
     levels, is_measurement = dims[operation.wire], isinstance(operation, Measure)
     check_levels("measure" if is_measurement else "reset", levels)
     branches = tuple(
-        Branch(1.0, jump(levels, level * is_measurement, level), level) for level in range(levels)
+        Branch(1.0, jump(levels, level if is_measurement else 0, level), level) for level in range(levels)
     )
     bit = operation.bit if isinstance(operation, Measure) else None
-    return Channel((operation.wire,), branches, bit, operation.controls)
+    return Channel((operation.wire,), branches, bit, operation.controls, origins=operation.origins)
 
 
 def gathered(terms: Iterable[tuple[Scalar, NDArray[np.complex128]]]) -> tuple[Summand, ...]:

@@ -11,17 +11,28 @@ import io
 import math
 import pickle
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from qcompile._support.errors import InvalidValueError
+from qcompile.ir.functions import NUMBERS, is_undefined
 
 FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt", "tanh")
 BINARY_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
-MODERATE = 1e100
-"""Magnitudes within this factor of 1 are too small to make up for an overflow."""
+
+
+def _arithmetic(operator: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The methods of `Expression` for a binary operator: the plain one and the reflected one."""
+
+    def plain(left: Any, right: Any) -> Any:
+        if isinstance(left, Real | Expression) and isinstance(right, Real | Expression):
+            return apply(operator, left, right)  # type: ignore[arg-type]
+        return NotImplemented
+
+    return plain, lambda right, left: plain(left, right)
 
 
 class Expression:
@@ -68,6 +79,15 @@ class Expression:
 
     def __repr__(self) -> str:
         return f"<{self.operator} expression>"
+
+    # A user's pass computes with an angle in the same way whether it is a number or an expression.
+    __add__, __radd__ = _arithmetic("add")
+    __sub__, __rsub__ = _arithmetic("subtract")
+    __mul__, __rmul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__ = _arithmetic("divide")
+
+    def __neg__(self) -> Scalar:
+        return scale(-1.0, self)
 
 
 Scalar: TypeAlias = float | Expression
@@ -147,8 +167,7 @@ def apply(operator: str, *operands: Scalar) -> Scalar:
         case "divide", (left, float(divisor)) if abs(math.frexp(divisor)[0]) == 0.5:
             return scale(1 / divisor, left)
         case "divide", (Expression() as left, Expression(operator="add") as right):
-            if ratio := _ratio_of_exponentials(left, right):
-                return ratio
+            return _ratio_of_exponentials(left, right) or Expression(operator, operands)
         case "power", (left, 1.0):
             return left
     return Expression(operator, operands)
@@ -181,24 +200,10 @@ def _fold(operator: str, operands: tuple[Scalar, ...]) -> float:
 
 
 def saturating(operator: str, operands: Sequence[float]) -> float:
-    """An operator's value, where infinity stands for an overflow that a later operator may still absorb.
-
-    So 1/(1 + exp(800)) is 0. It raises at a pole, and where the true size of an overflow would matter.
-    `runtime.native.expressions` follows the same rule.
-    """
+    """An operator's value, where infinity stands for an overflow that a later operator may absorb."""
     with np.errstate(all="ignore"):
         result = float(getattr(np, operator)(*operands))
-    x, y = abs(operands[0]), abs(operands[-1])
-    if math.isinf(x) or math.isinf(y):
-        allowed = {
-            "add": min(x, y) < MODERATE or math.isinf(min(x, y)),
-            "multiply": min(x, y) > 1 / MODERATE,
-            "divide": x < MODERATE,
-            "power": 1 <= y < math.inf,
-        }.get(operator, operator in ("exp", "arctan", "tanh"))
-    else:
-        allowed = math.isfinite(result) or min(x, y) > 0
-    if math.isnan(result) or not allowed:
+    if is_undefined(NUMBERS[operator], operands[0], operands[-1], result):
         raise InvalidValueError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
     return result
 

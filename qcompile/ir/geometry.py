@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable
 
-from qcompile.ir.masks import first_wire, mask_of
-from qcompile.ir.module import Module
+from qcompile.ir.masks import first_wire, mask_of, wires_of
+from qcompile.ir.module import Module, Sweep
 
 
 class Geometry:
@@ -14,15 +14,17 @@ class Geometry:
     """
 
     def __init__(self, module: Module, rank: int = 0) -> None:
-        self.layout = module.layout or tuple(range(len(module.dims)))
+        self.layout = module.stored_wires
         ascending = self.layout[::-1]
         self.dims = module.dims
         self.lane_wires = ascending[: module.lanes]
         self.outer_wires = ascending[module.lanes : len(ascending) - len(module.global_wires)]
         """Both from the least significant up."""
         self.global_wires, self.rank = module.global_wires, rank
-        self.raised = mask_of(wire for bit, wire in enumerate(self.global_wires[::-1]) if rank >> bit & 1)
+        self.global_ones = mask_of(w for bit, w in enumerate(self.global_wires[::-1]) if rank >> bit & 1)
         """The global wires that are at level 1 on this rank."""
+        self.mixed_radix = any(self.dims[wire] != 2 for wire in self.outer_wires)
+        """Whether there is a qudit. Its addresses take additions, where those of qubits take XORs."""
         self.lane_mask = mask_of(self.lane_wires)
         self.width = 1 << module.lanes
         self.strides = dict(zip(ascending, self.place_values(ascending), strict=True))
@@ -46,6 +48,10 @@ class Geometry:
 
     def size(self, directions: Iterable[int]) -> int:
         return math.prod(map(self.extent, directions))
+
+    def touched_by(self, sweep: Sweep) -> int:
+        """How many amplitudes a sweep works on, leaving out the tiles that it skips."""
+        return self.amplitudes // math.prod(self.dims[wire] for wire in wires_of(sweep.zero))
 
     def place_values(self, ascending: Iterable[int]) -> list[int]:
         """The weight of each wire in a mixed-radix number whose lowest digit is the first wire."""

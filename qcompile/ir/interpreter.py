@@ -119,24 +119,24 @@ def word_matrix(flips: int, signs: int, qubits: int) -> State:
 
 
 def _run(
-    body: Iterable[Node], state: State, values: Mapping[str, Any], counters: dict[int, int], undo: bool
+    body: Iterable[Node], state: State, values: Mapping[str, Any], counters: dict[int, int], backward: bool
 ) -> State:
     for node in body:
         if isinstance(node, Loop):
-            for iteration in range(node.count)[:: -1 if undo else 1]:
-                state = _run(node.body, state, values, counters | {node.counter: iteration}, undo)
+            for iteration in reversed(range(node.count)) if backward else range(node.count):
+                state = _run(node.body, state, values, counters | {node.counter: iteration}, backward)
         elif isinstance(node, Sweep | Kernel):
-            state = _run(node.body, state, values, counters, undo)
+            state = _run(node.body, state, values, counters, backward)
         elif isinstance(node, Exchange):
-            state = _run(gates_of(node), state, values, counters, undo)
+            state = _run(gates_of(node), state, values, counters, backward)
         else:
             assert not isinstance(node, Observation)
-            if isinstance(node, Stochastic) or (undo and isinstance(node, Linear)):
+            if isinstance(node, Stochastic) or (backward and isinstance(node, Linear)):
                 raise InvalidValueError(
                     "interpret: a channel, a measurement or a reset has no amplitudes, and cannot be undone; "
                     "interpret the forward program on doubled wires"
                 )
-            gate = inverse(node) if undo and not isinstance(node, Linear) else node
+            gate = inverse(node) if backward and not isinstance(node, Linear) else node
             state = _apply(gate, state, values, counters)
     return state
 

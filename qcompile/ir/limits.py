@@ -18,11 +18,11 @@ class Limits:
     registers: int = 4
     """Vectors that a kernel holds at once."""
     backward_registers: int = 2
-    """The same for each of the state and the cotangent, where a kernel holds both."""
+    """Vectors that a kernel holds of each state, where it works on two."""
     tile: int = 2048
     """Vectors in a tile."""
     workers: int = 1
-    """Tiles shrink until there are so many, but not below `shared_tile` vectors."""
+    """Tiles shrink until each worker has one, but not below `shared_tile` vectors."""
     shared_tile: int = 256
     run: int = 2
     """Consecutive vectors that a tile takes from memory together."""

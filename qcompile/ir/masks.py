@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 
 def mask_of(wires: Iterable[int]) -> int:
+    """The mask of some wires: the number whose bit w is set for each wire w."""
     mask = 0
     for wire in wires:
         mask |= 1 << wire
@@ -15,6 +16,7 @@ def mask_of(wires: Iterable[int]) -> int:
 
 
 def wires_of(mask: int) -> tuple[int, ...]:
+    """The wires in a mask, in ascending order."""
     wires = []
     while mask:
         wires.append(first_wire(mask))

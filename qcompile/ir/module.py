@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import wraps
 from typing import Any, Literal, TypeAlias, TypeVar, cast
+
+from numpy.typing import NDArray
 
 from qcompile._support.errors import InvalidTypeError
 from qcompile.ir.expression import Packed, pack, unpack
@@ -44,7 +46,7 @@ class Sweep:
     A flip or a swap that stays outside the kernels takes no arithmetic: it changes their addresses.
 
     `tile` is the directions that a tile spans, beside the lane wires. `zero` masks wires outside the tile
-    that nothing has moved since a zero start: tiles that have one of them raised are empty, and skipped.
+    that nothing has moved since a zero start: a tile with one of them above level 0 is skipped as empty.
     """
 
     tile: tuple[int, ...]
@@ -80,13 +82,14 @@ class Readout:
 
     `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
     "samples" or the observables of "expval"; "variance" has one. Their `body` holds observations.
-    The target of "fidelity" is run-time data.
+    The `target` of "fidelity" is run-time data, which the text leaves out.
     """
 
     kind: ReadoutKind
     wires: tuple[int, ...] = ()
     size: int = 0
     body: tuple[Node, ...] = ()
+    target: NDArray[Any] | None = field(default=None, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,8 +129,13 @@ class Module:
         return self.layout[: self.ranks.bit_length() - 1]
 
     @property
-    def asleep(self) -> int:
-        """The wires that are known to start at level 0."""
+    def stored_wires(self) -> tuple[int, ...]:
+        """The wires that the state holds: those of the layout, or all until a layout is chosen."""
+        return self.layout or tuple(range(len(self.dims)))
+
+    @property
+    def zero_wires(self) -> int:
+        """The mask of the wires that are known to start at level 0."""
         return (1 << len(self.dims)) - 1 if self.start == "zero" else self.fresh
 
     @property
@@ -136,8 +144,17 @@ class Module:
         levels = (levels for wire, levels in enumerate(self.dims) if not self.fresh >> wire & 1)
         return math.prod(levels) // self.ranks
 
+    def is_bit(self, wire: int) -> bool:
+        return bool(self.bits >> wire & 1)
+
+    def unused_name(self, name: str) -> str:
+        """A name like this one that no parameter has."""
+        while name in dict(self.parameters):
+            name += "_"
+        return name
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack_module, (pack({field.name: getattr(self, field.name) for field in fields(self)}),)
+        return _unpack_module, (pack({each.name: getattr(self, each.name) for each in fields(self)}),)
 
 
 def _unpack_module(packed: Packed) -> Module:

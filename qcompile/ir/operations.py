@@ -6,7 +6,8 @@ Each one says how it meets its wires, as masks:
 - `reads`: wires whose level its coefficients depend on.
 - `directions`: the index differences between the amplitudes that it mixes.
 
-Two operations commute when neither moves a wire that the other reads.
+Two operations commute when neither moves a wire that the other reads. In the index of a matrix, the first
+wire is the most significant digit.
 """
 
 from __future__ import annotations
@@ -63,8 +64,18 @@ class Term(NamedTuple):
     """Under `Observe`, which of the readout's observables the term belongs to."""
 
 
+class Origin(NamedTuple):
+    """A gate that an operation came from."""
+
+    position: int
+    """Its number among the circuit's gates, as they were written. The body of a loop counts once."""
+    location: tuple[str, int] | None = None
+    """Its file and line, if it was read from a file."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Footprint:
+    origins: tuple[Origin, ...] = field(default=(), kw_only=True, compare=False, repr=False)
     moves: int = field(init=False, compare=False, repr=False)
     reads: int = field(init=False, compare=False, repr=False)
     directions: tuple[int, ...] = field(init=False, compare=False, repr=False)
@@ -112,7 +123,7 @@ class Observe(_PauliSum):
 
 @dataclass(frozen=True, slots=True)
 class Diagonal(_Footprint):
-    """A constant diagonal matrix. Here and below, the first wire is the most significant digit."""
+    """A constant diagonal matrix."""
 
     wires: tuple[int, ...]
     entries: Constant
@@ -137,7 +148,7 @@ class Permutation(_Footprint):
 
 @dataclass(frozen=True, slots=True)
 class Dense(_Footprint):
-    """A constant matrix."""
+    """A constant unitary matrix."""
 
     wires: tuple[int, ...]
     matrix: Constant
@@ -178,6 +189,8 @@ class LevelRotation(_Footprint):
 
 
 class Summand(NamedTuple):
+    """A weighted matrix."""
+
     weight: Scalar
     matrix: Constant
 
@@ -195,7 +208,7 @@ class _MatrixSum(_Footprint):
 
 @dataclass(frozen=True, slots=True)
 class Linear(_MatrixSum):
-    """Σ weight·matrix, which need not be unitary: what a channel becomes for a vector to hold it.
+    """Σ weight·matrix, which need not be unitary. On a density matrix, a channel becomes one of these.
 
     The backward pass never undoes it, but restores the state from before it.
     """

@@ -17,6 +17,7 @@ from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
+    Branch,
     Channel,
     Dense,
     Diagonal,
@@ -26,6 +27,7 @@ from qcompile.ir.operations import (
     Observe,
     ObserveMatrix,
     Operation,
+    Origin,
     Permutation,
     Reset,
     Rotation,
@@ -60,9 +62,12 @@ _INFIX = {
 
 
 @takes_module
-def to_text(module: Module) -> str:
-    """The module as text, from which `parse` gives an equal module."""
-    printer = _Printer(module)
+def to_text(module: Module, *, origins: bool = False) -> str:
+    """The module as text, from which `parse` gives an equal module.
+
+    With `origins`, a comment on each operation names the gates that it came from.
+    """
+    printer = _Printer(module, origins)
     parts = (module.readouts, module.body) if module.adjoint else (module.body, module.readouts)
     for part in parts:
         printer.write(part)
@@ -73,6 +78,19 @@ def quote(node: Node | Readout, module: Module) -> str:
     """A node without its contents, cut to one line, for an error message."""
     text = _Printer(module).statement(node).replace("\n", " ")
     return text if len(text) <= _QUOTE_WIDTH else text[:_QUOTE_WIDTH] + "..."
+
+
+def describe_origins(origins: Sequence[Origin]) -> str:
+    """Text such as `gates 0, 3 (bell.qasm:5, 8)`."""
+    text = ("gate " if len(origins) == 1 else "gates ") + _commas(str(each.position) for each in origins)
+    lines: dict[str, dict[int, None]] = {}
+    for origin in origins:
+        if origin.location:
+            file, line = origin.location
+            lines.setdefault(file, {})[line] = None
+    # A line break in a file's name would end the comment.
+    places = [f"{' '.join(file.splitlines())}:{_commas(map(str, each))}" for file, each in lines.items()]
+    return f"{text} ({'; '.join(places)})" if places else text
 
 
 def parameter_text(name: str) -> str:
@@ -112,7 +130,8 @@ def _header(module: Module) -> list[str]:
 class _Printer:
     """Collects lines. A newline inside a statement marks where it breaks if it is too long."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, shows_origins: bool = False) -> None:
+        self.shows_origins = shows_origins
         self.shapes = dict(module.parameters)
         self.lines: list[str] = []
         self.indent = ""
@@ -120,22 +139,24 @@ class _Printer:
         self.texts: dict[Expression, tuple[str, _Binding]] = {}
         self.tables: dict[tuple[float, ...], str] = {}
 
-    def line(self, text: str) -> None:
+    def line(self, text: str, origins: Sequence[Origin] = ()) -> None:
         fits = len(self.indent) + len(text) <= _LINE_WIDTH
-        self.lines.append(self.indent + text.replace("\n", " " if fits else f"\n{self.indent}    "))
+        text = text.replace("\n", " " if fits else f"\n{self.indent}    ")
+        comment = f"  # {describe_origins(origins)}" if origins and self.shows_origins else ""
+        self.lines.append(self.indent + text + comment)
 
     def write(self, nodes: Iterable[Node | Readout]) -> None:
         for node in nodes:
             text = self.statement(node)
             if isinstance(node, Block):
-                self.write_braces(text, node.members)
+                self.write_braces(text, node.members, node.origins)
             elif isinstance(node, Loop | Sweep | Kernel) or (isinstance(node, Readout) and node.body):
                 self.write_braces(text, node.body)
             else:
-                self.line(text)
+                self.line(text, node.origins if isinstance(node, Operation) else ())
 
-    def write_braces(self, head: str, body: Iterable[Node]) -> None:
-        self.line(head + " {")
+    def write_braces(self, head: str, body: Iterable[Node], origins: Sequence[Origin] = ()) -> None:
+        self.line(head + " {", origins)
         self.indent += "  "
         self.write(body)
         self.indent = self.indent[:-2]
@@ -178,7 +199,7 @@ class _Printer:
             case Block():
                 return _words("block", _targets(operation.wires))
             case LevelRotation(wire, levels, imaginary, angle):
-                return f"turn {'XY'[imaginary]}{wire} [{_words(*levels)}] {self.weight(angle)}"
+                return f"turn {'Y' if imaginary else 'X'}{wire} [{_words(*levels)}] {self.weight(angle)}"
             case Linear():
                 return _words("linear", _targets(operation.wires), self.sum(operation.summands))
             case ObserveMatrix(wires, summands, _, output):
@@ -188,13 +209,12 @@ class _Printer:
             case Reset():
                 return f"reset q{operation.wire}"
             case Channel():
-                branches = (
-                    f"\nbranch {self.weight(weight)} {self.sum(summands)}" + f" -> {outcome}" * bool(outcome)
-                    for weight, summands, outcome in operation.branches
-                )
-                return _words("channel", _targets(operation.wires), _recorded(operation.bit)) + "".join(
-                    branches
-                )
+                head = _words("channel", _targets(operation.wires), _recorded(operation.bit))
+                return "\n".join([head, *map(self.branch, operation.branches)])
+
+    def branch(self, branch: Branch) -> str:
+        outcome = f"-> {branch.outcome}" if branch.outcome else ""
+        return _words("branch", self.weight(branch.weight), self.sum(branch.summands), outcome)
 
     def sum(self, summands: Iterable[Summand]) -> str:
         return " +\n".join(f"{self.weight(weight)} {_array(matrix.array)}" for weight, matrix in summands)
@@ -321,8 +341,10 @@ def _constant(value: float) -> tuple[str, _Binding]:
         count = round(abs(value) / math.pi * steps)
         numerator, denominator = count // math.gcd(count, steps), steps // math.gcd(count, steps)
         if numerator < 64 and numerator * math.pi / denominator == abs(value):
-            text = f"{'-' if value < 0 else ''}{f'{numerator}*' if numerator > 1 else ''}pi"
-            text += f"/{denominator}" if denominator > 1 else ""
+            sign = "-" if value < 0 else ""
+            times = f"{numerator}*" if numerator > 1 else ""
+            over = f"/{denominator}" if denominator > 1 else ""
+            text = f"{sign}{times}pi{over}"
             if numerator * denominator > 1:
                 return text, _Binding.PRODUCT
     return text, _Binding.NEGATION if value < 0 else _Binding.ATOM

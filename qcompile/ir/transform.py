@@ -78,15 +78,33 @@ def moved_wires(body: Iterable[Node]) -> int:
     return moved
 
 
-def still_asleep(asleep: int, body: Iterable[Node]) -> int:
-    """Which wires are known to be at level 0 after a body, given those that were before it."""
+def still_zero(zero: int, body: Iterable[Node]) -> int:
+    """The wires that are known to be at level 0 after a body, given the mask of those that were before it."""
     for node in body:
         if isinstance(node, Exchange) and node.local_wires:
             for pair in map(mask_of, zip(node.global_wires, node.local_wires, strict=True)):
-                asleep ^= pair * parity(asleep & pair)
-        elif asleep:
-            asleep &= ~moved_wires([node])
-    return asleep
+                if parity(zero & pair):  # just one of the two is at level 0, and they trade places
+                    zero ^= pair
+        elif zero:
+            zero &= ~moved_wires([node])
+    return zero
+
+
+def cause_of_mixture(module: Module) -> str | None:
+    """What makes the module's final state mixed, if anything does."""
+    if module.doubled:
+        return "a density matrix"
+    kinds = {type(operation) for operation in operations(module.body)}
+    if Channel in kinds:
+        return "noise"
+    if Measure in kinds:
+        return "a measurement before the end"
+    if Reset in kinds:
+        return "a reset" if module.start == "zero" else "a reset of a given start"
+    ancillas = (
+        module.fresh & ~module.bits & ~mask_of(qubit for _, qubits in module.packed for qubit in qubits)
+    )
+    return "an ancilla wire" if ancillas else None
 
 
 def is_lossy(sweep: Sweep) -> bool:
@@ -103,11 +121,10 @@ def weights(operation: Operation) -> list[Scalar]:
     if isinstance(operation, Linear | ObserveMatrix):
         return [summand.weight for summand in operation.summands]
     if isinstance(operation, Channel):
-        return [
-            each
-            for weight, summands, _ in operation.branches
-            for each in (weight, *(x.weight for x in summands))
-        ]
+        found: list[Scalar] = []
+        for branch in operation.branches:
+            found += [branch.weight, *(summand.weight for summand in branch.summands)]
+        return found
     return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
 
 
@@ -125,7 +142,10 @@ def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | 
 
 
 def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable[Node]]) -> tuple[Node, ...]:
-    """Rewrite each unbroken run of operations, at any depth. Loops and sweeps left empty are dropped."""
+    """A body with each unbroken run of operations, inside loops too, replaced by what `rewrite` returns.
+
+    Loops and sweeps that this leaves empty are dropped.
+    """
     result: list[Node] = []
     for segment in segments(body):
         if isinstance(segment, list):
@@ -138,18 +158,16 @@ def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable
 
 
 def map_sweeps(body: Iterable[Node], rewrite: Callable[[Sweep], Sweep]) -> tuple[Node, ...]:
-    return tuple(
-        rewrite(node)
-        if isinstance(node, Sweep)
-        else replace(node, body=map_sweeps(node.body, rewrite))
-        if isinstance(node, Loop)
-        else node
-        for node in body
-    )
+    def visit(node: Node) -> Node:
+        if isinstance(node, Loop):
+            return replace(node, body=map_sweeps(node.body, rewrite))
+        return rewrite(node) if isinstance(node, Sweep) else node
+
+    return tuple(map(visit, body))
 
 
 def sections(module: Module) -> Iterator[tuple[tuple[Node, ...], bool]]:
-    """The module's body and each readout's, with whether its kernels work on a pair of states."""
+    """The module's body and each readout's, with whether its kernels work on two states at once."""
     yield module.body, module.adjoint
     for readout in module.readouts:
         yield readout.body, module.adjoint or readout.kind == "variance"
@@ -188,6 +206,7 @@ def _map_summands(summands: Iterable[Summand], rewrite: Callable[[Scalar], Scala
 
 
 def map_operations(body: Iterable[Node], rewrite: Callable[[Operation], Iterable[Node]]) -> tuple[Node, ...]:
+    """A body with each operation, inside loops too, replaced by the list that `rewrite` returns for it."""
     return map_runs(body, lambda run: [new for operation in run for new in rewrite(operation)])
 
 
@@ -218,6 +237,12 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
         members = tuple(map_wires(member, names) for member in node.members)
         return replace(node, wires=wires, members=members, controls=controls)
     return replace(node, wires=wires, controls=controls)
+
+
+def derived_from(new: AnyOperation, *sources: Operation) -> AnyOperation:
+    """A pass's new operation, with the origins of the operations that it replaces."""
+    origins = {origin for source in sources for origin in source.origins}
+    return replace(new, origins=tuple(sorted(origins))) if origins else new
 
 
 def controlled(gate: AnyOperation, controls: Controls) -> AnyOperation:
@@ -256,7 +281,7 @@ def without_controls(rotation: Rotation) -> Rotation:
             for term in terms
             for factor, signs in ((0.5, 0), (-0.5 if level else 0.5, 1 << wire))
         )
-    return Rotation(rotation.flips, terms) if rotation.controls else rotation
+    return replace(rotation, terms=terms, controls=()) if rotation.controls else rotation
 
 
 def without_schedule(module: Module) -> Module:
@@ -267,8 +292,10 @@ def without_schedule(module: Module) -> Module:
         for node in body:
             if isinstance(node, Loop):
                 nodes.append(replace(node, body=flatten(node.body)))
+            elif isinstance(node, Exchange):
+                nodes.append(replace(node, zero=0))
             else:
-                nodes += [replace(node, zero=0)] if isinstance(node, Exchange) else operations([node])
+                nodes += operations([node])
         return tuple(nodes)
 
     return map_sections(module, lambda body, _: flatten(body))

@@ -30,7 +30,7 @@ from qcompile.ir.operations import (
 )
 from qcompile.ir.printer import parameter_text, quote
 from qcompile.ir.scope import Scope
-from qcompile.ir.transform import moved_wires, still_asleep
+from qcompile.ir.transform import moved_wires, still_zero
 
 _UNITARY_TOLERANCE = 1e-5
 
@@ -56,7 +56,7 @@ class _Verifier:
         self.placed = (1 << len(module.dims)) - 1
         self.lanes = 0
         self.global_wires = 0
-        self.moved = ~module.asleep  # the wires that may have left level 0 by now
+        self.moved = ~module.zero_wires  # the wires that may have left level 0 by now
         self.packed = 0
         self.readout: Readout | None = None
         self.unitaries: set[tuple[Constant, int]] = set()
@@ -73,7 +73,7 @@ class _Verifier:
         self.check_header()
         self.check_storage()
         self.check_layout()
-        self.check_body(self.module.body[:: -1 if self.module.adjoint else 1])
+        self.check_body(reversed(self.module.body) if self.module.adjoint else self.module.body)
         for readout in self.module.readouts:
             self.culprit = self.readout = readout
             if readout.kind not in get_args(ReadoutKind):
@@ -214,13 +214,13 @@ class _Verifier:
         self.check_zero(sweep)
 
     def check_zero(self, node: Sweep | Exchange) -> None:
-        if self.check_mask(node.zero) & ~self.module.asleep:
+        if self.check_mask(node.zero) & ~self.module.zero_wires:
             self.fail("a sweep can have zero wires only after a zero start, or if they are fresh")
         self.forbid(node.zero & self.global_wires, "is marked zero, but is global")
         self.forbid(node.zero & (self.moved | moved_wires([node])), "is marked zero, but has been moved")
 
     def check_exchange(self, exchange: Exchange) -> None:
-        if len(exchange.local_wires) != len(exchange.global_wires) * (exchange.control is None):
+        if len(exchange.local_wires) != (len(exchange.global_wires) if exchange.control is None else 0):
             self.fail("an exchange has a local wire for each global one, or else a control")
         self.forbid(self.check_wires(exchange.global_wires) & ~self.global_wires, "is not global")
         local = self.check_wires(exchange.local_wires if exchange.control is None else [exchange.control])
@@ -228,13 +228,13 @@ class _Verifier:
         self.forbid(local & (self.global_wires | self.qudits), "is not a local qubit")
         self.check_zero(exchange)
         if not self.scope.loops:
-            self.moved = ~still_asleep(~self.moved, [exchange])
+            self.moved = ~still_zero(~self.moved, [exchange])
 
     def check_kernel(self, kernel: Kernel, tile: Span) -> None:
         slots = self.check_directions(kernel.slots)
         self.check_spanned(kernel.slots, tile, "sweep's tile")
         # Such a wire's level differs between registers in a way that depends on the address.
-        tangled = mask_of(wire for wire in wires_of(union(kernel.slots)) if 1 << wire not in slots)
+        shared = mask_of(wire for wire in wires_of(union(kernel.slots)) if 1 << wire not in slots)
         for node in kernel.body:
             self.culprit = node
             if isinstance(node, Loop | Sweep | Kernel | Exchange):
@@ -242,7 +242,7 @@ class _Verifier:
             self.check_operation(node)
             self.check_spanned(node.directions, slots, "kernel's slots")
             controls = mask_of(wire for wire, _ in node.controls)
-            self.forbid(controls & tangled, "is a control, but shares a slot with another wire")
+            self.forbid(controls & shared, "is a control, but shares a slot with another wire")
 
     def check_directions(self, directions: Sequence[int]) -> Span:
         for direction in directions:

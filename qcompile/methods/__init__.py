@@ -1,1 +1,1 @@
-"""The ways to hold a state."""
+"""The *methods*: the ways to hold a state. `method` has their interface, and `choice` lists them."""

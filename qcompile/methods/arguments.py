@@ -3,10 +3,16 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 
 from qcompile._support.arrays import Array
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.backends.common.execution import Inputs
+
+_NO_VALUES = np.empty(0)
 
 
 @dataclass(slots=True)
@@ -15,7 +21,7 @@ class Arguments:
 
     arrays: dict[str, Array]
     batched: frozenset[str]
-    """The arrays that have a first axis for the rows."""
+    """The names of the arrays that have a first axis for the rows."""
     rows: int
 
     def row(self, number: int) -> "Arguments":
@@ -24,17 +30,49 @@ class Arguments:
         }
         return Arguments(arrays, frozenset(), 1)
 
+    def sliced(self, rows: slice) -> "Arguments":
+        arrays = {name: array[rows] if name in self.batched else array for name, array in self.arrays.items()}
+        return Arguments(arrays, self.batched, len(range(self.rows)[rows]))
+
+    def shape_in_a_row(self, name: str) -> tuple[int, ...]:
+        shape: tuple[int, ...] = self.arrays[name].shape
+        return shape[1:] if name in self.batched else shape
+
     def size_in_a_row(self, name: str) -> int:
-        return math.prod(self.arrays[name].shape[name in self.batched :])
+        return math.prod(self.shape_in_a_row(name))
 
     def copied(self) -> "Arguments":
         return replace(self, arrays={name: array.copy() for name, array in self.arrays.items()})
 
-    def sliced(self, rows: slice) -> "Arguments":
-        arrays = {name: array[rows] if name in self.batched else array for name, array in self.arrays.items()}
-        return Arguments(arrays, self.batched, len(range(self.rows)[rows]))
+    def with_array(self, name: str, array: Array) -> "Arguments":
+        return replace(self, arrays=self.arrays | {name: array})
+
+    def without_start(self) -> "Arguments":
+        return replace(
+            self, arrays={name: each for name, each in self.arrays.items() if name != INITIAL_STATE}
+        )
 
     def repeated(self, names: Iterable[str], rows: int) -> "Arguments":
         """One row many times over, with a copy of some arrays in each, so that each has its own gradient."""
         copies = {name: np.repeat(np.asarray(self.arrays[name])[None], rows, axis=0) for name in names}
         return replace(self, arrays=self.arrays | copies, batched=frozenset(copies), rows=rows)
+
+    def packed(self) -> Inputs:
+        """The arguments as a back end takes them."""
+        start, flat, layout = None, [], []
+        for name, array in self.arrays.items():
+            if name == INITIAL_STATE:
+                start = array if array.ndim == 2 else array[None]
+            else:
+                flat.append(array.ravel())
+                layout.append((array.size, array.size // max(self.rows, 1) if name in self.batched else 0))
+        # A copy, so that no other thread can change a value between its check and its use.
+        values = flat[0].copy() if len(flat) == 1 else np.concatenate([_NO_VALUES, *flat])
+        return Inputs(values, _positions(tuple(layout)), self.rows, start)
+
+
+@lru_cache(maxsize=64)
+def _positions(layout: tuple[tuple[int, int], ...]) -> Array:
+    """From each parameter's size and row stride to its start and row stride."""
+    starts = accumulate((size for size, _ in layout), initial=0)
+    return np.array([(start, stride) for start, (_, stride) in zip(starts, layout, strict=False)], np.int64)

@@ -1,116 +1,149 @@
-"""Combine the readouts of many histories into those of their mixture."""
+"""Combine the readings of many histories into those of their mixture."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from qcompile._support.arrays import Array
-from qcompile.backends.common.execution import Drawn, result_format
+from qcompile.backends.common.readings import Readings, Shots, row_format
 from qcompile.ir.module import Module, Readout
 
-Observer: TypeAlias = Callable[[list[Any]], Array]
-"""From the raw readouts of some histories to a value for each, whose spread is wanted."""
+
+class _Moments:
+    """The weighted sums of some values and of their squares, about the first value.
+
+    About zero, a large mean would cost the variance its digits.
+    """
+
+    def __init__(self, origin: Array) -> None:
+        self.origin, self.first, self.second = origin, np.zeros_like(origin), np.zeros_like(origin)
+
+    def add(self, values: Array, weights: Array) -> None:
+        self.first = self.first + np.tensordot(weights, values - self.origin, 1)
+        self.second = self.second + np.tensordot(weights, (values - self.origin) ** 2, 1)
 
 
-class Tally:
-    """Every readout but samples is linear in the density matrix, so it is a weighted sum over histories."""
+class _Axes(NamedTuple):
+    """The wires of a readout, by their positions in it. A history knows its bits, and reads only the rest."""
+
+    bits: list[int]
+    bit_columns: list[int]
+    """Where a history keeps each of those bits."""
+    quantum: list[int]
+
+
+class Average:
+    """Every readout but samples is linear in the density matrix, so it is a weighted sum over histories.
+
+    A history's weight is the number of the `runs` that took it or, if `runs` is None, its probability.
+    """
 
     def __init__(
         self,
         module: Module,
-        columns: Mapping[int, int],
+        bit_columns: Mapping[int, int],
         runs: int | None,
-        observers: Sequence[Observer],
+        statistics: Sequence[Callable[[Readings], Array]],
         random: np.random.Generator,
     ) -> None:
-        """`columns` gives each bit's place in a history. `runs` is None where shares are probabilities."""
-        self._module, self._columns, self._runs, self._random = module, columns, runs, random
-        self._observers = observers
-        self._moments: list[tuple[Array, Array, Array]] = []
-        self._totals = {
-            number: np.zeros(*result_format(readout, module, 8))
-            for number, readout in enumerate(module.readouts)
-            if readout.kind != "samples"
-        }
-        sampled = {number: each.size for number, each in enumerate(module.readouts) if each.kind == "samples"}
-        self._outcomes: dict[int, list[tuple[Array, Array]]] = {number: [] for number in sampled}
-        self._shots_each = {number: shots // runs if runs else 0 for number, shots in sampled.items()}
-        self._shots_left = {number: shots % runs if runs else shots for number, shots in sampled.items()}
-        self._share_left = runs or 1.0
+        self._module, self._bit_columns, self._runs, self._random = module, bit_columns, runs, random
+        self._statistics = statistics
+        self._moments: list[_Moments] = []
+        self._weight_left = runs or 1.0
+        self.sums: dict[int, Array] = {}
+        self.outcomes: dict[int, list[tuple[Array, Array]]] = {}
+        """For each readout of samples, the digits of the outcomes and how often each occurred, in parts."""
+        self._shots_per_run: dict[int, int] = {}
+        self._shots_left: dict[int, int] = {}
+        for number, readout in enumerate(module.readouts):
+            if readout.kind != "samples":
+                self.sums[number] = np.zeros(*row_format(readout, module, 8))
+                continue
+            self.outcomes[number] = []
+            division = divmod(readout.size, runs) if runs else (0, readout.size)
+            self._shots_per_run[number], self._shots_left[number] = division
 
-    def share_shots(self, shares: Array, *, is_final: bool) -> dict[int, Array]:
-        """Each run takes an equal number of shots, and the rest fall at random, here or later."""
-        self._share_left -= shares.sum()
-        parts = shares if is_final else np.append(shares, max(self._share_left, 0))
+    def share_shots(self, weights: Array, *, is_final: bool) -> dict[int, Array]:
+        """Each history's number of shots, by readout.
+
+        Every run takes an equal number. The rest fall at random, on these histories or on later ones.
+        """
+        self._weight_left -= weights.sum()
+        parts = weights if is_final else np.append(weights, max(self._weight_left, 0))
         shots = {}
         for number, left in self._shots_left.items():
             if self._runs:
-                drawn = self._random.multivariate_hypergeometric(parts, left)[: len(shares)]
+                drawn = self._random.multivariate_hypergeometric(parts, left)[: len(weights)]
+                shots[number] = drawn + self._shots_per_run[number] * weights
             else:
-                drawn = self._random.multinomial(left, parts / parts.sum())[: len(shares)]
+                drawn = self._random.multinomial(left, parts / parts.sum())[: len(weights)]
+                shots[number] = drawn
             self._shots_left[number] -= drawn.sum()
-            shots[number] = drawn + (self._shots_each[number] * shares if self._runs else 0)
         return shots
 
-    def add(self, raws: list[Any], shares: Array, bits: Array, shots: Mapping[int, Array]) -> None:
-        weights = shares / (self._runs or 1)
-        for number, (readout, raw) in enumerate(zip(self._module.readouts, raws, strict=True)):
+    def add(self, readings: Readings, weights: Array, bits: Array, shots: Mapping[int, Array]) -> None:
+        """Add some finished histories. Each argument has a row for each of them."""
+        fractions = weights / (self._runs or 1)
+        for number, (readout, reading) in enumerate(zip(self._module.readouts, readings, strict=True)):
             if readout.kind == "samples":
-                self._outcomes[number].append(self._distinct(readout, raw, bits, shots[number]))
-            elif not self._columns.keys().isdisjoint(readout.wires):
-                self._add_by_bits(self._totals[number], readout, weights[:, None] * raw, bits)
+                self.outcomes[number].append(self._distinct(readout, reading, bits, shots[number]))
+            elif any(map(self._module.is_bit, readout.wires)):
+                self._add_by_bits(self.sums[number], readout, fractions[:, None] * reading, bits)
             else:
-                self._totals[number] += np.einsum("h,hi->i", weights, raw)
-        for number, observer in enumerate(self._observers):
-            values = observer(raws)
-            if number == len(self._moments):  # about a first value, so that a large mean costs no digits
-                self._moments.append((values[0], np.zeros(values.shape[1:]), np.zeros(values.shape[1:])))
-            origin, first, second = self._moments[number]
-            first += np.tensordot(weights, values - origin, 1)
-            second += np.tensordot(weights, (values - origin) ** 2, 1)
+                self.sums[number] += np.einsum("h,hi->i", fractions, reading)
+        values = [statistic(readings) for statistic in self._statistics]
+        self._moments = self._moments or [_Moments(each[0]) for each in values]
+        for moments, each in zip(self._moments, values, strict=True):
+            moments.add(each, fractions)
 
-    def _split(self, readout: Readout) -> tuple[list[int], list[int], list[int]]:
-        """Which of the readout's wires are bits, where a history keeps those, and which are the others."""
-        known = [axis for axis, wire in enumerate(readout.wires) if wire in self._columns]
-        others = [axis for axis, wire in enumerate(readout.wires) if wire not in self._columns]
-        return known, [self._columns[readout.wires[axis]] for axis in known], others
+    def standard_errors(self) -> list[Array]:
+        """For each statistic, the standard error of its mean. It is 0 where every history was followed."""
+        if self._runs is None:
+            return [np.zeros_like(each.first) for each in self._moments]
+        freedom = max(self._runs - 1, 1)
+        return [np.sqrt(np.maximum(each.second - each.first**2, 0) / freedom) for each in self._moments]
+
+    def _axes(self, readout: Readout) -> _Axes:
+        bits = [axis for axis, wire in enumerate(readout.wires) if self._module.is_bit(wire)]
+        quantum = [axis for axis in range(len(readout.wires)) if axis not in bits]
+        return _Axes(bits, [self._bit_columns[readout.wires[axis]] for axis in bits], quantum)
 
     def _add_by_bits(self, total: Array, readout: Readout, parts: Array, bits: Array) -> None:
-        known, columns, others = self._split(readout)
-        tensor = total.reshape([self._module.dims[wire] for wire in readout.wires]).transpose(known + others)
-        np.add.at(tensor, tuple(bits[:, columns].T), parts.reshape(len(parts), *tensor.shape[len(known) :]))
+        """Add each history's probabilities to the slice of the total that its bits pick."""
+        axes = self._axes(readout)
+        tensor = total.reshape([self._module.dims[wire] for wire in readout.wires])
+        tensor = tensor.transpose(axes.bits + axes.quantum)
+        slices = parts.reshape(len(parts), *tensor.shape[len(axes.bits) :])
+        np.add.at(tensor, tuple(bits[:, axes.bit_columns].T), slices)
 
-    def _distinct(self, readout: Readout, drawn: Drawn, bits: Array, shots: Array) -> tuple[Array, Array]:
+    def _distinct(self, readout: Readout, drawn: Shots, bits: Array, shots: Array) -> tuple[Array, Array]:
         """The digits of each history's distinct outcomes, and how often each occurred."""
-        known, columns, others = self._split(readout)
+        axes = self._axes(readout)
         rows = np.repeat(np.arange(len(shots)), shots)
+        # A history's keys are sorted, so a new outcome starts wherever the history or the key changes.
         starts = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(drawn.keys, prepend=-1))
         digits = np.empty((len(starts), len(readout.wires)), np.int64)
-        digits[:, known], digits[:, others] = bits[rows[starts]][:, columns], drawn.digits(drawn.keys[starts])
+        digits[:, axes.bits] = bits[rows[starts]][:, axes.bit_columns]
+        digits[:, axes.quantum] = drawn.digits(drawn.keys[starts])
         return digits, np.diff(starts, append=len(rows))
 
-    def spreads(self) -> list[Array]:
-        """For each observer, the standard error of its mean over the runs."""
-        assert self._runs or not self._moments
-        freedom = max((self._runs or 0) - 1, 1)
-        return [np.sqrt(np.maximum(second - first**2, 0) / freedom) for _, first, second in self._moments]
 
-
-def stacked(tallies: Sequence[Tally], module: Module) -> list[Any]:
-    """The raw readouts of a batch, from a tally for each row."""
-    raws: list[Any] = []
+def stack_readings(averages: Sequence[Average], module: Module) -> Readings:
+    """The readings of a batch, from an average for each row."""
+    readings: Readings = []
     for number, readout in enumerate(module.readouts):
-        size, dtype = result_format(readout, module, 8)
+        size, dtype = row_format(readout, module, 8)
         if readout.kind != "samples":
-            raws.append(
-                np.array([tally._totals[number] for tally in tallies], dtype).reshape(len(tallies), size)
+            readings.append(
+                np.array([each.sums[number] for each in averages], dtype).reshape(len(averages), size)
             )
             continue
-        parts = [part for tally in tallies for part in tally._outcomes[number]]
+        parts = [part for each in averages for part in each.outcomes[number]]
         table = np.concatenate(
             [np.empty((0, len(readout.wires)), np.int64), *(digits for digits, _ in parts)]
         )
         counts = np.concatenate([np.empty(0, np.int64), *(counts for _, counts in parts)])
-        raws.append(Drawn(np.repeat(np.arange(len(table)), counts).reshape(-1, size), table.__getitem__))
-    return raws
+        # A shot's key is its row in the table of outcomes.
+        readings.append(Shots(np.repeat(np.arange(len(table)), counts).reshape(-1, size), table.__getitem__))
+    return readings

@@ -1,53 +1,101 @@
-"""Choose how to hold the state of a circuit that may have noise or measurements."""
+"""The list of the methods, and the choice among them."""
 
-import math
-from typing import Literal, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple
 
-from qcompile.ir.channels import MOST_RECORDED_LEVELS
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Channel, Stochastic
-from qcompile.ir.transform import operations
-from qcompile.methods.options import Options
-from qcompile.passes.deferral import ancilla_qubits
+from qcompile.methods.context import Context, compile_step
+from qcompile.methods.density import Density
+from qcompile.methods.histories import Histories, Trajectories
+from qcompile.methods.method import Cost, Executable, Method, Refusal
+from qcompile.methods.purified import Purified
+from qcompile.methods.statevector import StateVector
 
-Form: TypeAlias = Literal["vector", "purified", "density", "histories"]
+METHODS: list[Method] = [
+    StateVector(),
+    Purified(),
+    Density(),
+    Histories(),
+    Trajectories(),
+]
+"""Of two methods that cost the same, the earlier one is chosen."""
+
+AMPLE_BYTES = 2 << 30
+"""Up to this much memory the quickest method is chosen, and beyond it the smallest.
+
+It is a constant, and not the free memory, so that a seed gives the same samples on every machine.
 """
-- vector:    the circuit is unitary.
-- purified:  one vector, with a fresh wire for each measurement and reset.
-- density:   one vector on doubled wires.
-- histories: a vector for each sequence of outcomes: for all that can occur, or for those that are drawn.
-"""
-
-_QUBITS_FOR_SHOTS, _QUBITS_FOR_EXACT = 14, 24
-"""Up to these sizes one vector does better than histories, which skip the outcomes that do not occur."""
-_MORE_FOR_DENSITY, _MANY_MEASUREMENTS = 3, 200
+_STATE_VECTOR_METHODS = ("statevector", "purified", "histories")
 
 
-def choose_form(module: Module, options: Options, *, gradient: bool) -> Form:
-    if options.method in ("density", "trajectories"):
-        return "density" if options.method == "density" else "histories"
-    stochastic = [operation for operation in operations(module.body) if isinstance(operation, Stochastic)]
-    if not stochastic:
-        return "purified" if module.bits else "vector"
-    if any(isinstance(operation, Channel) for operation in stochastic):
-        return "density"
-    wires = module.layout or range(len(module.dims))
-    qubits = sum(math.log2(module.dims[wire]) for wire in wires if not module.bits >> wire & 1)
-    bits = sum(math.log2(module.dims[wire]) for wire in wires if module.bits >> wire & 1)
-    purified, density = qubits + ancilla_qubits(module), 2 * qubits + bits
-    if any(module.dims[wire] > MOST_RECORDED_LEVELS for wire in wires if module.bits >> wire & 1):
-        density = math.inf
-    if not gradient:
-        smallest = purified if options.method == "statevector" else min(purified, density)
-        # Many measurements make many stages, and more histories than a density matrix has entries.
-        if only_samples(module):
-            largest = _QUBITS_FOR_EXACT if purified - qubits > _MANY_MEASUREMENTS else _QUBITS_FOR_SHOTS
-        else:
-            largest = _QUBITS_FOR_EXACT + _MORE_FOR_DENSITY * (density < purified)
-        if smallest > largest:
-            return "histories"
-    return "purified" if purified <= density or (options.method and purified < math.inf) else "density"
+class Choice(NamedTuple):
+    method: Method
+    answers: dict[Method, Cost | Refusal]
+    """What each method said of the module."""
 
 
-def only_samples(module: Module) -> bool:
-    return all(readout.kind == "samples" for readout in module.readouts)
+def method_named(name: str | None) -> Method | None:
+    return next((method for method in METHODS if method.name == name), None)
+
+
+def choose(module: Module, context: Context) -> Choice:
+    """Take the method that the options name, or else the cheapest exact one."""
+    answers = {method: method.assess(module, context) for method in METHODS}
+    named = method_named(context.options.method)
+    if named is not None and named.name != "statevector":
+        answer = answers[named]
+        if isinstance(answer, Refusal):
+            raise InvalidValueError(f"method={named.name!r} cannot be used, because {answer.reason}")
+        return Choice(named, answers)
+    costs = {method: cost for method, cost in answers.items() if method.is_exact and isinstance(cost, Cost)}
+    if named is not None:  # "statevector" asks for any method that holds vectors, wherever one can
+        costs = {
+            method: cost for method, cost in costs.items() if method.name in _STATE_VECTOR_METHODS
+        } or costs
+    if not costs:
+        reasons = (
+            f"{method.name}: {answer.reason}"
+            for method, answer in answers.items()
+            if isinstance(answer, Refusal)
+        )
+        raise InvalidValueError(f"no exact method can run this circuit. {'. '.join(reasons)}")
+    return Choice(min(costs, key=lambda method: _rank(costs[method])), answers)
+
+
+def _rank(cost: Cost) -> tuple[int, float]:
+    return max(cost.bytes, AMPLE_BYTES), cost.seconds
+
+
+class Variant:
+    """A program as it is compiled for one request. A gradient may need another method than the value."""
+
+    def __init__(self, module: Module, context: Context) -> None:
+        self.module, self.context = module, context
+
+    @compile_step
+    def simplified(self) -> Module:
+        return self.context.pipeline.simplify(self.module)
+
+    @compile_step
+    def choice(self) -> Choice:
+        return choose(self.simplified, self.context)
+
+    @compile_step
+    def executable(self) -> Executable:
+        return _build(self.choice.method, self.simplified, self.context)
+
+
+def _build(method: Method, module: Module, context: Context) -> Executable:
+    def build_inner(rewritten: Module) -> Executable:
+        """The outer method has unrolled the loops, and to it a density matrix is just another vector."""
+        request = context.request
+        inner = replace(
+            context,
+            request=request._replace(start="state") if request.start == "density" else request,
+            options=replace(context.options, method=None),
+            pipeline=replace(context.pipeline, disabled={*context.pipeline.disabled, "unroll_loops"}),
+        )
+        return _build(choose(rewritten, inner).method, rewritten, inner)
+
+    return method.build(module, context, build_inner)

@@ -1,15 +1,18 @@
-"""Derive the backward program from the forward one."""
+"""Derive the adjoint module, which is the backward pass, from the forward one."""
 
 from dataclasses import replace
 
 from qcompile.ir.module import Loop, Module, Node, Sweep
+from qcompile.ir.request import Request
 from qcompile.ir.transform import is_lossy, operations
 
 
-def adjoint(module: Module, *, to_start: bool = False) -> Module:
-    """Reverse a module that has no kernels yet. Without `to_start`, stop at the first trained gate."""
+def adjoint(module: Module, request: Request) -> Module:
+    """Reverse a module that has no kernels yet."""
     body = _reversed(module.body)
-    return replace(module, body=body if to_start else _without_untrained_tail(body), adjoint=True)
+    if request.derivative != "by start":  # nothing is learnt from undoing what precedes every trained gate
+        body = _without_untrained_tail(body)
+    return replace(module, body=body, adjoint=True)
 
 
 def _reversed(body: tuple[Node, ...]) -> tuple[Node, ...]:

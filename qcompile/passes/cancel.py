@@ -11,10 +11,10 @@ from qcompile.ir.limits import UNROLLED_LEVELS
 from qcompile.ir.masks import Span, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Dense, Diagonal, Operation, Permutation, Rotation, Term
-from qcompile.ir.transform import map_runs
+from qcompile.ir.transform import derived_from, map_runs
 from qcompile.passes.matrices import product, simplest_gate
 
-_MERGED_RANK = 5
+MOST_WORDS = 5
 """The most independent words in a merged rotation: its angle table doubles with each."""
 
 
@@ -45,16 +45,16 @@ def _is_whole_period(angle: Scalar) -> bool:
     return isinstance(angle, float) and abs(math.sin(angle / 4)) < 1e-15
 
 
-class _History:
+class _Kept:
     """The operations kept so far, and for each wire the positions of those that move it and read it."""
 
     def __init__(self) -> None:
-        self.kept: list[Operation | None] = []
+        self.operations: list[Operation | None] = []
         self._movers: dict[int, list[int]] = defaultdict(list)
         self._readers: dict[int, list[int]] = defaultdict(list)
 
     def put(self, position: int, operation: Operation | None) -> None:
-        self.kept[position : position + 1] = [operation]
+        self.operations[position : position + 1] = [operation]
         if operation is not None:
             for wire in wires_of(operation.moves):
                 insort(self._movers[wire], position)
@@ -66,7 +66,7 @@ class _History:
         for mask, others in ((operation.moves, self._readers), (operation.reads, self._movers)):
             for wire in wires_of(mask):
                 positions = others[wire]
-                while positions and self.kept[positions[-1]] is None:
+                while positions and self.operations[positions[-1]] is None:
                     positions.pop()
                 if positions and positions[-1] > position:
                     return False
@@ -74,23 +74,26 @@ class _History:
 
 
 def _merge_run(run: list[Operation], dims: tuple[int, ...]) -> list[Operation]:
-    history = _History()
+    kept = _Kept()
     families: dict[Hashable, list[int]] = defaultdict(list)
     for operation in run:
         if isinstance(operation, Rotation) and all(_is_whole_period(t.weight) for t in operation.terms):
             continue
         family = _family(operation, dims)
         relatives = families[family] if family else []
-        if relatives and history.reaches(operation, relatives[-1]):
-            earlier = history.kept[relatives[-1]]
+        if relatives and kept.reaches(operation, relatives[-1]):
+            earlier = kept.operations[relatives[-1]]
             assert earlier is not None
             merged = _merge(earlier, operation, dims)
-            if len(merged) < 2:
-                history.put(relatives[-1] if merged else relatives.pop(), merged[0] if merged else None)
+            if not merged:
+                kept.put(relatives.pop(), None)
                 continue
-        relatives.append(len(history.kept))
-        history.put(len(history.kept), operation)
-    return [operation for operation in history.kept if operation is not None]
+            if len(merged) == 1:
+                kept.put(relatives[-1], derived_from(merged[0], earlier, operation))
+                continue
+        relatives.append(len(kept.operations))
+        kept.put(len(kept.operations), operation)
+    return [operation for operation in kept.operations if operation is not None]
 
 
 def _family(operation: Operation, dims: tuple[int, ...]) -> Hashable:
@@ -106,9 +109,10 @@ def _family(operation: Operation, dims: tuple[int, ...]) -> Hashable:
 
 
 def _merge(earlier: Operation, later: Operation, dims: tuple[int, ...]) -> list[Operation]:
+    """What replaces two operations of one family: nothing, one operation, or the two as they are."""
     if isinstance(earlier, Rotation) and isinstance(later, Rotation):
         terms = sum_terms(earlier.terms + later.terms)
-        if len(Span(term.signs for term in terms)) > _MERGED_RANK:
+        if len(Span(term.signs for term in terms)) > MOST_WORDS:
             return [earlier, later]
         return [replace(earlier, terms=terms)] if terms else []
     assert isinstance(earlier, Permutation | Dense | Diagonal)

@@ -1,14 +1,16 @@
 """Turn measurements into quantum controls, so that a pure state can hold a dynamic circuit."""
 
-import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from typing import Any
 
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Loop, Module, Node, takes_module
-from qcompile.ir.operations import Channel, Measure, Operation, Permutation, Reset, Stochastic
-from qcompile.ir.transform import map_operations, moved_wires, operations, swap
+from qcompile.ir.module import Loop, Module, Node, Readout, takes_module
+from qcompile.ir.operations import Controls, Measure, Operation, Permutation, Reset, Stochastic
+from qcompile.ir.transform import derived_from, map_operations, moved_wires, operations, swap
 from qcompile.passes.light_cone import readout_footprint
 from qcompile.passes.loops import inline_loops
 
@@ -21,50 +23,58 @@ def defer_measurements(module: Module) -> Module:
     """
     if not any(isinstance(operation, Measure | Reset) for operation in operations(module.body)):
         return module
-    body: list[Node | None] = list(without_idle_resets(module.body, module.asleep))
+    body: list[tuple[Node, ...]] = [(node,) for node in without_idle_resets(module.body, module.zero_wires)]
     readouts = module.readouts
-    moved, _ = readout_footprint(readouts)
-    users: dict[int, list[int]] = {}  # bit -> the later positions that it controls
+    moved_later, _ = readout_footprint(readouts)
+    users: dict[int | None, list[int]] = defaultdict(
+        list
+    )  # for each bit, the later positions that it controls
+
+    def can_defer(measurement: Measure) -> bool:
+        wire, bit = measurement.wire, measurement.bit
+        if measurement.controls or moved_later & (measurement.moves | 1 << wire):
+            return False
+        if any(wire in readout.wires and bit in readout.wires for readout in readouts):
+            return False
+        return all(_accepts(each, wire, bit) for user in users[bit] for each in operations(body[user]))
+
     for position in reversed(range(len(body))):
-        node = body[position]
-        assert node is not None
-        if isinstance(node, Measure) and not node.controls and not moved & (node.moves | 1 << node.wire):
-            wire, bit = node.wire, -1 if node.bit is None else node.bit
-            later = [body[user] for user in users.get(bit, ())]
-            if all(
-                _accepts(operation, wire, bit) for operation in operations(filter(None, later))
-            ) and not any({wire, bit} <= set(readout.wires) for readout in readouts):
-                for user, old in zip(users.pop(bit, ()), later, strict=True):
-                    body[user] = next(iter(_recontrolled(filter(None, [old]), bit, wire)), None)
-                readouts = tuple(
-                    replace(readout, wires=tuple(wire if each == bit else each for each in readout.wires))
-                    for readout in readouts
-                )
-                body[position] = None
-                continue
-        moved |= moved_wires([node])
-        for control in {wire for operation in operations([node]) for wire, _ in operation.controls}:
-            if module.bits >> control & 1:
-                users.setdefault(control, []).append(position)
-    return replace(module, body=tuple(filter(None, body)), readouts=readouts)
+        (node,) = body[position]
+        if isinstance(node, Measure) and can_defer(node):
+            for user in users.pop(node.bit, ()):
+                body[user] = _recontrolled(body[user], node.bit, node.wire)
+            readouts = _renamed(readouts, {node.bit: node.wire})
+            body[position] = ()
+            continue
+        moved_later |= moved_wires([node])
+        controls = {wire for operation in operations([node]) for wire, _ in operation.controls}
+        for bit in filter(module.is_bit, controls):
+            users[bit].append(position)
+    return replace(module, body=tuple(chain.from_iterable(body)), readouts=readouts)
 
 
-def without_idle_resets(body: Iterable[Node], sleeping: int) -> Iterable[Node]:
+def _renamed(readouts: Iterable[Readout], names: Mapping[Any, int]) -> tuple[Readout, ...]:
+    return tuple(
+        replace(each, wires=tuple(names.get(wire, wire) for wire in each.wires)) for each in readouts
+    )
+
+
+def without_idle_resets(body: Iterable[Node], inactive: int) -> Iterable[Node]:
     """Drop the resets of wires that start at level 0, and that nothing has moved since."""
     for node in body:
-        if not (isinstance(node, Reset) and node.moves & sleeping):
-            sleeping &= ~moved_wires([node])
+        if not (isinstance(node, Reset) and node.moves & inactive):
+            inactive &= ~moved_wires([node])
             yield node
 
 
-def _accepts(operation: Operation, wire: int, bit: int) -> bool:
+def _accepts(operation: Operation, wire: int, bit: int | None) -> bool:
     """Whether the wire can stand for the bit among the operation's controls."""
     if bit not in dict(operation.controls):
         return True
     return not isinstance(operation, Stochastic) and not replace(operation, controls=()).reads >> wire & 1
 
 
-def _recontrolled(body: Iterable[Node], bit: int, wire: int) -> tuple[Node, ...]:
+def _recontrolled(body: Iterable[Node], bit: int | None, wire: int) -> tuple[Node, ...]:
     def rewrite(operation: Operation) -> list[Operation]:
         controls = {(wire if control == bit else control, level) for control, level in operation.controls}
         contradictory = len(dict(controls)) < len(controls)
@@ -73,75 +83,53 @@ def _recontrolled(body: Iterable[Node], bit: int, wire: int) -> tuple[Node, ...]
     return map_operations(body, rewrite)
 
 
-def ancilla_qubits(module: Module) -> float:
-    """What `purify` would add to the state, as a number of qubits; infinite where it cannot be used."""
-    written = 0
-
-    def count(body: Iterable[Node], repeats: int) -> float:
-        nonlocal written
-        total = 0.0
-        for node in body:
-            if isinstance(node, Loop):
-                total += count(node.body, repeats * node.count)
-            elif isinstance(node, Channel):
-                return math.inf
-            elif isinstance(node, Measure | Reset):
-                # A bit that may keep an older outcome would have to be copied first.
-                if node.controls and node.moves & module.bits and (node.moves & written or repeats > 1):
-                    return math.inf
-                written |= node.moves
-                total += repeats * math.log2(module.dims[node.wire])
-        return total
-
-    return count(module.body, 1)
-
-
 def purify(module: Module) -> Module:
     """Give each measurement and reset a fresh wire, which takes a copy of the level, or the level itself."""
-    dims, body = list(module.dims), list[Node]()
-    holders: dict[int, int] = {}  # bit -> the wire with its latest outcome
+    dims = list(module.dims)
+    body: list[Node] = []
+    holders: dict[int, int] = {}  # for each bit, the wire that holds its latest outcome
     for node in inline_loops(module.body, partial(involves_outcomes, bits=module.bits)):
         if isinstance(node, Loop):
             body.append(node)
             continue
         (operation,) = operations([node])
-        if any(
-            level and module.bits >> wire & 1 and wire not in holders for wire, level in operation.controls
-        ):
-            continue  # nothing has written that bit yet
-        controls = sorted(
-            (holders.get(wire, wire), level)
-            for wire, level in operation.controls
-            if wire in holders or not module.bits >> wire & 1
-        )
+        levels = dict(operation.controls)
+        unwritten = [wire for wire in levels if module.is_bit(wire) and wire not in holders]
+        if any(levels[bit] != 0 for bit in unwritten):  # a bit is 0 until it is written
+            continue
+        controls = tuple(sorted((holders.get(w, w), levels[w]) for w in levels if w not in unwritten))
         if not isinstance(operation, Measure | Reset):
-            body.append(replace(operation, controls=tuple(controls)))
+            body.append(replace(operation, controls=controls))
             continue
-        wire, ancilla, levels = operation.wire, len(dims), dims[operation.wire]
-        dims.append(levels)
+        wire, ancilla = operation.wire, len(dims)
+        dims.append(dims[wire])
         if isinstance(operation, Reset):
-            body.append(swap(levels, (wire, ancilla), tuple(controls)))
-            continue
-        for level in range(1, levels):
-            images = tuple((start + level) % levels for start in range(levels))
-            body.append(Permutation((ancilla,), images, tuple(sorted([*controls, (wire, level)]))))
-        if operation.bit is not None:
-            holders[operation.bit] = ancilla
-    readouts = tuple(
-        replace(readout, wires=tuple(holders.get(wire, wire) for wire in readout.wires))
-        for readout in module.readouts
-    )
+            gates = [swap(dims[wire], (wire, ancilla), controls)]
+        else:
+            gates = _copy(wire, ancilla, dims[wire], controls)
+            if operation.bit is not None:
+                holders[operation.bit] = ancilla
+        body += [derived_from(gate, operation) for gate in gates]
     ancillas = range(len(module.dims), len(dims))
-    layout = (*ancillas, *(wire for wire in module.layout or range(len(module.dims)) if wire not in holders))
+    layout = (*ancillas, *(wire for wire in module.stored_wires if wire not in holders))
     return replace(
         module,
         dims=tuple(dims),
         body=tuple(body),
-        readouts=readouts,
+        readouts=_renamed(module.readouts, holders),
         fresh=module.fresh | mask_of(ancillas),
         bits=0,
         layout=layout,
     )
+
+
+def _copy(wire: int, ancilla: int, levels: int, controls: Controls) -> list[Permutation]:
+    """Gates that add a wire's level to that of the ancilla."""
+    gates = []
+    for level in range(1, levels):
+        images = tuple((start + level) % levels for start in range(levels))
+        gates.append(Permutation((ancilla,), images, tuple(sorted([*controls, (wire, level)]))))
+    return gates
 
 
 def involves_outcomes(operation: Operation, bits: int) -> bool:

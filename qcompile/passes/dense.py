@@ -10,14 +10,15 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, Linear, Operation, Rotation
-from qcompile.ir.transform import map_runs, weights, without_controls
+from qcompile.ir.request import VALUE, Request
+from qcompile.ir.transform import derived_from, map_runs, weights, without_controls
 from qcompile.passes.matrices import product, simplest_gate
 
 
 @takes_module
-def fuse_dense(module: Module, *, gradient: bool = False) -> Module:
+def fuse_dense(module: Module, request: Request = VALUE) -> Module:
     """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers."""
-    costs = _Costs(Geometry(module).vectors, gradient)
+    costs = _Costs(Geometry(module).vectors, request)
 
     # A block moves its wires, which a global one forbids.
     qubits = mask_of(wire for wire, levels in enumerate(module.dims) if levels == 2)
@@ -36,7 +37,7 @@ class _Costs:
     """Costs in vector instructions for each vector of the state."""
 
     vectors: int
-    gradient: bool
+    request: Request
 
     def of_gate(self, gate: Operation) -> float:
         if isinstance(gate, Block):
@@ -59,8 +60,9 @@ class _Costs:
         return self._total(4 * levels, 4 * levels if trained else 0, binding)
 
     def _total(self, arithmetic: float, accumulation: float, binding: float) -> float:
+        """Binding the coefficients happens once for all vectors. A gradient applies each gate three times."""
         forward = arithmetic + binding / self.vectors
-        return 3 * forward + accumulation if self.gradient else forward
+        return 3 * forward + accumulation if self.request.has_gradient else forward
 
 
 @dataclass
@@ -120,7 +122,8 @@ def _fuse_groups(
                 continue
         for position in group.positions:
             result[position] = None
-        result[group.anchor] = fused
+        if fused:
+            result[group.anchor] = derived_from(fused, *(run[position] for position in group.positions))
     return [operation for operation in result if operation is not None]
 
 
@@ -137,7 +140,8 @@ def _block(gates: list[Gate], wires: tuple[int, ...], dims: tuple[int, ...]) -> 
     members: list[Rotation | Dense] = []
     for constant, neighbours in groupby(gates, _is_constant):
         if constant:
-            members.append(Dense(wires, Constant(product(list(neighbours), wires, dims))))
+            factors = list(neighbours)
+            members.append(derived_from(Dense(wires, Constant(product(factors, wires, dims))), *factors))
         else:
             members.extend(without_controls(gate) for gate in neighbours if isinstance(gate, Rotation))
     return Block(wires, tuple(members))

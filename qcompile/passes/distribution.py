@@ -20,9 +20,10 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import mask_of, parity, wires_of
 from qcompile.ir.module import Exchange, Loop, Module, Node, Readout
 from qcompile.ir.operations import Observe, Operation, Rotation
+from qcompile.ir.request import VALUE, Request
 from qcompile.ir.transform import map_wires, moved_wires, operations, segments, swap
-from qcompile.passes.grouping import Room, fill
-from qcompile.passes.growth import awaited_wires, waking_order
+from qcompile.passes.grouping import Group, fill
+from qcompile.passes.growth import activation_order, required_wires
 
 _LOOKAHEAD, _PATIENCE = 4096, 8
 _LOW_PLACES = 6
@@ -36,7 +37,7 @@ def can_distribute(module: Module, ranks: int) -> bool:
     return len(module.layout or module.dims) - (ranks.bit_length() - 1) >= max(widest, 2)
 
 
-def distribute(module: Module, ranks: int, *, reorder: bool = True, gradient: bool = False) -> Module:
+def distribute(module: Module, ranks: int, request: Request = VALUE, *, reorder: bool = True) -> Module:
     """For a module of qubits that has a layout, and no sweeps yet."""
     count = ranks.bit_length() - 1
     is_fixed = module.start != "zero" or any(readout.kind == "state" for readout in module.readouts)
@@ -47,10 +48,11 @@ def distribute(module: Module, ranks: int, *, reorder: bool = True, gradient: bo
     if module.start != "zero":
         body += planner.return_to({wire: wire for wire in layout})
     readouts = [replace(each, body=tuple(_observed(each.body, module))) for each in module.readouts]
-    if readouts and readouts[-1].body and isinstance(readouts[-1].body[-1], Exchange) and not gradient:
-        readouts[-1] = replace(readouts[-1], body=readouts[-1].body[:-1])  # nothing needs the state again
-    if not gradient and any(each.kind == "samples" for each in readouts):  # shots go by each rank's share
-        readouts.insert(0, Readout("probabilities", module.global_wires))
+    if not request.has_gradient:
+        if readouts and readouts[-1].body and isinstance(readouts[-1].body[-1], Exchange):
+            readouts[-1] = replace(readouts[-1], body=readouts[-1].body[:-1])  # nothing needs the state again
+        if any(each.kind == "samples" for each in readouts):  # shots are dealt by each rank's probability
+            readouts.insert(0, Readout("probabilities", module.global_wires))
     return replace(module, body=tuple(reversed(body)), readouts=tuple(readouts))
 
 
@@ -58,20 +60,25 @@ def _layout_for_balance(module: Module, count: int) -> tuple[int, ...]:
     """The global wires are those that are finished first, so that all ranks share what comes after."""
     run = list(operations(module.body))
     cones, last_moves = dict.fromkeys(module.layout, 0), dict.fromkeys(module.layout, -1)
-    for position, (operation, awaited) in enumerate(zip(run, awaited_wires(run, -1), strict=True)):
+    for position, (operation, required) in enumerate(
+        zip(run, required_wires(run, mask_of(module.layout)), strict=True)
+    ):
         for wire in wires_of(operation.moves):
-            cones[wire] |= awaited
+            cones[wire] |= required
             last_moves[wire] = position
     chosen, early = [], 0
     for _ in range(count):
         wire = min(cones, key=lambda wire: ((early | cones[wire]).bit_count(), last_moves[wire]))
         chosen.append(wire)
         early |= cones.pop(wire)
-    order = {wire: position for position, wire in enumerate(waking_order(module, ~early))}
+    order = {
+        wire: position
+        for position, wire in enumerate(activation_order(module, mask_of(module.layout) & ~early))
+    }
     return (*chosen, *sorted(cones, key=lambda wire: (early >> wire & 1, order.get(wire, -1))))
 
 
-class _Stretch(Room):
+class _Stretch(Group):
     """What can run between two exchanges."""
 
     def __init__(self, geometry: Geometry, unmoved: int) -> None:
@@ -109,7 +116,8 @@ class _Planner:
                     nodes += self.stretch(pending) or self.make_way(pending)
                 continue
             assert isinstance(segment, Loop)
-            if len(self.place) - (moved := moved_wires(segment.body)).bit_count() >= len(self._global):
+            moved = moved_wires(segment.body)
+            if len(self.place) - moved.bit_count() >= len(self._global):  # the loop can do without exchanges
                 nodes += self._make_global(self._least_needed([moved]))
             before = dict(self.place)
             inner = self.backwards(segment.body) + self.return_to(before)
@@ -118,12 +126,15 @@ class _Planner:
 
     def stretch(self, pending: deque[Operation]) -> list[Node]:
         """Take the operations that can run as the wires now lie."""
-        room = _Stretch(self._geometry, self.global_mask())
-        fill(room, pending, *((_LOOKAHEAD, _PATIENCE) if self._reorder else (1,)))
-        return [map_wires(operation, self.place) for operation in room.taken]
+        group = _Stretch(self._geometry, self.global_mask())
+        if self._reorder:
+            fill(group, pending, _LOOKAHEAD, _PATIENCE)
+        else:
+            fill(group, pending, lookahead=1)
+        return [map_wires(operation, self.place) for operation in group.taken]
 
     def make_way(self, pending: deque[Operation]) -> list[Node]:
-        """For the first operation, which moves a global wire."""
+        """The exchanges that let the first pending operation run, which moves a global wire."""
         if pending[0].moves.bit_count() <= len(self._local):
             return self._make_global(self._least_needed(operation.moves for operation in pending))
         word = map_wires(pending.popleft(), self.place)
@@ -178,7 +189,8 @@ class _Planner:
             # Global wires that are to trade places do so by way of a local one.
             nodes += self._exchange(arrivals or {wrong[0]: self._wire_in(self._local[0])})
         for place in self._local:
-            if (other := self.place[wanted[place]]) != place:
+            other = self.place[wanted[place]]
+            if other != place:
                 nodes.append(swap(2, (place, other)))
                 self._swap(place, other)
         return nodes
@@ -191,7 +203,10 @@ def _observed(body: Sequence[Node], module: Module) -> Iterator[Node]:
     while pending:
         planner, count = _Planner(module, True), len(pending)
         way = planner.make_way(pending) if pending[0].moves & planner.global_mask() else []
-        yield from way if len(pending) < count else [*way, *planner.stretch(pending), *way]
+        if len(pending) < count:  # the way holds a folded word, between exchanges of its own
+            yield from way
+        else:
+            yield from [*way, *planner.stretch(pending), *way]
 
 
 def _folded(
@@ -203,7 +218,8 @@ def _folded(
     flips, terms = word.flips & ~targets, []
     for term in word.terms:
         signs = term.signs ^ parity(term.signs & targets) << control
-        turns = (word.flips & term.signs).bit_count() - (flips & signs).bit_count()  # a factor i for each Y
-        terms.append(term._replace(weight=scale(1.0 - (turns & 2), term.weight), signs=signs))
+        lost_ys = (word.flips & term.signs).bit_count() - (flips & signs).bit_count()
+        sign = -1.0 if lost_ys % 4 == 2 else 1.0  # each Y is a factor i, and they are lost in pairs
+        terms.append(term._replace(weight=scale(sign, term.weight), signs=signs))
     exchange = Exchange(wires_of(targets), control=control)
     return [exchange, replace(word, flips=flips, terms=tuple(terms)), exchange]

@@ -27,10 +27,10 @@ def double_wires(module: Module) -> Module:
             key = Channel((), channel.branches)
             if key not in known:
                 known[key] = superoperator(channel, 1)
-            return [Linear(wires, known[key], channel.controls)]
+            return [Linear(wires, known[key], channel.controls, origins=channel.origins)]
         return [_recording(channel, wires, channel.bit, module.dims[channel.bit])]
 
-    layout = (wire for row in module.layout or range(count) for wire in dict.fromkeys((row, columns[row])))
+    layout = (wire for row in module.stored_wires for wire in dict.fromkeys((row, columns[row])))
     return replace(
         module,
         dims=2 * module.dims,
@@ -47,4 +47,4 @@ def _recording(channel: Channel, wires: tuple[int, ...], bit: int, levels: int) 
         met = np.arange(len(summands[0].matrix.array)) % levels == controls.pop(bit)
         parts = [(weight, matrix.array * met) for weight, matrix in summands]
         summands = gathered([*parts, (1.0, np.diag(~met).astype(np.complex128))])
-    return Linear((*wires, bit), summands, tuple(controls.items()))
+    return Linear((*wires, bit), summands, tuple(controls.items()), origins=channel.origins)

@@ -8,8 +8,8 @@ from qcompile.ir.masks import Span
 from qcompile.ir.operations import Observation, Operation
 
 
-class Room:
-    """A tile or a set of registers, as it fills with operations. An empty room takes any operation."""
+class Group:
+    """A tile or a set of registers, as it fills with operations. An empty group takes any operation."""
 
     def __init__(self, geometry: Geometry, vectors: int, length: int, start: Iterable[int] = ()) -> None:
         self.geometry = geometry
@@ -34,7 +34,7 @@ class Room:
         return True
 
     def weight(self, operation: Operation) -> int:
-        """What the operation counts for towards the room's length."""
+        """What the operation counts for towards the group's length."""
         return 1
 
     def allows(self, operation: Operation, span: Span) -> bool:
@@ -42,24 +42,24 @@ class Room:
         return span is self.span or self.geometry.size(span.basis) <= self.vectors
 
     def pad(self, directions: Iterable[int], vectors: int) -> None:
-        """Take in further directions while the room stays within so many vectors."""
+        """Take in further directions, as long as the group spans no more than `vectors`."""
         for direction in directions:
             if self.geometry.size(self.span.basis) * self.geometry.extent(direction) > vectors:
                 break
             self.span = self.span.extended([direction])
 
 
-def fill(room: Room, pending: deque[Operation], lookahead: int, patience: int = 0) -> None:
-    """Move into the room each pending operation that fits and that no skipped one blocks.
+def fill(group: Group, pending: deque[Operation], lookahead: int, patience: int = 0) -> None:
+    """Move into the group each pending operation that fits and that no skipped one blocks.
 
     It gives up after skipping `lookahead` operations and `patience` more for each one taken, which keeps
     compile time linear.
     """
     skipped: list[Operation] = []
     moved = read = 0
-    while pending and not room.full and len(skipped) < lookahead + patience * len(room.taken):
+    while pending and not group.full and len(skipped) < lookahead + patience * len(group.taken):
         operation = pending.popleft()
-        if operation.moves & read or operation.reads & moved or not room.admit(operation):
+        if operation.moves & read or operation.reads & moved or not group.admit(operation):
             skipped.append(operation)
             if not isinstance(operation, Observation):  # terms of a sum have no order
                 moved |= operation.moves

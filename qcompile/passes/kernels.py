@@ -11,15 +11,17 @@ from qcompile.ir.masks import Span, first_wire, mask_of, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep, takes_module
 from qcompile.ir.operations import Linear, Observe, Operation, Permutation, Rotation
 from qcompile.ir.transform import is_lossy, map_sections, map_sweeps, operations, sections
-from qcompile.passes.grouping import Room, fill
+from qcompile.passes.grouping import Group, fill
 
 ShapeOf = Callable[[Kernel, Sweep, bool], Hashable]
-"""A back end's shape for a kernel in its sweep, on one state or a pair. Kernels of one shape share code."""
+"""A back end's shape for a kernel in its sweep, on one state or two. Kernels of one shape share code."""
 
 _LOOKAHEAD = 48
 
 
-class _Registers(Room):
+class _Registers(Group):
+    """The operations of one kernel."""
+
     @property
     def full(self) -> bool:
         return super().full or (bool(self.taken) and self.is_looped(self.taken[0]))
@@ -31,40 +33,45 @@ class _Registers(Room):
         if not super().allows(operation, span) or self.is_looped(operation):
             return False
         # Along a direction of several wires, which register meets a control would change as the kernel runs.
-        entangled = union(direction for direction in span.basis if direction & (direction - 1))
-        return not entangled or not entangled & _control_wires([*self.taken, operation])
+        shared = union(direction for direction in span.basis if direction.bit_count() > 1)
+        return not shared or not shared & _control_wires([*self.taken, operation])
 
 
 def _control_wires(body: Iterable[Operation]) -> int:
     return mask_of(wire for operation in body for wire, _ in operation.controls)
 
 
-def _is_linear(operation: Operation, geometry: Geometry) -> bool:
+def _folds_into_addresses(operation: Operation, geometry: Geometry) -> bool:
     """Whether it is an X, a CX or a swap of outer qubits, which is linear in the index."""
     if not isinstance(operation, Permutation):
         return False
     wires = operation.moves | operation.reads
     if wires & geometry.lane_mask or any(geometry.dims[wire] != 2 for wire in wires_of(wires)):
         return False
-    return (operation.images, len(operation.controls)) in (((1, 0), 0), ((1, 0), 1), ((0, 2, 1, 3), 0))
+    if operation.images == (1, 0):
+        return len(operation.controls) <= 1
+    return operation.images == (0, 2, 1, 3) and not operation.controls
 
 
-class _Addresses(Room):
+class _Addresses(Group):
     """Takes the permutations that can be folded into the addresses between two kernels."""
 
     def admit(self, operation: Operation) -> bool:
-        if linear := _is_linear(operation, self.geometry):
+        linear = _folds_into_addresses(operation, self.geometry)
+        if linear:
             self.taken.append(operation)
         return linear
 
 
 class _ArithmeticRegisters(_Registers):
+    """Leaves out the permutations that `_Addresses` takes."""
+
     def admit(self, operation: Operation) -> bool:
-        return not _is_linear(operation, self.geometry) and super().admit(operation)
+        return not _folds_into_addresses(operation, self.geometry) and super().admit(operation)
 
 
 class _RestoringRegisters(_Registers):
-    """Backward, a linear map comes first in its kernel, which loads the state from before it."""
+    """In the backward pass, a linear map comes first in its kernel, which loads the state from before it."""
 
     def allows(self, operation: Operation, span: Span) -> bool:
         return not isinstance(operation, Linear) and super().allows(operation, span)
@@ -80,26 +87,27 @@ def _group(
 ) -> list[Node]:
     nodes: list[Node] = []
     pending = deque(operations(body))
-    singles = [direction for direction in tile if not direction & (direction - 1)]
+    singles = [direction for direction in tile if direction.bit_count() == 1]
     singles.sort(key=lambda direction: geometry.strides[first_wire(direction)])
     while pending:
         if registers is _ArithmeticRegisters:
-            fill(addresses := _Addresses(geometry, 0, len(pending)), pending, _LOOKAHEAD)
+            addresses = _Addresses(geometry, 0, len(pending))
+            fill(addresses, pending, _LOOKAHEAD)
             nodes += addresses.taken
-        room = registers(geometry, vectors, length)
-        fill(room, pending, _LOOKAHEAD)
-        if not room.taken:
+        group = registers(geometry, vectors, length)
+        fill(group, pending, _LOOKAHEAD)
+        if not group.taken:
             continue
-        if not room.is_looped(room.taken[0]):
+        if not group.is_looped(group.taken[0]):
             # A few more vectors an iteration spread the loop's overhead. Wires that the operations
             # ignore leave the kernel's code the same wherever it is used.
-            noticed = _control_wires(room.taken) | union(
+            noticed = _control_wires(group.taken) | union(
                 operation.reads
-                for operation in room.taken
+                for operation in group.taken
                 if isinstance(operation, Rotation | Observe) and len(operation.terms) == 1
             )
-            room.pad((direction for direction in singles if not direction & noticed), vectors // 2)
-        nodes.append(Kernel(tuple(room.span.basis), tuple(room.taken)))
+            group.pad((direction for direction in singles if not direction & noticed), vectors // 2)
+        nodes.append(Kernel(tuple(group.span.basis), tuple(group.taken)))
     return nodes
 
 
@@ -114,8 +122,8 @@ def _cost(nodes: list[Node]) -> float:
 def _map_sweeps(module: Module, limits: Limits, rewrite: Callable[[Sweep, int], Iterable[Node]]) -> Module:
     """Give each sweep a new body. `rewrite` also learns how many vectors of each state fit in registers."""
 
-    def rewrite_section(body: tuple[Node, ...], paired: bool) -> tuple[Node, ...]:
-        vectors = limits.backward_registers if paired else limits.registers
+    def rewrite_section(body: tuple[Node, ...], two_states: bool) -> tuple[Node, ...]:
+        vectors = limits.backward_registers if two_states else limits.registers
         return map_sweeps(body, lambda sweep: replace(sweep, body=tuple(rewrite(sweep, vectors))))
 
     return map_sections(module, rewrite_section)
@@ -131,7 +139,7 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
         if module.adjoint and is_lossy(sweep):
             return _group(sweep.body, sweep.tile, geometry, vectors, length, _RestoringRegisters)
         plain = _group(sweep.body, sweep.tile, geometry, vectors, length)
-        if fuse and any(_is_linear(operation, geometry) for operation in operations(sweep.body)):
+        if fuse and any(_folds_into_addresses(operation, geometry) for operation in operations(sweep.body)):
             folded = _group(sweep.body, sweep.tile, geometry, vectors, length, _ArithmeticRegisters)
             return min(plain, folded, key=_cost)
         return plain
@@ -145,19 +153,19 @@ def limit_kernels(module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
     savings: Counter[Hashable] = Counter()
     shapes: dict[int, Hashable] = {}
 
-    def tally(body: Iterable[Node], paired: bool, repeats: int) -> None:
+    def count_savings(body: Iterable[Node], two_states: bool, repeats: int) -> None:
         for node in body:
             if isinstance(node, Loop):
-                tally(node.body, paired, repeats * node.count)
+                count_savings(node.body, two_states, repeats * node.count)
             elif isinstance(node, Sweep):
                 vectors = geometry.vectors // math.prod(module.dims[wire] for wire in wires_of(node.zero))
                 for kernel in node.body:
                     if isinstance(kernel, Kernel) and len(kernel.body) > 1:
-                        shapes[id(kernel)] = shape = shape_of(kernel, node, paired)
+                        shapes[id(kernel)] = shape = shape_of(kernel, node, two_states)
                         savings[shape] += repeats * vectors * (len(kernel.body) - 1)
 
-    for body, paired in sections(module):
-        tally(body, paired, 1)
+    for body, two_states in sections(module):
+        count_savings(body, two_states, 1)
     if len(savings) <= limits.kernel_count:
         return module
     kept = {shape for shape, _ in savings.most_common(limits.kernel_count)}

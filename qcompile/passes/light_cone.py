@@ -8,6 +8,8 @@ from qcompile.ir.module import Loop, Module, Node, Readout, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation
 from qcompile.ir.transform import map_operations, operations
 
+_EVERY_WIRE = ~0
+
 
 @takes_module
 def prune_light_cone(module: Module) -> Module:
@@ -17,16 +19,19 @@ def prune_light_cone(module: Module) -> Module:
     """
     if not module.readouts or any(readout.kind == "state" for readout in module.readouts):
         return module
+    if module.doubled or module.packed:  # the readouts do not name the wires that the gates act on
+        return module
     cone = _Cone(*readout_footprint(module.readouts))
     body = cone.prune(module.body)
     used = cone.moved | cone.read
     if module.bits:
         unread = module.bits & ~readout_footprint(module.readouts)[1]
         unread &= ~mask_of(wire for operation in operations(body) for wire, _ in operation.controls)
-        body, used = map_operations(body, lambda operation: [_without_bit(operation, unread)]), used & ~unread
-    used |= ((1 << len(module.dims)) - 1) & ~module.asleep
+        body = map_operations(body, lambda operation: [_without_bit(operation, unread)])
+        used &= ~unread
+    used |= ((1 << len(module.dims)) - 1) & ~module.zero_wires
     whole = module.start != "zero" and used.bit_count() == len(module.dims)
-    return replace(module, body=body, layout=module.layout if whole else wires_of(used or 1))
+    return replace(module, body=body, layout=module.layout if whole else wires_of(used) or (0,))
 
 
 def _without_bit(operation: Operation, unread: int) -> Operation:
@@ -40,7 +45,7 @@ def readout_footprint(readouts: Iterable[Readout]) -> tuple[int, int]:
     moved = read = 0
     for readout in readouts:
         if readout.kind == "state":
-            return -1, -1
+            return _EVERY_WIRE, _EVERY_WIRE
         read |= mask_of(readout.wires)
         if readout.kind in ("density", "fidelity"):
             moved |= mask_of(readout.wires)

@@ -1,5 +1,6 @@
 """Unroll loops by a few iterations, so that a sweep can run several of them on one tile."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from qcompile.ir.transform import map_weights, operations
 
 _MOST_ITERATIONS, _MOST_OPERATIONS = 16, 1024
 """A tile runs out of wires after about so many layers, and the body is what compile time grows with."""
-_MOST_INLINED = 4_000_000
+MOST_INLINED = 4_000_000
 _FEWEST_OPERATIONS = 16
 """A shorter body would leave its kernels half empty, even where the state is one tile."""
 
@@ -27,7 +28,7 @@ def unroll_loops(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     def factor(loop: Loop) -> int:
         size = max(sum(1 for _ in operations(loop.body)), 1)
         useful = 1 if one_tile else min(_MOST_ITERATIONS, _MOST_OPERATIONS // size)
-        return max(useful, -(-_FEWEST_OPERATIONS // size))
+        return max(useful, math.ceil(_FEWEST_OPERATIONS / size))
 
     return replace(module, body=_unroll(module.body, factor))
 
@@ -41,9 +42,9 @@ def inline_loops(
         inner = list(operations(loop.body))
         if not any(map(wanted, inner)):
             return 1
-        if loop.count * len(inner) > _MOST_INLINED:
+        if loop.count * len(inner) > MOST_INLINED:
             raise InvalidValueError(
-                f"this needs a loop written out, which would make more than {_MOST_INLINED:,} operations; "
+                f"this needs a loop written out, which would make more than {MOST_INLINED:,} operations; "
                 "use fewer iterations or, for noise and measurements, method='density'"
             )
         return loop.count
@@ -79,13 +80,11 @@ def _instantiate(body: tuple[Node, ...], counters: Mapping[int, Scalar], depth: 
         return counters.get(node.payload, node) if node.operator == "counter" else node
 
     rewrite = rewriter(substitute)
-    return [
-        Loop(
-            depth,
-            node.count,
-            tuple(_instantiate(node.body, {**counters, node.counter: counter(depth)}, depth + 1)),
-        )
-        if isinstance(node, Loop)
-        else map_weights(node, rewrite)
-        for node in body
-    ]
+    nodes: list[Node] = []
+    for node in body:
+        if isinstance(node, Loop):
+            inner = _instantiate(node.body, {**counters, node.counter: counter(depth)}, depth + 1)
+            nodes.append(Loop(depth, node.count, tuple(inner)))
+        else:
+            nodes.append(map_weights(node, rewrite))
+    return nodes

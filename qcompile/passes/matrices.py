@@ -51,4 +51,4 @@ def as_rotation(gate: Diagonal) -> Rotation:
         pairs = angles.reshape(-1, 2, 1 << bit)
         pairs[:, 0], pairs[:, 1] = pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]
         words += [word | 1 << wire for word in words]
-    return Rotation(0, tuple(map(Term, angles.tolist(), words)), gate.controls)
+    return Rotation(0, tuple(map(Term, angles.tolist(), words)), gate.controls, origins=gate.origins)

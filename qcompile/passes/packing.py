@@ -25,7 +25,7 @@ from qcompile.ir.operations import (
     Summand,
     Term,
 )
-from qcompile.ir.transform import map_operations
+from qcompile.ir.transform import derived_from, map_operations
 
 _MOST_LEVELS = 16
 _MOST_GROWTH = 1.8
@@ -37,8 +37,8 @@ _FEWEST_AMPLITUDES = 256
 @takes_module
 def pack_qudits(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Pack the qudits that waste least, as long as the wider vectors gain more than the padding costs."""
-    dims, layout = list(module.dims), module.layout or range(len(module.dims))
-    if math.prod(dims[wire] for wire in layout) < _FEWEST_AMPLITUDES:
+    dims, layout = list(module.dims), module.stored_wires
+    if module.packed or math.prod(dims[wire] for wire in layout) < _FEWEST_AMPLITUDES:
         return module
     qubits, growth = sum(dims[wire] == 2 for wire in layout), 1.0
     packed: dict[int, tuple[int, ...]] = {}
@@ -84,7 +84,7 @@ class _Packer:
         controls = tuple(sorted(pair for control in operation.controls for pair in self._digits(*control)))
         operation = replace(operation, controls=controls)
         if isinstance(operation, LevelRotation) and operation.wire in self._packed:
-            return [self._rotation(operation)]
+            return [derived_from(self._rotation(operation), operation)]
         if isinstance(operation, Dense | Diagonal | Permutation | Linear | ObserveMatrix):
             return [self._padded(operation) if mask_of(operation.wires) & self._mask else operation]
         return [operation]

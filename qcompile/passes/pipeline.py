@@ -1,9 +1,13 @@
 """The order of the passes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple
 
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Loop, Module
+from qcompile.ir.request import Request
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.deferral import defer_measurements
 from qcompile.passes.dense import fuse_dense
@@ -44,48 +48,65 @@ FUSING_PASSES = frozenset(OPTIONAL_PASSES) - {
 """What `fusion=False` leaves out. A sweep of one gate is one kernel anyway."""
 
 
-def simplify(module: Module, disabled: Collection[str]) -> Module:
-    """The passes that know nothing of the machine. They settle which wires the state needs."""
-    for rewrite in (
-        defer_measurements,
-        recognize_rotations,
-        relabel_swaps,
-        cancel_and_merge,
-        prune_light_cone,
-    ):
-        if rewrite.__name__ not in disabled:
-            module = rewrite(module)
-    return module
+class PassRun(NamedTuple):
+    name: str
+    before: Module
+    after: Module
+    seconds: float
 
 
-def unroll(module: Module, limits: Limits, disabled: Collection[str]) -> Module:
-    if "unroll_loops" in disabled or not any(isinstance(node, Loop) for node in module.body):
-        return module
-    return simplify(unroll_loops(module, limits), disabled)
+@dataclass(frozen=True)
+class Pipeline:
+    disabled: Collection[str] = frozenset()
+    log: list[PassRun] | None = None
+    """If there is a list here, each pass that runs adds itself to it."""
 
+    def simplify(self, module: Module) -> Module:
+        """Run the passes that know nothing of the machine. They settle which wires the state needs."""
+        module = self.run(defer_measurements, module)
+        module = self.run(recognize_rotations, module)
+        module = self.run(relabel_swaps, module)
+        module = self.run(cancel_and_merge, module)
+        return self.run(prune_light_cone, module)
 
-def optimize(
-    module: Module, limits: Limits, disabled: Collection[str], *, gradient: bool, ranks: int = 1
-) -> Module:
-    """From operations on a vector to sweeps of them: all that the forward and backward programs share."""
-    if "pack_qudits" not in disabled:
-        module = pack_qudits(module, limits)
-    grow = "skip_zero_tiles" not in disabled
-    module = choose_layout(module, limits, grow=grow)
-    if ranks > 1:
-        module = distribute(module, ranks, reorder="schedule_sweeps" not in disabled, gradient=gradient)
-    if "fuse_dense" not in disabled:
-        module = fuse_dense(module, gradient=gradient)
-    module = module if module.doubled else split_observables(module, limits)
-    module = schedule_sweeps(module, limits, fuse="schedule_sweeps" not in disabled, grow=grow)
-    if "merge_diagonals" not in disabled:
-        module = merge_diagonals(module)
-    if grow:
-        module = skip_zero_tiles(module)
-    return module
+    def unroll(self, module: Module, limits: Limits) -> Module:
+        """Unroll the loops. Gates from different iterations may then cancel, so simplify again."""
+        has_loops = any(isinstance(node, Loop) for node in module.body)
+        module = self.run(unroll_loops, module, limits)
+        return self.simplify(module) if has_loops and self.is_enabled(unroll_loops) else module
 
+    def optimize(self, module: Module, limits: Limits, request: Request, ranks: int = 1) -> Module:
+        """Group operations on a vector into sweeps. The forward and backward passes share this work."""
+        grow = self.is_enabled(skip_zero_tiles)
+        reorder = self.is_enabled(schedule_sweeps)
+        module = self.run(pack_qudits, module, limits)
+        module = self.always(choose_layout, module, limits, grow=grow)
+        if ranks > 1:
+            module = self.always(distribute, module, ranks, request, reorder=reorder)
+        module = self.run(fuse_dense, module, request)
+        module = self.always(split_observables, module, limits)
+        module = self.always(schedule_sweeps, module, limits, fuse=reorder, grow=grow)
+        module = self.run(merge_diagonals, module)
+        return self.run(skip_zero_tiles, module)
 
-def schedule(module: Module, limits: Limits, disabled: Collection[str], shape_of: ShapeOf) -> Module:
-    """From sweeps of operations, forward or adjoint, to sweeps of kernels."""
-    module = schedule_kernels(module, limits, fuse="schedule_kernels" not in disabled)
-    return limit_kernels(module, limits, shape_of)
+    def schedule(self, module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
+        """Group the operations of each sweep into kernels, in a forward or an adjoint module."""
+        module = self.always(schedule_kernels, module, limits, fuse=self.is_enabled(schedule_kernels))
+        return self.always(limit_kernels, module, limits, shape_of)
+
+    def is_enabled(self, function: Callable[..., Module]) -> bool:
+        return function.__name__ not in self.disabled
+
+    def run(self, function: Callable[..., Module], module: Module, *arguments: Any) -> Module:
+        """Run a pass, unless it is disabled."""
+        return self.always(function, module, *arguments) if self.is_enabled(function) else module
+
+    def always(
+        self, function: Callable[..., Module], module: Module, *arguments: Any, **keywords: Any
+    ) -> Module:
+        """Run a pass that no program can do without."""
+        start = perf_counter()
+        result = function(module, *arguments, **keywords)
+        if self.log is not None:
+            self.log.append(PassRun(function.__name__, module, result, perf_counter() - start))
+        return result

@@ -16,7 +16,7 @@ from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Dense, Diagonal, Gate, Operation, Permutation, Rotation, Term
-from qcompile.ir.transform import map_runs, map_wires, without_controls
+from qcompile.ir.transform import derived_from, map_runs, map_wires, without_controls
 from qcompile.passes.matrices import product
 
 _TOLERANCE = 1e-14
@@ -37,7 +37,7 @@ def recognize_rotations(module: Module) -> Module:
     It runs before cancellation, which would take one gate from each of two neighbouring patterns.
     """
     # A bit must stay a control, so it does not count as a qubit.
-    dims = tuple(0 if module.bits >> wire & 1 else levels for wire, levels in enumerate(module.dims))
+    dims = tuple(0 if module.is_bit(wire) else levels for wire, levels in enumerate(module.dims))
     return replace(module, body=map_runs(module.body, lambda run: _Peeler(dims).peel(run)))
 
 
@@ -78,12 +78,13 @@ class _Peeler:
             return False
         self._put(start, None)
         if conjugation.phase:
-            self._phases.append(Rotation(0, (Term(-2 * conjugation.phase, 0),)))
+            self._phases.append(derived_from(Rotation(0, (Term(-2 * conjugation.phase, 0),)), opener, closer))
         for position, rotation in zip(inner, rotations, strict=True):
             assert isinstance(rotation, Rotation)
             *phase, term = without_controls(rotation).terms  # a phase gate is an RZ and a global phase
-            self._phases += [Rotation(0, (part,)) for part in phase]
-            self._put(position, _conjugated(rotation.flips, term, wires, conjugation))
+            self._phases += [Rotation(0, (part,), origins=rotation.origins) for part in phase]
+            conjugated = _conjugated(rotation.flips, term, wires, conjugation)
+            self._put(position, derived_from(conjugated, opener, rotation, closer))
         return True
 
     def _is_single_word(self, operation: Operation | None) -> bool:

@@ -50,7 +50,7 @@ class Choice(NamedTuple):
     condition: Controls
 
 
-class Test(NamedTuple):
+class Condition(NamedTuple):
     """A condition on the bits, whose truth is the entry at `position`."""
 
     position: int
@@ -61,8 +61,13 @@ class Test(NamedTuple):
 class Stage:
     """Its events are settled in order before it runs. The history is its module's last parameter."""
 
-    events: tuple[Choice | Test, ...]
+    events: tuple[Choice | Condition, ...]
     module: Module
+
+    @property
+    def history_size(self) -> int:
+        _, (size,) = self.module.parameters[-1]
+        return size
 
 
 def split_stages(module: Module) -> list[Stage]:
@@ -82,16 +87,12 @@ def _for_one_history(readout: Readout, bits: int) -> Readout:
 
 class _Splitter:
     def __init__(self, module: Module) -> None:
-        self._name = "history"
-        while self._name in dict(module.parameters):
-            self._name += "_"
-        layout = tuple(
-            wire for wire in module.layout or range(len(module.dims)) if not module.bits >> wire & 1
-        )
+        self._name = module.unused_name("history")
+        layout = tuple(wire for wire in module.stored_wires if not module.is_bit(wire))
         self._module = replace(module, body=(), readouts=(), layout=layout or (0,))
         self.stages: list[Stage] = []
         self._body: list[Node] = []
-        self._events: list[Choice | Test] = []
+        self._events: list[Choice | Condition] = []
         self._size = 0
         self.close()
 
@@ -100,8 +101,8 @@ class _Splitter:
         parameters = (*module.parameters, (self._name, (self._size,)))
         stage = replace(module, parameters=parameters, body=body, readouts=readouts)
         self.stages.append(Stage(tuple(self._events), stage))
-        sleeping = module.asleep & ~moved_wires(body)
-        self._module = replace(module, start="resumed", fresh=sleeping)
+        inactive = module.zero_wires & ~moved_wires(body)
+        self._module = replace(module, start="resumed", fresh=inactive)
         self._body, self._events, self._size = [], [], 0
 
     def add(self, node: Node) -> None:
@@ -133,14 +134,15 @@ class _Splitter:
         if channel.controls:
             summands.append(Summand(skipped, Constant(np.eye(len(summands[0].matrix.array)))))
         if channel.wires:
-            self._body.append(Linear(channel.wires, tuple(summands)))
+            self._body.append(Linear(channel.wires, tuple(summands), origins=channel.origins))
 
     def _add_conditional(self, gate: Gate) -> None:
         bits, dims = self._module.bits, self._module.dims
         condition = tuple(control for control in gate.controls if bits >> control[0] & 1)
         last = self._events[-1] if self._events else None
-        if not (isinstance(last, Test) and last.condition == condition):
-            self._events.append(last := Test(self._size, condition))
+        if not (isinstance(last, Condition) and last.condition == condition):
+            last = Condition(self._size, condition)
+            self._events.append(last)
             self._size += 1
         met = entry(self._name, last.position)
         gate = replace(gate, controls=tuple(control for control in gate.controls if control not in condition))
@@ -152,7 +154,7 @@ class _Splitter:
         matrix = matrix_of([replace(gate, controls=())], gate.wires, dims)
         identity = np.eye(math.prod(dims[wire] for wire in gate.wires))
         summands = Summand(met, Constant(matrix)), Summand(add(1.0, scale(-1.0, met)), Constant(identity))
-        self._body.append(Linear(gate.wires, summands, gate.controls))
+        self._body.append(Linear(gate.wires, summands, gate.controls, origins=gate.origins))
 
 
 def _is_unitary(summands: tuple[Summand, ...]) -> bool:

@@ -26,7 +26,10 @@ def relabel_swaps(module: Module) -> Module:
             renaming = True
         else:
             body.append(map_wires(node, names) if renaming else node)
-    return replace(module, body=tuple(reversed(body))) if renaming else module
+    if not renaming:
+        return module
+    # A layout marks the module as one that relies on its zero start.
+    return replace(module, body=tuple(reversed(body)), layout=module.stored_wires)
 
 
 def _is_swap(gate: Permutation, dims: tuple[int, ...]) -> bool:

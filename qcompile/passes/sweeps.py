@@ -10,9 +10,9 @@ from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Module, Node, Sweep, takes_module
 from qcompile.ir.operations import Linear, Observe, Operation
-from qcompile.ir.transform import map_runs, segments, still_asleep, walk
-from qcompile.passes.grouping import Room, fill
-from qcompile.passes.growth import growth_stages, sleeping_wires
+from qcompile.ir.transform import map_runs, segments, still_zero, walk
+from qcompile.passes.grouping import Group, fill
+from qcompile.passes.growth import growth_stages, inactive_wires
 
 _LOOKAHEAD, _PATIENCE = 128, 8
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
@@ -20,7 +20,7 @@ _LOOKAHEAD, _PATIENCE = 128, 8
 _LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
 
 
-class _Tile(Room):
+class _Tile(Group):
     def weight(self, operation: Operation) -> int:
         """An observable's table grows with its terms, and a replay keeps a tile for each linear map."""
         if isinstance(operation, Linear):
@@ -39,24 +39,25 @@ def schedule_sweeps(
     if any(isinstance(node, Sweep) for node in walk(module.body)):
         raise InvalidValueError("schedule_sweeps: the module has sweeps already; give it an earlier stage")
     geometry = Geometry(module)
-    sleeping, outer = sleeping_wires(module) if grow else 0, mask_of(geometry.outer_wires)
+    inactive = inactive_wires(module) if grow else 0
+    outer = mask_of(geometry.outer_wires)
 
     def schedule(run: list[Operation]) -> list[Sweep]:
-        return _sweeps(run, sleeping, geometry, limits, fuse)
+        return _sweeps(run, inactive, geometry, limits, fuse)
 
     body: list[Node] = []
     for segment in segments(module.body):
         stages: Sequence[Sequence[Node]] = [segment if isinstance(segment, list) else [segment]]
-        if isinstance(segment, list) and fuse and sleeping & outer:
-            stages = growth_stages(segment, sleeping & outer, geometry)
+        if isinstance(segment, list) and fuse and inactive & outer:
+            stages = growth_stages(segment, inactive & outer, geometry)
         for stage in stages:
-            sleeping = still_asleep(sleeping, stage)
+            inactive = still_zero(inactive, stage)
             body += map_runs(stage, schedule)
+    if module.doubled:  # its readouts are traces, which take no sweep
+        return replace(module, body=tuple(body))
     readouts = tuple(
-        readout
-        if module.doubled  # a trace reads only a diagonal, which takes no sweep
-        else replace(
-            readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, True))
+        replace(
+            readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, fuse=True))
         )
         for readout in module.readouts
     )
@@ -64,18 +65,18 @@ def schedule_sweeps(
 
 
 def _sweeps(
-    run: list[Operation], sleeping: int, geometry: Geometry, limits: Limits, fuse: bool
+    run: list[Operation], inactive: int, geometry: Geometry, limits: Limits, fuse: bool
 ) -> list[Sweep]:
-    ascending = [1 << wire for wire in geometry.outer_wires if not sleeping >> wire & 1]
+    ascending = [1 << wire for wire in geometry.outer_wires if not inactive >> wire & 1]
     vectors = geometry.size(ascending)
     tile = min(limits.tile, max(vectors // limits.workers, limits.shared_tile))
-    length = 1 if not fuse else _LENGTH if vectors > tile else _ONE_TILE_LENGTH
+    length = _LENGTH if vectors > tile else _ONE_TILE_LENGTH
     sweeps = []
     pending = deque(run)
     while pending:
-        room = _Tile(geometry, tile, length)
-        room.pad(ascending, limits.run)
-        fill(room, pending, _LOOKAHEAD, _PATIENCE)
-        room.pad(ascending, tile)
-        sweeps.append(Sweep(room.span.reduced(), tuple(room.taken)))
+        group = _Tile(geometry, tile, length if fuse else 1)
+        group.pad(ascending, limits.run)
+        fill(group, pending, _LOOKAHEAD, _PATIENCE)
+        group.pad(ascending, tile)
+        sweeps.append(Sweep(group.span.reduced(), tuple(group.taken)))
     return sweeps

@@ -12,7 +12,7 @@ from qcompile.ir.limits import Limits
 from qcompile.ir.masks import Span, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
-from qcompile.ir.transform import map_runs, without_controls
+from qcompile.ir.transform import derived_from, map_runs, without_controls
 from qcompile.passes.cancel import sum_terms
 from qcompile.passes.matrices import as_rotation
 
@@ -38,6 +38,8 @@ def split_observables(module: Module, limits: Limits) -> Module:
     A group that stays whole gets a table as large as a tile, which a Walsh-Hadamard transform fills for each
     tile. That costs as much as a few small tables for each wire, however many terms there are.
     """
+    if module.doubled:  # its readouts are traces, which take no tables
+        return module
     geometry = Geometry(module)
     most_tables = 2 * min(geometry.vectors.bit_length(), 12) if limits.tile_tables else math.inf
 
@@ -60,8 +62,10 @@ def split_observables(module: Module, limits: Limits) -> Module:
 
 @dataclass(slots=True)
 class _Entry:
+    """An operation, as the Z words that it adds to a table."""
+
     words: tuple[Term, ...]
-    origin: Operation
+    operation: Operation
 
 
 @dataclass(slots=True)
@@ -82,12 +86,14 @@ def _place(entry: _Entry, tables: list[_Table], geometry: Geometry, *, may_open:
     by_lane = bool(union(term.signs for term in entry.words) & geometry.lane_mask)
     # A table is filled on every call, so it has to be small beside the state as well as in the cache.
     outer_bits = geometry.vectors.bit_length() - 1
-    most_bits = {True: max(min(5, outer_bits - 3), 2), False: max(min(8, outer_bits - 2), 3)}
+    most_bits_by_lane = max(min(5, outer_bits - 3), 2)
+    most_bits_otherwise = max(min(8, outer_bits - 2), 3)
     best: tuple[int, _Table, Span] | None = None
     for table in tables[-_SEARCHED_TABLES:]:
         span = table.span.extended(parities)
         growth = len(span) - len(table.span)
-        if len(span) <= most_bits[by_lane or table.by_lane] and (best is None or growth < best[0]):
+        most_bits = most_bits_by_lane if by_lane or table.by_lane else most_bits_otherwise
+        if len(span) <= most_bits and (best is None or growth < best[0]):
             best = growth, table, span
             if not growth:
                 break
@@ -131,7 +137,7 @@ def _merge_run(run: list[Operation], geometry: Geometry) -> list[Operation]:
         stage = max([0, *(moved[wire] for wire in reads), *(max(read[wire], moved[wire]) for wire in moves)])
         words = _phase_words(operation, geometry.dims)
         for wire in reads:
-            read[wire] = max(read[wire], stage + (words is not None))
+            read[wire] = max(read[wire], stage if words is None else stage + 1)  # a stage's tables come last
         if words is None:
             others[stage].append(operation)
             for wire in moves:
@@ -148,18 +154,20 @@ def _merge_run(run: list[Operation], geometry: Geometry) -> list[Operation]:
     for number, (entry, stage) in enumerate(diagonals):
         arrivals[stage].append((entry, deadlines.get(number, last_stage)))
     result: list[Operation] = []
-    pending: list[tuple[_Entry, int]] = []
+    pending: list[tuple[_Entry, int]] = []  # each with the last stage that it may take
     for stage in range(last_stage + 1):
         pending += arrivals[stage]
-        pending.sort(key=lambda item: (item[1], not item[0].origin.reads & geometry.lane_mask))
+        pending.sort(key=lambda item: (item[1], not item[0].operation.reads & geometry.lane_mask))
         tables: list[_Table] = []
         pending = [
-            item for item in pending if not _place(item[0], tables, geometry, may_open=item[1] <= stage)
+            (entry, deadline)
+            for entry, deadline in pending
+            if not _place(entry, tables, geometry, may_open=deadline <= stage)
         ]
         result += others[stage]
         for table in tables:
             if len(table.entries) == 1:
-                result.append(table.entries[0].origin)
+                result.append(table.entries[0].operation)
             elif terms := sum_terms(table.terms()):
-                result.append(Rotation(0, terms))
+                result.append(derived_from(Rotation(0, terms), *(entry.operation for entry in table.entries)))
     return result

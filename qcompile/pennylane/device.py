@@ -11,7 +11,6 @@ from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
 from qcompile._support.validation import check_seed
-from qcompile.methods.options import check_options
 from qcompile.pennylane.broadcasting import has_broadcast_matrix
 from qcompile.pennylane.derived_measurements import has_complex_output
 from qcompile.pennylane.errors import UnsupportedError
@@ -24,6 +23,7 @@ from qcompile.pennylane.sampling import TapeSampler
 from qcompile.pennylane.structure import SplitTape, TapeStructure
 from qcompile.pennylane.tape_program import TapeProgram
 from qcompile.pennylane.trained_arrays import is_traced
+from qcompile.programs.options import check_options
 
 _PREPROCESS = qml.transform(preprocess)
 
@@ -57,7 +57,7 @@ class QubitDevice(Device):  # type: ignore[misc]
         threads: int | None = None,
     ) -> None:
         super().__init__(wires=wires, shots=shots)
-        precision = check_options(dtype, device, fusion, threads, (), None, None).dtype.name
+        precision = check_options(dtype=dtype, device=device, threads=threads, fusion=fusion).dtype.name
         self._options = ("dtype", precision), ("device", device), ("fusion", fusion), ("threads", threads)
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it

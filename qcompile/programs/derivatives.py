@@ -13,12 +13,13 @@ from qcompile._support.arrays import Array, split
 from qcompile._support.memory import require
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.ir.expression import is_trained
-from qcompile.ir.module import Loop, Node
-from qcompile.ir.operations import Channel
-from qcompile.ir.transform import operations, weights
+from qcompile.ir.module import Node
+from qcompile.ir.operations import Channel, Linear, Operation
+from qcompile.ir.transform import executed, operations, weights
 from qcompile.methods.arguments import Arguments
+from qcompile.methods.method import Random
 from qcompile.programs.engine import Engine, check_gradient
-from qcompile.programs.results.exact import Random, Result, state_result
+from qcompile.programs.results.exact import Result, state_result
 from qcompile.programs.shift import CHUNK_NUMBERS, shifter
 
 _BLOCK_BYTES = 256 << 20
@@ -31,16 +32,17 @@ def _entries(row: Arguments, names: Sequence[str]) -> list[tuple[str, int]]:
     return [(name, offset) for name in names for offset in range(row.arrays[name].size)]
 
 
+def _real_numbers(result: Result) -> int:
+    return math.prod(result.shape) * (2 if result.is_complex else 1)
+
+
 def require_jacobians(results: Sequence[Result], arguments: Arguments, names: Sequence[str]) -> None:
-    """Room for each row's, for the stack of them, and for the batch of runs that is under way."""
+    """Check that there is room for each row's Jacobian, for their stack, and for one batch of runs."""
     entries = sum(arguments.size_in_a_row(name) for name in names)
-    row = sum(8 * (1 + result.is_complex) * math.prod(result.shape) * entries for result in results)
+    row = 8 * entries * sum(map(_real_numbers, results))
     advice = "ask for a smaller output or fewer rows, name fewer parameters in wrt, or use vjp"
-    require(
-        2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS) + _BYTES_AN_ENTRY * entries,
-        "this Jacobian",
-        advice,
-    )
+    size = 2 * arguments.rows * row + min(row, 16 * CHUNK_NUMBERS) + _BYTES_AN_ENTRY * entries
+    require(size, "this Jacobian", advice)
 
 
 def shifted_jacobian(
@@ -54,28 +56,31 @@ def shifted_jacobian(
 
 
 def _trained_angles(body: tuple[Node, ...]) -> int:
-    return sum(
-        node.count * _trained_angles(node.body)
-        if isinstance(node, Loop)
-        else sum(map(is_trained, weights(*operations([node]))))
-        for node in body
+    counts = (
+        repeats * sum(map(is_trained, weights(node)))
+        for node, repeats in executed(body)
+        if isinstance(node, Operation)
     )
+    return sum(counts)
+
+
+def _prefers_shifts(engine: Engine, number: int, names: Sequence[str]) -> bool:
+    result = engine.results[number]
+    if result.name == "state" and result.shape[0] < engine.amplitudes:
+        return True  # it is one rank's slice, and a backward pass would mix the ranks' cotangents
+    noise = (each for each in operations(engine.module.body) if isinstance(each, Channel | Linear))
+    if any(each.trained for each in noise) or not engine.is_exact_method or INITIAL_STATE in names:
+        return False
+    angles = _trained_angles(engine.module.body + engine.readouts_of(number)[0].body)
+    return _real_numbers(result) > max(angles, 16)
 
 
 def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) -> dict[str, Array]:
     """By a backward pass for each output entry, or by shifts where there are far more entries than angles."""
-    result = engine.results[number]
-    size, parts = math.prod(result.shape), 1 + result.is_complex
-    angles = _trained_angles(engine.module.body + result.readouts[0].body)
-    can_shift = not any(isinstance(each, Channel) and each.trained for each in operations(engine.module.body))
-    is_slice = result.name == "state" and size < engine.amplitudes  # a backward pass would mix the ranks'
-    if is_slice or (
-        can_shift
-        and engine.options.method != "trajectories"
-        and INITIAL_STATE not in names
-        and size * parts > max(angles, 16)
-    ):
+    if _prefers_shifts(engine, number, names):
         return shifted_jacobian(engine, number, row, names)
+    result = engine.results[number]
+    size = math.prod(result.shape)
     chunk = max(CHUNK_NUMBERS // max(size, sum(row.arrays[name].size for name in names)), 1)
     cotangents: list[Array] = [other.zero_cotangent() for other in engine.results]
     blocks: list[dict[str, Array]] = []
@@ -95,13 +100,10 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
 
 
 def _state_engine(engine: Engine) -> Engine:
-    result = state_result(engine.amplitudes, engine.options.dtype)
-    return engine.derived(
-        "state",
-        lambda: type(engine)(
-            engine.module, (result,), replace(engine.options, method=None, trajectories=None)
-        ),
-    )
+    """The same circuit, with its state for the output."""
+    results = [state_result(engine.amplitudes, engine.options.dtype)]
+    options = replace(engine.options, method=None, trajectories=None)
+    return engine.derived("amplitudes", lambda: type(engine)(engine.lowered, results, options, engine.start))
 
 
 def metric_tensors(engine: Engine, arguments: Arguments, names: Sequence[str]) -> Array:
@@ -163,6 +165,7 @@ def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> A
             columns = slice(side, side + block)
             kets = bras if right is None and side == top else engine.forward(other.sliced(columns))[0]
             matrix[rows, columns] = np.abs(bras.conj() @ kets.T) ** 2
-    for row in range(0 if right else left.rows):
-        matrix[row, :row] = matrix[:row, row]
+    if right is None:
+        for row in range(left.rows):
+            matrix[row, :row] = matrix[:row, row]
     return matrix

@@ -1,79 +1,115 @@
-"""Show what the compiler made: IR text, generated code and counts."""
+"""Show what the compiler made of a program: its IR, its generated code, its sweeps and its counts."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
-from qcompile._support.errors import MemoryLimitError
-from qcompile.codegen.cpu.library import kernel_source
-from qcompile.codegen.shapes import KernelShape
+from qcompile._support.errors import InvalidValueError, MemoryLimitError
+from qcompile._support.validation import check_choice
+from qcompile.backends import SOURCE_DEVICES
+from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.drawing.sketch import Sketch
 from qcompile.frontend.drawing.sweeps import sketch_sweeps
-from qcompile.ir.printer import to_text
+from qcompile.frontend.lowering import lower_circuit
+from qcompile.ir.module import Module
+from qcompile.ir.request import Request
 from qcompile.ir.transform import without_schedule
-from qcompile.methods.compilation import Compilation, Purpose
-from qcompile.methods.options import check_choice
+from qcompile.methods.choice import Variant
+from qcompile.methods.method import Cost
+from qcompile.methods.vector_program import VectorProgram
 from qcompile.passes.adjoint import adjoint
-from qcompile.passes.pipeline import optimize
-from qcompile.programs.collective.checks import unsupported
-from qcompile.programs.engine import Engine
+from qcompile.passes.pipeline import Pipeline
+from qcompile.programs.engine import Activity, Engine
+from qcompile.programs.source import Source
 from qcompile.programs.stats import Stats, count_executed
 
+STAGES = ("lowered", "optimized", "scheduled")
 
-def ir_text(engine: Engine, stage: str, backward: bool) -> str:
-    check_choice("ir", "stage", stage, ("lowered", "optimized", "scheduled"))
+
+def traced(engine: Engine, source: Source) -> Engine:
+    """A new engine for the same program, whose operations have origins, and whose passes are logged.
+
+    A program keeps neither, since they would cost every compilation time and memory.
+    """
+    module = engine.lowered
+    if isinstance(source.circuit, Circuit):
+        module = lower_circuit(source.circuit, origins=True).module
+    return Engine(module, engine.results, engine.options, activity=Activity(log=[]))
+
+
+def variant_to_show(engine: Engine, gradient: bool) -> Variant:
+    return engine.variant("by parameters" if gradient else "none")
+
+
+def modules_at(engine: Engine, stage: object, backward: bool) -> list[Module]:
+    """The IR at a stage or after a pass. The name of a pass needs a `traced` engine.
+
+    There are several modules once a circuit has been cut into the stages of its histories.
+    """
     if stage == "lowered":
-        module = replace(engine.module, start="zero")
-        return to_text(adjoint(module, to_start=True) if backward else module)
-    parts = _parts(engine, backward)
-    if stage == "optimized" and len(parts) > 1:  # the one module that histories' stages are cut from
-        return to_text(engine.variant(Purpose()).unrolled)
-    if stage == "optimized":
-        return "\n".join(
-            to_text(without_schedule(part.adjoint if backward else part.optimized)) for part in parts
-        )
-    return "\n".join(to_text(part.backward if backward else part.forward) for part in parts)
+        return [adjoint(engine.lowered, Request(derivative="by start")) if backward else engine.lowered]
+    executable = variant_to_show(engine, backward).executable
+    parts: Sequence[VectorProgram] = executable.parts
+    if stage == "scheduled":
+        if not parts:
+            raise InvalidValueError(
+                f"ir: {executable.describe()} runs no generated kernels, so it has no schedule"
+            )
+        return [part.schedule.backward or part.schedule.forward for part in parts]
+    if stage != "optimized":
+        return _after_pass(engine, stage, backward)
+    if len(parts) != 1:
+        return [_with_offsets(engine, executable.module)]
+    return [_with_offsets(engine, without_schedule(parts[0].adjoint if backward else parts[0].optimized))]
+
+
+def _after_pass(engine: Engine, name: object, backward: bool) -> list[Module]:
+    variant, log = variant_to_show(engine, backward), engine.activity.log
+    assert log is not None
+    parts: Sequence[VectorProgram] = variant.executable.parts
+    shared = len(log)  # the passes up to here ran on the whole circuit
+    if all(run.name != name for run in log):
+        for part in parts:
+            part.schedule  # noqa: B018 (it runs the rest of the passes)
+    check_choice("ir", "stage", name, [*STAGES, *dict.fromkeys(run.name for run in log)])
+    runs = {position: run.after for position, run in enumerate(log) if run.name == name}
+    if len(parts) > 1 and max(runs) >= shared:
+        return [module for position, module in runs.items() if position >= shared]
+    module = runs[max(runs)]  # a pass runs again after unrolling, and for the backward pass
+    if max(runs) >= len(engine.options.passes):
+        module = _with_offsets(engine, module)
+    return [adjoint(module, variant.context.request) if backward and not module.adjoint else module]
+
+
+def _with_offsets(engine: Engine, module: Module) -> Module:
+    return engine.offsets.put_back(module) if engine.offsets else module
 
 
 def sketch(engine: Engine) -> Sketch:
-    """Without phase tables, which hide their gates. They are merged after the sweeps are settled."""
-    disabled = engine.options.disabled | {"merge_diagonals"}
-    parts = _parts(engine, False)
+    """Phase tables would hide their gates, so they are left out. That changes no sweep."""
+    pipeline = Pipeline(engine.options.disabled | {"merge_diagonals"})
+    parts: Sequence[VectorProgram] = engine.variant().executable.parts
     return sketch_sweeps(
-        [optimize(part.module, part.limits, disabled, gradient=False, ranks=part.ranks) for part in parts]
+        [pipeline.optimize(part.module, part.limits, Request(), part.ranks) for part in parts]
     )
-
-
-def _parts(engine: Engine, backward: bool) -> list[Compilation]:
-    return (engine.gradient_variant() if backward else engine.variant(Purpose())).parts
-
-
-def _shapes(parts: list[Compilation]) -> list[KernelShape]:
-    return list(dict.fromkeys(shape for part in parts for shape in part.shapes()))
 
 
 def source_text(engine: Engine, kind: str, backward: bool) -> str:
-    check_choice("source", "kind", kind, ("llvm", "asm", "ptx"))
-    if kind == "ptx" and engine.options.cluster:
-        raise unsupported("source", "'ptx'")
-    parts = _parts(engine.on_device("cuda" if kind == "ptx" else "cpu"), backward)
-    if kind == "ptx":
-        from qcompile.backends.cuda.compiler import ptx
-
-        kernels = (launch.kernel for part in parts for launch in part.device_plan.launches)
-        return "\n".join(ptx(kernel) for kernel in dict.fromkeys(kernels) if not isinstance(kernel, str))
-    shapes = _shapes(parts)
-    return "\n".join(
-        kernel_source(shape, f"{shape.mode}_{number}", kind) for number, shape in enumerate(shapes)
-    )
+    engine = engine.on_device(SOURCE_DEVICES[check_choice("source", "kind", kind, SOURCE_DEVICES)])
+    parts: Sequence[VectorProgram] = variant_to_show(engine, backward).executable.parts
+    return engine.options.backend.source([part.schedule for part in parts], kind)
 
 
-def stats(engine: Engine, gates: int, lowering_seconds: float) -> Stats:
-    parts = engine.variant(engine.latest).parts
+def stats(engine: Engine, gates: int) -> Stats:
+    variant = engine.activity.latest or engine.variant()
+    method, answers = variant.choice
+    parts: Sequence[VectorProgram] = variant.executable.parts
+    cost = answers[method]
+    assert isinstance(cost, Cost)
     try:
-        peak_bytes = max(part.executor.peak_bytes() for part in parts)
+        peak_bytes = max((part.executor.peak_bytes() for part in parts), default=cost.bytes)
     except MemoryLimitError:  # the counts are still worth having, to size a job
-        peak_bytes = max(part.state_bytes() for part in parts)
-    peak_bytes += engine.digit_bytes
-    operations, sweeps = count_executed(node for part in parts for node in part.optimized.body)
-    kernels = len(_shapes(parts))
-    seconds = lowering_seconds + sum(each.total_seconds() for each in list(engine.variants.values()))
-    return Stats(gates, operations, sweeps, kernels, seconds, peak_bytes)
+        peak_bytes = max(part.state_bytes for part in parts)
+    modules = [part.optimized for part in parts] or [variant.executable.module]
+    operations, sweeps = count_executed(node for module in modules for node in module.body)
+    kernels = len({shape for part in parts for shape in part.schedule.kernel_shapes()})
+    seconds = engine.activity.clock.seconds
+    return Stats(gates, operations, sweeps, kernels, seconds, peak_bytes + engine.digit_bytes, method.name)

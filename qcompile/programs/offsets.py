@@ -4,17 +4,19 @@ A constant c adds c·‖ψ‖² to an expectation value and 2cψ to the cotangen
 terms in its rounding errors, so the constants are evaluated apart, in double precision.
 """
 
-from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 from qcompile._support.arrays import Array
-from qcompile._support.validation import INITIAL_STATE
+from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
 from qcompile.ir.operations import Observe, Term
+from qcompile.ir.request import GRADIENT, VALUE
 from qcompile.methods.arguments import Arguments
+from qcompile.methods.context import Clock, Context
+from qcompile.methods.method import Gradient, Seeds
 from qcompile.methods.options import Options
-from qcompile.programs.results.exact import Result
+from qcompile.methods.vector_program import VectorProgram
+from qcompile.passes.pipeline import Pipeline
 
 
 def split_constants(readout: Readout) -> tuple[Readout, tuple[Term, ...]]:
@@ -35,50 +37,48 @@ def split_constants(readout: Readout) -> tuple[Readout, tuple[Term, ...]]:
 class Offsets:
     """The constant terms of a module's readouts, as the expectation values of an empty circuit."""
 
-    def __init__(
-        self, module: Module, new_engine: Callable[[Module, tuple[Result, ...], Options], Any]
-    ) -> None:
+    def __init__(self, module: Module, clock: Clock) -> None:
         splits = [split_constants(readout) for readout in module.readouts]
-        self.other_readouts = tuple(readout for readout, _ in splits)
-        """The module's readouts without those terms."""
-        self._numbers, results = [], []
-        for number, (readout, terms) in enumerate(splits):
-            if terms:
-                self._numbers.append(number)
-                results.append(
-                    Result("expval", (replace(readout, body=(Observe(0, terms),)),), (readout.size,))
-                )
+        self.rest = replace(module, readouts=tuple(readout for readout, _ in splits))
+        """The module without those terms."""
+        self._readouts = {
+            number: replace(readout, body=(Observe(0, terms),))
+            for number, (readout, terms) in enumerate(splits)
+            if terms
+        }
         self._are_fixed = all(isinstance(term.weight, float) for _, terms in splits for term in terms)
-        self._engine = new_engine(
-            Module((2,), module.parameters),
-            tuple(results),
-            Options(real_bytes=8, disabled=frozenset(), threads=1),
+        empty = Module((2,), module.parameters, (), tuple(self._readouts.values()), start="zero")
+        self._value, self._gradient = (
+            VectorProgram(empty, Context(request, Options(threads=1), Pipeline(), clock))
+            for request in (VALUE, GRADIENT)
         )
         self._known_values: list[Array] | None = None
         """One row of each readout's constants, once they are evaluated, if no parameter changes them."""
 
-    def add_to_values(self, raws: list[Any], arguments: Arguments) -> None:
-        if not self._numbers:
+    def add_to_readings(self, readings: Readings, arguments: Arguments) -> None:
+        if not self._readouts:
             return
         values = self._known_values
         if values is None:
-            values = self._engine.raw(_without_start(arguments), None)
+            values = self._value.run(arguments.without_start(), None)
             if self._are_fixed and arguments.rows:
                 self._known_values = [rows[0] for rows in values]
-        for number, constants in zip(self._numbers, values, strict=True):
-            raws[number] += constants
+        for number, constants in zip(self._readouts, values, strict=True):
+            readings[number] += constants
 
-    def add_to_gradient(
-        self, gradient: dict[str, Array], arguments: Arguments, seeds: Sequence[Any], names: Collection[str]
-    ) -> None:
-        if self._are_fixed:
-            return
-        parameters = [name for name in names if name != INITIAL_STATE]
-        cotangents = [seeds[number] for number in self._numbers]
-        for name, part in self._engine.backward(_without_start(arguments), cotangents, parameters)[1].items():
-            gradient[name] += part
+    def add_to_gradient(self, gradient: Gradient, arguments: Arguments, seeds: Seeds) -> None:
+        if not self._are_fixed:
+            _, parts = self._gradient.vjp(
+                arguments.without_start(), [seeds[number] for number in self._readouts]
+            )
+            for name, part in parts.items():
+                gradient[name] += part
 
-
-def _without_start(arguments: Arguments) -> Arguments:
-    arrays = {name: array for name, array in arguments.arrays.items() if name != INITIAL_STATE}
-    return replace(arguments, arrays=arrays)
+    def put_back(self, module: Module) -> Module:
+        """Add the constant terms to a later form of `rest`, so that its text means what the program does."""
+        readouts = list(module.readouts)
+        added = len(readouts) - len(self.rest.readouts)  # on ranks, a pass may put a readout in front
+        for number, constants in self._readouts.items():
+            readout = readouts[added + number]
+            readouts[added + number] = replace(readout, body=readout.body + constants.body)
+        return replace(module, readouts=tuple(readouts))

@@ -1,22 +1,21 @@
 """Time each sweep of a forward run, and set it beside what the machine can do."""
 
 import ctypes
-import math
 from collections import defaultdict
 from time import perf_counter
 from typing import NamedTuple
 
-from qcompile.backends.common.execution import CpuExecutor
+import numpy as np
+
 from qcompile.backends.cpu.ceilings import bandwidth_ceiling, flops_ceiling
-from qcompile.backends.cpu.encoding import STARTING, Clock, encode
+from qcompile.backends.cpu.encoding import STARTING, SweepTimer, encode
+from qcompile.backends.cpu.execution import CpuExecutor
 from qcompile.codegen.cpu.host import host
 from qcompile.codegen.placement import Placer
 from qcompile.codegen.work import flops
-from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Kernel, Sweep
 from qcompile.ir.transform import operations
 from qcompile.methods.arguments import Arguments
-from qcompile.methods.compilation import Purpose
 from qcompile.programs.engine import Engine
 
 _MOST_RUNS, _ENOUGH_SECONDS = 20, 1.0
@@ -54,21 +53,22 @@ class _Stopwatch:
 
 
 def profile(engine: Engine, arguments: Arguments) -> Profile | None:
-    """The quickest of a few runs from a zero start, for exact outputs. None for histories, or a GPU."""
-    if engine.options.device != "cpu" or engine.variant(Purpose()).form == "histories":
+    """The quickest of a few runs from a zero start. None for histories, or a GPU."""
+    parts = engine.variant().executable.parts
+    if engine.options.device != "cpu" or len(parts) != 1:
         return None
-    (part,), stopwatch = engine.variant(Purpose()).parts, _Stopwatch()
+    schedule, stopwatch = parts[0].schedule, _Stopwatch()
     callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(stopwatch.stamp)
-    clock = Clock(ctypes.cast(callback, ctypes.c_void_p).value or 0, [])
-    plan = encode(part.forward, None, part.placer, to_start=False, clock=clock)
-    executor = CpuExecutor(plan, part.options.threads or host().cores, part.constants)
+    timer = SweepTimer(ctypes.cast(callback, ctypes.c_void_p).value or 0, [])
+    plan = encode(schedule, timer=timer)
+    executor = CpuExecutor(plan, engine.options.threads or host().cores)
     runs: list[tuple[float, dict[int, list[float]]]] = []
     while len(runs) < _MOST_RUNS and sum(seconds for seconds, _ in runs) < _ENOUGH_SECONDS:
         stopwatch.laps, start = defaultdict(list), perf_counter()
-        executor.forward(engine.inputs(arguments), None)
+        executor.forward(arguments.packed(), np.random.default_rng(0))
         runs.append((perf_counter() - start, stopwatch.laps))
     seconds, laps = min(runs, key=lambda run: run[0])
-    sweeps = [_describe(sweep, laps[number], part.placer) for number, sweep in enumerate(clock.sweeps)]
+    sweeps = [_describe(sweep, laps[number], schedule.placer) for number, sweep in enumerate(timer.sweeps)]
     threads = executor.divide(1, False).threads
     return Profile(
         sweeps,
@@ -81,7 +81,7 @@ def profile(engine: Engine, arguments: Arguments) -> Profile | None:
 
 def _describe(sweep: Sweep, laps: list[float], placer: Placer) -> SweepProfile:
     geometry = placer.geometry
-    amplitudes = len(laps) * geometry.amplitudes // math.prod(geometry.dims[w] for w in wires_of(sweep.zero))
+    amplitudes = len(laps) * geometry.touched_by(sweep)
     kernels = [node for node in sweep.body if isinstance(node, Kernel)]
     steps = (step for kernel in kernels for step in placer.place(kernel, sweep, False).steps)
     return SweepProfile(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qcompile._support.arrays import Array, finite_array
-from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.errors import InvalidValueError
 from qcompile._support.states import (
-    check_state_shape,
     density_matrices,
     norm_tolerance,
     normalized,
@@ -18,12 +18,14 @@ from qcompile._support.states import (
 )
 from qcompile._support.validation import INITIAL_STATE, check_flag, check_seed
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.drawing.figures import plot_sketch
 from qcompile.frontend.drawing.text import as_html, as_text
 from qcompile.ir.module import Module
+from qcompile.ir.printer import to_text
+from qcompile.ir.request import Start
 from qcompile.methods.arguments import Arguments
-from qcompile.programs.collective.sizing import Estimate, estimate
+from qcompile.methods.method import Random
+from qcompile.programs import inspection
 from qcompile.programs.derivatives import (
     fidelities,
     jacobian,
@@ -32,30 +34,18 @@ from qcompile.programs.derivatives import (
     require_jacobians,
     shifted_jacobian,
 )
-from qcompile.programs.engine import RESET_OF_A_START, Engine
-from qcompile.programs.inspection import ir_text, sketch, source_text, stats
-from qcompile.programs.results.exact import Random, Result
+from qcompile.programs.engine import Engine
+from qcompile.programs.explanation import explain
+from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shots import Samples
 from qcompile.programs.signature import Signature
+from qcompile.programs.source import Source
 from qcompile.programs.stats import Stats
-from qcompile.programs.strengths import StrengthCheck
+
+if TYPE_CHECKING:
+    from qcompile.programs.collective.sizing import Estimate
 
 Names = Iterable[str] | None
-
-
-class Source(NamedTuple):
-    """What a program knows of the circuit and the output that it came from."""
-
-    is_tuple: bool
-    gates: int
-    mixed_by: str | None
-    for_given_start: Module | None
-    """The module with the resets that do nothing from |0…0⟩, if it has any."""
-    strengths: StrengthCheck | None
-    seconds: float
-    circuit: Circuit
-    """A snapshot. With the outputs it tells which problem this is, whatever the compiler makes of them."""
-    outputs: tuple[Output, ...]
 
 
 class Program:
@@ -76,10 +66,11 @@ class Program:
         return f"<Program: {names} of {self._source.gates} gates on {wires} wires>"
 
     def _repr_html_(self) -> str:
-        """It compiles nothing, so showing a program is always quick."""
+        """This compiles nothing, so showing a program is always quick."""
         options = self._engine.options
         listed = "".join(f"\n  {name}: {shape}" for name, shape in list(self.parameters.items())[:20])
-        listed += "\n  ..." * (len(self.parameters) > 20)
+        if len(self.parameters) > 20:
+            listed += "\n  ..."
         return as_html(f"{self!r}\n{options.dtype} on {options.device}; parameters:{listed or ' none'}")
 
     @property
@@ -171,9 +162,7 @@ class Program:
                 "jacobian: a complex output has none by the complex initial state; use vjp"
             )
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
-        return self._jacobians(
-            engine, values, arguments, names, lambda number, row: jacobian(engine, number, row, names)
-        )
+        return self._jacobians(engine, values, arguments, names, partial(jacobian, engine, names=names))
 
     def parameter_shift(
         self,
@@ -190,76 +179,95 @@ class Program:
             "parameter_shift", [result for result in self._engine.results if isinstance(result, Samples)]
         )
         engine, arguments = self._prepare(values, initial_state, initial_density)
-        shared = [name for name in names if name not in arguments.batched]
         is_scalar = not (self._is_tuple or engine.results[0].shape)
-        return self._jacobians(
-            engine,
-            values,
-            arguments,
-            names,
-            lambda number, row: shifted_jacobian(engine, number, row, names, random),
-            shared * is_scalar,
-        )
+        summed = [name for name in names if is_scalar and name not in arguments.batched]
+        of_row = partial(shifted_jacobian, engine, names=names, random=random)
+        return self._jacobians(engine, values, arguments, names, of_row, summed)
 
     def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
         """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
         wanted = self._names(wrt, initial_state=False)
         names = [name for name in self._signature.shapes if name in wanted]
-        self._require_pure("metric_tensor", initial_state)
-        _, arguments = self._prepare(values, initial_state)
-        with self._engine.naming_rows(arguments):
-            metrics = metric_tensors(self._engine, arguments, names)
+        engine, arguments = self._prepare_pure("metric_tensor", values, initial_state)
+        with engine.naming_rows(arguments):
+            metrics = metric_tensors(engine, arguments, names)
         return metrics if arguments.batched else metrics[0]
 
     def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
         """The fidelities between the circuit's states at two batches of values; by default, within one."""
-        self._require_pure("kernel_matrix", initial_state)
-        _, left = self._prepare(a, initial_state)
+        engine, left = self._prepare_pure("kernel_matrix", a, initial_state)
         right = None if b is None else self._prepare(b, initial_state)[1]
-        with self._engine.naming_rows(left, right):
-            matrix = kernel_matrix(self._engine, left, right)
+        with engine.naming_rows(left, right):
+            matrix = kernel_matrix(engine, left, right)
         return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
 
     def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
         """The diagonal of `kernel_matrix`, for two batches of one length."""
-        self._require_pure("fidelity", initial_state)
-        return fidelities(
-            self._engine, self._prepare(a, initial_state)[1], self._prepare(b, initial_state)[1]
-        )
+        engine, left = self._prepare_pure("fidelity", a, initial_state)
+        return fidelities(engine, left, self._prepare(b, initial_state)[1])
 
-    def ir(self, stage: str = "optimized", *, adjoint: bool = False) -> str:
-        """The text of the IR at a stage: "lowered", "optimized" or "scheduled"."""
-        return ir_text(self._engine, stage, check_flag("ir", "adjoint", adjoint))
+    def ir(self, stage: str = "optimized", *, adjoint: bool = False, origins: bool = False) -> str:
+        """The text of the IR at a stage: "lowered", "optimized", "scheduled", or a pass's name.
+
+        With `origins`, a comment on each operation gives the positions of the gates that it came from.
+        """
+        origins = check_flag("ir", "origins", origins)
+        needs_trace = origins or not (isinstance(stage, str) and stage in inspection.STAGES)
+        engine = inspection.traced(self._engine, self._source) if needs_trace else self._engine
+        modules = inspection.modules_at(engine, stage, check_flag("ir", "adjoint", adjoint))
+        return "\n".join(to_text(module, origins=origins) for module in modules)
+
+    def module(self, stage: str = "optimized", *, adjoint: bool = False) -> Module:
+        """The `ir.Module` that `ir` prints."""
+        engine = inspection.traced(self._engine, self._source)
+        first, *others = inspection.modules_at(engine, stage, check_flag("module", "adjoint", adjoint))
+        if others:
+            raise InvalidValueError(
+                f"module: at the stage {stage!r} this program is {len(others) + 1} modules, one for each "
+                "stage of its histories; ask for 'optimized', or for their text with ir"
+            )
+        return first
+
+    def explain(self, *, gradient: bool = False) -> str:
+        """Text on which method was chosen and why, what each pass changed, and what each sweep costs."""
+        if check_flag("explain", "gradient", gradient):
+            self._require_exact("explain", self._engine.results)
+        return explain(inspection.traced(self._engine, self._source), bool(gradient))
 
     def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
         """The generated kernels as "llvm", "asm" or "ptx"; with `adjoint`, those of a gradient."""
-        return source_text(self._engine, kind, check_flag("source", "adjoint", adjoint))
+        return inspection.source_text(self._engine, kind, check_flag("source", "adjoint", adjoint))
 
     def draw(self) -> str:
         """A text drawing of the sweeps of a forward call, each with the gates that it runs."""
-        return as_text(sketch(self._engine))
+        return as_text(inspection.sketch(self._engine))
 
     def plot(self, ax: Any = None) -> Any:
         """The same drawing on matplotlib axes, new ones by default, which it returns."""
-        return plot_sketch(sketch(self._engine), ax)
+        return plot_sketch(inspection.sketch(self._engine), ax)
 
     @property
     def stats(self) -> Stats:
         """Figures for what was last run or shown, forward or gradient; at first, for a forward call."""
-        return stats(self._engine, self._source.gates, self._source.seconds)
+        return inspection.stats(self._engine, self._source.gates)
 
     def estimate(self, ranks: int, *, gradient: bool = False) -> Estimate:
         """What a call would take on so many MPI ranks. It allocates no state, and needs no MPI."""
+        from qcompile.programs.collective.sizing import estimate
+
         if check_flag("estimate", "gradient", gradient):
             self._require_exact("estimate", self._engine.results)
-        return estimate(self._engine, self._source.mixed_by, ranks, bool(gradient))
+        return estimate(self._engine, ranks, bool(gradient))
 
     def _identity(self) -> dict[str, Any]:
         """What decides the results, for a checkpoint. How and where they are computed is left out."""
-        options = self._engine.options
-        return {
-            "circuit": self._source.circuit,
-            "output": self._source.outputs,
+        options, circuit, module = self._engine.options, self._source.circuit, self._engine.module
+        problem: dict[str, Any] = {}
+        if isinstance(circuit, Circuit):
+            problem |= {"circuit": circuit, "output": self._source.outputs}
+        if options.passes or isinstance(circuit, Module):
+            problem["IR"] = to_text(module), [readout.target for readout in module.readouts]
+        return problem | {
             "bound values": self._signature.bound,
             "options": (options.dtype.name, options.method == "trajectories", options.trajectories),
         }
@@ -274,44 +282,47 @@ class Program:
     def _prepare(
         self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
     ) -> tuple[Engine, Arguments]:
+        """Check the arguments of a call, and find the engine for its kind of start."""
         engine, start = self._engine, None
-        if self._source.for_given_start and not (initial_state is None and initial_density is None):
-            engine = engine.with_resets(self._source.for_given_start)
         if initial_state is not None:
             if initial_density is not None:
                 raise InvalidValueError("give initial_state or initial_density, not both")
-            start = self._checked_start(initial_state)
+            engine, start = self._engine_for("state"), self._checked_start(initial_state)
         elif INITIAL_STATE in names:
             raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
         elif initial_density is not None:
-            engine = engine.on_densities()
+            engine = self._engine_for("density")
             start = density_matrices(initial_density, engine.amplitudes, engine.options.dtype)
         arguments = self._signature.arguments(values, start)
-        if self._source.strengths:
-            self._source.strengths.run(arguments)
+        if self._source.noise_check:
+            self._source.noise_check.run(arguments)
+        if engine.channel_check:
+            engine.channel_check.run(arguments)
         return engine, arguments
+
+    def _prepare_pure(self, user: str, values: Any, initial_state: Any) -> tuple[Engine, Arguments]:
+        engine, arguments = self._prepare(values, initial_state)
+        if engine.mixed_by:
+            raise InvalidValueError(
+                f"{user}: it compares pure states, and with {engine.mixed_by} the state is mixed"
+            )
+        return engine, arguments
+
+    def _engine_for(self, start: Start) -> Engine:
+        if self._source.needs_zero_start:
+            raise InvalidValueError(
+                "this program's module was optimized for a start from |0…0⟩, so it takes no other; compile "
+                "the lowered module"
+            )
+        return self._engine.starting_from(start, self._source.for_given_start)
 
     def _checked_start(self, value: Any) -> Any:
         engine = self._engine
         size, dtype = engine.amplitudes, engine.options.dtype
         if not hasattr(value, "__cuda_array_interface__"):
             return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
-        if engine.options.device != "cuda":
-            raise InvalidTypeError(
-                "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
-            )
-        from qcompile.backends.cuda.execution import borrow, norms
-
-        states = borrow(value, dtype)
-        check_state_shape(INITIAL_STATE, states.shape, size, batch=True)
-        return normalized(INITIAL_STATE, states, norms(states), norm_tolerance(dtype))
-
-    def _require_pure(self, user: str, initial_state: Any) -> None:
-        cause = self._source.mixed_by
-        if self._source.for_given_start and initial_state is not None:
-            cause = RESET_OF_A_START
-        if cause:
-            raise InvalidValueError(f"{user}: it compares pure states, and with {cause} the state is mixed")
+        states, norms = engine.options.backend.device_states(value, size, dtype)
+        return normalized(INITIAL_STATE, states, norms, norm_tolerance(dtype))
 
     def _random(self, seed: Any) -> Random:
         return check_seed("program", seed) if self._engine.draws or seed is not None else None
@@ -350,7 +361,8 @@ class Program:
             self._require_exact(user, [result])
             array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
             shape = (arguments.rows, *result.shape)
-            if array.shape != (expected := shape if arguments.batched else result.shape):
+            expected = shape if arguments.batched else result.shape
+            if array.shape != expected:
                 raise InvalidValueError(
                     f"{user}: the cotangent of {result.name} must have shape {expected}, got {array.shape}"
                 )
@@ -374,11 +386,10 @@ class Program:
                 rows = [of_row(number, arguments.row(row)) for row in range(arguments.rows)]
             named = {}
             for name in names:
-                shape = result.shape + arguments.arrays[name].shape[name in arguments.batched :]
+                shape = result.shape + arguments.shape_in_a_row(name)
                 stacked = np.reshape([row[name] for row in rows], (len(rows), *shape))
-                named[name] = (
-                    np.asarray(stacked.sum(axis=0)) if name in summed or not arguments.batched else stacked
-                )
+                keeps_rows = arguments.batched and name not in summed
+                named[name] = stacked if keeps_rows else np.asarray(stacked.sum(axis=0))
             jacobians.append(_in_form_of(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.ir.expression import Expression, Scalar, entry
 from qcompile.ir.module import Node
-from qcompile.ir.operations import Channel, LevelRotation, Observation, Operation
+from qcompile.ir.operations import Channel, LevelRotation, Linear, Observation, Operation
 from qcompile.ir.partials import Partials, differentiate
 from qcompile.ir.transform import map_weights, operations
 from qcompile.methods.arguments import Arguments
+from qcompile.methods.method import Random
 from qcompile.passes.loops import inline_loops
 from qcompile.programs.engine import Engine
-from qcompile.programs.results.exact import Random, Result
+from qcompile.programs.results.exact import Result
 
 Rule = tuple[tuple[float, float], ...]
 """(shift, factor) pairs: the derivative is the sum of factor times the output at the shifted angle."""
@@ -29,12 +30,22 @@ CHUNK_NUMBERS = 1 << 22
 """About how many numbers a batch of shifted runs, or of cotangents, may hold."""
 
 
+class _Run(NamedTuple):
+    """One term of a shift rule."""
+
+    angle: int
+    shift: float
+    factor: float
+    uses: list[tuple[int, float]]
+    """The rows of the derivative that it adds to, each with the angle's slope by that row's entry."""
+
+
 def _differences(*pairs: tuple[float, float]) -> Rule:
     return tuple(term for shift, factor in pairs for term in ((shift, factor), (-shift, -factor)))
 
 
 def _rule(operation: Operation, result: Result) -> Rule | None:
-    if isinstance(operation, Channel):
+    if isinstance(operation, Channel | Linear):
         return None
     has_idle_states = bool(operation.controls) or isinstance(operation, LevelRotation)
     if isinstance(operation, Observation):  # an output is at most quadratic in a coefficient
@@ -49,21 +60,20 @@ def _rule(operation: Operation, result: Result) -> Rule | None:
 class Shifter:
     """One output of a circuit in which each trained angle, in each iteration, is a value of its own."""
 
-    def __init__(self, engine: Engine, result: Result) -> None:
+    def __init__(self, engine: Engine, number: int) -> None:
         self._expressions: list[Expression] = []
         self._rules: list[Rule | None] = []
-        self._result = replace(result, with_error=False)
-        body = tuple(
-            map(self._separate, inline_loops(engine.module.body, lambda operation: operation.trained))
-        )
+        self._result = replace(engine.results[number], with_error=False)
+        inlined = inline_loops(engine.module.body, lambda operation: operation.trained)
+        body = tuple(map(self._separate, inlined))
         self._first_coefficient = len(self._rules)
         readouts = tuple(
-            replace(readout, body=tuple(map(self._separate, readout.body))) for readout in result.readouts
+            replace(readout, body=tuple(map(self._separate, readout.body)))
+            for readout in engine.readouts_of(number)
         )
         module = replace(engine.module, parameters=((_ANGLES, (len(self._rules),)),), body=body)
-        self._engine = type(engine)(
-            module, (replace(self._result, readouts=readouts),), engine.options, engine.takes_density
-        )
+        options = replace(engine.options, passes=())  # the user's passes have run already
+        self._engine = type(engine)(module, [replace(self._result, readouts=readouts)], options, engine.start)
 
     def _separate(self, node: _AnyNode) -> _AnyNode:
         if not any(operation.trained for operation in operations([node])):
@@ -100,34 +110,33 @@ class Shifter:
         start = {name: array for name, array in row.arrays.items() if name == INITIAL_STATE}
         result = self._result
         chunk = max(CHUNK_NUMBERS // max(len(angles), math.prod(result.shape)), 1)
-        centres = self._engine.raw(Arguments({_ANGLES: angles} | start, frozenset(), 1), random)
+        centres = self._engine.read(Arguments({_ANGLES: angles} | start, frozenset(), 1), random)
         # A coefficient is shifted by about its own size, or the difference would be lost in rounding.
         sizes = np.ones(len(angles))
         sizes[self._first_coefficient :] = np.abs(angles[self._first_coefficient :]).max(initial=0) or 1
         for group in groups:
             total = np.zeros((len(group), *result.shape), np.complex128 if result.is_complex else np.float64)
-            runs = [
-                (number, shift * sizes[number], factor / sizes[number], uses)
-                for number, (_, partials) in enumerate(evaluated)
-                if (uses := [(group[key], slope) for key, slope in partials.items() if key in group])
-                for shift, factor in self._rule(number, group, partials)
-            ]
+            runs = []
+            for number, (_, partials) in enumerate(evaluated):
+                uses = [(group[key], slope) for key, slope in partials.items() if key in group]
+                for shift, factor in self._rule(number, group, partials) if uses else ():
+                    runs.append(_Run(number, shift * sizes[number], factor / sizes[number], uses))
             for first in range(0, len(runs), chunk):
                 batch = runs[first : first + chunk]
                 shifted = np.repeat(angles[None], len(batch), axis=0)
-                shifted[range(len(batch)), [run[0] for run in batch]] += [run[1] for run in batch]
+                shifted[range(len(batch)), [run.angle for run in batch]] += [run.shift for run in batch]
                 arguments = Arguments({_ANGLES: shifted} | start, frozenset([_ANGLES]), len(batch))
-                raws = self._engine.raw(arguments, random)
+                readings = self._engine.read(arguments, random)
                 with np.errstate(all="ignore"):  # the caller reports an infinite slope
                     if result.exact:
-                        outputs = result.linearized(raws, centres)
+                        outputs = result.linearized(readings, centres)
                     else:
-                        (outputs,) = self._engine.finish(raws, arguments, random)
-                    for output, (_, _, factor, uses) in zip(outputs, batch, strict=True):
-                        for position, slope in uses:
-                            total[position] += factor * slope * output
+                        (outputs,) = self._engine.finish(readings, arguments, random)
+                    for output, run in zip(outputs, batch, strict=True):
+                        for position, slope in run.uses:
+                            total[position] += run.factor * slope * output
             yield total
 
 
 def shifter(engine: Engine, number: int) -> Shifter:
-    return engine.derived(("shifter", number), lambda: Shifter(engine, engine.results[number]))
+    return engine.derived(("shifter", number), lambda: Shifter(engine, number))

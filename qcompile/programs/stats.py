@@ -24,6 +24,8 @@ class Stats:
     compile_seconds: float
     peak_bytes: int
     """What one call allocates: states, scratch and results."""
+    method: str
+    """How the state is held. `Program.explain` says why."""
 
     def _repr_html_(self) -> str:
         return as_html(self)
@@ -36,6 +38,7 @@ class Stats:
             "kernels": f"{self.kernels:,}",
             "compile time": f"{self.compile_seconds:.3f} s",
             "peak memory": describe_bytes(self.peak_bytes),
+            "method": self.method,
         }
         return table(list(rows.items()))
 
@@ -44,6 +47,8 @@ def count_executed(body: Iterable[Node]) -> tuple[int, int]:
     """How many operations and sweeps run, counting every iteration of a loop."""
     operations = sweeps = 0
     for node, repeats in executed(body):
-        operations += repeats * isinstance(node, Operation)
-        sweeps += repeats * isinstance(node, Sweep)
+        if isinstance(node, Operation):
+            operations += repeats
+        elif isinstance(node, Sweep):
+            sweeps += repeats
     return operations, sweeps

@@ -10,8 +10,9 @@ from qiskit.primitives import PrimitiveJob, PrimitiveResult
 
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
-from qcompile.methods.options import Options, check_options
+from qcompile.methods.options import Options
 from qcompile.programs.compilation import compile
+from qcompile.programs.options import check_options
 from qcompile.programs.program import Program
 from qcompile.qiskit.circuits import convert_circuit
 
@@ -21,7 +22,7 @@ MAX_CACHED_PROGRAMS = 32
 
 
 def checked_options(dtype: Any, device: str, threads: int | None) -> Options:
-    return check_options(dtype, device, True, threads, (), None, None)
+    return check_options(dtype=dtype, device=device, threads=threads)
 
 
 class ConvertedPub:

@@ -12,9 +12,9 @@ from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile.backends.cuda import compiler, driver
 from qcompile.backends.cuda.arrays import DeviceArray
+from qcompile.backends.cuda.encoding import encode
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import LAUNCH, PHASE, SELECTOR
-from qcompile.methods.compilation import Purpose
 
 ISING = build("tfim:14:2")
 
@@ -24,7 +24,8 @@ def ising(output=None, **options):
 
 
 def device_plan(program, gradient=False):
-    return program._engine.on_device("cuda").variant(Purpose(gradient=gradient)).parts[0].device_plan
+    variant = program._engine.on_device("cuda").variant("by parameters" if gradient else "none")
+    return encode(variant.executable.schedule)
 
 
 def phases_of(plan, launch):
@@ -50,8 +51,9 @@ def test_every_thread_order_gives_the_same_bits(emulator):
 @pytest.mark.parametrize("phase", [0, 1, -2])
 def test_a_missing_barrier_is_caught(emulator, phase):
     program, expected = ising(), ising(device="cpu")(ISING.angles())
-    plan = device_plan(program)
-    plan.pools.code[phases_of(plan, longest_sweep(plan))[phase] + PHASE.barrier] = 0
+    executor = program._engine.variant().executable.executor
+    barrier = phases_of(executor.plan, longest_sweep(executor.plan))[phase] + PHASE.barrier
+    ctypes.c_int64.from_address(executor._code.address + 8 * barrier).value = 0
     wrong = {}
     for emulator.order in ("forward", "reversed", "random"):
         wrong[emulator.order] = not np.allclose(program(ISING.angles()), expected, atol=1e-6)
@@ -61,7 +63,7 @@ def test_a_missing_barrier_is_caught(emulator, phase):
 
 def test_an_access_outside_shared_memory_is_caught(emulator):
     program = ising()
-    longest_sweep(device_plan(program)).shared_bytes -= 16
+    longest_sweep(program._engine.variant().executable.executor.plan).shared_bytes -= 16
     with pytest.raises(RuntimeError, match="the GPU failed: an illegal memory access"):
         program(ISING.angles())
     assert "outside shared memory" in emulator.failures.pop()

@@ -103,7 +103,7 @@ else:
         ("sys.exit()", "program()", "rank 1 has left"),
         pytest.param("MPI.Finalize()", "program()", "rank 1 has left", marks=slow),
         pytest.param(
-            "type(program._engine.cluster).trade = None; program()", "program()", "TypeError", marks=slow
+            "type(program._engine.cluster).swap = None; program()", "program()", "TypeError", marks=slow
         ),
         pytest.param("1 / 0", "program()", "rank 1 has left", marks=slow),
         pytest.param("1 / 0", "comm.Barrier()", "ZeroDivisionError", marks=slow),

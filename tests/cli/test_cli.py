@@ -4,7 +4,9 @@ import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import qcompile as qx
@@ -219,7 +221,7 @@ def test_bench_compares_fusion_on_and_off(qcompile, options):
 
 
 def test_bench_credits_each_gain_to_its_own_cause(qcompile, monkeypatch):
-    compile_program, measure, seconds = qx.compile, bench._measure, []
+    compile_program, seconds = qx.compile, []
 
     def compile_with_a_time(*arguments, disable, **options):
         """Fusion makes a program twice as fast, and skipping five times."""
@@ -228,12 +230,66 @@ def test_bench_credits_each_gain_to_its_own_cause(qcompile, monkeypatch):
         return compile_program(*arguments, disable=disable, **options)
 
     monkeypatch.setattr(qx, "compile", compile_with_a_time)
-    monkeypatch.setattr(bench, "_measure", lambda program: measure(program)._replace(seconds=seconds[-1]))
+    monkeypatch.setattr(bench, "_best_time", lambda *_: seconds[-1])
     assert [line for line in qcompile("bench tilt.qasm").splitlines() if line.startswith("speed-up")] == [
         "speed-up from fusion: 2.00x alone, 2.00x when empty tiles are skipped",
         "speed-up from skipping empty tiles: 5.00x alone, 5.00x when gates are fused",
         "speed-up from both: 10.00x",
     ]
+
+
+def test_bench_times_the_gradient_and_each_pass(qcompile):
+    line = "bench tilt.qasm --observable energy.data --grad"
+    report = qcompile(f"{line} --json")
+    assert list(report["modes"]) == ["fused+skip", "fused", "unfused+skip", "unfused"]
+    assert all(mode["gradient_seconds"] > 0 < mode["seconds"] for mode in report["modes"].values())
+    assert report["largest_difference"] < 1e-12
+    assert set(report["passes"]) == set(qx.passes.__all__)
+    assert report["passes"]["pack_qudits"]["effect"] == "none"
+    assert report["passes"]["schedule_sweeps"]["sweeps"] > report["modes"]["fused+skip"]["sweeps"]
+    text = qcompile(line)
+    assert "speed-up of the gradient" in text
+    assert [row[-1][-1] for row in rows(text) if row[:1] == ["schedule_sweeps"]] == ["x"]
+
+
+def test_passes_and_methods_are_chosen_as_in_compile(qcompile):
+    circuit = qx.load("tilt.qasm")
+    disabled = qcompile("dump tilt.qasm --stage scheduled --disable schedule_sweeps --disable fuse_dense")
+    expected = qx.compile(circuit, disable=["schedule_sweeps", "fuse_dense"]).ir("scheduled")
+    assert disabled == expected != qcompile("dump tilt.qasm --stage scheduled")
+    assert "doubled" in qcompile("dump tilt.qasm --method density")
+    assert qcompile("run tilt.qasm --method density") == qcompile("run tilt.qasm")
+    assert "'density', because it was asked for" in qcompile("dump tilt.qasm --method density --explain")
+
+
+def test_a_dump_after_a_pass_names_the_lines_of_its_gates(qcompile):
+    Path("pair.qasm").write_text("qreg q[2];\ncx q[0],q[1];\nrz(0.5) q[1];\ncx q[0],q[1];")
+    text = qcompile("dump pair.qasm --stage recognize_rotations --origins")
+    assert "rotate Z0 Z1 (0.5)  # gates 0, 1, 2 (pair.qasm:2, 3, 4)" in text
+
+
+@pytest.mark.parametrize("options", ["", "--shots 100 --seed 3"])
+def test_a_dump_runs_like_its_circuit(qcompile, options):
+    Path("tilt.ir").write_text("# saved from dump\n" + qcompile("dump tilt.qasm"))
+    assert qcompile(f"run tilt.ir {options}") == qcompile(f"run tilt.qasm {options}")
+
+
+def test_ir_text_is_differentiated_benchmarked_and_printed(qcompile):
+    body = "wires 1 parameter $t rotate X0 ($t) read expval 1 { observe Z0 (1) -> 0 }"
+    Path("one.ir").write_text(body)
+    result = qcompile("run one.ir --grad --param t=0.3 --json")
+    assert np.allclose([result["expval"], result["gradient"]["t"]], [np.cos(0.3), -np.sin(0.3)])
+    assert "speed-up of the gradient" in qcompile("bench one.ir --grad --param t=0.3")
+    Path("two.ir").write_text(f"{body} read state")
+    mean, state = qcompile("run two.ir --param t=0.3 --json")["readouts"]
+    assert np.isclose(mean["expval"], np.cos(0.3))
+    assert np.allclose(state["state"], [[np.cos(0.15), 0], [0, -np.sin(0.15)]])
+
+
+def test_bad_ir_text_is_refused_with_its_line(qcompile, capsys):
+    Path("bad.ir").write_text("qcompile-ir 1\nwires 1\nrotate X3 (0.1)\nread state")
+    assert main(["run", "bad.ir"]) == 2
+    assert "bad.ir: line 3," in capsys.readouterr().err
 
 
 def test_bench_sets_each_sweep_beside_the_ceilings(qcompile):

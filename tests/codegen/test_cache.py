@@ -52,14 +52,14 @@ def finish(process):
     return output
 
 
-def limit(monkeypatch, shards, blocks):
-    monkeypatch.setattr(cache, "_SHARDS", shards)
+def limit(monkeypatch, blocks, blocks_between_trims=1):
+    monkeypatch.setattr(cache, "_BYTES_BETWEEN_TRIMS", blocks_between_trims * BLOCK)
     monkeypatch.setattr(cache, "SIZE_LIMIT", blocks * BLOCK)
 
 
 # Entries
 
-SAMPLE_PATH = "qcode-af/af2bdbe1aa9b6ec1e2ade1d694f41fc71a831d02.qcode"
+SAMPLE_PATH = "qcode-entries/af2bdbe1aa9b6ec1e2ade1d694f41fc71a831d02.qcode"
 SAMPLE = (
     b"qcompile-code 1\n"
     + bytes.fromhex("f5caeacf5c8e393e9a3c6a9ca47c3c069aafc7b13b2805d1fac65712ca02dac7")
@@ -90,7 +90,6 @@ def test_every_truncation_and_changed_byte_is_a_miss(folder):
 @pytest.mark.parametrize(
     "intrude",
     [
-        pytest.param(Path.mkdir, id="directory"),
         pytest.param(lambda path: os.mkfifo(path), id="pipe", marks=posix),
         pytest.param(lambda path: path.symlink_to(path.name), id="link to itself", marks=posix),
     ],
@@ -123,7 +122,8 @@ def test_a_full_disk_leaves_the_old_entry_and_no_fragment(folder, monkeypatch):
     assert files_in(folder) == [folder / SAMPLE_PATH]
 
 
-def test_a_killed_writers_file_is_never_read_and_is_removed_later(folder):
+def test_a_killed_writers_file_is_never_read_and_is_removed_later(folder, monkeypatch):
+    limit(monkeypatch, blocks=100)
     script = """
 import os, pathlib
 from qcompile.codegen import cache
@@ -158,19 +158,37 @@ def test_the_source_digest_follows_the_source(tmp_path, monkeypatch):
 
 
 def test_the_limit_holds_after_every_store(folder, monkeypatch):
-    limit(monkeypatch, shards=4, blocks=32)
+    limit(monkeypatch, blocks=32)
     for number, size in enumerate(np.random.default_rng(0).integers(3 * BLOCK, size=100)):
         cache.store(str(number), bytes(int(size)))
         assert cache.load(str(number)) == bytes(int(size))
         assert blocks_in(folder) <= 32
     assert blocks_in(folder) >= 20
-    cache.store("too large for a shard", bytes(8 * BLOCK))
-    assert cache.load("too large for a shard") is None
-    assert 20 <= blocks_in(folder) <= 32
+    cache.store("most of the cache", bytes(30 * BLOCK))
+    cache.store("too large", bytes(32 * BLOCK))
+    assert (cache.load("most of the cache"), cache.load("too large")) == (bytes(30 * BLOCK), None)
+    assert blocks_in(folder) <= 32
+
+
+def test_occasional_trims_keep_the_size_near_the_limit(folder, monkeypatch):
+    limit(monkeypatch, blocks=64, blocks_between_trims=4)
+    sizes = []
+    for number in range(300):
+        cache.store(str(number), b"code")
+        sizes.append(blocks_in(folder))
+    assert 64 < max(sizes) < 96
+
+
+def test_the_subdirectories_of_an_older_cache_are_cleared_too(folder):
+    older = folder / SAMPLE_PATH.replace("entries", "af")
+    older.parent.mkdir(parents=True)
+    older.write_bytes(SAMPLE)
+    cache.clear()
+    assert list(folder.iterdir()) == []
 
 
 def test_the_entry_used_longest_ago_goes_first(folder, monkeypatch):
-    limit(monkeypatch, shards=1, blocks=3)
+    limit(monkeypatch, blocks=3)
     for age, key in enumerate("abc"):
         cache.store(key, b"code")
         os.utime(cache._path(key), (age, age))
@@ -180,7 +198,7 @@ def test_the_entry_used_longest_ago_goes_first(folder, monkeypatch):
 
 
 def test_entries_from_a_fast_clock_do_not_push_out_a_new_one(folder, monkeypatch):
-    limit(monkeypatch, shards=1, blocks=1)
+    limit(monkeypatch, blocks=1)
     cache.store("a", b"code")
     os.utime(cache._path("a"), (time.time() + 86400,) * 2)
     cache.store("b", b"code")
@@ -190,7 +208,7 @@ def test_entries_from_a_fast_clock_do_not_push_out_a_new_one(folder, monkeypatch
 SMALL_CACHE = """
 import sys
 from qcompile.codegen import cache
-cache._SHARDS, cache.SIZE_LIMIT = 1, 3 * 4096
+cache._BYTES_BETWEEN_TRIMS, cache.SIZE_LIMIT = 1, 3 * 4096
 """
 
 
@@ -224,23 +242,20 @@ print(hits)
 
 
 @pytest.mark.parametrize(
-    ("platform", "environment", "expected"),
+    ("environment", "expected"),
     [
-        ("linux", {}, "/home/user/.cache/qcompile"),
-        ("linux", {"QCOMPILE_CACHE_DIR": ""}, "/home/user/.cache/qcompile"),
-        ("linux", {"XDG_CACHE_HOME": "/caches"}, "/caches/qcompile"),
-        ("linux", {"XDG_CACHE_HOME": "relative"}, "/home/user/.cache/qcompile"),
-        ("darwin", {"XDG_CACHE_HOME": "/caches"}, "/home/user/Library/Caches/qcompile"),
-        ("win32", {"LOCALAPPDATA": "/local"}, "/local/qcompile"),
-        ("linux", {"QCOMPILE_CACHE_DIR": "~/kernels", "XDG_CACHE_HOME": "/caches"}, "/home/user/kernels"),
-        ("linux", {"QCOMPILE_CACHE_DIR": "OFF"}, None),
+        ({}, "/home/user/.cache/qcompile"),
+        ({"QCOMPILE_CACHE_DIR": ""}, "/home/user/.cache/qcompile"),
+        ({"XDG_CACHE_HOME": "/caches"}, "/caches/qcompile"),
+        ({"XDG_CACHE_HOME": "relative"}, "/home/user/.cache/qcompile"),
+        ({"QCOMPILE_CACHE_DIR": "~/kernels", "XDG_CACHE_HOME": "/caches"}, "/home/user/kernels"),
+        ({"QCOMPILE_CACHE_DIR": "OFF"}, None),
     ],
 )
-@posix
-def test_location(monkeypatch, platform, environment, expected):
+@pytest.mark.skipif(sys.platform != "linux", reason="platformdirs knows the other systems' folders")
+def test_location(monkeypatch, environment, expected):
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", {"HOME": "/home/user"} | environment)
-        patch.setattr(sys, "platform", platform)
         found = cache.directory()
     assert found == (expected and Path(expected))
 
@@ -293,7 +308,7 @@ def test_info_and_clear(folder, capsys):
 
 
 def test_clearing_and_trimming_leave_other_files(folder, monkeypatch):
-    limit(monkeypatch, shards=1, blocks=1)
+    limit(monkeypatch, blocks=1)
     others = [folder / name for name in ("a.qcode", "ab/notes", "qcode-00/mine.qcode", "qcode-00/notes")]
     for path in others:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -395,7 +410,6 @@ DAMAGE = {
     "truncated": rewrite(lambda entry: entry[: len(entry) // 2]),
     "empty": rewrite(lambda entry: b""),
     "swapped": lambda path, other: shutil.copyfile(other, path),
-    "directory": lambda path, other: (path.unlink(), path.mkdir()),
 }
 
 

@@ -12,9 +12,9 @@ import qcompile as qx
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile.backends.cuda import compiler, driver
+from qcompile.backends.cuda.encoding import encode
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import SHARED_BYTES, THREADS
-from qcompile.methods.compilation import Purpose
 from tests.helpers.mixed_oracle import DYNAMIC, GATES, NOISE
 from tests.helpers.mixed_oracle import Case as MixedCase
 from tests.helpers.oracle import Case
@@ -22,7 +22,14 @@ from tests.helpers.oracle import Case
 pytest.importorskip("numba_cuda")
 
 GRID_KERNELS = [
-    *("jobs.prepare", "jobs.fold", "jobs.finish", "reductions.reduce", "reductions.trace", "reductions.zero"),
+    *(
+        "binding.prepare",
+        "binding.fold",
+        "binding.finish",
+        "reductions.reduce",
+        "reductions.trace",
+        "reductions.zero",
+    ),
     *("sampling.sample", "vectors.clear", "vectors.norm", "vectors.switch", "vectors.transfer"),
     "vectors.variance",
 ]
@@ -87,7 +94,7 @@ FAMILIES = {
 )
 def test_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capability):
     engine = qx.compile(*FAMILIES[family](), dtype=dtype)._engine.on_device("cuda")
-    plans = [engine.variant(Purpose(gradient=gradient)).parts[0].device_plan for gradient in (False, True)]
+    plans = [encode(engine.variant(each).executable.parts[0].schedule) for each in ("none", "by parameters")]
     launches = [launch for plan in plans for launch in plan.launches]
     assert all(launch.shared_bytes <= SHARED_BYTES for launch in launches)
     for kernel in {launch.kernel for launch in launches}.difference(GRID_KERNELS):
@@ -106,7 +113,10 @@ def test_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capa
 @pytest.mark.parametrize("capability", [(8, 0), (9, 0)])
 @pytest.mark.parametrize("name", GRID_KERNELS)
 def test_the_other_kernels_assemble_without_spills(tmp_path, name, capability):
-    assert "bar.sync" not in assemble(name, capability, tmp_path)
+    text = assemble(name, capability, tmp_path)
+    assert "bar.sync" not in text
+    if name in ("binding.finish", "reductions.reduce", "vectors.norm"):  # many threads add to one result
+        assert re.search(r"(atom|red)\S*\.add\.f64", text)
 
 
 def test_ptx_is_shown_and_cached_with_no_gpu(tmp_path, capsys, monkeypatch):

@@ -39,7 +39,7 @@ def test_kernels_compile_for_other_platforms(machine, triple, dtype):
     for case in (Case(0, 6, 12), MixedCase(0, (3, 2), 5, GATES + NOISE)):
         source = qx.compile(case.circuit, qx.expval(case.observable), dtype=dtype).source(adjoint=True)
         kernels += re.split(r"(?m)^; ModuleID.*", source)[1:]
-    assert all(f'@"{mode}_' in "".join(kernels) for mode in ("apply", "undo", "seed"))
+    assert all(f'@"{mode}_' in "".join(kernels) for mode in ("forward", "backward", "seed"))
     assembly = "".join(assembly_for(triple, kernel) for kernel in kernels)
     lanes = "4s" if dtype == "complex64" else "2d"
     assert re.search(r"\bmulp[sd]\b" if "x86" in triple else rf"\bfmla\b.*\.{lanes}", assembly)

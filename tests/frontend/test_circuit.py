@@ -191,7 +191,7 @@ def test_pickle_stores_a_shared_expression_once():
 
 
 def measured_wires(circuit):
-    return lower_circuit(circuit).holders
+    return lower_circuit(circuit).bit_wires
 
 
 def bit_wires(circuit, bits):

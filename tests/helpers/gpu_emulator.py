@@ -20,7 +20,7 @@ from qcompile.backends.cpu.routines import Routine, compile_routine
 from qcompile.backends.cuda import compiler, driver
 from qcompile.codegen.cpu import linker, llvm
 from qcompile.codegen.cuda.calling import LAUNCH, THREADS
-from qcompile.codegen.cuda.kernel import Place, Thread
+from qcompile.codegen.cuda.kernel import Thread, ThreadPosition
 from qcompile.codegen.cuda.machine import LONG, WORD, Machine
 
 GUARD, POISON = 4096, 0xFF  # all ones is a NaN in either precision
@@ -72,7 +72,9 @@ def phase_function(shape):
     def field(number):
         return builder.gep(function.args[0], [LONG(number)])
 
-    place = Place(*(builder.load(field(number)) for number in (0, 1, 2, 3, LOW, HIGH, ROW, BLOCK, THREAD)))
+    place = ThreadPosition(
+        *(builder.load(field(number)) for number in (0, 1, 2, 3, LOW, HIGH, ROW, BLOCK, THREAD))
+    )
     barrier = Thread(shape, CheckedMachine(builder, field), place).phase(
         builder.trunc(builder.load(field(PHASE_NUMBER)), WORD)
     )
@@ -107,7 +109,8 @@ def block_runner():
 
 
 def grid_runner(name):
-    from qcompile.backends.cuda.native.places import in_code
+    from qcompile.backends.cuda.native.access import Thread as GridThread
+    from qcompile.backends.cuda.native.access import in_code
 
     function = compiler.thread_function(name)
 
@@ -115,7 +118,7 @@ def grid_runner(name):
         blocks = launch[GRID_X] * launch[GRID_Z]
         for turn in range(blocks):
             block = turn if launch[BLOCK_ORDER] > 0 else blocks - 1 - turn
-            place = launch[0], block // launch[GRID_X], launch[3], launch[2]
+            place = GridThread(launch[0], block // launch[GRID_X], launch[3], launch[2])
             for position in range(THREADS):
                 index = block % launch[GRID_X] * THREADS + order[position]
                 if index < launch[5]:

@@ -11,9 +11,9 @@ from functools import cache
 
 import numpy as np
 
-from qcompile.backends.common import execution
+from qcompile.backends.common import allocation, execution
 from qcompile.backends.common.native.records import ARRAY_FIELDS, CONTEXT_SIZE
-from qcompile.backends.cpu import allocation, workspace
+from qcompile.backends.cpu import workspace
 
 PAGE, PATTERN = mmap.PAGESIZE, 0xFF
 
@@ -55,13 +55,15 @@ def install(monkeypatch, against_end):
         return array
 
     def remember(self, array, data, *strides, **keywords):
-        vars(self).setdefault("lent", {})[array] = weakref.ref(data)
+        vars(self).setdefault("attached", {})[array] = weakref.ref(data)
         attach(self, array, data, *strides, **keywords)
 
     def run_on_copies(self, *arguments):
-        lent = {CONTEXT_SIZE + ARRAY_FIELDS * array: reference() for array, reference in self.lent.items()}
-        copies = {id(data): Guarded(data, against_end) for data in lent.values() if data is not None}
-        for place, data in lent.items():
+        attached = {
+            CONTEXT_SIZE + ARRAY_FIELDS * array: reference() for array, reference in self.attached.items()
+        }
+        copies = {id(data): Guarded(data, against_end) for data in attached.values() if data is not None}
+        for place, data in attached.items():
             self._context[place] = 0 if data is None else copies[id(data)].address
         run(self, *arguments)
         for copy in copies.values():

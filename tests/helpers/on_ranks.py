@@ -249,9 +249,9 @@ def test_a_failure_between_exchanges(monkeypatch):
 @several
 def test_exchanges_stay_off_the_thread_that_takes_signals(monkeypatch):
     program, threads = energy(), set()
-    trade = program._engine.cluster.trade
+    swap = program._engine.cluster.swap
     monkeypatch.setattr(
-        program._engine.cluster, "trade", lambda *given: threads.add(threading.get_ident()) or trade(*given)
+        program._engine.cluster, "swap", lambda *given: threads.add(threading.get_ident()) or swap(*given)
     )
     program(1.0)
     assert threads and threading.get_ident() not in threads

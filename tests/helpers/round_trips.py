@@ -40,7 +40,7 @@ def unrolled(steps, values, counters=()):
 
 
 def leaves_of(instruction, dims):
-    name, angles, wires, controls, data, condition, invert, _ = instruction
+    name, angles, wires, controls, data, condition, invert, *_ = instruction
     data, functions = getattr(data, "array", data), [lambda _, x=x: x for x in angles]
     wires, controls, condition = list(wires), dict(controls), dict(condition)
     if name == "measure":

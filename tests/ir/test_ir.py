@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from itertools import product
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -33,7 +34,17 @@ from qcompile.ir.expression import (
 from qcompile.ir.interpreter import expectations, matrix_of
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Readout, Sweep
-from qcompile.ir.operations import Block, Constant, Dense, Diagonal, Observe, Permutation, Rotation, Term
+from qcompile.ir.operations import (
+    Block,
+    Constant,
+    Dense,
+    Diagonal,
+    Observe,
+    Operation,
+    Permutation,
+    Rotation,
+    Term,
+)
 from tests.helpers.paths import ROOT
 
 SAMPLE = (ROOT / "tests/data/ir_version_1.txt").read_text(encoding="utf-8")
@@ -167,11 +178,12 @@ def gates(rng):
 
 
 def test_the_public_names_and_the_imports():
-    assert sorted(ir.__all__) == ["Module", "interpret", "parse", "to_text", "verify"]
+    assert {"Module", "interpret", "parse", "to_text", "verify"} < set(ir.__all__)
+    assert {kind.__name__ for kind in get_args(Operation)} < set(ir.__all__)
     for path in Path(ir.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("qcompile"):
-                assert node.module.startswith(("qcompile.ir", "qcompile._support.errors")), path
+                assert node.module.startswith(("qcompile.ir", "qcompile._support")), path
 
 
 @pytest.mark.parametrize("function", [parse, to_text, verify])

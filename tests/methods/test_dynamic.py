@@ -7,8 +7,8 @@ import pytest
 
 import qcompile as qx
 from qcompile.backends.common.execution import Executor
-from qcompile.methods import choice as methods
-from qcompile.methods import histories
+from qcompile.methods import history_tree
+from tests.methods.test_mixed_conformance import force_histories
 
 HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[2]; '
 
@@ -16,8 +16,7 @@ HEADER = 'OPENQASM 2.0; include "qelib1.inc"; qreg q[3]; creg c[2]; '
 @pytest.fixture(params=["statevector", "density", "histories"])
 def options(request, monkeypatch):
     if request.param == "histories":
-        monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -100)
-        monkeypatch.setattr(methods, "_QUBITS_FOR_SHOTS", -1)
+        force_histories(monkeypatch, 32 << 20)
     return {"method": "density" if request.param == "density" else "statevector"}
 
 
@@ -159,11 +158,11 @@ def test_an_exception_takes_back_a_block_and_its_bits():
 
 
 def test_too_many_histories_for_an_exact_average(monkeypatch):
-    monkeypatch.setattr(histories, "_MOST_EXACT_HISTORIES", 100)
+    monkeypatch.setattr(history_tree, "_MOST_EXACT_HISTORIES", 100)
     circuit = qx.Circuit(1)
     with circuit.repeat(40):
         circuit.h(0).measure(0)
-    monkeypatch.setattr(histories, "_BATCH_BYTES", 1 << 14)
+    monkeypatch.setattr(history_tree, "_BATCH_BYTES", 1 << 14)
     with pytest.raises(ValueError, match=r"too many to average exactly.*trajectories=N"):
         qx.compile(circuit, qx.probabilities(), method="statevector")()
 
@@ -233,10 +232,10 @@ def test_many_resets_choose_a_density_matrix_over_their_histories():
 
 
 def test_histories_too_wide_to_hold_are_refused_before_they_are_cut_into_stages(monkeypatch):
-    monkeypatch.delattr("qcompile.methods.compilation.split_stages")
+    monkeypatch.delattr("qcompile.methods.histories.split_stages")
     circuit = qx.Circuit(2000).h(0)
     for wire in range(1999):
         circuit.cx(wire, wire + 1).measure(wire)
         circuit.h(wire)
-    with pytest.raises(MemoryError, match=r"a circuit on \d+ wires needs"):
+    with pytest.raises(MemoryError, match=r"a state vector of \d+ wires needs"):
         qx.compile(circuit, qx.counts(10))()

@@ -8,7 +8,8 @@ import pytest
 import qcompile as qx
 from qcompile import ir, passes
 from qcompile.backends.common import checkpoints
-from qcompile.methods import choice as methods
+from qcompile.methods import histories
+from qcompile.methods.method import Cost
 from tests.helpers.mixed_oracle import DYNAMIC, GATES, NOISE, Case, assert_drawn_from
 from tests.helpers.oracle import assert_close, derivative
 
@@ -204,9 +205,9 @@ def test_pure_and_mixed_starts(dims, names):
 
 
 def force_histories(monkeypatch, batch_bytes):
-    monkeypatch.setattr(methods, "_QUBITS_FOR_EXACT", -100)
-    monkeypatch.setattr(methods, "_QUBITS_FOR_SHOTS", -1)
-    monkeypatch.setattr("qcompile.methods.histories._BATCH_BYTES", batch_bytes)
+    """Make histories the cheapest method wherever they can be used."""
+    monkeypatch.setattr(histories.Histories, "_cost", lambda *_: Cost(seconds=0, bytes=0))
+    monkeypatch.setattr("qcompile.methods.history_tree._BATCH_BYTES", batch_bytes)
 
 
 def check_bits(case, dtype="complex128", **options):
@@ -224,7 +225,7 @@ def test_dynamic_circuits_in_every_form(monkeypatch, dims, form):
     if form.startswith("histories"):
         force_histories(monkeypatch, 1 if "one" in form else 1 << 20)
     case = Case(6 + sum(dims), dims, 16, GATES + DYNAMIC + DYNAMIC)
-    method = "density" if form == "density" else "statevector"
+    method = "statevector" if form.startswith("histories") else form
     program = check_outputs(case, method=method)
     ir.parse(program.ir())
     text = program.ir("scheduled")

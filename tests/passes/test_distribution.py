@@ -12,13 +12,14 @@ from qcompile import ir
 from qcompile.cli import main
 from qcompile.ir.interpreter import expectations
 from qcompile.ir.limits import DEFAULT_LIMITS
-from qcompile.passes import pipeline
+from qcompile.ir.request import VALUE
+from qcompile.passes.pipeline import Pipeline
 from tests.helpers.oracle import Case, assert_close
 
 
 def spread(circuit, output, ranks):
-    module = pipeline.simplify(ir.parse(qx.compile(circuit, output).ir("lowered")), ())
-    module = pipeline.optimize(module, DEFAULT_LIMITS, (), gradient=False, ranks=ranks)
+    module = Pipeline().simplify(qx.compile(circuit, output).module("lowered"))
+    module = Pipeline().optimize(module, DEFAULT_LIMITS, VALUE, ranks)
     assert ir.parse(ir.to_text(module)) == module
     return module
 

@@ -144,9 +144,17 @@ def test_unroll_loops_peels_the_odd_iterations_and_keeps_a_loop():
 @pytest.mark.parametrize(
     ("header", "before", "after"),
     [
-        ("wires 3 start zero", f"rotate X0 ($a) {SWAP} rotate Y0 ($b)", "rotate X2 ($a) rotate Y0 ($b)"),
+        (
+            "wires 3 start zero",
+            f"rotate X0 ($a) {SWAP} rotate Y0 ($b)",
+            "layout 0 1 2 rotate X2 ($a) rotate Y0 ($b)",
+        ),
         ("wires 3", f"rotate X0 ($a) {SWAP}", None),
-        ("wires 3 start zero", f"rotate X0 ($a) {SWAP} permute q1 q2 [0 2 1 3]", "rotate X1 ($a)"),
+        (
+            "wires 3 start zero",
+            f"rotate X0 ($a) {SWAP} permute q1 q2 [0 2 1 3]",
+            "layout 0 1 2 rotate X1 ($a)",
+        ),
         ("wires 3 start zero", f"rotate X0 ($a) {SWAP} if q1=1", None),
         ("wires 3 start zero", f"loop i0 3 {{ rotate X0 ($a) {SWAP} }}", None),
     ],

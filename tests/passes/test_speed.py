@@ -13,6 +13,7 @@ from benchmarks.workloads import build
 from qcompile import ir
 from qcompile.codegen.cpu import host
 from qcompile.ir.masks import wires_of
+from qcompile.ir.request import VALUE
 from qcompile.ir.transform import walk
 from qcompile.programs.profile import profile
 
@@ -118,7 +119,7 @@ def test_cores_follow_affinity_and_the_control_group(monkeypatch, files, cores):
 
 def test_tiles_follow_the_cache_and_shrink_for_many_cores(machine):
     small, large = (host.Host(32, 16, size, 2) for size in (256 << 10, 2 << 20))
-    tiles = [host.limits_for(each, 1 << 24, 4, gradient=False).tile for each in (small, large)]
+    tiles = [host.limits_for(each, 1 << 24, 4, VALUE).tile for each in (small, large)]
     assert tiles[1] == 8 * tiles[0]
     machine(256, tile=tiles[1], workers=64)
     program = qx.compile(build_circuit(build("tfim:18:20")), dtype="complex64")

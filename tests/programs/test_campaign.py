@@ -1,7 +1,7 @@
 """Random programs that mix the features and the settings, against the oracle, with guarded buffers.
 
 Each seed is a whole case: one in five is generic, and the others are made of what generic draws never meet.
-`pytest tests/test_campaign.py --campaign 0:20000 -n auto` runs that range of them.
+`pytest tests/programs/test_campaign.py --campaign 0:20000 -n auto` runs that range of them.
 """
 
 import math
@@ -14,13 +14,14 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile import passes
-from qcompile.backends.common import checkpoints, execution
-from qcompile.backends.cpu import workspace
+from qcompile import ir, passes
+from qcompile.backends.common import checkpoints
+from qcompile.backends.cpu import execution, workspace
 from tests.helpers import guards
 from tests.helpers.oracle import apply, assert_close, derivative, word_matrix, word_observable
 from tests.helpers.random_programs import draw_circuit
 from tests.helpers.special_programs import draw_special_circuit
+from tests.helpers.user_passes import halve_rotations, through_text
 from tests.methods.test_mixed_conformance import force_histories
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the guard pages need mprotect")
@@ -36,8 +37,11 @@ TO_Z = {
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--campaign")
-        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(60, 1500)]
-        metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(60), *slow])
+        quick, every = (12, 300) if "dump" in metafunc.function.__name__ else (60, 1500)
+        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, every)]
+        metafunc.parametrize(
+            "seed", range(*map(int, chosen.split(":"))) if chosen else [*range(quick), *slow]
+        )
 
 
 class Truth:
@@ -323,10 +327,48 @@ def check_estimates(case, call, options):
 def test_a_random_program(machine, monkeypatch, seed):
     case = (draw_special_circuit if seed % 5 else draw_circuit)(np.random.default_rng(seed))
     options, call = draw_options(case, machine, monkeypatch), Call(case, may_be_mixed=case.size <= 32)
+    if seed % 7 == 0:
+        options["passes"] = [through_text, halve_rotations]
     before = {name: array.copy() for name, array in call.arrays.items()}
     check = case.random.choice([check_exact, check_shots, check_estimates], p=[0.8, 0.12, 0.08])
     (check if 2 in case.dims or check is not check_estimates else check_shots)(case, call, options)
     assert all(np.array_equal(before[name], array) for name, array in call.arrays.items())
+
+
+def test_a_random_program_compiled_from_its_dump(machine, monkeypatch, seed):
+    case = (draw_special_circuit if seed % 2 else draw_circuit)(np.random.default_rng(seed))
+    options = draw_options(case, machine, monkeypatch)
+    observables, lists = zip(*(draw_observable(case) for _ in range(2)), strict=True)
+    wires = case.random.permutation(len(case.dims))[:2].tolist()
+    outputs = qx.expval([observables[0] + 3, observables[1]]), qx.density_matrix(wires)
+    program = qx.compile(case.circuit, outputs[: 1 + seed % 3 // 2], **options)
+    ran = [
+        name
+        for name in ("cancel_and_merge", "unroll_loops")
+        if options["fusion"] and name not in options["disable"]
+    ]
+    text = program.ir(str(case.random.choice(["lowered", "optimized", "optimized", *ran])))
+    again = qx.compile(ir.parse(text), dtype=options["dtype"], fusion=case.random.random() < 0.8)
+
+    def truth(values):
+        return Truth(case, values, np.eye(1, case.size)[0])
+
+    values = {name: case.draw_values(shape) for name, shape in case.shapes.items()}
+    results, pullback = again.linearize(values)
+    means, *density = results if isinstance(results, tuple) else [results]
+    assert_close(
+        means, [truth(values).moment(lists[0], 1) + 3, truth(values).moment(lists[1], 1)], options["dtype"]
+    )
+    for matrix in density:
+        assert_close(matrix, truth(values).reduced(wires), options["dtype"])
+    gradient = pullback(([0, 1], None) if density else [0, 1])
+    directions = {name: 0.1 * case.random.normal(size=np.shape(value)) for name, value in values.items()}
+
+    def moved(step):
+        return truth({name: values[name] + step * directions[name] for name in values}).moment(lists[1], 1)
+
+    slope = sum(np.vdot(gradient[name], directions[name]) for name in values)
+    assert_close(slope, derivative(moved, np.array(0.0)), options["dtype"])
 
 
 def test_the_guards_see_a_buffer_that_is_too_short(monkeypatch):

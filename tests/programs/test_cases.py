@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import qcompile as qx
-from qcompile.backends.cpu import allocation
+from qcompile.backends.common import allocation
 from tests.helpers.oracle import apply, assert_close, derivative, gate_matrix, unitary_group, word_matrix
 
 DTYPES = ["complex128", "complex64"]

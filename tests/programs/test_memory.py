@@ -11,7 +11,7 @@ import pytest
 
 import qcompile as qx
 from qcompile._support import memory
-from qcompile.backends.cpu import allocation
+from qcompile.backends.common import allocation
 
 MEBIBYTE = 1 << 20
 ROOT, MEMORY_ROOT = "/sys/fs/cgroup", "/sys/fs/cgroup/memory"

@@ -70,3 +70,16 @@ def test_importing_and_building_a_circuit_load_nothing_heavy():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "qcompile" in loaded
     assert not loaded & {"numba", "llvmlite", "scipy", "networkx"}
+    assert {part_of(name) for name in loaded & MODULES.keys()} == {"__init__", "_support", "frontend", "ir"}
+
+
+def test_a_run_on_the_cpu_loads_no_other_back_end_and_no_format():
+    script = "import sys, qcompile as qx; qx.compile(qx.Circuit(2).h(0))(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "qcompile.backends.cpu.backend" in loaded
+    unused = ("backends.cuda", "backends.mpi", "programs.collective", "formats", "interop", "training")
+    assert not [name for name in loaded if name.startswith(tuple(f"qcompile.{part}" for part in unused))]
+
+
+def test_the_package_has_no_mocks():
+    assert not [path for path in MODULES.values() if "unittest" in path.read_text(encoding="utf-8")]

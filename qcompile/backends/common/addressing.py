@@ -20,18 +20,20 @@ class KernelAddressing(NamedTuple):
     columns: int
 
 
-class Stop(NamedTuple):
+class KernelCall(NamedTuple):
+    """One kernel of a sweep, with where it loads and stores: in the state itself, or in a tile buffer."""
+
     kernel: Kernel
     source: Selector
     buffered_source: bool
     target: Selector
     buffered_target: bool
-    source_level: int = 0
-    target_level: int = 0
+    source_buffer: int = 0
+    target_buffer: int = 0
     """Which of the state's tile buffers. Only a replay has more than one."""
     replayed: bool = False
-    alone: bool = False
-    """Whether a backward kernel works on λ alone, which it takes for its state."""
+    cotangent_only: bool = False
+    """Whether a backward kernel works on λ only, which it takes for its state."""
 
 
 class Tiling:
@@ -51,24 +53,20 @@ class Tiling:
         )
         pivots = [first_wire(direction) for direction in self.directions]
         self.axes = [1 << wire for wire in geometry.outer_wires if not (span.pivots | zero) >> wire & 1]
-        self.mixed_radix = any(geometry.dims[wire] != 2 for wire in geometry.outer_wires)
+        self.mixed_radix = geometry.mixed_radix
         self.extents = tuple(map(geometry.extent, self.axes))
         self.count = geometry.size(self.axes)
         self.vectors = geometry.size(tile)
+        self.tile_bytes = self.vectors * vector_bytes
         self.is_contiguous = self.directions == [1 << wire for wire in geometry.outer_wires[: len(tile)]]
-        self.in_state, self.in_buffer = (
-            tuple(
-                (1 << wire, value * vector_bytes)
-                for wire, value in zip(wires, geometry.place_values(wires), strict=True)
-            )
-            for wires in (geometry.outer_wires, pivots)
-        )
+        self.in_state = _address(geometry.outer_wires, geometry, vector_bytes)
+        self.in_buffer = _address(pivots, geometry, vector_bytes)
         self.one = 1 << len(geometry.dims)
         """A wire that is always at level 1, so that a selector can have a constant part."""
         self._values: dict[Selector, dict[int, int]] = {}
         self._encoded: dict[tuple[tuple[int, ...], tuple[Selector, ...]], KernelAddressing] = {}
 
-    def route(self, sweep: Sweep, *, buffered: bool = False) -> list[Stop]:
+    def route(self, sweep: Sweep, *, buffered: bool = False) -> list[KernelCall]:
         """Where each kernel of a sweep loads and stores.
 
         The pieces of a scattered tile compete for the same cache sets, so the first kernel stores it to a
@@ -76,32 +74,38 @@ class Tiling:
         done by renaming addresses.
         """
         kernels = [node for node in sweep.body if isinstance(node, Kernel)]
-        gaps: list[list[Permutation]] = [[]]
+        gaps: list[list[Permutation]] = [[]]  # the permutations before each kernel, and after the last
         for node in sweep.body:
             if isinstance(node, Permutation):
                 gaps[-1].append(node)
             else:
                 gaps.append([])
         if not (buffered or any(gaps)) and (len(kernels) <= 2 or self.is_contiguous):
-            return [Stop(kernel, self.in_state, False, self.in_state, False) for kernel in kernels]
-        stops = [Stop(kernels[0], self._permuted(self.in_state, gaps[0]), False, self.in_buffer, True)]
+            return [KernelCall(kernel, self.in_state, False, self.in_state, False) for kernel in kernels]
+        calls = [KernelCall(kernels[0], self._permuted(self.in_state, gaps[0]), False, self.in_buffer, True)]
         for kernel, gap in zip(kernels[1:], gaps[1:], strict=False):
-            place = self._permuted(stops[-1].target, gap)
-            stops.append(Stop(kernel, place, True, place, True))
-        stops[-1] = stops[-1]._replace(
+            place = self._permuted(calls[-1].target, gap)
+            calls.append(KernelCall(kernel, place, True, place, True))
+        calls[-1] = calls[-1]._replace(
             target=self._permuted(self.in_state, gaps[-1][::-1]), buffered_target=False
         )
-        return stops
+        return calls
 
     def _permuted(self, selector: Selector, permutations: Iterable[Permutation]) -> Selector:
         """Where each amplitude is to be found after some flips and swaps, given where it lay before."""
         for gate in permutations:
             # A mask that reads any of `tested` an odd number of times gains or loses `change`.
-            tested = change = gate.moves
-            if len(gate.wires) == 1:
-                ((control, level),) = gate.controls or ((0, 0),)
-                change = (1 << control if gate.controls else 0) | (0 if level else self.one)
-            selector = tuple((mask ^ change * parity(mask & tested), weight) for mask, weight in selector)
+            tested = gate.moves
+            if len(gate.wires) == 2:
+                change = tested
+            elif not gate.controls:
+                change = self.one
+            else:
+                ((control, level),) = gate.controls
+                change = 1 << control if level == 1 else 1 << control | self.one
+            selector = tuple(
+                (mask ^ change if parity(mask & tested) else mask, weight) for mask, weight in selector
+            )
         return selector
 
     def encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
@@ -123,11 +127,9 @@ class Tiling:
     def _encode(self, slots: tuple[int, ...], selectors: tuple[Selector, ...]) -> KernelAddressing:
         geometry, pools = self._geometry, self._pools
         pivots = Span(slots).pivots
-        axes = [direction for direction in self.directions if not direction & -direction & pivots]
-        slot_extents, extents = (
-            [geometry.extent(slot) for slot in slots],
-            [geometry.extent(axis) for axis in axes],
-        )
+        axes = [direction for direction in self.directions if not pivots >> first_wire(direction) & 1]
+        slot_extents = [geometry.extent(slot) for slot in slots]
+        extents = [geometry.extent(axis) for axis in axes]
         changes = [
             change
             for selector in selectors
@@ -136,15 +138,12 @@ class Tiling:
         by_selector = [_by_level(self.along(selector, axes), extents) for selector in selectors]
         changes += [change for level in zip(*by_selector, strict=True) for change in level]
         header = Addressing(iterations=geometry.size(axes), registers=geometry.size(slots))
-        fields = (
-            [part for change in changes for part in change]
-            if self.mixed_radix
-            else [xor for xor, _ in changes]
-        )
-        columns = zip(
-            *(self.along(selector, [self.one | geometry.raised, *self.axes]) for selector in selectors),
-            strict=True,
-        )
+        if self.mixed_radix:
+            fields = [part for change in changes for part in change]
+        else:
+            fields = [xor for xor, _ in changes]
+        origin = self.one | geometry.global_ones
+        columns = zip(*(self.along(selector, [origin, *self.axes]) for selector in selectors), strict=True)
         return KernelAddressing(
             addressing=pools.append([*header, *fields]),
             levels=pools.shared(_raised_axes(extents)) if self.mixed_radix else 0,
@@ -152,7 +151,14 @@ class Tiling:
         )
 
 
+def _address(wires: Sequence[int], geometry: Geometry, vector_bytes: int) -> Selector:
+    """The selector of a vector's offset in bytes, where these wires number the vectors."""
+    place_values = zip(wires, geometry.place_values(wires), strict=True)
+    return tuple((1 << wire, value * vector_bytes) for wire, value in place_values)
+
+
 def _by_register(steps: list[int], extents: list[int]) -> list[tuple[int, int]]:
+    """The change from the first register to each, as a part to XOR and a part to add."""
     changes = [(0, 0)]
     for step, extent in zip(steps, extents, strict=True):
         if extent == 2:
@@ -177,6 +183,7 @@ def _by_level(steps: list[int], extents: list[int]) -> list[tuple[int, int]]:
 
 
 def _raised_axes(extents: list[int]) -> tuple[int, ...]:
+    """The axis that rises after each iteration of the loop."""
     between: list[int] = []
     for axis, extent in enumerate(extents):
         between = ([*between, axis] * extent)[:-1]

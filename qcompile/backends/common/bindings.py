@@ -1,15 +1,25 @@
-"""Write down how the binder is to fill the coefficients of one sweep."""
+"""Write the *bindings* of one sweep: the records that say how to compute each step's coefficients."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from qcompile.backends.common.native import records
-from qcompile.backends.common.native.records import Binding, MatrixRecord, NodeRecord, TermRecord
+from qcompile.backends.common.native.records import (
+    NONE,
+    Binding,
+    MatrixRecord,
+    NodeRecord,
+    SumRecord,
+    TermList,
+    TermRecord,
+)
 from qcompile.backends.common.pools import Pools
 from qcompile.codegen.cpu.calling import StepData
 from qcompile.codegen.placement import PlacedStep
 from qcompile.codegen.shapes import MatrixStep, PauliStep
+from qcompile.ir import functions
 from qcompile.ir.expression import Expression, Scalar, postorder
+from qcompile.ir.geometry import Geometry
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import parity, parity_patterns
 from qcompile.ir.operations import (
@@ -25,156 +35,150 @@ from qcompile.ir.operations import (
 )
 from qcompile.ir.transform import map_wires
 
-_OPERATOR_NUMBERS = {name: number for number, name in enumerate(records.OPERATORS)}
-
 
 class SweepBindings:
     def __init__(
-        self,
-        pools: Pools,
-        width: int,
-        parameter_numbers: Mapping[str, int],
-        tile_axes: Sequence[int],
-        raised: int,
+        self, pools: Pools, geometry: Geometry, parameter_numbers: Mapping[str, int], tile_axes: Sequence[int]
     ) -> None:
         self.nodes: list[NodeRecord] = []
         self.bindings: list[Binding] = []
         self.coefficient_count = 0
         self.sum_count = 0
         self.depends_on_tile = False
-        self._tile_axes, self._raised = tile_axes, raised
-        self._pools, self._width, self._parameter_numbers = pools, width, parameter_numbers
+        self._pools, self._parameter_numbers, self._tile_axes = pools, parameter_numbers, tile_axes
+        self._width, self._global_ones = geometry.width, geometry.global_ones
         self._node_numbers: dict[Scalar, int] = {}
         self._last_rescale: int | None = None
 
     def add(self, step: PlacedStep, *, replayed: bool = False) -> StepData:
-        """A `replayed` step runs forward inside a backward sweep."""
+        """Bind a step, and return its kernel's data. A `replayed` step runs forward in a backward sweep."""
         shape = step.shape
         binding: Binding | None
         if isinstance(shape, PauliStep):
-            binding = self._table(step, shape, -1 if replayed else 1)
+            binding = self._table(step, shape, replayed)
         elif isinstance(shape, MatrixStep) and shape.summed:
             return self._sum(step, shape)
         elif isinstance(shape, MatrixStep):
-            binding = self._matrix(step, shape)
-            binding = binding and binding._replace(option=replayed)
+            binding = self._matrix(step, shape, replayed)
         else:
             self._last_rescale = len(self.bindings)
-            binding = Binding(records.RESCALE, self._reserve(1))
+            binding = Binding(records.RESCALE_IF_SMALL, first_table=self._reserve(1))
         if binding is not None:
             self.bindings.append(binding)
         if step.scale != 1:
-            self.bindings.append(Binding(records.FACTOR, detail=self._pools.constant((step.scale,))))
-        first, second, sums = (
-            (binding.first_table, binding.second_table, binding.sums) if binding else (0, 0, 0)
+            factor = self._pools.shared((self._pools.constant((step.scale,)),))
+            self.bindings.append(Binding(records.FACTOR, factor))
+        if binding is None:
+            return StepData(0, 0, 0, step.lane_mask, step.control_value)
+        return StepData(
+            binding.first_table, binding.second_table, binding.sums, step.lane_mask, step.control_value
         )
-        return StepData(first, second, sums, step.lane_mask, step.control_value)
 
-    def settle(self) -> None:
-        """Multiply in the factors that are owed, so that the state is true where it is stored to stay."""
+    def add_weights(
+        self, terms: Sequence[Term], flips: int, rows: Sequence[int], count: int, width: int
+    ) -> Binding:
+        """Bind an observable's table of `count` rows, whose words are the same in every lane."""
+        ones = self._pools.lane_signs(0)
+        listed = [
+            TermRecord(self._weight(term.weight), _sign(term, flips), row, ones, 0, term.output)
+            for term, row in zip(terms, rows, strict=True)
+        ]
+        record = self._pools.records([TermList(len(listed)), *listed])
+        table, sums = self._reserve(count * width), self._reserve_sums(count)
+        self.bindings.append(Binding(records.WEIGHTS, record, table, sums=sums, rows=count, width=width))
+        return self.bindings[-1]
+
+    def apply_deferred_scale(self) -> None:
+        """Make the latest rescaling step unconditional, so that the state has its true scale after it."""
         if self._last_rescale is not None:
-            self.bindings[self._last_rescale] = self.bindings[self._last_rescale]._replace(option=1)
+            binding = self.bindings[self._last_rescale]
+            self.bindings[self._last_rescale] = binding._replace(kind=records.RESCALE)
 
     def _reserve(self, count: int) -> int:
         position = self.coefficient_count
         self.coefficient_count += -(-count // self._width) * self._width  # keeps vectors aligned
         return position
 
-    def _reserve_sums(self, accumulates: bool, vectors: int) -> int:
-        if not accumulates:
-            return -1
+    def _reserve_sums(self, vectors: int) -> int:
+        position = self.sum_count
         self.sum_count += vectors * self._width
-        return self.sum_count - vectors * self._width
+        return position
 
-    def _table(self, step: PlacedStep, shape: PauliStep, direction: int) -> Binding:
-        operation, pools = step.operation, self._pools
+    def _reserve_inputs(self, step: PlacedStep, shape: MatrixStep) -> int:
+        """A looped kernel needs room for a copy of the vectors that it multiplies."""
+        return 0 if shape.groups else self._reserve(2 * step.rows * self._width)
+
+    def _table(self, step: PlacedStep, shape: PauliStep, replayed: bool) -> Binding:
+        operation = step.operation
+        if isinstance(operation, Observe):
+            kind = records.WEIGHTS
+        else:
+            kind = records.TANGENTS if shape.tangent else records.ROTATIONS
         width = self._width if shape.by_lane else 1
-        kind = (
-            records.WEIGHTS
-            if isinstance(operation, Observe)
-            else records.TANGENTS
-            if shape.tangent
-            else records.ROTATIONS
-        )
         first = self._reserve(step.rows * width)
         second = self._reserve(step.rows * width) if kind == records.ROTATIONS else 0
         if isinstance(operation, Diagonal):
-            detail = pools.append(self._matrix_record(step, (0,)))
-            return Binding(records.DIAGONAL, first, second, -1, step.rows, width, detail)
+            record = self._pools.append(self._matrix_record(step, shifts=(0,)))
+            return Binding(records.DIAGONAL, record, first, second, NONE, step.rows, width)
         assert isinstance(operation, Rotation | Observe)
+        terms = self._terms(operation, step, replayed)
+        record = self._pools.records([TermList(len(terms), multiplicity=2 if shape.halved else 1), *terms])
+        sums = self._reserve_sums(step.rows) if shape.accumulates else NONE
+        return Binding(kind, record, first, second, sums, step.rows, width)
+
+    def _terms(self, operation: Rotation | Observe, step: PlacedStep, replayed: bool) -> list[TermRecord]:
         # The qubits come first among the axes, so they are the low bits of a tile's number.
-        tile_bits = parity_patterns(
-            (term.signs for term in operation.terms), self._tile_axes if step.by_tile else ()
-        )
+        axes = self._tile_axes if step.by_tile else ()
+        tile_bits = parity_patterns((term.signs for term in operation.terms), axes)
         self.depends_on_tile |= step.by_tile
         terms = []
         for term, (row, lanes), tiles in zip(operation.terms, step.words, tile_bits, strict=True):
-            sign = direction * _sign(term, operation.flips)
-            if step.by_tile and parity(term.signs & self._raised):  # no selector reads the global wires
+            sign = _sign(term, operation.flips)
+            if replayed:  # the binder negates every angle of a backward sweep
                 sign = -sign
-            terms.append(
-                TermRecord(self._node(term.weight), sign, row, pools.lane_signs(lanes), tiles, term.output)
-            )
-        sums = self._reserve_sums(shape.accumulates, step.rows)
-        return Binding(
-            kind, first, second, sums, step.rows, width, pools.records(terms), len(terms), 1 + shape.halved
-        )
+            if step.by_tile and parity(term.signs & self._global_ones):  # no selector reads the global wires
+                sign = -sign
+            node = self._weight(term.weight)
+            terms.append(TermRecord(node, sign, row, self._pools.lane_signs(lanes), tiles, term.output))
+        return terms
 
-    def _matrix(self, step: PlacedStep, shape: MatrixStep) -> Binding | None:
+    def _matrix(self, step: PlacedStep, shape: MatrixStep, replayed: bool) -> Binding | None:
         if shape.groups and not any("loaded" in parts for parts in shape.pattern):
-            return None
+            return None  # every entry is written into the kernel's code
         width = self._width if shape.by_lane else 1
         entries = 2 * step.rows**2 * len(shape.shifts)
-        first = self._reserve(entries * width)
-        second = 0 if shape.groups else self._reserve(2 * step.rows * self._width)
+        first, second = self._reserve(entries * width), self._reserve_inputs(step, shape)
         record = self._matrix_record(step, shape.shifts)
         if isinstance(step.operation, Block):
             members = self._members(step.operation)
             record = record._replace(
-                routine=self._pools.routine("blocks", "block"),
+                routine=self._pools.block_routine(),
                 members=self._pools.records(members),
                 member_count=len(members),
+                is_replayed=replayed,
             )
-        sums = self._reserve_sums(shape.accumulates, entries)
-        return Binding(records.MATRIX, first, second, sums, step.rows, width, self._pools.append(record))
+        sums = self._reserve_sums(entries) if shape.accumulates else NONE
+        return Binding(records.MATRIX, self._pools.append(record), first, second, sums, step.rows, width)
 
     def _sum(self, step: PlacedStep, shape: MatrixStep) -> StepData:
         operation, pools = step.operation, self._pools
         assert isinstance(operation, Linear | ObserveMatrix)
         width = self._width if shape.by_lane else 1
         parts = len(step.tables[0]) // (8 * width)
-        detail = [pools.routine("sums", "combine")]
-        for (weight, _), table in zip(operation.summands, step.tables, strict=True):
-            detail += self._node(weight if isinstance(operation, Linear) else 1.0), pools.table(table)
+        # An observed matrix gets its weight from a table of its own, whose sums are the result.
+        weights = [each.weight for each in operation.summands] if isinstance(operation, Linear) else [1.0]
+        summands = [(self._weight(w), pools.table(x)) for w, x in zip(weights, step.tables, strict=True)]
+        record = pools.records([SumRecord(pools.sum_routine(), len(summands)), *summands])
         first = self._reserve(parts * width)
-        binding = Binding(records.SUM, first, 0, -1, parts, width, pools.append(detail), len(step.tables))
-        if isinstance(operation, ObserveMatrix):
-            self.bindings.append(binding)
-            weights = self.add_weights(
-                [Term(operation.summands[0].weight, 0, operation.output)], 0, [0], 1, width
+        sums = self._reserve_sums(parts) if shape.accumulates and isinstance(operation, Linear) else NONE
+        self.bindings.append(Binding(records.SUM, record, first, sums=sums, rows=parts, width=width))
+        if isinstance(operation, Linear):
+            return StepData(
+                first, self._reserve_inputs(step, shape), sums, step.lane_mask, step.control_value
             )
-            return StepData(first, weights.first_table, weights.sums, 0, 0)
-        self.bindings.append(binding := binding._replace(sums=self._reserve_sums(shape.accumulates, parts)))
-        second = 0 if shape.groups else self._reserve(2 * step.rows * self._width)
-        return StepData(first, second, binding.sums, step.lane_mask, step.control_value)
-
-    def add_weights(
-        self, terms: Sequence[Term], flips: int, rows: Sequence[int], count: int, width: int
-    ) -> Binding:
-        """An observable's table of `count` rows, whose words are the same in every lane."""
-        listed = [
-            TermRecord(
-                self._node(term.weight), _sign(term, flips), row, self._pools.lane_signs(0), 0, term.output
-            )
-            for term, row in zip(terms, rows, strict=True)
-        ]
-        table, sums = self._reserve(count * width), self._reserve_sums(True, count)
-        self.bindings.append(
-            Binding(
-                records.WEIGHTS, table, 0, sums, count, width, self._pools.records(listed), len(listed), 1
-            )
-        )
-        return self.bindings[-1]
+        term = Term(operation.summands[0].weight, 0, operation.output)
+        table = self.add_weights([term], flips=0, rows=[0], count=1, width=width)
+        return StepData(first, table.first_table, table.sums, 0, 0)
 
     def _matrix_record(self, step: PlacedStep, shifts: tuple[int, ...]) -> MatrixRecord:
         pools = self._pools
@@ -187,27 +191,28 @@ class SweepBindings:
             shift_count=len(shifts),
         )
 
-    def _members(self, block: Block) -> list[tuple[int, int]]:
+    def _members(self, block: Block) -> list[records.MemberRecord]:
         assert 1 << len(block.wires) <= records.LARGEST_BLOCK
         names = {wire: position for position, wire in enumerate(block.wires)}
         members = []
         for member in block.members:
             if isinstance(member, Dense):
-                members.append((self._pools.constant(member.matrix), -1))
+                members.append(records.MemberRecord(self._pools.constant(member.matrix), NONE))
                 continue
             local = map_wires(member, names)
             for term in local.terms:
-                generator = _generator(local.flips, term.signs, len(names))
-                members.append((self._pools.constant(generator), self._node(term.weight)))
+                generator = self._pools.constant(_generator(local.flips, term.signs, len(names)))
+                members.append(records.MemberRecord(generator, self._weight(term.weight)))
         return members
 
-    def _node(self, weight: Scalar) -> int:
-        number = self._operand(weight)
+    def _weight(self, weight: Scalar) -> int:
+        """The number of the node that computes a whole angle or coefficient."""
+        number = self._node(weight)
         if isinstance(weight, Expression) and weight.operator != "entry":  # the others are known to be finite
-            self.nodes[number] = self.nodes[number]._replace(is_weight=1)
+            self.nodes[number] = self.nodes[number]._replace(is_weight=True)
         return number
 
-    def _operand(self, value: Scalar) -> int:
+    def _node(self, value: Scalar) -> int:
         numbers = self._node_numbers
         if value not in numbers:
             for node in postorder([value], numbers) if isinstance(value, Expression) else [value]:
@@ -218,22 +223,23 @@ class SweepBindings:
 
     def _node_record(self, node: Scalar) -> NodeRecord:
         if not isinstance(node, Expression):
-            return NodeRecord(records.CONSTANT, self._pools.constant((node,)), 0, 0, 0)
+            return NodeRecord(functions.CONSTANT, self._pools.constant((node,)))
         if node.operator == "counter":
-            return NodeRecord(records.COUNTER, node.payload, 0, 0, 0)
+            return NodeRecord(functions.COUNTER, node.payload)
         if node.operator == "entry":
             (name, offset), (shift,) = node.payload, node.operands
-            first = self._operand(shift) if isinstance(shift, Expression) else -1
-            return NodeRecord(records.ENTRY, first, self._parameter_numbers[name], offset, 1)
-        first, second = self._operand(node.operands[0]), self._operand(node.operands[-1])
+            first = self._node(shift) if isinstance(shift, Expression) else NONE
+            return NodeRecord(functions.ENTRY, first, self._parameter_numbers[name], offset, trained=True)
+        first, second = self._node(node.operands[0]), self._node(node.operands[-1])
         if node.operator == "lookup":
             second = self._pools.constant(node.payload)
-        return NodeRecord(_OPERATOR_NUMBERS[node.operator], first, second, 0, node.trained)
+        return NodeRecord(functions.NUMBERS[node.operator], first, second, trained=node.trained)
 
 
 def _sign(term: Term, flips: int) -> int:
-    """Each pair of Ys contributes (-i)² to its word; a last one is in the kernel."""
-    return 1 - ((term.signs & flips).bit_count() & 2)
+    """Each pair of Ys contributes (-i)² to its word. The kernel has the factor of an odd one."""
+    pairs = (term.signs & flips).bit_count() // 2
+    return -1 if pairs % 2 else 1
 
 
 @lru_cache(maxsize=32)

@@ -1,8 +1,8 @@
 """Order a backward pass through sweeps that cannot be undone, with a fixed number of copies of the state.
 
-Each such sweep needs its own input, last first. With s spare copies, and at most r runs of each sweep,
-C(s + r, s) inputs can be produced in that order: keep the present one, run ahead in a spare copy, deal with
-all that lies beyond using one copy fewer, and come back.
+This is binomial checkpointing. Each such sweep needs its own input, last first. With s spare copies, and at
+most r runs of each sweep, C(s + r, s) inputs can be produced in that order: keep the present one, run ahead
+in a spare copy, deal with all that lies beyond using one copy fewer, and come back.
 """
 
 import math
@@ -17,7 +17,7 @@ _BUDGET = 256 << 20
 FEWEST_COPIES = 4
 _MOST_SWEEPS = 1_000_000
 
-_Step = tuple[Instruction, ...]
+_StandaloneSweep = tuple[Instruction, ...]
 """A sweep, after the instructions that set the counters of the loops around it."""
 
 
@@ -28,23 +28,24 @@ def executed(instructions: Sequence[Instruction]) -> Iterator[tuple[tuple[int, .
     while position < len(instructions):
         instruction = instructions[position]
         position += 1
+        depth = instruction.subject
         if instruction.opcode == records.ENTER_LOOP:
-            counters[instruction.subject :] = [instruction.value]
+            counters[depth:] = [instruction.value]
         elif instruction.opcode != records.REPEAT_LOOP:
             yield tuple(counters), instruction
-        elif (value := counters[instruction.subject]) != instruction.value:
-            counters[instruction.subject :] = [value + instruction.step]
+        elif counters[depth] != instruction.value:
+            counters[depth:] = [counters[depth] + instruction.step]
             position += instruction.jump // INSTRUCTION_SIZE
         else:
-            del counters[instruction.subject :]
+            del counters[depth:]
 
 
-def _steps(instructions: Sequence[Instruction]) -> Iterator[_Step]:
+def _standalone(instructions: Sequence[Instruction]) -> Iterator[_StandaloneSweep]:
     for counters, instruction in executed(instructions):
         yield (*(Instruction(records.ENTER_LOOP, *counter) for counter in enumerate(counters)), instruction)
 
 
-def rewinding(
+def with_checkpoints(
     forward: Sequence[Instruction],
     seed: Sequence[Instruction],
     backward: Sequence[Instruction],
@@ -56,31 +57,36 @@ def rewinding(
 
     `lossy` are the backward sweeps that need their input. `switch` moves among the copies, by its `step`.
     """
-    ahead = list(islice(_steps(forward), _MOST_SWEEPS + 1))
+    ahead = list(islice(_standalone(forward), _MOST_SWEEPS + 1))
     if len(ahead) > _MOST_SWEEPS:
         raise InvalidValueError(
             f"a gradient through noise may take at most {_MOST_SWEEPS:,} sweeps; use fewer iterations"
         )
     # Position p is the state after p sweeps. The backward pass leaves out the first sweeps, if untrained.
-    back = dict(zip(range(len(ahead) - 1, -1, -1), _steps(backward), strict=False))
-    needed = [*sorted(position for position, step in back.items() if step[-1] in lossy), len(ahead)]
+    back = dict(zip(range(len(ahead) - 1, -1, -1), _standalone(backward), strict=False))
+    needed = [*sorted(position for position, sweep in back.items() if sweep[-1] in lossy), len(ahead)]
     back[len(ahead)] = tuple(seed)
     copies = min(max(_BUDGET // state_bytes, FEWEST_COPIES), len(needed))
 
-    steps: list[_Step] = ahead[: needed[0]]
-    held, last = [0], len(needed) - 1  # by index into `needed`: what each copy holds, and what is due
-    while last >= 0:
-        first, spare = held[-1], copies - len(held)
-        if first < last:
-            size = last - first + 1
-            repeats = next(r for r in count(1) if math.comb(spare + r, r) >= size)
-            held.append(first + max(size - math.comb(spare - 1 + repeats, repeats), 1))
-            steps += [(switch._replace(step=1),), *ahead[needed[first] : needed[held[-1]]]]
+    order = ahead[: needed[0]]
+    # Both of these index `needed`: the state that each copy in use holds, and the state that is wanted next.
+    held, wanted = [0], len(needed) - 1
+    while wanted >= 0:
+        latest = held[-1]
+        if latest < wanted:
+            held.append(latest + _next_checkpoint(wanted - latest + 1, spare=copies - len(held)))
+            order += [(switch._replace(step=1),), *ahead[needed[latest] : needed[held[-1]]]]
             continue
-        stop = needed[last - 1] if last else min(back) - 1
-        steps += [back[position] for position in range(needed[last], stop, -1)]
+        stop = needed[wanted - 1] if wanted else min(back) - 1
+        order += [back[position] for position in range(needed[wanted], stop, -1)]
         held.pop()
-        last -= 1
+        wanted -= 1
         if held:
-            steps.append((switch._replace(step=-1),))
-    return list(chain.from_iterable(steps)), copies
+            order.append((switch._replace(step=-1),))
+    return list(chain.from_iterable(order)), copies
+
+
+def _next_checkpoint(states: int, spare: int) -> int:
+    """How far to run ahead, so that the remaining states can be produced with one copy fewer."""
+    runs = next(runs for runs in count(1) if math.comb(spare + runs, runs) >= states)
+    return max(states - math.comb(spare - 1 + runs, runs), 1)

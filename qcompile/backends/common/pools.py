@@ -1,17 +1,17 @@
 """The two arrays that a plan is written into."""
 
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from qcompile.backends.cpu.routines import routine
 from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.ir.masks import parity
 from qcompile.ir.operations import Constant
 
 
-class Pools:
+class Pools(ABC):
     """Each method appends its data, or finds it there already, and returns its position."""
 
     def __init__(self, width: int) -> None:
@@ -60,9 +60,13 @@ class Pools:
             )
         return self._lane_signs[bits]
 
-    def routine(self, module: str, name: str) -> int:
-        shared = module in ("binder", "blocks", "expressions", "sums")
-        return self.address(routine(f"{'common' if shared else 'cpu'}.native.{module}", name))
+    @abstractmethod
+    def block_routine(self) -> int:
+        """The number by which this back end's binder calls `native.blocks.block`."""
+
+    @abstractmethod
+    def sum_routine(self) -> int:
+        """The number by which it calls `native.sums.combine`."""
 
     def address(self, function: NativeFunction) -> int:
         self.functions.add(function)

@@ -20,6 +20,6 @@ _NUMBA_SETTINGS = (
 @cache
 def toolchain() -> str:
     """Everything that a routine's machine code depends on. It is found without importing numba."""
-    sources = [source_digest(package) for package in ("qcompile.backends", "qcompile.codegen")]
+    sources = [source_digest(package) for package in ("qcompile.backends", "qcompile.codegen", "qcompile.ir")]
     settings = [os.environ.get(f"NUMBA_{name}") for name in _NUMBA_SETTINGS]
     return repr((sources, metadata.version("numba"), settings))

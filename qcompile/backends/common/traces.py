@@ -1,4 +1,4 @@
-"""Encode the readouts of a density matrix, for `native.traces`."""
+"""Encode the readouts of a density matrix, for the trace routines of each back end."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from qcompile.backends.common import views
 from qcompile.backends.common.native import records
 from qcompile.backends.common.native.records import TraceRecord
 from qcompile.backends.common.pools import Pools
-from qcompile.backends.common.sweeps import Role, SweepEncoder
+from qcompile.backends.common.sweeps import Role, SweepEncoder, expval_role
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import parity_patterns, wires_of
 from qcompile.ir.module import Module, Readout
@@ -30,7 +30,9 @@ class TraceEncoder:
         wires = [wire for wire in geometry.stored if wire < module.doubled]
         self._rows = {wire: views.multiples(wire, geometry) for wire in wires}
         self._columns = {
-            wire: 0 * rows if module.bits >> wire & 1 else views.multiples(wire + module.doubled, geometry)
+            wire: np.zeros_like(rows)
+            if module.is_bit(wire)
+            else views.multiples(wire + module.doubled, geometry)
             for wire, rows in self._rows.items()
         }
 
@@ -38,7 +40,7 @@ class TraceEncoder:
         if readout.kind == "expval":
             for part in readout.body:
                 assert isinstance(part, Observe | ObserveMatrix)
-                yield self._observation(part, Role(backward, result=result, share=2 * backward))
+                yield self._observation(part, expval_role(result, backward))
         elif readout.kind in ("density", "fidelity"):
             yield self._record(_KINDS[readout.kind], result, readout.wires, self._matrix(readout.wires))
         else:
@@ -48,7 +50,9 @@ class TraceEncoder:
         return [side[wire] for side in (self._rows, self._columns) for wire in wires]
 
     def _diagonal(self, wires: Sequence[int], flips: int = 0) -> list[NDArray[np.int64]]:
-        return [self._rows[wire][:: -1 if flips >> wire & 1 else 1] + self._columns[wire] for wire in wires]
+        """The entries whose row is their column with the qubits of `flips` flipped."""
+        rows = [self._rows[wire][::-1] if flips >> wire & 1 else self._rows[wire] for wire in wires]
+        return [offsets + self._columns[wire] for offsets, wire in zip(rows, wires, strict=True)]
 
     def _record(
         self, kind: int, result: int, wires: Sequence[int], digits: list[NDArray[np.int64]]
@@ -63,12 +67,12 @@ class TraceEncoder:
         if isinstance(part, Observe):
             wires = wires_of(part.moves | part.reads)
             rows = parity_patterns([term.signs for term in part.terms], [1 << wire for wire in wires[::-1]])
-            bindings.add_weights(part.terms, part.flips, rows, 1 << len(wires), 1)
+            bindings.add_weights(part.terms, part.flips, rows, count=1 << len(wires), width=1)
             record = self._record(records.PAULI_SUM, role.result, wires, self._diagonal(wires, part.flips))
             factors = Constant([-1j if part.imaginary else 1])
         else:
             ((weight, matrix),) = part.summands
-            bindings.add_weights([Term(weight, 0, part.output)], 0, [0], 1, 1)
+            bindings.add_weights([Term(weight, 0, part.output)], flips=0, rows=[0], count=1, width=1)
             record = self._record(records.OBSERVED_MATRIX, role.result, part.wires, self._matrix(part.wires))
             factors = Constant(matrix.array.T)
         sweep = self._pools.append(self._sweeps.record(bindings, role))

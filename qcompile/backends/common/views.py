@@ -45,7 +45,7 @@ def view(
 
     offsets = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] < _CHUNK)
     keys = _sums(indices(wire) for wire in geometry.stored if geometry.strides[wire] >= _CHUNK)
-    keys += sum(weights.get(wire, 0) for wire in wires_of(geometry.raised))
+    keys += sum(weights.get(wire, 0) for wire in wires_of(geometry.global_ones))
     chunks = np.argsort(keys, kind="stable")[np.count_nonzero(keys < 0) :]
     distinct = np.unique(keys[chunks])
     return ViewRecord(

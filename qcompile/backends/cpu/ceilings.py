@@ -4,7 +4,7 @@ from time import perf_counter
 
 import numpy as np
 
-from qcompile.backends.cpu.allocation import address_of, aligned
+from qcompile.backends.common.allocation import address_of, aligned
 from qcompile.backends.cpu.routines import Routine
 from qcompile.backends.cpu.threads import run_together
 from qcompile.codegen.cpu.ceilings import CHAINS, multiply_add_loop, streaming_loop

@@ -1,40 +1,36 @@
-"""Encode scheduled modules as a plan that the native driver can run on the CPU."""
+"""Encode a schedule as a plan that the native driver can run on the CPU."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from qcompile.backends.common import views
+from qcompile.backends.common.encoding import Encoder
 from qcompile.backends.common.native import records
-from qcompile.backends.common.native.records import ARRAY, Instruction, Setting, SubsystemRecord
-from qcompile.backends.common.plan import Encoder, Plan, result_array
+from qcompile.backends.common.native.records import ARRAY, TO_COTANGENT, Instruction, Setting, SubsystemRecord
+from qcompile.backends.common.plan import Plan, result_array
 from qcompile.backends.common.pools import Pools
-from qcompile.backends.common.sweeps import Role, SweepEncoder
+from qcompile.backends.common.schedule import Schedule
+from qcompile.backends.common.sweeps import Role
 from qcompile.backends.common.traces import TraceEncoder
+from qcompile.backends.cpu.routines import routine
+from qcompile.backends.cpu.sweeps import CpuSweepEncoder
 from qcompile.backends.cpu.threads import relax_address
-from qcompile.codegen.placement import Placer
 from qcompile.ir.masks import Span
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Readout, Sweep
 from qcompile.ir.transform import walk
 
 _COPIED_TILE = 1 << 14
-_MODULES = {
-    "switch": "checkpoints",
-    "variance": "variance",
-    "transfer": "views",
-    "marginal": "views",
-    "sample": "sampling",
-    "density": "subsystems",
-    "fidelity": "subsystems",
-    "trace": "traces",
-}
-"""Where each routine lies in `runtime.native`."""
+"""The amplitudes in a tile of a sweep that only changes the state's layout."""
+
+ExchangeRoutine: TypeAlias = Callable[[Exchange, tuple[int, ...]], int]
+"""For an exchange of some arrays, it gives the address of a routine that carries it out."""
 
 
 @dataclass(frozen=True)
-class NativePlan(Plan):
-    """Its lists of instructions are named by their positions in the code."""
+class CpuPlan(Plan):
+    """Its entry points are positions in the code."""
 
     setting: Setting
     scratch: Mapping[int, int]
@@ -42,6 +38,7 @@ class NativePlan(Plan):
     work: float
     """A rough count of vector operations for one row."""
     tiles: int
+    """The most tiles in any sweep."""
     driver: int
     calls_back: bool
     """Whether it enters Python. On the main thread a signal's exception would be raised there, and lost."""
@@ -49,7 +46,7 @@ class NativePlan(Plan):
     """Keeps alive the pools and the machine code that the addresses here point to."""
 
 
-class Clock(NamedTuple):
+class SweepTimer(NamedTuple):
     """Asks for a plan that calls back with `STARTING` before each sweep, and with its number after it."""
 
     callback: int
@@ -58,57 +55,63 @@ class Clock(NamedTuple):
 
 
 STARTING = -1
-Courier = Callable[[Exchange, tuple[int, ...]], int]
-"""For an exchange of some arrays, the address of a routine that carries it out."""
 
 
 def encode(
-    module: Module,
-    adjoint: Module | None,
-    placer: Placer,
-    *,
-    to_start: bool,
-    clock: Clock | None = None,
-    courier: Courier | None = None,
-) -> NativePlan:
-    encoder = _NativeEncoder(module, placer, clock, courier)
-    plan, pools = encoder.plan(adjoint, to_start=to_start), encoder.pools
+    schedule: Schedule, *, timer: SweepTimer | None = None, exchange_routine: ExchangeRoutine | None = None
+) -> CpuPlan:
+    encoder = _CpuEncoder(schedule, timer, exchange_routine)
+    plan, pools, sweeps = encoder.plan(), encoder.pools, encoder.sweeps
+    # A routine that the plan never calls is not loaded, since a cold cache would have to compile it.
     setting = Setting(
         code=pools.code.buffer_info()[0],
         reals=pools.reals.buffer_info()[0],
-        width=placer.geometry.width,
-        real_bytes=placer.real_bytes,
-        amplitudes=placer.geometry.amplitudes,
-        evaluate=pools.routine("expressions", "evaluate"),
-        bind=pools.routine("binder", "bind"),
-        collect=pools.routine("binder", "collect") if encoder.sweeps.accumulates else 0,
-        backpropagate=pools.routine("expressions", "backpropagate") if adjoint else 0,
+        width=plan.geometry.width,
+        real_bytes=plan.real_bytes,
+        amplitudes=plan.geometry.amplitudes,
+        evaluate=pools.routine("common.native.expressions.evaluate"),
+        bind=pools.routine("cpu.native.binding.bind"),
+        collect=pools.routine("cpu.native.binding.collect") if sweeps.has_sums else 0,
+        backpropagate=pools.routine("common.native.expressions.backpropagate") if schedule.backward else 0,
         relax=relax_address(),
     )
-    return NativePlan(
+    return CpuPlan(
         **vars(plan),
         setting=setting,
-        scratch=dict(encoder.sweeps.scratch),
+        scratch=dict(sweeps.scratch),
         work=encoder.work,
-        tiles=encoder.sweeps.tiles,
-        driver=pools.routine("driver", "run"),
-        calls_back=courier is not None,
+        tiles=sweeps.most_tiles,
+        driver=pools.routine("cpu.native.driver.run"),
+        calls_back=exchange_routine is not None,
         memory=(pools.code, pools.reals, pools.functions),
     )
 
 
-class _NativeEncoder(Encoder):
-    def __init__(self, module: Module, placer: Placer, clock: Clock | None, courier: Courier | None) -> None:
-        super().__init__(module, placer.geometry, placer.real_bytes)
-        self._clock, self._courier = clock, courier
-        self.pools = Pools(self.geometry.width)
-        self.sweeps = SweepEncoder(module, placer, self.pools)
-        self.sweeps.need(ARRAY.frame, 8 * (records.FRAME_SIZE + result_array(len(module.readouts))))
+class _CpuPools(Pools):
+    def routine(self, path: str) -> int:
+        return self.address(routine(path))
+
+    def block_routine(self) -> int:
+        return self.routine("common.native.blocks.block")
+
+    def sum_routine(self) -> int:
+        return self.routine("common.native.sums.combine")
+
+
+class _CpuEncoder(Encoder):
+    def __init__(
+        self, schedule: Schedule, timer: SweepTimer | None, exchange_routine: ExchangeRoutine | None
+    ) -> None:
+        super().__init__(schedule)
+        self._timer, self._exchange_routine = timer, exchange_routine
+        self.work = 0.0
+        self.pools = _CpuPools(self.geometry.width)
+        self.sweeps = CpuSweepEncoder(self.module, schedule.placer, self.pools)
+        self.sweeps.need(ARRAY.frame, 8 * (records.FRAME_SIZE + result_array(len(self.module.readouts))))
         self.sweeps.need(ARRAY.matrices, records.MATRICES_BYTES)
-        for node in walk(module.body):
+        for node in walk(self.module.body):
             if isinstance(node, Loop):
                 self.sweeps.need(ARRAY.counters, 8 * (node.counter + 1))
-        self.work = 0.0
 
     def finish(self, instructions: list[Instruction]) -> int:
         return self.pools.records([*instructions, Instruction(records.END)])
@@ -116,9 +119,8 @@ class _NativeEncoder(Encoder):
     def returned_body(self) -> list[Instruction]:
         nodes = self.module.body
         if not (nodes and isinstance(nodes[-1], Sweep)):  # an empty kernel then changes the layout in place
-            lowest = takewhile(
-                lambda wire: self.geometry.strides[wire] < _COPIED_TILE, self.geometry.outer_wires
-            )
+            strides = self.geometry.strides
+            lowest = takewhile(lambda wire: strides[wire] < _COPIED_TILE, self.geometry.outer_wires)
             nodes += (Sweep(Span(1 << wire for wire in lowest).reduced(), (Kernel((), ()),)),)
         return self.body(nodes[:-1], Role()) + self.body(nodes[-1:], Role(interleaves=True))
 
@@ -126,47 +128,53 @@ class _NativeEncoder(Encoder):
         record, work = self.sweeps.encode(sweep, role)
         self.work += repeats * work
         run = Instruction(records.RUN_SWEEP, record)
-        if self._clock is None:
+        if self._timer is None:
             return [run]
-        callback, sweeps = self._clock
+        callback, sweeps = self._timer
         sweeps.append(sweep)
-        stamp = Instruction(
-            records.CALL, self.pools.routine("clock", "stamp"), self.pools.shared((callback,))
-        )
-        return [stamp._replace(step=STARTING), run, stamp._replace(step=len(sweeps) - 1)]
+        stamp = self.pools.routine("cpu.native.clock.stamp"), self.pools.shared((callback,))
+        return [
+            Instruction(records.CALL, *stamp, STARTING),
+            run,
+            Instruction(records.CALL, *stamp, len(sweeps) - 1),
+        ]
 
     def exchange(self, exchange: Exchange, arrays: tuple[int, ...]) -> Instruction:
-        assert self._courier is not None
-        return Instruction(records.CALL, self._courier(exchange, arrays))
+        assert self._exchange_routine is not None
+        return Instruction(records.CALL, self._exchange_routine(exchange, arrays))
 
-    def call(self, name: str, record: tuple[int, ...], request: int) -> Instruction:
-        self.work += self.geometry.amplitudes
-        return Instruction(
-            records.CALL, self.pools.routine(_MODULES[name], name), self.pools.append(record), request
-        )
+    def switch_copy(self) -> Instruction:
+        return self._call("checkpoints.switch", (self.state_bytes,))
 
-    def transfer(self, state: int, array: int, request: int) -> Instruction:
+    def variance_step(self, result: int, action: int) -> Instruction:
+        return self._call("variance.variance", (result,), action)
+
+    def transfer(self, state: int, array: int, action: int) -> Instruction:
         view = views.view(state, array, self.outside_wires(), self.geometry, self.pools, sums=False)
-        return self.call("transfer", view, request)
+        return self._call("views.transfer", view, action)
 
     def reduce(self, readout: Readout, result: int, backward: bool) -> Iterator[Instruction]:
         if self.module.doubled:
             traces = TraceEncoder(self.module, self.geometry, self.sweeps, self.pools)
-            yield from (
-                self.call("trace", record, backward) for record in traces.encode(readout, result, backward)
-            )
+            for trace in traces.encode(readout, result, backward):
+                yield self._call("traces.trace", trace, backward)
         elif readout.kind == "samples":
-            yield self.call("sample", (result,), 0)
+            yield self._call("sampling.sample", (result,))
         elif readout.kind == "probabilities":
-            view = views.view(
-                ARRAY.state, result + backward, readout.wires, self.geometry, self.pools, sums=True
-            )
+            array = result + TO_COTANGENT if backward else result
+            view = views.view(ARRAY.state, array, readout.wires, self.geometry, self.pools, sums=True)
             self.sweeps.need(ARRAY.sums, 8 * view.chunk_size)
-            yield self.call("marginal", view, backward)
+            yield self._call("views.marginal", view, backward)
         else:
             rows, columns = views.split(readout.wires, self.geometry, self.pools)
             if readout.kind == "density":
                 self.sweeps.need(ARRAY.sums, 16 * rows.size * records.COLUMNS_AT_ONCE)
                 self.work += self.geometry.vectors * rows.size
             record = SubsystemRecord(result, self.pools.append(rows), self.pools.append(columns))
-            yield self.call(readout.kind, record, backward)
+            yield self._call(f"subsystems.{readout.kind}", record, backward)
+
+    def _call(self, name: str, record: tuple[int, ...], action: int = 0) -> Instruction:
+        """Call a routine of `cpu.native` that makes about one pass over the state."""
+        self.work += self.geometry.amplitudes
+        address = self.pools.routine(f"cpu.native.{name}")
+        return Instruction(records.CALL, address, self.pools.append(record), action)

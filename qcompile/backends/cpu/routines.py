@@ -15,15 +15,16 @@ from qcompile.backends.common.toolchain import toolchain
 from qcompile.codegen.cpu.linker import NativeFunction
 
 Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
-"""Every routine takes a frame, a record and a request. ctypes releases the GIL around the call."""
+"""Every routine takes a frame, a record and an action. ctypes releases the GIL around the call."""
 
 _UNSET = "unset it for this process"
 
 
 @cache
-def routine(module: str, name: str) -> NativeFunction:
-    """`module` is named from `backends`, as in "cpu.native.driver"."""
-    return NativeFunction(name, f"{module}.{name} {toolchain()}", lambda: _compile(module, name))
+def routine(path: str) -> NativeFunction:
+    """The function at a path within `backends`, such as "cpu.native.driver.run"."""
+    module, _, name = path.rpartition(".")
+    return NativeFunction(name, f"{path} {toolchain()}", lambda: _compile(module, name))
 
 
 def _compile(module_name: str, name: str) -> Any:

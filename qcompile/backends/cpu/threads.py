@@ -1,4 +1,4 @@
-"""Persistent worker threads. Each call borrows its own, so concurrent calls never wait for one another."""
+"""Persistent worker threads. Each call takes its own, so concurrent calls never wait for one another."""
 
 import ctypes
 import os
@@ -32,7 +32,7 @@ def _serve(inbox: _Inbox) -> None:
         finished.put(None)
 
 
-def _borrow() -> _Inbox:
+def _idle_worker() -> _Inbox:
     try:
         return _idle.pop()
     except IndexError:
@@ -51,7 +51,7 @@ def run_together(job: Callable[[int], None], count: int, stop: Callable[[], None
     workers = range(0 if long else 1, count)
     try:
         for number in workers:
-            _borrow().put((job, number, finished))
+            _idle_worker().put((job, number, finished))
         if not long:
             job(0)
         for _ in workers:

@@ -1,95 +1,54 @@
-"""The buffers of one call, and the entry into native code."""
+"""The buffers of one call on the CPU, and the entry into native code."""
 
 import ctypes
 import struct
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile._support.errors import InvalidValueError
+from qcompile.backends.common.allocation import LINE_PAIR, PAGE, address_of, aligned
 from qcompile.backends.common.native import records
-from qcompile.backends.common.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, Context
+from qcompile.backends.common.native.records import ARRAY, ARRAY_FIELDS, CONTEXT, CONTEXT_SIZE, NONE, Context
 from qcompile.backends.common.plan import result_array
-from qcompile.backends.cpu.allocation import LINE_PAIR, PAGE, address_of, aligned
-from qcompile.backends.cpu.encoding import NativePlan
+from qcompile.backends.common.workspace import Division, not_finite_error, state_sizes
+from qcompile.backends.cpu.encoding import CpuPlan
 from qcompile.backends.cpu.routines import Routine
 from qcompile.backends.cpu.threads import run_together
-from qcompile.ir.expression import BINARY_OPERATORS
 
 _ARRAY_ENTRY = struct.Struct(f"{ARRAY_FIELDS}q")
 _LONG_WORK = 3e7
 """Roughly a twentieth of a second."""
+_SAME_IN_DOUBLE_PRECISION = {ARRAY.staging: ARRAY.coefficients, ARRAY.sums: ARRAY.partial_sums}
+"""Each pair differs only in precision, so a double-precision plan needs just one array for it."""
 
 
-def _rounded(size: int) -> int:
-    return -(-size // LINE_PAIR) * LINE_PAIR
-
-
-class Division(NamedTuple):
-    """How a call's work and memory are arranged."""
-
-    threads: int
-    team: int
-    """How many threads share each row, and so each state."""
-    lends_state: bool
-    """Whether the caller supplies the state's array, to keep it afterwards."""
-
-
-def _sizes(plan: NativePlan, division: Division) -> dict[int, tuple[int, int]]:
+def _sizes(plan: CpuPlan, division: Division) -> dict[int, tuple[int, int]]:
     """The number of copies of each array, and the bytes of one."""
-    states = plan.states[division.lends_state :]
-    sizes = {
-        array: (
-            division.threads // division.team,
-            _rounded(plan.state_bytes * plan.copies ** (array == ARRAY.state)),
-        )
-        for array in states
-    }
-    return sizes | {array: (division.threads, _rounded(size)) for array, size in plan.scratch.items()}
+
+    def rounded(size: int) -> int:
+        return -(-size // LINE_PAIR) * LINE_PAIR
+
+    teams = division.threads // division.team
+    states = {array: (teams, rounded(size)) for array, size in state_sizes(plan, division).items()}
+    return states | {array: (division.threads, rounded(size)) for array, size in plan.scratch.items()}
 
 
-def workspace_bytes(plan: NativePlan, division: Division) -> int:
+def workspace_bytes(plan: CpuPlan, division: Division) -> int:
     return sum(copies * size for copies, size in _sizes(plan, division).values())
 
 
-class Workspace(Protocol):
-    """The scratch and states of one call at a time, on some device."""
-
-    division: Division
-    threads: int
-    team: int
-
-    @property
-    def size(self) -> int: ...
-    def attach(self, array: int, data: Any, row_stride: int = 0, thread_stride: int = 0) -> None: ...
-    def attach_input(self, array: int, data: NDArray[Any]) -> None: ...
-    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> None: ...
-    def release(self) -> None: ...
-
-
-def fault(signals: NDArray[np.int64], rows: int) -> InvalidValueError:
-    row, number, first, second = signals.view(np.float64)[records.FAULT :][:4].tolist()
-    operator = records.OPERATORS[int(number)]
-    symbol = BINARY_OPERATORS.get(operator)
-    formula = f"({first}) {symbol} ({second})" if symbol else f"{operator}({first})"
-    where = f"in row {row:.0f} of these values" if rows > 1 else "at these values"
-    return InvalidValueError(
-        f"an angle or a coefficient is not finite {where}: its expression computes {formula}"
-    )
-
-
 class CpuWorkspace:
-    def __init__(self, plan: NativePlan, division: Division) -> None:
+    def __init__(self, plan: CpuPlan, division: Division) -> None:
         self.plan, self.division = plan, division
-        self.threads, self.team = threads, team = division[:2]
+        self.threads, self.team = division.threads, division.team
         self.size = workspace_bytes(plan, division)
         arrays = result_array(len(plan.module.readouts))
-        header = Context(arrays, rows=0, threads=threads, team=team, first_entry=-1, second_entry=-1)
+        header = Context(arrays, rows=0, threads=self.threads, team=self.team)
         self._context = (ctypes.c_int64 * (CONTEXT_SIZE + ARRAY_FIELDS * arrays))(*plan.setting, *header)
         self._driver = Routine(plan.driver)
         self._attached: dict[int, NDArray[Any]] = {}
-        self._resident: dict[int, NDArray[Any]] = {}
+        self._input_copies: dict[int, NDArray[Any]] = {}
         self._signals = aligned(records.SIGNALS_SIZE, np.int64)
         self._signals.fill(0)
         self._status = ctypes.c_int64.from_buffer(self._signals.data, 8 * records.STATUS)
@@ -101,52 +60,42 @@ class CpuWorkspace:
             if array == ARRAY.partial_sums:
                 block.fill(0)
             self.attach(array, block, thread_stride=size if copies > 1 else 0)
-            if plan.real_bytes == 8 and array in (ARRAY.staging, ARRAY.sums):
-                twin = ARRAY.coefficients if array == ARRAY.staging else ARRAY.partial_sums
-                self.attach(twin, block, thread_stride=size)
-        self._own, self._attached = self._attached, {}
+            if plan.real_bytes == 8 and array in _SAME_IN_DOUBLE_PRECISION:
+                self.attach(_SAME_IN_DOUBLE_PRECISION[array], block, thread_stride=size)
+        self._own_arrays, self._attached = self._attached, {}
 
     def attach(self, array: int, data: NDArray[Any], row_stride: int = 0, thread_stride: int = 0) -> None:
-        """Lend an array to native code until `release`. Strides are in bytes."""
         self._attached[array] = data
-        self._resident.pop(array, None)
-        _ARRAY_ENTRY.pack_into(
-            self._context,
-            8 * (CONTEXT_SIZE + ARRAY_FIELDS * array),
-            address_of(data),
-            row_stride,
-            thread_stride,
-        )
+        self._input_copies.pop(array, None)
+        position = 8 * (CONTEXT_SIZE + ARRAY_FIELDS * array)
+        _ARRAY_ENTRY.pack_into(self._context, position, address_of(data), row_stride, thread_stride)
 
     def attach_input(self, array: int, data: NDArray[Any]) -> None:
         """A small input is copied to an array that stays attached, which is quicker than attaching it."""
-        resident = self._resident.get(array)
-        if resident is not None and resident.shape == data.shape:
-            resident[...] = data
+        copy = self._input_copies.get(array)
+        if copy is not None and copy.shape == data.shape:
+            copy[...] = data
         elif data.nbytes > PAGE:
             self.attach(array, data)
         else:
-            self.attach(array, resident := data.copy())
-            self._resident[array] = resident
+            copy = data.copy()
+            self.attach(array, copy)
+            self._input_copies[array] = copy
 
     def release(self) -> None:
         self._attached.clear()
 
-    def run(self, rows: int, first_entry: int, second_entry: int = -1) -> None:
-        """Run instruction lists on each row.
-
-        After a failure or an interruption the workspace must not be used again.
-        """
+    def run(self, rows: int, first_entry: int, second_entry: int = NONE) -> None:
         context = self._context
         context[CONTEXT.rows] = rows
         context[CONTEXT.first_entry], context[CONTEXT.second_entry] = first_entry, second_entry
-        long = self.plan.calls_back or rows * self.plan.work > _LONG_WORK * self.threads
-        if self.threads == 1 and not long:
+        is_long = self.plan.calls_back or rows * self.plan.work > _LONG_WORK * self.threads
+        if self.threads == 1 and not is_long:
             self._driver(context, None, 0)
         else:
-            run_together(self._work, self.threads, self._stop, long=long)
+            run_together(self._work, self.threads, self._stop, long=is_long)
         if self._status.value != records.RUNNING:
-            raise fault(self._signals, rows)
+            raise not_finite_error(self._signals, rows)
 
     def _work(self, thread: int) -> None:
         self._driver(self._context, None, thread)

@@ -1,4 +1,4 @@
-"""States in a GPU's memory: the runtime's own, and a caller's through `__cuda_array_interface__`."""
+"""States in a GPU's memory: the back end's own, and a caller's through `__cuda_array_interface__`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile.backends.cuda import driver
 
 
@@ -27,6 +28,47 @@ class DeviceArray:
             gpu.require(size, "this call", "use fewer rows or wires, or dtype='complex64'")
             block = gpu.allocate(size)
         return DeviceArray(block.address, shape, dtype, block)
+
+    @staticmethod
+    def upload(data: Any) -> "DeviceArray":
+        array = np.asarray(data)
+        result = DeviceArray.empty(array.shape, array.dtype)
+        with driver.gpu() as gpu:
+            gpu.call("cuMemcpyHtoD_v2", result.address, array.ctypes.data, array.nbytes)
+        return result
+
+    @staticmethod
+    def from_interface(value: Any, dtype: np.dtype[Any]) -> "DeviceArray":
+        """A caller's initial state, where it lies. Whatever was writing to it has finished on return."""
+        # torch only flags a conjugate or a negation, and the interface leaves the flags out.
+        if hasattr(value, "resolve_conj"):
+            value = value.resolve_conj().resolve_neg()
+        interface = value.__cuda_array_interface__
+        address, _ = interface["data"]
+        array = DeviceArray(address, tuple(interface["shape"]), np.dtype(interface["typestr"]), value)
+        if (
+            array.dtype != dtype
+            or interface.get("mask")
+            or not array._is_contiguous(interface.get("strides"))
+        ):
+            raise InvalidTypeError(
+                f"initial_state: an array on the GPU must be C-contiguous and of the program's dtype "
+                f"{dtype}, got {array.dtype} with the strides {interface.get('strides')}; convert it first"
+            )
+        with driver.gpu() as gpu:
+            owner = gpu.owner_of(array.address) if array.size else 0
+            if owner != 0:
+                raise InvalidValueError(
+                    f"initial_state is on GPU {owner}, and programs run on GPU 0; copy it there"
+                )
+            gpu.call("cuCtxSynchronize")
+        return array
+
+    def _is_contiguous(self, strides: tuple[int, ...] | None) -> bool:
+        return all(
+            stride == self.itemsize * math.prod(self.shape[axis + 1 :]) or self.shape[axis] <= 1
+            for axis, stride in enumerate(strides or ())
+        )
 
     @property
     def ndim(self) -> int:

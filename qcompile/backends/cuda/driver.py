@@ -61,7 +61,7 @@ def load_library() -> Any:
 
 @cache
 def gpu() -> "Gpu":
-    """It raises a `DeviceError` that says what is missing."""
+    """Open the GPU, or raise a `DeviceError` that says what is missing."""
     try:
         library = load_library()
     except OSError:
@@ -95,15 +95,10 @@ class Gpu:
         device, text = self._get("cuDeviceGet", c_int, 0), ctypes.create_string_buffer(256)
         self.call("cuDeviceGetName", text, len(text), device)
         self.name = text.value.decode(errors="replace")
-        major, minor = (
-            self._get(
-                "cuDeviceGetAttribute",
-                c_int,
-                CONSTANTS[f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"],
-                device,
-            )
-            for part in ("MAJOR", "MINOR")
+        attributes = (
+            CONSTANTS[f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"] for part in ("MAJOR", "MINOR")
         )
+        major, minor = (self._get("cuDeviceGetAttribute", c_int, each, device) for each in attributes)
         self.capability = major, minor
         if self.capability < compiler.OLDEST:
             raise DeviceError(
@@ -111,9 +106,9 @@ class Gpu:
             )
         # The context that CuPy and torch use too.
         self._context = self._get("cuDevicePrimaryCtxRetain", c_void_p, device)
-        self._functions = weakref.WeakValueDictionary[compiler.Kernel, Function]()
+        self._functions = weakref.WeakValueDictionary[compiler.DeviceKernel, Function]()
         self._lock, self._kept = threading.Lock(), list[Function]()
-        self.hoarders = weakref.WeakSet[Any]()
+        self.caches = weakref.WeakSet[Any]()
         """Whatever keeps memory only for speed. Its `release_idle` is called when memory is short."""
 
     def __enter__(self) -> Self:
@@ -129,14 +124,17 @@ class Gpu:
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, name)(*arguments):
-            self._library.cuGetErrorString(status, text := c_char_p())
+            text = c_char_p()
+            self._library.cuGetErrorString(status, text)
             reason = f"{(text.value or b'an unknown error').decode()} ({name} returned {status})"
             if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
                 raise MemoryLimitError(f"the GPU is {reason}; use fewer rows or wires, or dtype='complex64'")
             raise DeviceError(f"the GPU failed: {reason}")
 
     def _get(self, name: str, kind: Any, *arguments: Any) -> Any:
-        self.call(name, result := kind(), *arguments)
+        """Call a function of the driver that writes its result to its first argument."""
+        result = kind()
+        self.call(name, result, *arguments)
         return result.value
 
     def _release(self, name: str, handle: int) -> None:
@@ -146,14 +144,15 @@ class Gpu:
             self.__exit__()
 
     def memory(self) -> tuple[int, int]:
-        """The bytes that are free, and all."""
-        self.call("cuMemGetInfo_v2", free := c_size_t(), total := c_size_t())
+        """The free bytes and the total bytes."""
+        free, total = c_size_t(), c_size_t()
+        self.call("cuMemGetInfo_v2", free, total)
         return free.value, total.value
 
     def require(self, size: int, purpose: str, advice: str) -> None:
         if size > self.memory()[0]:
-            for hoarder in list(self.hoarders):
-                hoarder.release_idle()
+            for holder in list(self.caches):
+                holder.release_idle()
             gc.collect()  # a full GPU does not set the collector off
         if size > (free := self.memory()[0]):
             need, room = describe_bytes(size), describe_bytes(free)
@@ -163,20 +162,18 @@ class Gpu:
 
     def owner_of(self, address: int) -> int:
         """The number of the GPU that has this memory."""
-        return int(
-            self._get(
-                "cuPointerGetAttribute", c_int, CONSTANTS["CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"], address
-            )
-        )
+        attribute = CONSTANTS["CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"]
+        return int(self._get("cuPointerGetAttribute", c_int, attribute, address))
 
     def allocate(self, size: int) -> "Allocation":
         block = Allocation(self._get("cuMemAlloc_v2", c_uint64, max(size, 1)), size)
         weakref.finalize(block, self._release, "cuMemFree_v2", block.address).atexit = False
         return block
 
-    def function(self, kernel: compiler.Kernel) -> "Function":
+    def function(self, kernel: compiler.DeviceKernel) -> "Function":
         with self._lock:
-            if (found := self._functions.get(kernel)) is None:
+            found = self._functions.get(kernel)
+            if found is None:
                 text = compiler.ptx(kernel, self.capability)
                 module = self._get("cuModuleLoadData", c_void_p, text.encode())
                 (name,) = re.findall(r"\.entry (\S+)\(", text)
@@ -184,12 +181,25 @@ class Gpu:
                     self._get("cuModuleGetFunction", c_void_p, module, name.encode())
                 )
                 weakref.finalize(found, self._release, "cuModuleUnload", module).atexit = False
-                self._kept += [found] * isinstance(kernel, str)  # these are few, and every plan uses some
+                if isinstance(kernel, str):  # these are few, and every plan uses some
+                    self._kept.append(found)
             return found
 
-    def launch(self, function: "Function", grid: Sequence[int], shared_bytes: int, pointers: Any) -> None:
-        """`pointers` has the address of each argument's value. The driver copies those before it returns."""
-        self.call("cuLaunchKernel", function.handle, *grid, THREADS, 1, 1, shared_bytes, None, pointers, None)
+    def launch(
+        self, function: "Function", grid: Sequence[int], shared_bytes: int, arguments: "KernelArguments"
+    ) -> None:
+        """The driver copies the arguments before it returns, so the caller may then change them."""
+        block, pointers = (THREADS, 1, 1), arguments.pointers
+        self.call("cuLaunchKernel", function.handle, *grid, *block, shared_bytes, None, pointers, None)
+
+
+class KernelArguments:
+    """The values of a launch's arguments, and the array of their addresses that the driver takes."""
+
+    def __init__(self) -> None:
+        self.values = (ctypes.c_int64 * compiler.ARGUMENTS)()
+        start = ctypes.addressof(self.values)
+        self.pointers = (c_void_p * compiler.ARGUMENTS)(*range(start, start + 8 * compiler.ARGUMENTS, 8))
 
 
 class Allocation:

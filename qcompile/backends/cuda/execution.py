@@ -1,62 +1,52 @@
-"""Run a plan on a GPU, and take initial states that are on it already."""
+"""Run a plan on a GPU."""
 
-from collections.abc import Mapping
+import math
 from typing import Any
 
 import numpy as np
 
-from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import MemoryLimitError
 from qcompile._support.memory import ADVICE
-from qcompile.backends.common.execution import Array, Executor, Inputs
-from qcompile.backends.common.native.records import ARRAY
-from qcompile.backends.cpu.workspace import Division, Workspace
+from qcompile.backends.common.execution import Executor, Inputs
+from qcompile.backends.common.native.records import ARRAY, ARRAY_FIELDS
+from qcompile.backends.common.workspace import Division, Workspace
 from qcompile.backends.cuda import driver
 from qcompile.backends.cuda.arrays import DeviceArray
-from qcompile.backends.cuda.encoding import STRANDS, DevicePlan
-from qcompile.backends.cuda.workspace import Arguments, DeviceWorkspace, row_sizes, stack_bytes
+from qcompile.backends.cuda.encoding import REDUCTION_THREADS, DevicePlan
+from qcompile.backends.cuda.workspace import DeviceWorkspace, row_sizes, stack_bytes
 from qcompile.codegen.cuda.calling import HEADER, THREADS, Header
 
-_FLIGHT_BYTES, _MOST_ROWS = 1 << 30, 65535
-"""What the rows in flight may take together, and the most that a grid can hold."""
-
-
-def _uploaded(data: Any) -> DeviceArray:
-    array = np.asarray(data)
-    result = DeviceArray.empty(array.shape, array.dtype)
-    with driver.gpu() as gpu:
-        gpu.call("cuMemcpyHtoD_v2", result.address, array.ctypes.data, array.nbytes)
-    return result
+_BATCH_BYTES = 1 << 30
+"""What the rows that run at once may take together."""
+_MOST_ROWS = 65535
+"""The limit of a grid's third axis."""
 
 
 class DeviceExecutor(Executor):
     plan: DevicePlan
     kept_bytes = 2 << 30
 
-    def __init__(self, plan: DevicePlan, constants: Mapping[int, Array]) -> None:
-        super().__init__(plan, constants)
+    def __init__(self, plan: DevicePlan) -> None:
+        super().__init__(plan)
         self._most_rows = _MOST_ROWS
         with driver.gpu() as gpu:
-            gpu.hoarders.add(self)
-            self._functions = {id(launch): gpu.function(launch.kernel) for launch in plan.launches}
-        self._pools = code, reals = _uploaded(plan.pools.code), _uploaded(plan.pools.reals)
+            gpu.caches.add(self)
+            self._functions = {launch: gpu.function(launch.kernel) for launch in plan.launches}
+        self._code, self._reals = DeviceArray.upload(plan.pools.code), DeviceArray.upload(plan.pools.reals)
         self._header = Header(
-            code.address, reals.address, plan.real_bytes, plan.geometry.amplitudes, plan.arrays, 0, 0
+            self._code.address,
+            self._reals.address,
+            plan.real_bytes,
+            plan.geometry.amplitudes,
+            plan.arrays,
+            0,
+            0,
         )
 
-    def divide(self, rows: int, lends_state: bool) -> Division:
-        row_bytes = sum(row_sizes(self.plan, Division(max(rows, 1), 1, lends_state)).values())
-        return Division(max(min(rows, _FLIGHT_BYTES // row_bytes, self._most_rows), 1), 1, lends_state)
-
-    def _acquire(self, inputs: Inputs, lends_state: bool, other_bytes: int) -> Workspace:
-        """Where memory is short, fewer rows fly together."""
-        while True:
-            try:
-                return super()._acquire(inputs, lends_state, other_bytes)
-            except MemoryLimitError:
-                if (rows := self.divide(inputs.rows, lends_state).threads) == 1:
-                    self._most_rows = _MOST_ROWS
-                    raise
-                self._most_rows = rows // 2
+    def divide(self, rows: int, external_state: bool) -> Division:
+        row_bytes = sum(row_sizes(self.plan, Division(max(rows, 1), 1, external_state)).values())
+        return Division(max(min(rows, _BATCH_BYTES // row_bytes, self._most_rows), 1), 1, external_state)
 
     def release_idle(self) -> None:
         self._idle = {}
@@ -66,61 +56,49 @@ class DeviceExecutor(Executor):
         return rows * sum(row_sizes(self.plan, division).values()) + stack_bytes(self.plan, rows)
 
     def new_workspace(self, division: Division, other_bytes: int) -> Workspace:
-        self.release_idle()  # one of another size would only hold memory
+        self.release_idle()  # a workspace of another size would only hold memory
         with driver.gpu() as gpu:
             gpu.require(other_bytes + self.workspace_bytes(division), "this call", ADVICE)
         return DeviceWorkspace(self.plan, division, self._header, self._functions)
 
-    def new_states(self, rows: int, source: Any = None, parents: Array | None = None) -> DeviceArray:
-        states = DeviceArray.empty((rows, self.plan.geometry.amplitudes), self.dtype)
-        for row, parent in enumerate([] if parents is None else parents.tolist()):
-            states[row].fill_from(source[parent])
-        return states
+    def new_states(self, rows: int) -> DeviceArray:
+        return DeviceArray.empty((rows, self.plan.geometry.amplitudes), self.dtype)
 
+    def copy_states(self, states: Any, rows: Array) -> DeviceArray:
+        copies = self.new_states(len(rows))
+        for target, source in enumerate(rows.tolist()):
+            copies[target].fill_from(states[source])
+        return copies
 
-def borrow(value: Any, dtype: np.dtype[Any]) -> DeviceArray:
-    """A caller's array, where it lies. Whatever was writing to it has finished when this returns."""
-    if hasattr(
-        value, "resolve_conj"
-    ):  # torch only flags a conjugate or a negation, and the interface omits it
-        value = value.resolve_conj().resolve_neg()
-    interface = value.__cuda_array_interface__
-    array = DeviceArray(
-        interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), value
-    )
-    packed = [array.itemsize * int(np.prod(array.shape[axis + 1 :])) for axis in range(array.ndim)]
-    strides = zip(interface.get("strides") or packed, packed, array.shape, strict=True)
-    if array.dtype != dtype or interface.get("mask") or any(a != b and size > 1 for a, b, size in strides):
-        raise InvalidTypeError(
-            f"initial_state: an array on the GPU must be C-contiguous and of the program's dtype {dtype}, "
-            f"got {array.dtype} with the strides {interface.get('strides')}; convert it first"
-        )
-    with driver.gpu() as gpu:
-        if array.size and (owner := gpu.owner_of(array.address)):
-            raise InvalidValueError(
-                f"initial_state is on GPU {owner}, and programs run on GPU 0; copy it there"
-            )
-        gpu.call("cuCtxSynchronize")
-    return array
+    def _acquire(self, inputs: Inputs, external_state: bool, other_bytes: int) -> Workspace:
+        """Where memory is short, fewer rows run at once."""
+        while True:
+            try:
+                return super()._acquire(inputs, external_state, other_bytes)
+            except MemoryLimitError:
+                rows = self.divide(inputs.rows, external_state).threads
+                if rows == 1:
+                    self._most_rows = _MOST_ROWS
+                    raise
+                self._most_rows = rows // 2
 
 
 def norms(states: DeviceArray) -> Array:
-    """Of each row."""
+    """The norm of a state, or of each in a batch."""
     amplitudes, rows = states.shape[-1], len(states) if states.ndim > 1 else 1
-    totals, arguments, strands = _uploaded(np.zeros(max(rows, 1))), Arguments(), min(amplitudes, STRANDS)
-    header = np.zeros(len(HEADER) + 3 * len(ARRAY), np.int64)
-    entries = header[len(HEADER) :].reshape(-1, 3)
-    entries[ARRAY.initial_state] = states.address, amplitudes * states.itemsize, 0
-    entries[ARRAY.sums] = totals.address, 8, 0
+    squares, threads = DeviceArray.upload(np.zeros(max(rows, 1))), min(amplitudes, REDUCTION_THREADS)
+    header, arguments = np.zeros(len(HEADER) + ARRAY_FIELDS * len(ARRAY), np.int64), driver.KernelArguments()
+    array_table = header[len(HEADER) :].reshape(-1, ARRAY_FIELDS)
+    array_table[ARRAY.initial_state] = states.address, amplitudes * states.itemsize, 0
+    array_table[ARRAY.sums] = squares.address, 8, 0
     with driver.gpu() as gpu:
         function = gpu.function("vectors.norm")
-        for first in range(0, rows, _MOST_ROWS):
-            header[: len(HEADER)] = Header(0, 0, states.itemsize // 2, amplitudes, len(ARRAY), first, 0)
-            uploaded = _uploaded(header)
-            arguments.values[:] = [uploaded.address, 0, 0, 0, strands, strands, 0]
-            gpu.launch(
-                function, (-(-strands // THREADS), 1, min(rows - first, _MOST_ROWS)), 0, arguments.pointers
-            )
+        for first_row in range(0, rows, _MOST_ROWS):
+            header[: len(HEADER)] = Header(0, 0, states.itemsize // 2, amplitudes, len(ARRAY), first_row, 0)
+            uploaded = DeviceArray.upload(header)
+            arguments.values[:] = [uploaded.address, 0, 0, 0, threads, threads, 0]
+            grid = math.ceil(threads / THREADS), 1, min(rows - first_row, _MOST_ROWS)
+            gpu.launch(function, grid, 0, arguments)
             gpu.call("cuCtxSynchronize")
-    result: Array = np.sqrt(np.asarray(totals)[:rows])
+    result: Array = np.sqrt(np.asarray(squares)[:rows])
     return result

@@ -1,4 +1,4 @@
-"""The records of a plan on a GPU, beside those of `runtime.native.records` and `codegen.cuda.calling`."""
+"""The records of a plan on a GPU, beside those of `common.native.records` and `codegen.cuda.calling`."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ BLOCK_ROUTINE, SUM_ROUTINE = 1, 2
 """A GPU's binder chooses its routines by number."""
 
 
-class Job(NamedTuple):
+class BindingJob(NamedTuple):
     """What one thread binds and collects: a `SweepRecord` for one kernel. Offsets are into the scratch."""
 
     sweep: int
@@ -25,6 +25,13 @@ class TransferRecord(NamedTuple):
     offsets: int
 
 
+class VarianceRecord(NamedTuple):
+    result: int
+    scaled_cotangent: int
+    """The array in which the backward sweeps find their cotangent."""
+    threads: int
+
+
 class ReductionRecord(NamedTuple):
     """A sum over the `rest` for each of the `entries`, cut into `parts` that each take a thread."""
 
@@ -35,7 +42,7 @@ class ReductionRecord(NamedTuple):
     levels: int
     sweep: int
     factors: int
-    """So far it is a `TraceRecord`."""
+    """The fields up to here are those of a `TraceRecord`."""
     parts: int
     parts_first: int
     """Whether neighbouring threads take neighbouring parts or entries, whichever lie closer in memory."""
@@ -49,15 +56,15 @@ class SamplingRecord(NamedTuple):
     result: int
     entries: int
     rest: int
-    """For a density matrix, the offsets of the diagonal entries that are traced out; otherwise -1."""
+    """For a density matrix, the offsets of the diagonal entries that are traced out; otherwise NONE."""
     chunks: int
     chunk_size: int
 
 
 WEIGH, ACCUMULATE, DRAW = range(3)
-"""The steps of sampling."""
+"""The actions of sampling."""
 WARP = 32
 
-JOB, TRANSFER = positions(Job), positions(TransferRecord)
+JOB, TRANSFER, VARIANCE = positions(BindingJob), positions(TransferRecord), positions(VarianceRecord)
 REDUCTION, SAMPLING = positions(ReductionRecord), positions(SamplingRecord)
 JOB_SIZE = len(JOB)

@@ -22,7 +22,7 @@ class BlockTiling(Tiling):
         self, tile: tuple[int, ...], zero: int, geometry: Geometry, amplitude_bytes: int, pools: Pools
     ) -> None:
         super().__init__(tile, zero, geometry, amplitude_bytes, pools)
-        self._amplitude_bytes, self.tile_bytes = amplitude_bytes, self.vectors * amplitude_bytes
+        self._amplitude_bytes = amplitude_bytes
         self.in_buffer = self._swizzled(self.in_buffer)
         half = (len(self.axes) + 1) // 2
         self._halves = self.axes[:half], self.axes[half:]
@@ -77,15 +77,20 @@ class BlockTiling(Tiling):
         return self._pools.shared(SelectorTables(*tables, self._table(selector, slots)))
 
     def _table(self, selector: Selector, directions: Sequence[int], constant: int = 0) -> int:
-        key = tuple(self.along(selector, directions)), tuple(map(self._geometry.extent, directions)), constant
+        """The selector's value at each point that the directions span, as a part to XOR and a part to add."""
+        steps, extents = (
+            tuple(self.along(selector, directions)),
+            tuple(map(self._geometry.extent, directions)),
+        )
+        key = steps, extents, constant
         if key not in self._tables:
             entries: NDArray[np.int64] = np.array([[constant, 0]])
-            for step, extent in zip(*key[:2], strict=True):
-                digits = (
-                    [entries ^ (step, 0)]
-                    if extent == 2
-                    else [entries + np.array([0, digit * step]) for digit in range(1, extent)]
-                )
+            for step, extent in zip(steps, extents, strict=True):
+                if extent == 2:
+                    digits = [entries ^ (step, 0)]
+                else:
+                    digits = [entries + np.array([0, digit * step]) for digit in range(1, extent)]
                 entries = np.concatenate([entries, *digits])
-            self._tables[key] = self._pools.shared(tuple(entries[:, : 1 + self.mixed_radix].ravel().tolist()))
+            parts = entries if self.mixed_radix else entries[:, 0]
+            self._tables[key] = self._pools.shared(tuple(parts.ravel().tolist()))
         return self._tables[key]

@@ -29,12 +29,12 @@ from qcompile._support.errors import (
 )
 from qcompile.backends.cpu.threads import relax_address
 from qcompile.backends.mpi.exits import ExitWatch
-from qcompile.codegen.cpu.host import host
+from qcompile.codegen.cpu.host import Host, host
 
 CHUNK_BYTES = 1 << 19
 """The largest message. It stays in the cache between being packed and being sent."""
-_EAGER_SECONDS, _NAP_SECONDS = 0.2, 1e-3
-_PATIENCE_SECONDS = 10
+_SPINNING_SECONDS, _SLEEP_SECONDS = 0.2, 1e-3
+_ABORT_AFTER_SECONDS = 10
 """How long a rank that exits with a failure waits for the others to notice."""
 _INHERITED_ERRORS = (InvalidValueError, InvalidTypeError, MemoryLimitError)
 
@@ -52,8 +52,10 @@ class _Report(NamedTuple):
 
 def join(mpi: Any, comm: Any) -> "Cluster":
     """Every rank of the communicator has to call this."""
-    if (cluster := comm.Get_attr(_attribute_key(mpi))) is None:
-        comm.Set_attr(_attribute_key(mpi), cluster := Cluster(mpi, comm))
+    cluster = comm.Get_attr(_attribute_key(mpi))
+    if cluster is None:
+        cluster = Cluster(mpi, comm)
+        comm.Set_attr(_attribute_key(mpi), cluster)
         _clusters.append(cluster)
     assert isinstance(cluster, Cluster)
     return cluster
@@ -75,8 +77,8 @@ def _attribute_key(mpi: Any) -> int:
 
 def _close(mpi: Any, clusters: Collection["Cluster"], status: int = 0) -> None:
     """With the `status` of a failure, the job is aborted unless the other ranks notice soon."""
-    farewells = [cluster.farewell() for cluster in clusters if not cluster.departure]
-    if not _wait([request for request, _ in farewells], _PATIENCE_SECONDS if status else np.inf):
+    notices = [cluster.announce_departure() for cluster in clusters if not cluster.departure]
+    if not _wait([request for request, _ in notices], _ABORT_AFTER_SECONDS if status else np.inf):
         mpi.COMM_WORLD.Abort(status)
     for cluster in clusters:
         _clusters.remove(cluster)
@@ -84,18 +86,21 @@ def _close(mpi: Any, clusters: Collection["Cluster"], status: int = 0) -> None:
 
 
 def _wait(requests: Sequence[Any], seconds: float = np.inf) -> bool:
-    """MPI's own wait would hold the core, which the awaited rank may need, and be deaf to Ctrl-C."""
+    """MPI's own wait would hold the core, which the awaited rank may need, and would not see Ctrl-C."""
     start = time.monotonic()
     while not all([request.Test() for request in requests]):  # noqa: C419 (each test also makes progress)
         waited = time.monotonic() - start
         if waited > seconds:
             return False
-        _relax() if waited < _EAGER_SECONDS else time.sleep(_NAP_SECONDS)
+        if waited < _SPINNING_SECONDS:
+            _relax()
+        else:
+            time.sleep(_SLEEP_SECONDS)
     return True
 
 
 def digest(*contents: object) -> int:
-    """Of arrays, and of other things by their repr."""
+    """A hash of arrays by their contents, and of other things by their repr."""
     hashed = hashlib.sha256()
     for each in contents:
         if isinstance(each, np.ndarray):
@@ -112,15 +117,16 @@ class Cluster:
         self.size: int = comm.size
         node = self._comm.Split_type(mpi.COMM_TYPE_SHARED)
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        self.threads = max(host().cores // sum(bool(cores & other) for other in node.allgather(cores)), 1)
+        sharers = sum(1 for others in node.allgather(cores) if cores & others)
+        self.threads = max(host().cores // sharers, 1)
         self.neighbours: int = node.size
         """How many ranks share this machine's memory."""
         node.Free()
-        self.host = self._comm.bcast(replace(host(), cores=self.threads))
+        self.host: Host = self._comm.bcast(replace(host(), cores=self.threads))
         """Rank 0's. All ranks compile for it, so that their states have one layout."""
         self.departure: str | None = None
-        """Why the ranks can talk no more, once that is so."""
-        self._call_lock, self._talk_lock = threading.RLock(), threading.RLock()
+        """Why the ranks can no longer communicate, once that is so."""
+        self._call_lock, self._message_lock = threading.RLock(), threading.RLock()
 
     def __reduce__(self) -> NoReturn:
         raise InvalidTypeError("a program that was compiled with comm cannot be pickled; pickle its circuit")
@@ -136,14 +142,14 @@ class Cluster:
                 if not self._is_known_to_all(error):
                     self._vote("an error", 0, error)
                 raise
-            except KeyboardInterrupt as interrupt:  # the others may be too busy to hear of it
+            except KeyboardInterrupt as interrupt:  # the others may be too busy to receive a message
                 self._abort(interrupt)
                 raise
 
     @contextmanager
-    def talking(self) -> Iterator[None]:
+    def communicating(self) -> Iterator[None]:
         """For messages that the other ranks count on. If they are broken off, the job cannot be saved."""
-        with self._talk_lock:
+        with self._message_lock:
             try:
                 yield
             except BaseException as error:
@@ -152,7 +158,7 @@ class Cluster:
                 raise
 
     def _is_known_to_all(self, error: BaseException) -> bool:
-        return bool(self.departure or vars(error).get("_is_verdict"))
+        return bool(self.departure or vars(error).get("_is_known_to_all"))
 
     def _abort(self, cause: BaseException) -> None:
         if self.size > 1:
@@ -163,10 +169,10 @@ class Cluster:
         """Check that every rank has come here, and with equal contents."""
         self._vote(topic, digest(topic, *contents), None)
 
-    def farewell(self) -> tuple[Any, NDArray[np.int64]]:
-        """The request, and the buffer that must outlive it."""
+    def announce_departure(self) -> tuple[Any, NDArray[np.int64]]:
+        """Tell the others that this rank leaves. Return the request, and a buffer that must outlive it."""
         votes = np.array([0, 0, 0, self.rank + 1], np.int64)
-        with self.talking():
+        with self.communicating():
             return self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX), votes
 
     def free(self) -> None:
@@ -176,8 +182,9 @@ class Cluster:
     def _vote(self, topic: str, digest: int, error: Exception | None) -> None:
         if self.departure:
             raise RankError(self.departure)
+        # One maximum over the ranks gives the highest and lowest digest, and tells of any failure or exit.
         votes = np.array([digest, -digest, error is not None, 0], np.int64)
-        with self.talking():
+        with self.communicating():
             _wait([self._comm.Iallreduce(self._mpi.IN_PLACE, votes, self._mpi.MAX)])
             highest, negated_lowest, has_failed, departed = votes.tolist()
             if departed:
@@ -185,13 +192,13 @@ class Cluster:
                 raise RankError(self.departure) from error
             if has_failed or highest != -negated_lowest:
                 reports = self._comm.allgather(_Report(topic, digest, _portable(error) if error else None))
-                verdict = error if error and len(set(reports)) == 1 else _verdict(reports)
-                vars(verdict)["_is_verdict"] = True
-                raise verdict
+                common_error = error if error and len(set(reports)) == 1 else _common_error(reports)
+                vars(common_error)["_is_known_to_all"] = True
+                raise common_error
 
     def total(self, array: NDArray[Any]) -> NDArray[Any]:
         """Replace a C-contiguous array by its sum over the ranks, with the same rounding on each."""
-        with self.talking():
+        with self.communicating():
             self.agree("a sum over the ranks", array.shape, array.dtype)
             flat, step = array.reshape(-1), CHUNK_BYTES // array.itemsize
             for start in range(0, len(flat), step):
@@ -201,7 +208,7 @@ class Cluster:
                 _wait([self._comm.Ibcast(chunk)])
         return array
 
-    def trade(self, partner: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
+    def swap(self, partner: int, outgoing: NDArray[Any], incoming: NDArray[Any]) -> None:
         """One chunk of an exchange that has been agreed."""
         _wait([self._comm.Irecv(incoming, partner), self._comm.Isend(outgoing, partner)])
 
@@ -211,7 +218,7 @@ def _portable(error: Exception) -> tuple[type[QCompileError], str]:
     return kind, str(error) if isinstance(error, QCompileError) else f"{type(error).__name__}: {error}"
 
 
-def _verdict(reports: Sequence[_Report]) -> QCompileError:
+def _common_error(reports: Sequence[_Report]) -> QCompileError:
     for rank, report in enumerate(reports):
         if report.error:
             kind, message = report.error

@@ -1,4 +1,4 @@
-"""Carry out exchanges: trade parts of the state with other ranks, in place and a chunk at a time."""
+"""Carry out exchanges: swap parts of the state with other ranks, in place and a chunk at a time."""
 
 import ctypes
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ _PART = -1
 """Stands among the wires for the axis that tells real parts from imaginary ones."""
 
 
-def trades(exchange: Exchange, geometry: Geometry) -> Iterator[tuple[int, dict[int, int]]]:
-    """Each partner in turn, and the levels of local wires that pick the amplitudes to trade with it.
+def partners(exchange: Exchange, geometry: Geometry) -> Iterator[tuple[int, dict[int, int]]]:
+    """Each partner in turn, and the levels of local wires that pick the amplitudes to swap with it.
 
     A rank's number differs from its partner's in the same bits on all ranks, so each turn pairs them all.
     """
@@ -37,7 +37,7 @@ def trades(exchange: Exchange, geometry: Geometry) -> Iterator[tuple[int, dict[i
             yield partner, zeros | dict(zip(exchange.local_wires, levels, strict=True))
 
 
-class Courier:
+class Exchanger:
     """Makes the routines that a plan calls for its exchanges. The cluster admits one call at a time."""
 
     def __init__(self, cluster: Cluster, geometry: Geometry, real_bytes: int) -> None:
@@ -49,7 +49,8 @@ class Courier:
         self.error: BaseException | None = None
         """What stopped the latest run. It cannot be raised through native code."""
 
-    def __call__(self, exchange: Exchange, arrays: tuple[int, ...]) -> int:
+    def routine(self, exchange: Exchange, arrays: tuple[int, ...]) -> int:
+        """The address of a routine that carries out this exchange on these arrays."""
         routine = Routine(partial(self._serve, exchange, arrays))
         routine = self._routines.setdefault((exchange, arrays), routine)
         return ctypes.cast(routine, ctypes.c_void_p).value or 0
@@ -61,7 +62,7 @@ class Courier:
         signals = frame[records.FRAME_SIZE + records.ARRAY.signals]
         status = ctypes.c_int64.from_address(signals + 8 * records.STATUS)
         try:
-            with self._cluster.talking():
+            with self._cluster.communicating():
                 if status.value == records.RUNNING:  # or else the caller's thread is reporting an error
                     self._cluster.agree("an exchange", exchange, self._axes, arrays)
                     for array in arrays:
@@ -72,15 +73,16 @@ class Courier:
     def _exchange(self, exchange: Exchange, address: int) -> None:
         memory = (ctypes.c_byte * (self._real.itemsize << len(self._axes))).from_address(address)
         state = np.frombuffer(memoryview(memory), self._real).reshape((2,) * len(self._axes))
-        for partner, levels in trades(exchange, self._geometry):
+        for partner, levels in partners(exchange, self._geometry):
             block = state[tuple(levels.get(axis, slice(None)) for axis in self._axes)]
+            # So many leading axes number the chunks.
             leading = max(block.nbytes // CHUNK_BYTES, 1).bit_length() - 1
             for index in np.ndindex(block.shape[:leading]):
-                self._trade(partner, block[index])
+                self._swap(partner, block[index])
 
-    def _trade(self, partner: int, chunk: NDArray[Any]) -> None:
+    def _swap(self, partner: int, chunk: NDArray[Any]) -> None:
         packed, incoming = self._buffers[:, : chunk.size]
         if not chunk.flags.c_contiguous:
             packed.reshape(chunk.shape)[...] = chunk
-        self._cluster.trade(partner, chunk.reshape(-1) if chunk.flags.c_contiguous else packed, incoming)
+        self._cluster.swap(partner, chunk.reshape(-1) if chunk.flags.c_contiguous else packed, incoming)
         chunk[...] = incoming.reshape(chunk.shape)

@@ -1,5 +1,6 @@
 """What the host offers, and the limits that the CPU back end derives from it."""
 
+import math
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -7,8 +8,9 @@ from itertools import product
 from pathlib import Path
 
 from qcompile._support.control_groups import group_folders
-from qcompile._support.interrupts import sheltered
+from qcompile._support.interrupts import uninterruptible
 from qcompile.ir.limits import Limits
+from qcompile.ir.request import Request
 
 _SMALLEST_SHARED_TILE_BYTES = 32 << 10
 """Below this, handing a tile to another thread costs more than working on it."""
@@ -26,13 +28,17 @@ class Host:
 
 
 @cache
-@sheltered
+@uninterruptible
 def host() -> Host:
     from qcompile.codegen.cpu import llvm
 
     features = llvm.features()
-    vector_bytes = 64 if features.get("avx512f") else 32 if features.get("avx") else 16
-    registers = 16 if features.get("sse2") and not features.get("avx512f") else 32
+    if features.get("avx512f"):
+        vector_bytes, registers = 64, 32
+    elif features.get("avx"):
+        vector_bytes, registers = 32, 16
+    else:  # SSE has 16 registers, and ARM's NEON has 32
+        vector_bytes, registers = 16, 16 if features.get("sse2") else 32
     return Host(vector_bytes, registers, _cache_bytes(), _cores())
 
 
@@ -55,16 +61,16 @@ def _cores() -> int:
         except (OSError, ValueError):  # no such group, or "max"
             continue
         if quota > 0:
-            cores = min(cores, -(-quota // period))
+            cores = min(cores, math.ceil(quota / period))
     return cores
 
 
-def limits_for(machine: Host, amplitudes: int, real_bytes: int, *, gradient: bool) -> Limits:
+def limits_for(machine: Host, amplitudes: int, real_bytes: int, request: Request) -> Limits:
     """The limits for a state of this size. They ignore `threads`, so that it cannot change a result."""
     width = machine.vector_bytes // real_bytes
     vector_bytes = 2 * machine.vector_bytes
     # The cache holds the tiles, and the lines that they came from and go back to.
-    tile_bytes = machine.cache_bytes // (4 if gradient else 2)
+    tile_bytes = machine.cache_bytes // (4 if request.has_gradient else 2)
     # Amplitudes take half of the registers; the rest are for coefficients and partial results.
     vectors = machine.vector_registers // 4
     return Limits(

@@ -10,7 +10,15 @@ from llvmlite import ir
 
 from qcompile.codegen.arithmetic import Arithmetic, Complex, Product, Value
 from qcompile.codegen.cpu.calling import ADDRESSING, SOURCE, STEP, TARGET
-from qcompile.codegen.shapes import KernelShape, MatrixStep, PauliStep, RescaleStep, Step, selector_count
+from qcompile.codegen.shapes import (
+    OBSERVING_MODES,
+    KernelShape,
+    MatrixStep,
+    PauliStep,
+    RescaleStep,
+    Step,
+    selector_count,
+)
 
 _INTEGER = ir.IntType(64)
 _POINTER = ir.PointerType()
@@ -36,7 +44,8 @@ class _Kernel:
         self.vector = ir.VectorType(self.real, shape.width)
         self.arithmetic = Arithmetic(self.builder, self.vector)
         self.call, self.addressing, self.levels, self.starts = function.args[:4]
-        self.sources, self.targets = function.args[4:8:2], function.args[5:8:2]
+        state_in, state_out, cotangent_in, cotangent_out = function.args[4:8]
+        self.sources, self.targets = (state_in, cotangent_in), (state_out, cotangent_out)
         self.coefficients, self.accumulators = function.args[8:]
         self.change_size = 2 if shape.mixed_radix else 1
         self.registers = self.read(self.addressing, ADDRESSING.registers) if shape.looped else shape.registers
@@ -83,9 +92,11 @@ class _Kernel:
 
     def store_register(self, values: list[Complex], register: int | Value) -> None:
         """Store one register of ψ, unless the kernel only reads it, and then of λ."""
-        keeps_state = self.shape.mode in ("measure", "seed") and not self.shape.copies_state
+        stores = list(zip(values, self.targets, strict=False))
+        if self.shape.mode in OBSERVING_MODES and not self.shape.copies_state:
+            del stores[0]
         offset = self.selected(TARGET, register)
-        for value, target in list(zip(values, self.targets, strict=False))[keeps_state:]:
+        for value, target in stores:
             self.store(self.stored_form(value), target, offset)
 
     def looped_body(self, operands: "_Operands") -> None:
@@ -93,7 +104,7 @@ class _Kernel:
         builder, arithmetic, step = self.builder, self.arithmetic, self.shape.steps[0]
         assert isinstance(step, MatrixStep)
         vector_bytes = 2 * self.shape.width * self.shape.real_bytes
-        inputs, observes = operands.tables[1], self.shape.mode in ("measure", "seed")
+        inputs, observes = operands.tables[1], self.shape.mode in OBSERVING_MODES
 
         def set_aside(source: Value, column: Value) -> list[Value]:
             self.store(
@@ -155,12 +166,12 @@ class _Kernel:
 
         if observes:
             self.loop(self.registers, [], observe_row)
-            return
-        keeps_state = step.summed and self.shape.mode == "undo"
-        if keeps_state:
+        elif step.summed and self.shape.mode == "backward":  # a linear map is applied to λ alone
             self.loop(self.registers, [], copy_row)
-        for state in range(keeps_state, self.shape.states):
-            transform(self.sources[state], self.targets[state])
+            transform(self.sources[1], self.targets[1])
+        else:
+            for state in range(self.shape.states):
+                transform(self.sources[state], self.targets[state])
 
     def loop(
         self, count: Value, initial: Sequence[Value], body: Callable[[Value, Sequence[Value]], list[Value]]

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from qcompile._support.interrupts import sheltered
+from qcompile._support.interrupts import uninterruptible
 from qcompile.codegen.cache import source_digest
 from qcompile.codegen.cpu.linker import NativeFunction
 from qcompile.codegen.shapes import KernelShape
@@ -20,7 +20,7 @@ def load_kernel(shape: KernelShape) -> NativeFunction:
     return NativeFunction("kernel", identity, lambda: _llvm(shape, "kernel"))
 
 
-@sheltered
+@uninterruptible
 def kernel_source(shape: KernelShape, name: str, kind: str) -> str:
     from qcompile.codegen.cpu import llvm
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from qcompile._support.interrupts import sheltered
+from qcompile._support.interrupts import uninterruptible
 from qcompile.codegen import cache
 
 
@@ -16,7 +16,7 @@ class NativeFunction:
         self.address: int = self._library[name]
 
 
-@sheltered
+@uninterruptible
 def _load(name: str, identity: str, build: Callable[[], Any]) -> Any:
     from qcompile.codegen.cpu import llvm
 

@@ -1,4 +1,4 @@
-"""LLVM, set up for this processor. It is imported and used only under `shelter`."""
+"""LLVM, set up for this processor. Only an `uninterruptible` function may import or use it."""
 
 import itertools
 import sys

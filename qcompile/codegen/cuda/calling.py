@@ -22,14 +22,15 @@ SHARED_BYTES = 48 << 10
 """What every GPU gives a block without being asked for more."""
 
 
-def cuda_limits(real_bytes: int, *, paired: bool) -> Limits:
-    """A register holds one amplitude, so there are no lanes. `paired` is for two tiles at once."""
+def cuda_limits(real_bytes: int, states: int) -> Limits:
+    """A register holds one amplitude, so there are no lanes. A block holds a tile of each of the states."""
+    tile = TILE_BYTES // (2 * real_bytes * states)
     return Limits(
         lanes=0,
         registers=64 // real_bytes,
         backward_registers=8,
-        tile=TILE_BYTES // (2 * real_bytes * (1 + paired)),
-        shared_tile=TILE_BYTES // (2 * real_bytes * (1 + paired)),
+        tile=tile,
+        shared_tile=tile,
         run=128 // (2 * real_bytes),  # a whole cache line
         kernel_operations=64,
         kernel_count=1 << 62,
@@ -40,7 +41,10 @@ def cuda_limits(real_bytes: int, *, paired: bool) -> Limits:
 class Section(NamedTuple):
     kind: Literal["gather", "scatter", "compute", "looped"]
     mode: Mode
-    registers: int
+    registers: int = 0
+    """A looped section has no fixed number."""
+    has_controls: bool = False
+    """A looped section has just one step, so one with controls needs a section of its own."""
 
 
 class SweepShape(NamedTuple):
@@ -62,19 +66,23 @@ class Header(NamedTuple):
     arrays: int
     first_row: int
     spread: int
-    """Threads add to one of so many copies of an accumulator, a power of two, so that few have to wait."""
+    """Threads add to one of this many copies of an accumulator, so that few wait. It is a power of two."""
 
 
 class SweepLaunch(NamedTuple):
     phases: int
     phase_count: int
     state: int
-    """The array whose copies the launch's slot chooses among."""
+    """The array whose copies the launch's checkpoint chooses among."""
     scratch: int
     accumulators: int
     stack: int
     """Three more arrays: of coefficients, of the accumulators' copies, and of each block's own memory."""
     stack_bytes: int
+
+
+STACK = -1
+"""Stands for the block's own stack where a phase names an array."""
 
 
 class Phase(NamedTuple):
@@ -88,9 +96,9 @@ class Phase(NamedTuple):
     first: int
     second: int = 0
     """Where the tiles of ψ and λ start in the block's buffer."""
-    array: int = -1
+    array: int = STACK
     offset: int = 0
-    """The global side of a gather, scatter or looped product: an array, or with -1 a place in the stack."""
+    """The global side of a gather, scatter or looped product: an array, or an offset in the stack."""
     steps: int = 0
     step_count: int = 0
 

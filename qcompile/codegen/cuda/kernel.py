@@ -9,16 +9,16 @@ from llvmlite import ir
 from qcompile.codegen.arithmetic import Arithmetic, Complex, Registers, Value
 from qcompile.codegen.cuda.calling import HEADER, LAUNCH, PHASE, SELECTOR, STEP, THREADS, Section, SweepShape
 from qcompile.codegen.cuda.machine import LONG, WORD, Machine, add_atomically
-from qcompile.codegen.shapes import MatrixStep, PauliStep, Step
+from qcompile.codegen.shapes import OBSERVING_MODES, MatrixStep, PauliStep, Step, state_count
 
 
-class Place(NamedTuple):
+class ThreadPosition(NamedTuple):
     """A launch's arguments and a thread's position in it, as 64-bit values."""
 
     header: Value
     record: Value
     scratch: Value
-    slot: Value
+    checkpoint: Value
     low: Value
     high: Value
     """The two halves of the tile's number."""
@@ -27,7 +27,7 @@ class Place(NamedTuple):
     thread: Value
 
 
-def emit_sweep(shape: SweepShape, machine: Machine, place: Place) -> None:
+def emit_sweep(shape: SweepShape, machine: Machine, place: ThreadPosition) -> None:
     """Every phase in turn, with its barrier."""
     thread, builder = Thread(shape, machine, place), machine.builder
 
@@ -40,7 +40,7 @@ def emit_sweep(shape: SweepShape, machine: Machine, place: Place) -> None:
 
 
 class Thread:
-    def __init__(self, shape: SweepShape, machine: Machine, place: Place) -> None:
+    def __init__(self, shape: SweepShape, machine: Machine, place: ThreadPosition) -> None:
         self.shape, self.machine, self.place = shape, machine, place
         self.builder = builder = machine.builder
         self.real = ir.FloatType() if shape.real_bytes == 4 else ir.DoubleType()
@@ -157,9 +157,9 @@ class Thread:
         builder, number = self.builder, self.long(phase, PHASE.array)
         in_stack = builder.icmp_signed("<", number, LONG(0))
         is_state = builder.icmp_signed("==", number, self.long(self.launch, LAUNCH.state))
-        slot = builder.mul(self.place.slot, self.long(self.place.header, HEADER.amplitudes))
+        checkpoint = builder.mul(self.place.checkpoint, self.long(self.place.header, HEADER.amplitudes))
         array = self.array(builder.select(in_stack, LONG(0), number))
-        array = self.offset(array, builder.select(is_state, slot, LONG(0)), 2 * self.shape.real_bytes)
+        array = self.offset(array, builder.select(is_state, checkpoint, LONG(0)), 2 * self.shape.real_bytes)
         return builder.select(in_stack, builder.add(self.stack, self.long(phase, PHASE.offset)), array)
 
     # Phases
@@ -207,10 +207,7 @@ class Thread:
             self.store(value, pointer)
 
     def tiles(self, section: Section, phase: Value) -> list[Value]:
-        return [
-            self.word(phase, field)
-            for field in (PHASE.first, PHASE.second)[: 1 + (section.mode in ("undo", "seed"))]
-        ]
+        return [self.word(phase, field) for field in (PHASE.first, PHASE.second)[: state_count(section.mode)]]
 
     def compute(self, section: Section, steps: Sequence[Step], phase: Value, iteration: Value) -> None:
         builder, size = self.builder, section.registers
@@ -236,7 +233,8 @@ class Thread:
 
         loaded = _parts([list(map(self.load, pointers))])
         parts = self.loop(WORD(0), self.word(phase, PHASE.step_count), 1, loaded, run_step)
-        for index in range(size * (section.mode in ("measure", "seed")), len(pointers)):
+        first_changed = size if section.mode in OBSERVING_MODES else 0
+        for index in range(first_changed, len(pointers)):
             self.store(Complex(parts[2 * index], parts[2 * index + 1]), pointers[index])
 
     def looped(self, section: Section, steps: Sequence[Step], phase: Value, item: Value) -> None:
@@ -259,7 +257,7 @@ class Thread:
 
         image = Complex(*self.loop(WORD(0), size, 1, [arithmetic.zero] * 2, add_column))
         pointers = [self.in_buffer(builder.add(start, address[row])) for start in tiles]
-        if section.mode == "apply":
+        if section.mode == "forward":
             if step.guard.by_iteration:
                 image = arithmetic.select(operands.controls_are_met(), image, self.load(pointers[0]))
             self.store(
@@ -293,7 +291,7 @@ class _Selector:
         self._first = reduce(self._joined, entries)
 
     def _entry(self, table: Value, index: int | Value) -> list[Value]:
-        size = 1 + self._thread.shape.mixed_radix
+        size = 2 if self._thread.shape.mixed_radix else 1
         return [self._read(self._thread.offset(table, index, 8 * size), part) for part in range(size)]
 
     def _joined(self, left: list[Value], right: list[Value]) -> list[Value]:

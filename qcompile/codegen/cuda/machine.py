@@ -19,8 +19,12 @@ def _declared(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.
     )
 
 
+def targets_gpu(builder: ir.IRBuilder) -> bool:
+    return bool(builder.module.triple.startswith("nvptx"))
+
+
 def add_atomically(builder: ir.IRBuilder, pointer: Value, amount: Value) -> None:
-    if not builder.module.triple.startswith("nvptx"):
+    if not targets_gpu(builder):
         builder.atomic_rmw("fadd", pointer, amount, "monotonic")
         return
     real = amount.type.intrinsic_name  # NVVM has no such instruction for real numbers

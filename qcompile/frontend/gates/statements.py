@@ -74,7 +74,7 @@ def moved(
     deepened, renamed = rewriter(deepen), rewriter(rename)
 
     def move(instruction: Instruction) -> list[Instruction]:
-        name, angles, wires, controls, data, condition, invert, location = instruction
+        name, angles, wires, controls, data, condition, invert, location, _ = instruction
         if depth:
             angles = tuple(map(deepened, angles))
         if names:

@@ -57,6 +57,8 @@ class Instruction(NamedTuple):
     invert: bool = False
     """Whether a measurement records the opposite of its qubit's level."""
     location: Location | None = None
+    position: int | None = None
+    """Its number in the circuit. It is set only while a circuit is lowered with origins."""
 
 
 CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")

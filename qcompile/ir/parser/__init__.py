@@ -11,11 +11,11 @@ from qcompile.ir.verifier import InvalidModuleError, verify
 __all__ = ["parse"]
 
 
-def parse(text: str) -> Module:
-    """The verified module that the text describes. Any fault is a `ParseError` with its line and column."""
+def parse(text: str, *, name: str = "IR text") -> Module:
+    """The verified module that the text describes. An error gives the text's `name`, a line and a column."""
     if not isinstance(text, str):
         raise InvalidTypeError(f"parse takes a str, not {type(text).__name__}")
-    parser = Parser(text)
+    parser = Parser(text, name)
     module = parser.module()
     try:
         verify(module)

@@ -10,8 +10,8 @@ from qcompile.ir.printer import parameter_text
 
 
 class ExpressionParser(Tokens):
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, text: str, source: str) -> None:
+        super().__init__(text, source)
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.named: dict[str, Scalar | tuple[float, ...]] = {}
 
@@ -69,11 +69,9 @@ class ExpressionParser(Tokens):
         if token.startswith("$"):
             return self.entry()
         if token.startswith("%"):
-            value = (
-                self.named[self.take()]
-                if token in self.named
-                else self.fail(f"{token} is not defined", place)
-            )
+            if token not in self.named:
+                self.fail(f"{token} is not defined", place)
+            value = self.named[self.take()]
             return self.lookup(value) if isinstance(value, tuple) else value
         if token == "[":
             return self.lookup(self.table())
@@ -83,7 +81,8 @@ class ExpressionParser(Tokens):
             return counter(self.integer("i"))
         if token != "(" and token != "subtract" and token not in FUNCTIONS:
             return self.real() if REAL.match(token) else self.expected("an expression")
-        self.place += token != "("
+        if token != "(":
+            self.take()  # the function's name
         self.expect("(")
         operands = [self.expression()]
         if token == "subtract":

@@ -1,7 +1,8 @@
 """The header and the statements. What they mean is left to the verifier."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from dataclasses import replace
+from typing import Any, cast, get_args
 
 from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
@@ -14,14 +15,17 @@ from qcompile.ir.operations import (
     Controls,
     Dense,
     Diagonal,
+    Gate,
     LevelRotation,
     Linear,
     Measure,
     Observe,
     ObserveMatrix,
+    Origin,
     Permutation,
     Reset,
     Rotation,
+    Stochastic,
     Summand,
     Term,
 )
@@ -52,8 +56,9 @@ _STATEMENTS = (
 
 
 class Parser(ExpressionParser):
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, text: str, source: str) -> None:
+        super().__init__(text, source)
+        self.operation_count = 0
         self.wire_count = 0
         self.places: dict[int | str, int] = {}
         """The first token of each node, by identity, and of each header field, by name."""
@@ -126,9 +131,15 @@ class Parser(ExpressionParser):
         self.shapes[name] = tuple(shape)
 
     def located(self, read: Callable[[], Item]) -> Item:
-        place, node = self.place, read()
+        """Read a statement, and remember where it stands."""
+        place = self.place
+        node: Any = read()
+        if isinstance(node, Gate | Linear | Stochastic):
+            line, _ = self.positions[place]
+            node = replace(node, origins=(Origin(self.operation_count, (self.source, line)),))
+            self.operation_count += 1
         self.places[id(node)] = place
-        return node
+        return cast(Item, node)
 
     def braces(self) -> tuple[Any, ...]:
         self.descend()
@@ -239,11 +250,9 @@ class Parser(ExpressionParser):
 
     def wire(self, prefix: str) -> int:
         wire = self.integer(prefix, f"a wire such as {prefix}0")
-        return (
-            wire
-            if wire < self.wire_count
-            else self.reject(f"wire {wire} is outside the module's {self.wire_count} wires")
-        )
+        if wire >= self.wire_count:
+            self.reject(f"wire {wire} is outside the module's {self.wire_count} wires")
+        return wire
 
     def wires(self, prefix: str) -> tuple[int, ...]:
         wires: dict[int, None] = {}
@@ -290,8 +299,10 @@ class Parser(ExpressionParser):
                 wire = self.wire(letter)
                 if (flips | signs) >> wire & 1:
                     self.reject(f"wire {wire} is repeated")
-                flips |= (letter != "Z") << wire
-                signs |= (letter != "X") << wire
+                if letter in "XY":
+                    flips |= 1 << wire
+                if letter in "YZ":
+                    signs |= 1 << wire
         return flips, Term(self.weight(), signs, self.outcome())
 
     def images(self) -> tuple[int, ...]:

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Container
-from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
 from qcompile._support.errors import ParseError
@@ -21,11 +20,21 @@ _INDEXED = re.compile(r"([XYZqi]?)([0-9]+)")
 
 
 class Tokens:
-    """The last token is the empty string."""
+    """The last token is the empty string. A *place* is the number of a token."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
-        self.tokens: list[str] = [token for token in _TOKEN.findall(text) if token[0] != "#"] + [""]
+    def __init__(self, text: str, source: str) -> None:
+        self.source = source
+        self.tokens: list[str] = []
+        self.positions: list[tuple[int, int]] = []
+        """The line and column of each token."""
+        lines = re.split("\r\n|\r|\n", text.removeprefix("\ufeff").rstrip())
+        for number, line in enumerate(lines, 1):
+            for match in _TOKEN.finditer(line):
+                if not match[0].startswith("#"):
+                    self.tokens.append(match[0])
+                    self.positions.append((number, match.start() + 1))
+        self.tokens.append("")
+        self.positions.append((len(lines), len(lines[-1]) + 1))
         self.place = 0
         self.depth = 0
 
@@ -34,12 +43,9 @@ class Tokens:
         return self.tokens[self.place]
 
     def fail(self, reason: str, place: int) -> NoReturn:
-        starts = (match.start() for match in _TOKEN.finditer(self.text) if match[0][0] != "#")
-        start = next(islice(starts, place, None), len(self.text.rstrip()))
-        line, column = self.text.count("\n", 0, start) + 1, start - self.text.rfind("\n", 0, start)
         if len(reason) > _LONGEST_REASON:  # it quotes a very long name
             reason = f"{reason[: _LONGEST_REASON // 2]} ... {reason[-_LONGEST_REASON // 2 :]}"
-        raise ParseError(reason, "IR text", line, column) from None
+        raise ParseError(reason, self.source, *self.positions[place]) from None
 
     def reject(self, reason: str) -> NoReturn:
         """Fail at the token that was taken last."""
@@ -54,7 +60,8 @@ class Tokens:
 
     def accept(self, token: str) -> bool:
         found = self.tokens[self.place] == token
-        self.place += found
+        if found:
+            self.place += 1
         return found
 
     def expect(self, token: str) -> None:
@@ -72,11 +79,9 @@ class Tokens:
         if not self.at_integer((prefix,)):
             self.expected(what)
         digits = self.take().removeprefix(prefix)
-        return (
-            int(digits)
-            if len(digits) <= _MAX_DIGITS
-            else self.reject(f"a whole number has at most {_MAX_DIGITS} digits")
-        )
+        if len(digits) > _MAX_DIGITS:
+            self.reject(f"a whole number has at most {_MAX_DIGITS} digits")
+        return int(digits)
 
     def integers(self, prefix: str = "") -> tuple[int, ...]:
         values = []
@@ -96,10 +101,10 @@ class Tokens:
             items.append(read())
         return items
 
-    def bracketed(self, read: Callable[[], Item], opening: str = "[", closing: str = "]") -> list[Item]:
-        self.expect(opening)
+    def bracketed(self, read: Callable[[], Item]) -> list[Item]:
+        self.expect("[")
         items = self.commas(read)
-        self.expect(closing)
+        self.expect("]")
         return items
 
     def descend(self) -> None:

@@ -1,15 +1,13 @@
 """What can be spread over ranks."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
 from qcompile._support.validation import show
 from qcompile.backends.mpi.cluster import Cluster, join
-from qcompile.ir.module import Module
 from qcompile.methods.options import Options
-from qcompile.programs.results.exact import Result
+from qcompile.programs.engine import Engine
 
 _READOUTS = ("state", "expval", "probabilities", "samples")
 
@@ -38,12 +36,12 @@ def check_settings(user: str, ranks: int, options: Options) -> None:
         raise unsupported(user, f"method={options.method!r}")
 
 
-def check_contents(user: str, module: Module, results: Sequence[Result], mixed_by: str | None) -> None:
-    if mixed_by:
-        raise unsupported(user, mixed_by)
-    if set(module.dims) - {2}:
+def check_contents(user: str, engine: Engine) -> None:
+    if engine.mixed_by:
+        raise unsupported(user, engine.mixed_by)
+    if set(engine.module.dims) - {2}:
         raise unsupported(user, "a qudit")
-    for result in results:
+    for result in engine.results:
         if any(readout.kind not in _READOUTS for readout in result.readouts):
             raise unsupported(user, f"the output {result.name}")
 

@@ -1,46 +1,56 @@
 """A program that was compiled with `comm`. Every rank makes each call, and all succeed or all fail."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from qcompile._support.states import normalized, vectors_and_squares
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.methods.arguments import Arguments
+from qcompile.methods.method import Random
 from qcompile.programs.collective.checks import unsupported
 from qcompile.programs.collective.engine import ClusterEngine
 from qcompile.programs.engine import Engine
 from qcompile.programs.program import Program
-from qcompile.programs.results.exact import Random
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+_LOCAL_METHODS = (
+    "bind",
+    "flatten",
+    "unflatten",
+    "ir",
+    "module",
+    "explain",
+    "source",
+    "draw",
+    "plot",
+    "estimate",
+)
+"""One rank may call these alone. Every other public method of a program is collective."""
 
 
-def _collective(method: _Method) -> _Method:
+def _collective(method: Callable[..., Any]) -> Callable[..., Any]:
+    topic = "a call" if method.__name__ == "__call__" else f"a call of {method.__name__.lstrip('_')}"
+
     @wraps(method)
     def call(self: "ClusterProgram", *arguments: Any, **keywords: Any) -> Any:
         with self._engine.cluster.together():
-            self._engine.cluster.agree(f"a call of {method.__name__.strip('_')}".removesuffix(" of call"))
+            self._engine.cluster.agree(topic)
             return method(self, *arguments, **keywords)
 
-    return cast(_Method, call)
+    return call
 
 
 class ClusterProgram(Program):
     _engine: ClusterEngine
 
-    __call__ = _collective(Program.__call__)
-    value_and_grad = _collective(Program.value_and_grad)
-    vjp = _collective(Program.vjp)
-    jacobian = _collective(Program.jacobian)
-    parameter_shift = _collective(Program.parameter_shift)
-    metric_tensor = _collective(Program.metric_tensor)
-    kernel_matrix = _collective(Program.kernel_matrix)
-    _fidelities = _collective(Program._fidelities)
+    def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
+        if kind == "ptx":
+            raise unsupported("source", "'ptx'")
+        return super().source(kind, adjoint=adjoint)
 
-    @_collective
     def linearize(self, values: Any = None, **keywords: Any) -> tuple[Any, Callable[[Any], Any]]:
         result, pull = super().linearize(values, **keywords)
 
@@ -81,6 +91,11 @@ class ClusterProgram(Program):
             return None
         entropy = random.integers(1 << 62, size=2)
         if seed is None:
-            cluster.total(np.multiply(entropy, cluster.rank == 0, out=entropy))
+            entropy = cluster.total(entropy if cluster.rank == 0 else np.zeros_like(entropy))
         cluster.agree("the seed", entropy)
         return np.random.default_rng(entropy)
+
+
+for _name, _method in inspect.getmembers(ClusterProgram, inspect.isfunction):
+    if _name in ("__call__", "_fidelities") or not (_name.startswith("_") or _name in _LOCAL_METHODS):
+        setattr(ClusterProgram, _name, _collective(_method))

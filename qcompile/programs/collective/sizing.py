@@ -7,11 +7,11 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import describe_bytes
 from qcompile._support.tables import table
 from qcompile._support.validation import check_integer
-from qcompile.backends.common.execution import result_bytes
 from qcompile.backends.common.plan import returns_state
+from qcompile.backends.common.readings import row_bytes
 from qcompile.ir.module import Exchange, Sweep
 from qcompile.ir.transform import executed, sections
-from qcompile.methods.compilation import Compilation, Purpose
+from qcompile.methods.vector_program import VectorProgram
 from qcompile.programs.collective.checks import check_contents, check_settings
 from qcompile.programs.engine import Engine
 from qcompile.programs.results.exact import Result
@@ -40,12 +40,12 @@ class Estimate:
         return table(list(rows.items()))
 
 
-def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool) -> Estimate:
+def estimate(engine: Engine, ranks: object, gradient: bool) -> Estimate:
     count = check_integer("estimate", "ranks", ranks)
     check_settings("estimate", count, engine.options)
-    check_contents("estimate", engine.module, engine.results, mixed_by)
-    options = replace(engine.options, ranks=count)
-    (part,) = Engine(engine.module, engine.results, options).variant(Purpose(gradient=gradient)).parts
+    check_contents("estimate", engine)
+    spread = Engine(engine.lowered, engine.results, replace(engine.options, ranks=count))
+    (part,) = spread.variant("by parameters" if gradient else "none").executable.parts
     if part.ranks < count:
         raise InvalidValueError(f"estimate: this state has too few qubits to spread over {count:,} ranks")
     module = part.optimized
@@ -53,20 +53,21 @@ def estimate(engine: Engine, mixed_by: str | None, ranks: object, gradient: bool
     bodies = [(module.body, False), *sections(part.adjoint)] if gradient else sections(module)
     sweeps = exchanges = sent = 0
     share = part.whole_state_bytes // count
-    for body, paired in bodies:
+    for body, two_states in bodies:
         for node, repeats in executed(body):
             if isinstance(node, Sweep):
                 sweeps += repeats
             elif isinstance(node, Exchange):
                 touched = share >> node.zero.bit_count()
                 kept = touched >> (len(node.local_wires) or 1)
-                exchanges, sent = exchanges + repeats, sent + repeats * (1 + paired) * (touched - kept)
+                exchanges += repeats
+                sent += repeats * (touched - kept) * (2 if two_states else 1)
     return Estimate(count, memory_per_rank(part, engine.results), sweeps, exchanges, sent)
 
 
-def memory_per_rank(part: Compilation, results: Sequence[Result], rows: int = 1) -> int:
+def memory_per_rank(part: VectorProgram, results: Sequence[Result], rows: int = 1) -> int:
     """The share of the states, and the results, of which only a state may be shared out."""
-    gathered = sum(result.gathers for result in results) * part.whole_state_bytes * (part.ranks > 1)
-    states = 0 if returns_state(part.optimized, gradient=part.purpose.gradient) else part.state_bytes()
+    gathered = sum(part.whole_state_bytes for result in results if result.gathers and part.ranks > 1)
+    states = 0 if returns_state(part.optimized, part.context.request) else part.state_bytes
     digits = max(result.digit_bytes for result in results)
-    return states + rows * (result_bytes(part.optimized, part.options.real_bytes) + gathered + digits)
+    return states + rows * (row_bytes(part.optimized, part.context.options.real_bytes) + gathered + digits)

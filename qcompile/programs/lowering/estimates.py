@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
@@ -13,7 +14,6 @@ from qcompile.ir.masks import parity, wires_of
 from qcompile.ir.module import Readout
 from qcompile.ir.operations import Constant, Observation, Observe, ObserveMatrix, Summand, Term
 from qcompile.programs.lowering.measured import readout_error
-from qcompile.programs.results.exact import Array
 from qcompile.programs.results.shots import Estimates
 
 MOST_MISREAD_WORDS = 1 << 20

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile._support.validation import check_wires
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.lowering import Lowered, bit_numbers
 from qcompile.ir.module import Readout
-from qcompile.programs.results.exact import Array, Probabilities, Result
+from qcompile.programs.results.exact import Probabilities, Result
 from qcompile.programs.results.shots import Counts, Samples
 
 
@@ -25,9 +26,9 @@ def measured_wires(
 ) -> tuple[tuple[int, ...], frozenset[int]]:
     """The wires that hold an output's digits, and those whose level it reports inverted."""
     if output._bits is not None:
-        return tuple(lowered.holders[bit] for bit in bit_numbers(circuit, output._bits)), lowered.inverted
-    if output._wires is None and lowered.holders:
-        return lowered.holders, lowered.inverted
+        return tuple(lowered.bit_wires[bit] for bit in bit_numbers(circuit, output._bits)), lowered.inverted
+    if output._wires is None and lowered.bit_wires:
+        return lowered.bit_wires, lowered.inverted
     return wires_of_output(output, circuit), frozenset()
 
 
@@ -59,5 +60,12 @@ def lower_measured(output: Output, circuit: Circuit, lowered: Lowered) -> Result
     if name == "probabilities":
         readout = Readout("probabilities", wires)
         return Probabilities(name, (readout,), (math.prod(levels),), levels=levels, confusions=errors)
-    kind, readout = Counts if name == "counts" else Samples, Readout("samples", wires, shots)
-    return kind(name, (readout,), (shots, len(wires)), np.int64, levels=levels, confusions=errors)
+    kind = Counts if name == "counts" else Samples
+    return kind(
+        name,
+        (Readout("samples", wires, shots),),
+        (shots, len(wires)),
+        np.int64,
+        levels=levels,
+        confusions=errors,
+    )

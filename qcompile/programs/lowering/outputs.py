@@ -1,4 +1,4 @@
-"""From the requests for outputs to results and their readouts."""
+"""Lower each output that a user asks for to a result and its readouts."""
 
 import math
 from collections.abc import Sequence
@@ -49,16 +49,12 @@ def placed_output(output: object, circuit: Circuit) -> Output:
 
 def _lower_output(output: Output, circuit: Circuit, lowered: Lowered, options: Options) -> Result:
     if output._name == "state":
-        result = _state(output, circuit, options)
-    elif output._observables:
-        result = _observed(output, circuit, options)
-    elif output._name in ("probabilities", "samples", "counts"):
-        result = lower_measured(output, circuit, lowered)
-    else:
-        result = _of_subsystem(output, circuit, options)
-    cause = f"method={options.method!r}" if options.method in ("density", "trajectories") else None
-    cause = lowered.mixed_by or cause
-    return result.of_mixture(circuit.dims, cause) if cause else result
+        return _state(output, circuit, options)
+    if output._observables:
+        return _observed(output, circuit, options)
+    if output._name in ("probabilities", "samples", "counts"):
+        return lower_measured(output, circuit, lowered)
+    return _of_subsystem(output, circuit, options)
 
 
 def _state(output: Output, circuit: Circuit, options: Options) -> Result:
@@ -81,7 +77,7 @@ def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:
             role, output._target, levels, np.complex128, batch=False
         )
         target = normalized(role, given, np.sqrt(squares), max(tolerance, norm_tolerance(options.dtype)))
-        return Result(name, (Readout("fidelity", wires),), (), target=target)
+        return Result(name, (Readout("fidelity", wires, target=target),), ())
     # The two parts of a pure state have the same purity.
     rest = tuple(sorted(set(range(circuit.num_wires)).difference(wires)))
     smaller = wires if levels**2 <= math.prod(circuit.dims) else rest
@@ -97,9 +93,8 @@ def _observed(output: Output, circuit: Circuit, options: Options) -> Result:
         centred = tuple(map(without_constant, observables))
         readouts = (Readout("variance", size=1, body=lower_observables([each], dims)) for each in centred)
         return Variances("variance", tuple(readouts), shape, observables=centred)
-    if output._error and (
-        options.trajectories == 1 or not (output._shots or options.method == "trajectories")
-    ):
+    is_drawn = output._shots or options.method == "trajectories"
+    if output._error and (options.trajectories == 1 or not is_drawn):
         raise InvalidValueError(
             "expval: error=True needs at least 2 shots, or 2 trajectories, to estimate it from; "
             "an exact value has no error"

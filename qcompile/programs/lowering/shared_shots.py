@@ -38,9 +38,8 @@ def lower_shared_shots(
         return {}
     words = dict.fromkeys((flips, term.signs) for terms in grouped.values() for flips, term in terms)
     bases, basis_of = _group_qubitwise(words, has_samples=bool(sampled))
-    read = union(flips | signs for flips, signs in words) | union(
-        mask_of(each) for each, _ in sampled.values()
-    )
+    read = union(flips | signs for flips, signs in words)
+    read |= union(mask_of(own) for own, _ in sampled.values())
     wires = wires_of(read) or (0,)  # a constant reads no wire, but a readout needs one
     shots = max(outputs[number]._shots for number in (*sampled, *grouped))
     samples = Samples(

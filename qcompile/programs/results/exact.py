@@ -1,33 +1,29 @@
-"""What each output makes of its readouts: results from their raw rows, and seeds from cotangents."""
+"""The exact outputs. Each makes its result from readings, and seeds from a cotangent."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
+from qcompile.backends.common.readings import Readings
 from qcompile.frontend.observables.observations import lower_observables
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.module import Readout
-
-Array = NDArray[Any]
-Random = np.random.Generator | None
-Raws = Sequence[Any]
+from qcompile.methods.method import Random
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """An exact array from one readout. Raw rows, results and cotangents have a first axis for the rows."""
+    """An exact array from one readout. Readings, results and cotangents have a first axis for the rows."""
 
     name: str
     readouts: tuple[Readout, ...]
     shape: tuple[int, ...]
     dtype: Any = np.float64
-    target: Array | None = None
     with_error: bool = False
     """Whether a result is a pair: the values, and their standard errors."""
     gathers: bool = False
@@ -35,7 +31,7 @@ class Result:
 
     exact = True
     is_linear = True
-    """Whether the seeds can be had without the raw rows."""
+    """Whether the seeds can be had without the readings."""
 
     @property
     def is_complex(self) -> bool:
@@ -46,29 +42,30 @@ class Result:
         """The memory that one row takes for the digits of its shots, beside that of its readouts."""
         return 0
 
-    def exact_values(self, raws: Raws) -> Array:
-        raw: Array = raws[0]
+    def exact_values(self, readings: Readings) -> Array:
+        """The result without any noise from shots."""
+        reading: Array = readings[0]
         if not self.shape:
-            return raw.ravel()
-        return raw.reshape(len(raw), *self.shape).astype(self.dtype, copy=False)
+            return reading.ravel()
+        return reading.reshape(len(reading), *self.shape).astype(self.dtype, copy=False)
 
-    def finish(self, raws: Raws, random: Random) -> Any:
-        values = self.exact_values(raws)
+    def finish(self, readings: Readings, random: Random) -> Any:
+        """The result as the user gets it, for all the rows."""
+        values = self.exact_values(readings)
         return (values, np.zeros_like(values)) if self.with_error else values
 
-    def linearized(self, raws: Raws, centres: Raws) -> Any:
+    def linearized(self, readings: Readings, centres: Readings) -> Any:
         """A function that is linear in the density matrix, and has the result's slope at `centres`."""
-        return self.exact_values(raws)
+        return self.exact_values(readings)
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
+        """The cotangent of each reading. A linear result is given no readings."""
         return [_flat(cotangent, self.dtype)]
 
     def zero_cotangent(self) -> Array:
         shape = self.shape if self.exact else ()
         require(
-            8 * math.prod(shape),
-            f"the cotangent of {self.name}",
-            "compile that output in a program of its own",
+            8 * math.prod(shape), f"the cotangent of {self.name}", "compile that output in its own program"
         )
         return np.zeros((1, *shape))
 
@@ -113,15 +110,15 @@ class Probabilities(Measured):
             rows = np.einsum("rajb,jk->rakb", tensor, matrix.T if transposed else matrix)
         return _flat(rows, np.float64)
 
-    def exact_values(self, raws: Raws) -> Array:
-        return self._confused(raws[0], transposed=False)
+    def exact_values(self, readings: Readings) -> Array:
+        return self._confused(readings[0], transposed=False)
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         return [self._confused(cotangent, transposed=True)]
 
 
 class DensityMatrix(Result):
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         require(2 * 16 * cotangent.size)
         return [_flat(cotangent + cotangent.conj().swapaxes(1, 2), np.complex128)]
 
@@ -134,16 +131,16 @@ class Purity(Result):
 
     is_linear = False
 
-    def exact_values(self, raws: Raws) -> Array:
-        parts = raws[0].view(np.float64)
+    def exact_values(self, readings: Readings) -> Array:
+        parts = readings[0].view(np.float64)
         squares: Array = np.einsum("ri,ri->r", parts, parts)
         return squares
 
-    def linearized(self, raws: Raws, centres: Raws) -> Any:
-        return 2 * np.einsum("ri,i->r", raws[0].view(np.float64), centres[0][0].view(np.float64))
+    def linearized(self, readings: Readings, centres: Readings) -> Any:
+        return 2 * np.einsum("ri,i->r", readings[0].view(np.float64), centres[0][0].view(np.float64))
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
-        return [4 * cotangent[:, None] * raws[0]]
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
+        return [4 * cotangent[:, None] * readings[0]]
 
     def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
         return replace(self, readouts=(Readout("density", self.wires),))
@@ -151,25 +148,32 @@ class Purity(Result):
 
 @dataclass(frozen=True, eq=False)
 class Variances(Result):
-    """One readout for each observable, whose raw row is the mean and the variance."""
+    """One readout for each observable, whose row is the mean and the variance."""
 
     observables: tuple[PauliSum, ...] = ()
+    """A module that was given to `compile` has none."""
 
-    def exact_values(self, raws: Raws) -> Array:
-        return np.stack([raw[:, 1] for raw in raws], axis=1).reshape(len(raws[0]), *self.shape)
+    def exact_values(self, readings: Readings) -> Array:
+        return np.stack([reading[:, 1] for reading in readings], axis=1).reshape(
+            len(readings[0]), *self.shape
+        )
 
-    def linearized(self, raws: Raws, centres: Raws) -> Any:
+    def linearized(self, readings: Readings, centres: Readings) -> Any:
         """The expectation value of (H - mean)², with the mean held fixed."""
         shifts = np.stack(
-            [raw[:, 0] - centre[0, 0] for raw, centre in zip(raws, centres, strict=True)], axis=1
+            [reading[:, 0] - centre[0, 0] for reading, centre in zip(readings, centres, strict=True)], axis=1
         )
-        return self.exact_values(raws) + shifts.reshape(len(shifts), *self.shape) ** 2
+        return self.exact_values(readings) + shifts.reshape(len(shifts), *self.shape) ** 2
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         columns = cotangent.reshape(len(cotangent), len(self.readouts)).T
         return [np.ascontiguousarray(column[:, None], np.float64) for column in columns]
 
     def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
+        if not self.observables:
+            raise InvalidValueError(
+                f"variance: with {cause} the state is mixed; read the expval of H and of H² instead"
+            )
         both = [*self.observables, *(observable @ observable for observable in self.observables)]
         try:
             body = lower_observables(both, dims)
@@ -186,16 +190,16 @@ class Moments(Result):
 
     is_linear = False
 
-    def exact_values(self, raws: Raws) -> Array:
-        means, squares = np.split(raws[0], 2, axis=1)
+    def exact_values(self, readings: Readings) -> Array:
+        means, squares = np.split(readings[0], 2, axis=1)
         variances: Array = np.maximum(squares - means**2, 0).reshape(len(means), *self.shape)
         return variances
 
-    def linearized(self, raws: Raws, centres: Raws) -> Any:
-        means, squares = np.split(raws[0], 2, axis=1)
+    def linearized(self, readings: Readings, centres: Readings) -> Any:
+        means, squares = np.split(readings[0], 2, axis=1)
         return (squares - 2 * centres[0][:, : means.shape[1]] * means).reshape(len(means), *self.shape)
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
-        means, _ = np.split(raws[0], 2, axis=1)
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
+        means, _ = np.split(readings[0], 2, axis=1)
         factors = np.broadcast_to(_flat(cotangent, np.float64), means.shape)
         return [np.hstack([-2 * means * factors, factors])]

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile._support.memory import require
+from qcompile.backends.common.readings import Readings
 from qcompile.ir.expression import entry
 from qcompile.ir.masks import union, wires_of
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Rotation, Term
-from qcompile.programs.results.exact import Array, Random, Raws, Result
+from qcompile.methods.method import Random
+from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shots import Samples, counts_by_key
 
 
@@ -38,9 +41,7 @@ class Experiment:
 
     def with_change_of_basis(self, module: Module) -> Module:
         """The module followed by RX and RY on each wire that needs them, by angles in a last parameter."""
-        name, wires = "basis", self._rotated_wires
-        while name in dict(module.parameters):
-            name += "_"
+        name, wires = module.unused_name("basis"), self._rotated_wires
         rotations = []
         for number, wire in enumerate(wires):
             rotations.append(Rotation(1 << wire, (Term(entry(name, 2 * number), 0),)))
@@ -49,23 +50,28 @@ class Experiment:
         return replace(module, parameters=parameters, body=(*module.body, *rotations))
 
     def finish(
-        self, results: Sequence[tuple[Result, Raws]], draw_rotated: Callable[[Array], Array], random: Random
+        self,
+        results: Sequence[tuple[Result, Readings]],
+        draw_rotated: Callable[[Array], Array],
+        random: Random,
     ) -> list[Any]:
         """Finish all of a call's results. `draw_rotated` gives the shots after a change of basis."""
         sharing = {number: each for number, (each, _) in enumerate(results) if isinstance(each, SharesShots)}
-        readings: dict[int, list[Any]] = {number: [] for number in sharing}
+        findings: dict[int, list[Any]] = {number: [] for number in sharing}
         for index, basis in enumerate(self.bases):
             if index == 0:
-                _, raws = results[min(sharing)]  # any of them has the shots as its first readout
-                digits = self.samples.finish(raws[:1], random)
+                _, readings = results[min(sharing)]  # any of them has the shots as its first readout
+                digits = self.samples.finish(readings[:1], random)
             else:  # RX(π/2) turns Y into Z, and RY(-π/2) turns X into Z
                 turns = [(basis.y >> wire & 1, -(basis.x >> wire & 1)) for wire in self._rotated_wires]
                 digits = draw_rotated(np.pi / 2 * np.array(turns))
             for number, result in sharing.items():
-                readings[number].append(result.read(index, digits, results[number][1]))
+                findings[number].append(result.read(index, digits, results[number][1]))
         return [
-            sharing[number].combine(readings[number]) if number in sharing else result.finish(raws, random)
-            for number, (result, raws) in enumerate(results)
+            sharing[number].combine(findings[number])
+            if number in sharing
+            else result.finish(readings, random)
+            for number, (result, readings) in enumerate(results)
         ]
 
 
@@ -82,12 +88,12 @@ class SharesShots(Result):
     def digit_bytes(self) -> int:
         return self.experiment.samples.digit_bytes
 
-    def read(self, basis: int, digits: Array, raws: Raws) -> Any:
+    def read(self, basis: int, digits: Array, readings: Readings) -> Any:
         """What it learns from the shots in one basis, which have the shape (rows, shots, columns)."""
         raise NotImplementedError
 
-    def combine(self, readings: list[Any]) -> Any:
-        """The result, from what it has read in each basis."""
+    def combine(self, findings: list[Any]) -> Any:
+        """The result, from what it has found in each basis."""
         raise NotImplementedError
 
 
@@ -100,7 +106,7 @@ class SharedSamples(SharesShots, Samples):
     inverted: tuple[bool, ...]
     """For each, whether it reports the opposite of the qubit's level."""
 
-    def read(self, basis: int, digits: Array, raws: Raws) -> Array | None:
+    def read(self, basis: int, digits: Array, readings: Readings) -> Array | None:
         if basis != 0:
             return None
         require(8 * len(digits) * self.shots * len(self.columns))
@@ -108,10 +114,10 @@ class SharedSamples(SharesShots, Samples):
         own ^= np.array(self.inverted)
         return own
 
-    def combine(self, readings: list[Any]) -> Any:
+    def combine(self, findings: list[Any]) -> Any:
         if self.name == "samples":
-            return readings[0]
-        return counts_by_key([np.unique(row, axis=0, return_counts=True) for row in readings[0]], self.levels)
+            return findings[0]
+        return counts_by_key([np.unique(row, axis=0, return_counts=True) for row in findings[0]], self.levels)
 
 
 class Word(NamedTuple):
@@ -129,13 +135,13 @@ class GroupedEstimates(SharesShots):
     words: tuple[dict[int, list[Word]], ...]
     """For each basis, the words that are measured in it, by the number of their observable."""
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         """Shots have no gradient, so this adds nothing to that of the exact outputs beside it."""
         return [None, np.zeros((1, self.readouts[1].size))]
 
-    def read(self, basis: int, digits: Array, raws: Raws) -> Array:
+    def read(self, basis: int, digits: Array, readings: Readings) -> Array:
         """This basis's share of each observable's mean, and of the variance of one shot."""
-        weights, digits = raws[1], digits[:, : self.shots]
+        weights, digits = readings[1], digits[:, : self.shots]
         moments = np.zeros((2, len(digits), math.prod(self.shape)))
         for observable, words in self.words[basis].items():
             values = np.zeros(digits.shape[:2])
@@ -148,7 +154,7 @@ class GroupedEstimates(SharesShots):
             moments[1, :, observable] = values.var(axis=1)
         return moments
 
-    def combine(self, readings: list[Any]) -> Any:
-        total = np.sum(readings, axis=0)
+    def combine(self, findings: list[Any]) -> Any:
+        total = np.sum(findings, axis=0)
         means, variances = total.reshape(*total.shape[:2], *self.shape)
         return (means, np.sqrt(variances / (self.shots - 1))) if self.with_error else means

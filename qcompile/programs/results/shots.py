@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from qcompile._support.arrays import Array, rounded_chances
 from qcompile._support.memory import require
-from qcompile.programs.results.exact import Array, Measured, Random, Raws, Result
+from qcompile.backends.common.readings import Readings
+from qcompile.methods.method import Random
+from qcompile.programs.results.exact import Measured, Result
 
 _BYTES_A_COUNT = 200
 """For the Python objects that stand for an outcome, beside its digits."""
-
-
-def steady(chances: Array) -> Array:
-    """Without the last digits, which depend on the order of a sum. NumPy's draws can turn on them."""
-    return np.round(chances, 13)
 
 
 class Samples(Measured):
@@ -26,12 +24,12 @@ class Samples(Measured):
     def digit_bytes(self) -> int:
         return 8 * math.prod(self.shape)
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         return [None]
 
-    def finish(self, raws: Raws, random: Random) -> Any:
+    def finish(self, readings: Readings, random: Random) -> Any:
         assert random is not None
-        keys, digits = raws[0]
+        keys, digits = readings[0]
         require(len(keys) * self.digit_bytes + 2 * keys.nbytes)
         return self._misread(digits(random.permuted(keys, axis=1, out=keys)), random)
 
@@ -47,9 +45,9 @@ class Counts(Samples):
     def digit_bytes(self) -> int:
         return 0  # only the distinct outcomes get digits
 
-    def finish(self, raws: Raws, random: Random) -> list[dict[str, int]]:
+    def finish(self, readings: Readings, random: Random) -> list[dict[str, int]]:
         assert random is not None
-        keys, digits = raws[0]
+        keys, digits = readings[0]
         distinct = [np.unique(row, return_counts=True) for row in keys]
         require(sum(8 * len(row) for row, _ in distinct) * (len(self.levels) + 2))
         rows = [self._misread_counts(digits(row), numbers, random) for row, numbers in distinct]
@@ -96,27 +94,27 @@ class Estimates(Result):
 
     exact = False
 
-    def seeds(self, cotangent: Array, raws: Raws) -> list[Array | None]:
+    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         return [np.zeros((1, self.readouts[0].size))]
 
-    def _parts(self, raws: Raws) -> list[Array]:
-        return np.split(raws[0], np.cumsum([len(self.constant), *map(len, self.eigenvalues)]), axis=1)
+    def _parts(self, readings: Readings) -> list[Array]:
+        return np.split(readings[0], np.cumsum([len(self.constant), *map(len, self.eigenvalues)]), axis=1)
 
     def _by_observable(self, terms: Array) -> Array:
         sums = np.zeros((len(terms), math.prod(self.shape)))
         np.add.at(sums.T, np.array(self.owners, np.int64), terms.T)
         return sums.reshape(len(terms), *self.shape)
 
-    def exact_values(self, raws: Raws) -> Array:
-        words, *spectra, weights = self._parts(raws)
+    def exact_values(self, readings: Readings) -> Array:
+        words, *spectra, weights = self._parts(readings)
         means = [chances @ values for chances, values in zip(spectra, self.eigenvalues, strict=True)]
         return self._by_observable(weights * np.column_stack([words, *means]))
 
-    def finish(self, raws: Raws, random: Random) -> Any:
+    def finish(self, readings: Readings, random: Random) -> Any:
         assert random is not None
-        require(4 * raws[0].nbytes)
-        words, *spectra, weights = self._parts(raws)
-        words, *spectra = map(steady, (words, *spectra))
+        require(4 * readings[0].nbytes)
+        words, *spectra, weights = self._parts(readings)
+        words, *spectra = map(rounded_chances, (words, *spectra))
         chances = np.where(self.constant, 1, np.clip((1 + words) / 2, 0, 1))
         means = [2 * random.binomial(self.shots, chances) / self.shots - 1]
         variances = [1 - means[0] ** 2]
@@ -128,6 +126,5 @@ class Estimates(Result):
         estimates = self._by_observable(weights * np.column_stack(means))
         if not self.with_error:
             return estimates
-        return estimates, np.sqrt(
-            self._by_observable(weights**2 * np.column_stack(variances)) / (self.shots - 1)
-        )
+        variance_of_a_shot = self._by_observable(weights**2 * np.column_stack(variances))
+        return estimates, np.sqrt(variance_of_a_shot / (self.shots - 1))

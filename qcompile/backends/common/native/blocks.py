@@ -10,20 +10,30 @@ from qcompile.backends.common.native.primitives import (
     integers,
     native,
 )
-from qcompile.backends.common.native.records import ARRAY, BINDING, MATRIX_RECORD, SETTING
+from qcompile.backends.common.native.records import (
+    ARRAY,
+    BINDING,
+    MATRIX_RECORD,
+    MEMBER,
+    MEMBER_SIZE,
+    NONE,
+    SETTING,
+)
 from qcompile.backends.common.native.trigonometry import sine_and_cosine, wrapped
 
 
 @native
 def _constant(frame: Pointer, member: Pointer) -> Pointer:
-    return complexes(frame[SETTING.reals] + 8 * member[0], 0)
+    return complexes(frame[SETTING.reals] + 8 * member[MEMBER.matrix], 0)
 
 
 @native
 def _member_matrix(frame: Pointer, member: Pointer, size: int, result: Pointer) -> None:
     sine, cosine = 1.0, 0.0
-    if member[1] >= 0:
-        sine, cosine = sine_and_cosine(wrapped(0.5 * double_array(frame, ARRAY.nodes, member[1])[0]))
+    if member[MEMBER.angle] != NONE:
+        sine, cosine = sine_and_cosine(
+            wrapped(0.5 * double_array(frame, ARRAY.nodes, member[MEMBER.angle])[0])
+        )
     constant = _constant(frame, member)
     for index in range(size * size):
         result[index] = sine * constant[index]
@@ -42,7 +52,7 @@ def _multiply(left: Pointer, right: Pointer, size: int, result: Pointer) -> None
 
 
 @native
-def _copy(source: Pointer, size: int, result: Pointer, adjoint: int) -> None:
+def _copy(source: Pointer, size: int, result: Pointer, adjoint: bool) -> None:
     for row in range(size):
         for column in range(size):
             result[row * size + column] = (
@@ -50,39 +60,37 @@ def _copy(source: Pointer, size: int, result: Pointer, adjoint: int) -> None:
             )
 
 
-def block(frame: Pointer, binding: Pointer, request: int) -> None:
+def block(frame: Pointer, binding: Pointer, action: int) -> None:
     """Leave the block's matrix, or its inverse, at the start of `matrices`; or differentiate it."""
-    record = integers(frame[SETTING.code], binding[BINDING.detail])
+    record = integers(frame[SETTING.code], binding[BINDING.record])
     size, count = record[MATRIX_RECORD.size], record[MATRIX_RECORD.member_count]
     members = integers(frame[SETTING.code], record[MATRIX_RECORD.members])
     total = complex_array(frame, ARRAY.matrices, 0)
-    factor, partial, inverse = (
-        advance(total, size * size),
-        advance(total, 2 * size * size),
-        advance(total, 3 * size * size),
-    )
-    if request != records.DIFFERENTIATE:
+    factor = advance(total, size * size)
+    partial = advance(factor, size * size)
+    inverse = advance(partial, size * size)
+    if action != records.DIFFERENTIATE:
         _member_matrix(frame, members, size, partial)
         for number in range(1, count):
-            _copy(partial, size, total, 0)
-            _member_matrix(frame, advance(members, 2 * number), size, factor)
+            _copy(partial, size, total, False)
+            _member_matrix(frame, advance(members, MEMBER_SIZE * number), size, factor)
             _multiply(factor, total, size, partial)
-        _copy(partial, size, total, request)
+        _copy(partial, size, total, action == records.BUILD_INVERSE)
         return
 
     # `total` becomes Σ ψλ† at the block's output, and then moves back through the members.
-    weight = total[0].real
+    weight = total[0].real  # the binder has left the square of the deferred scale there
     _outer_product(frame, binding, total)
     for number in range(count - 1, -1, -1):
-        member = advance(members, 2 * number)
-        if member[1] >= 0:
+        member = advance(members, MEMBER_SIZE * number)
+        if member[MEMBER.angle] != NONE:
             _multiply(_constant(frame, member), total, size, partial)
             for index in range(size):
-                double_array(frame, ARRAY.node_cotangents, member[1])[0] += (
+                double_array(frame, ARRAY.node_cotangents, member[MEMBER.angle])[0] += (
                     0.5 * weight * partial[index * (size + 1)].real
                 )
         _member_matrix(frame, member, size, factor)
-        _copy(factor, size, inverse, 1)
+        _copy(factor, size, inverse, True)
         _multiply(inverse, total, size, partial)
         _multiply(partial, factor, size, total)
 
@@ -90,7 +98,7 @@ def block(frame: Pointer, binding: Pointer, request: int) -> None:
 @native
 def _outer_product(frame: Pointer, binding: Pointer, result: Pointer) -> None:
     """Sum the kernel's accumulators, which are laid out like its coefficients, into one matrix."""
-    record = integers(frame[SETTING.code], binding[BINDING.detail])
+    record = integers(frame[SETTING.code], binding[BINDING.record])
     size, width = record[MATRIX_RECORD.size], frame[SETTING.width]
     offsets = integers(frame[SETTING.code], record[MATRIX_RECORD.row_offsets])
     lanes = integers(frame[SETTING.code], record[MATRIX_RECORD.lane_offsets])

@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from qcompile.backends.common.native.records import FRAME_SIZE
+from qcompile.codegen.cuda.machine import add_atomically, targets_gpu
 
 Pointer: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -85,7 +86,11 @@ def _call(typing_context: Any, address: Any, operands: Any) -> Any:
 
 def _add_to(typing_context: Any, pointer: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(builder.fadd(builder.load(arguments[0]), arguments[1]), arguments[0])
+        target, value = arguments
+        if targets_gpu(builder):
+            add_atomically(builder, target, value)
+        else:
+            builder.store(builder.fadd(builder.load(target), value), target)
         return context.get_dummy_value()
 
     return types.void(pointer, pointer.dtype), generate
@@ -151,7 +156,7 @@ advance: Any = intrinsic(_advance)
 call: Any = intrinsic(_call)
 """Call the C function at an address with a tuple of operands, and ignore its result."""
 add_to: Any = intrinsic(_add_to)
-"""Add to a result that, on a GPU, other threads add to as well."""
+"""Add to a real number. On a GPU other threads add to it as well, so there the addition is atomic."""
 count_ones: Any = intrinsic(_count_ones)
 atomic_add: Any = intrinsic(_atomic_add)
 """Add, and return the value from before."""

@@ -2,12 +2,15 @@
 
 A plan is two pools, `code` of 64-bit integers and `reals` of doubles. A record is a run of integers, and a
 field that names another record or a list holds its position in a pool. Each class below is used to build a
-record, and its upper-case twin holds the positions of its fields: `sweep[SWEEP.tiles]`.
+record. A constant of the same name, in capitals, holds the positions of its fields: `sweep[SWEEP.tiles]`.
 """
 
 from typing import Any, NamedTuple, TypeVar
 
 _Record = TypeVar("_Record", bound=tuple[Any, ...])
+
+NONE = -1
+"""Stands in a field for a position that does not exist."""
 
 
 def positions(record: type[_Record], start: int = 0) -> _Record:
@@ -39,9 +42,9 @@ class Context(NamedTuple):
     threads: int
     team: int
     """How many threads work on one row together: all of them, or one."""
-    first_entry: int
-    second_entry: int
-    """The instruction lists to run for each row; -1 for none."""
+    first_entry: int = NONE
+    second_entry: int = NONE
+    """The entry points of the instruction lists to run for each row."""
 
 
 class Frame(NamedTuple):
@@ -53,7 +56,7 @@ class Frame(NamedTuple):
 
 
 class Arrays(NamedTuple):
-    """The arrays of every plan. Each readout adds three more: its result, its input and its constant."""
+    """The arrays of every plan. Those of the readouts follow."""
 
     frame: int
     signals: int
@@ -82,6 +85,12 @@ class Arrays(NamedTuple):
     initial_gradient: int
 
 
+ARRAYS_OF_A_READOUT = 3
+TO_COTANGENT, TO_TARGET = 1, 2
+"""From a readout's result array to the array of its cotangent, and to that of a fidelity's target."""
+TO_UNIFORMS, TO_BOUNDS = 1, 2
+"""Samples have other arrays there: ascending random numbers, and where each row's shots start."""
+
 STATUS, ARRIVALS, GENERATION, SIGNALS_SIZE = 0, 16, 32, 48
 """Positions in `signals`, on separate cache lines."""
 FAULT_CLAIMS, FAULT = 1, 2
@@ -90,13 +99,21 @@ RUNNING, INTERRUPTED, NOT_FINITE = range(3)
 
 
 class Instruction(NamedTuple):
+    """One instruction of the driver. As in any machine code, the opcode says what the operands are.
+
+    | opcode      | subject          | value               | step                  | jump               |
+    |-------------|------------------|---------------------|-----------------------|--------------------|
+    | CLEAR       | an array         | its first amplitude |                       |                    |
+    | RUN_SWEEP   | a `SweepRecord`  |                     |                       |                    |
+    | CALL        | a routine        | its record          | its action            |                    |
+    | ENTER_LOOP  | a loop's counter | its first value     |                       |                    |
+    | REPEAT_LOOP | a loop's counter | its last value      | what the counter adds | to the loop's body |
+    """
+
     opcode: int
     subject: int = 0
-    """The array to clear, the sweep to run, the routine to call or the counter of a loop."""
     value: int = 0
-    """The first amplitude after clearing, the routine's record, or the counter's first or last value."""
     step: int = 0
-    """The request to the routine, or what the counter moves by."""
     jump: int = 0
 
 
@@ -108,61 +125,74 @@ class SweepRecord(NamedTuple):
     node_count: int
     bindings: int
     binding_count: int
-    calls: int
-    call_count: int
-    tiles: int
-    extents: int
-    """The extent of each axis that numbers the tiles."""
     coefficient_count: int
     sum_count: int
     binds_each_tile: int
-    undo: int
+    is_backward: int
     seeds: int
-    share: int
-    """A seeding sweep adds this multiple of the result's cotangent times Hψ; with 0, it adds Hψ itself."""
+    """Whether it adds a multiple of Hψ to its second state."""
+    seed_factor: int
+    """That multiple is this factor times the result's cotangent. With a factor of 0, it is just 1."""
     result: int
-    """A readout's result array. Its input array, the next one, holds the cotangent of the result."""
+    """The result array of its readout."""
+    calls: int = 0
+    call_count: int = 0
+    tiles: int = 1
+    extents: int = 0
+    """The extent of each axis that numbers the tiles."""
 
 
 class NodeRecord(NamedTuple):
-    """One step of evaluating a sweep's expressions. Operands are the numbers of earlier nodes."""
+    """One step of evaluating a sweep's expressions. `ir.functions` numbers the operators.
+
+    | operator   | first                         | second                    |
+    |------------|-------------------------------|---------------------------|
+    | ENTRY      | the node of its shift or NONE | the parameter's number    |
+    | CONSTANT   | its position in `reals`       |                           |
+    | COUNTER    | the loop's depth              |                           |
+    | LOOKUP     | the node of its index         | the table, in `reals`     |
+    | any other  | the node of its first operand | that of its last operand  |
+    """
 
     operator: int
     first: int
-    second: int
-    third: int
-    trained: int
+    second: int = 0
+    offset: int = 0
+    """Of an entry, within its parameter."""
+    trained: int = 0
     is_weight: int = 0
     """Whether it is a whole angle or coefficient, which unlike a part of one may not overflow."""
 
 
-OPERATORS = (
-    *("entry", "constant", "counter", "lookup", "add", "multiply", "divide", "power"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt", "tanh"),
-)
-(ENTRY, CONSTANT, COUNTER, LOOKUP, ADD, MULTIPLY, DIVIDE, POWER) = range(8)
-(SIN, COS, TAN, ARCSIN, ARCCOS, ARCTAN, EXP, LOG, SQRT, TANH) = range(8, len(OPERATORS))
-
-
 class Binding(NamedTuple):
-    """How to fill one step's coefficients, and how to read its accumulators (-1 if it has none)."""
+    """How to fill one step's coefficients, and how to read its sums."""
 
     kind: int
+    record: int = 0
+    """The position of the rest of the binding, in the record that its kind has."""
     first_table: int = 0
     second_table: int = 0
-    sums: int = -1
+    """Where its coefficients go. `codegen.cpu.calling.StepData` says what each table holds."""
+    sums: int = NONE
     rows: int = 1
     width: int = 1
-    detail: int = 0
-    """A list of `TermRecord`, a `MatrixRecord`, a position in `reals`, or for a sum of matrices its routine
-    and then each one's node and table."""
-    length: int = 0
-    option: int = 0
-    """How many times an expectation value counts its sums, whether a rescale has to happen, or whether a
-    block runs against its sweep's direction."""
+    """A table's rows, and the lanes in each: all of a vector's, or one that they share."""
 
 
-TANGENTS, ROTATIONS, WEIGHTS, DIAGONAL, MATRIX, FACTOR, RESCALE, SUM = range(8)
+TANGENTS, ROTATIONS, WEIGHTS = range(3)
+"""The kinds of binding with a `TermList`: one rotation, a sum of rotations, and an observable."""
+DIAGONAL, MATRIX, SUM = range(3, 6)
+"""Those with a `MatrixRecord`, and the one with a `SumRecord`."""
+FACTOR, RESCALE, RESCALE_IF_SMALL = range(6, 9)
+"""A factor joins the deferred scale; its record is its position in `reals`. A rescale applies that scale."""
+
+
+class TermList(NamedTuple):
+    """So many `TermRecord`s follow it."""
+
+    length: int
+    multiplicity: int = 1
+    """It is 2 where a kernel visits only one of each pair of amplitudes that add the same to a result."""
 
 
 class TermRecord(NamedTuple):
@@ -186,12 +216,28 @@ class MatrixRecord(NamedTuple):
     routine: int = 0
     """For a block, what builds its matrix and differentiates it."""
     members: int = 0
-    """Pairs of a matrix and a node. With node -1 it is a factor, and otherwise a rotation's generator."""
     member_count: int = 0
+    is_replayed: int = 0
+    """Whether the block runs forward, although its sweep runs backward."""
 
 
-DIFFERENTIATE = 2
-"""A request to a block's routine. 0 asks for its matrix and 1 for the inverse."""
+class MemberRecord(NamedTuple):
+    """A factor of a block: a rotation with this generator, or with no angle this matrix itself."""
+
+    matrix: int
+    angle: int
+    """A node, or NONE."""
+
+
+class SumRecord(NamedTuple):
+    """So many pairs follow it: the node of a weight, and the position in `reals` of its matrix."""
+
+    routine: int
+    length: int
+
+
+BUILD, BUILD_INVERSE, DIFFERENTIATE = range(3)
+"""The actions of a block's routine, and of a sum's."""
 
 
 class CallRecord(NamedTuple):
@@ -229,10 +275,10 @@ class ViewRecord(NamedTuple):
 
 
 LOAD, STORE, ADD_IN, ADD_OUT = range(4)
-"""What a transfer does: copy into the state or out of it, or add in either direction."""
+"""The actions of a transfer: copy into the state or out of it, or add in either direction."""
 
 CENTRE, SUM_WITH_STATE, DIFFERENCE_FROM_STATE = range(3)
-"""The steps of a variance."""
+"""The actions around the sweeps of a variance."""
 
 
 class OffsetsRecord(NamedTuple):
@@ -279,6 +325,8 @@ INSTRUCTION, SWEEP, CALL_RECORD = positions(Instruction), positions(SweepRecord)
 NODE, BINDING, TERM = positions(NodeRecord), positions(Binding), positions(TermRecord)
 MATRIX_RECORD, VIEW, TRACE = positions(MatrixRecord), positions(ViewRecord), positions(TraceRecord)
 OFFSETS, SUBSYSTEM = positions(OffsetsRecord), positions(SubsystemRecord)
+TERM_LIST, MEMBER, SUM_RECORD = positions(TermList), positions(MemberRecord), positions(SumRecord)
+TERM_LIST_SIZE, MEMBER_SIZE, SUM_RECORD_SIZE = map(len, (TERM_LIST, MEMBER, SUM_RECORD))
 CONTEXT_SIZE, FRAME_SIZE = CONTEXT[-1] + 1, FRAME[-1] + 1
 INSTRUCTION_SIZE, CALL_SIZE = len(INSTRUCTION), len(CALL_RECORD)
 NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))

@@ -5,7 +5,7 @@ from qcompile.backends.common.native.records import ARRAY, FRAME, FRAME_SIZE
 
 
 def switch(frame: Pointer, record: Pointer, step: int) -> None:
-    """Work on a copy of the state in the next slot, or go back a slot. The record has a slot's bytes."""
+    """Copy the state and work on the copy, or go back to the one before. The record has a copy's bytes."""
     source = integer_array(frame, ARRAY.state, 0)
     frame[FRAME_SIZE + ARRAY.state] += step * record[0]
     if step > 0:

@@ -43,7 +43,7 @@ _STREAMED_WORDS = (32 << 20) // 8
 
 def run(context: Pointer, _: Pointer, thread: int) -> None:
     arrays = advance(context, CONTEXT_SIZE)
-    frame = integers(arrays[0] + thread * arrays[2], 0)
+    frame = integers(arrays[0] + thread * arrays[2], 0)  # the frames are the first array
     for field in range(records.SETTING_SIZE):
         frame[field] = context[field]
     team, rows = context[CONTEXT.team], context[CONTEXT.rows]
@@ -54,9 +54,10 @@ def run(context: Pointer, _: Pointer, thread: int) -> None:
         frame[FRAME.row] = row
         for number in range(context[CONTEXT.arrays]):
             array = advance(arrays, ARRAY_FIELDS * number)
-            frame[FRAME_SIZE + number] = array[0] + row * array[1] + thread * array[2]
+            address, row_stride, thread_stride = array[0], array[1], array[2]
+            frame[FRAME_SIZE + number] = address + row * row_stride + thread * thread_stride
         for field in range(CONTEXT.first_entry, CONTEXT.second_entry + 1):
-            if context[field] >= 0 and not _execute(frame, context[field]):
+            if context[field] != records.NONE and not _execute(frame, context[field]):
                 return
 
 
@@ -152,7 +153,7 @@ def _sweep(frame: Pointer, sweep: Pointer) -> None:
                 partial[index] = 0.0
         if sweep[SWEEP.sum_count] and (tile == stop - 1 or each_tile):
             call(frame[SETTING.collect], (frame, sweep, tile))
-            if sweep[SWEEP.undo] or sweep[SWEEP.share]:
+            if sweep[SWEEP.is_backward] or sweep[SWEEP.seed_factor]:
                 call(frame[SETTING.backpropagate], (frame, sweep, 0))
         if atomic_load(signals) != records.RUNNING:
             return
@@ -167,6 +168,7 @@ def _run_tile(frame: Pointer, sweep: Pointer, tile: int) -> None:
         selectors, columns = record[CALL_RECORD.selectors], integers(code, record[CALL_RECORD.columns])
         for selector in range(selectors):
             starts[selector] = columns[selector]
+        # Each digit of the tile's number moves the selectors along that axis.
         rest, axis = tile, 0
         while rest:
             columns = advance(columns, selectors)

@@ -11,7 +11,7 @@ from qcompile.backends.common.native.primitives import (
     single_array,
     summing,
 )
-from qcompile.backends.common.native.records import ARRAY, FRAME, SETTING
+from qcompile.backends.common.native.records import ARRAY, FRAME, NONE, SETTING, TO_BOUNDS, TO_UNIFORMS
 from qcompile.backends.cpu.native.views import real_position
 
 _VECTORS_PER_STRETCH = 16
@@ -28,10 +28,14 @@ def _squared_norm(reals: Pointer, length: int) -> float:
 
 @native
 def shots_of_row(frame: Pointer, result: int) -> tuple[Pointer, Pointer, int]:
-    """The row's part of the outcomes and of the uniform numbers. The third array has each row's start."""
-    bounds = integer_array(frame, result + 2, frame[FRAME.row])
+    """The row's part of the outcomes and of the uniform numbers, and their number."""
+    bounds = integer_array(frame, result + TO_BOUNDS, frame[FRAME.row])
     first = bounds[0]
-    return integer_array(frame, result, first), double_array(frame, result + 1, first), bounds[1] - first
+    return (
+        integer_array(frame, result, first),
+        double_array(frame, result + TO_UNIFORMS, first),
+        bounds[1] - first,
+    )
 
 
 @native
@@ -39,11 +43,12 @@ def _sample(frame: Pointer, record: Pointer, state: Pointer) -> None:
     amplitudes, width = frame[SETTING.amplitudes], frame[SETTING.width]
     drawn, uniforms, shots = shots_of_row(frame, record[0])
     norm = _squared_norm(state, 2 * amplitudes)  # rounding leaves it a little off one
-    shot, start, passed, possible = 0, 0, 0.0, -1
+    shot, start, passed = 0, 0, 0.0
+    possible = NONE  # the latest amplitude that is not zero
     while start < amplitudes and shot < shots:
         stop = min(start + _VECTORS_PER_STRETCH * width, amplitudes)
         mass = _squared_norm(advance(state, 2 * start), 2 * (stop - start))
-        if passed + mass > uniforms[shot] * norm or (possible < 0 and mass > 0):
+        if passed + mass > uniforms[shot] * norm or (possible == NONE and mass > 0):
             within = passed
             for amplitude in range(start, stop):
                 real = real_position(amplitude, width)

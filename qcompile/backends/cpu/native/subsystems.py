@@ -24,6 +24,8 @@ from qcompile.backends.common.native.records import (
     SETTING,
     STATUS,
     SUBSYSTEM,
+    TO_COTANGENT,
+    TO_TARGET,
 )
 from qcompile.backends.cpu.native.views import real_position
 
@@ -64,7 +66,7 @@ def fidelity(frame: Pointer, record: Pointer, backward: int) -> None:
     columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
     result, count = record[SUBSYSTEM.result], columns[OFFSETS.size]
     member, team = frame[FRAME.member], frame[FRAME.team]
-    target = complex_array(frame, result + 2, 0)
+    target = complex_array(frame, result + TO_TARGET, 0)
     total = 0.0
     for column in range(count * member // team, count * (member + 1) // team):
         start, overlap = offset_of(frame, columns, column), 0j
@@ -72,7 +74,7 @@ def fidelity(frame: Pointer, record: Pointer, backward: int) -> None:
             overlap += target[row].conjugate() * read_amplitude(frame, start + offset_of(frame, rows, row))
         total += overlap.real * overlap.real + overlap.imag * overlap.imag
         if backward:
-            overlap *= 2 * double_array(frame, result + 1, 0)[0]
+            overlap *= 2 * double_array(frame, result + TO_COTANGENT, 0)[0]
             for row in range(rows[OFFSETS.size]):
                 add_to_cotangent(frame, start + offset_of(frame, rows, row), overlap * target[row])
     double_array(frame, result, 0)[0] = total
@@ -105,7 +107,7 @@ def density(frame: Pointer, record: Pointer, backward: int) -> None:
     rows = integers(frame[SETTING.code], record[SUBSYSTEM.rows])
     columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
     size, member, team = rows[OFFSETS.size], frame[FRAME.member], frame[FRAME.team]
-    matrix = complex_array(frame, record[SUBSYSTEM.result] + backward, 0)
+    matrix = complex_array(frame, record[SUBSYSTEM.result] + (TO_COTANGENT if backward else 0), 0)
     panel, stride = double_array(frame, ARRAY.sums, 0), 2 * COLUMNS_AT_ONCE
     for first in range(0, columns[OFFSETS.size], COLUMNS_AT_ONCE):
         # Alone among the readouts, this takes far longer than a pass over the state.

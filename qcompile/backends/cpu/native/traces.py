@@ -11,7 +11,17 @@ from qcompile.backends.common.native.primitives import (
     integers,
     native,
 )
-from qcompile.backends.common.native.records import ARRAY, BINDING, FRAME, OFFSETS, SETTING, SWEEP, TRACE
+from qcompile.backends.common.native.records import (
+    ARRAY,
+    BINDING,
+    FRAME,
+    OFFSETS,
+    SETTING,
+    SWEEP,
+    TO_COTANGENT,
+    TO_TARGET,
+    TRACE,
+)
 from qcompile.backends.cpu.native.sampling import shots_of_row
 from qcompile.backends.cpu.native.subsystems import add_to_cotangent, offset_of, read_amplitude
 
@@ -30,31 +40,29 @@ def _visit(frame: Pointer, record: Pointer, entry: int, cotangent: complex) -> c
 
 
 def trace(frame: Pointer, record: Pointer, backward: int) -> None:
-    kind, result, member, team = (
-        record[TRACE.kind],
-        record[TRACE.result],
-        frame[FRAME.member],
-        frame[FRAME.team],
-    )
+    kind, result = record[TRACE.kind], record[TRACE.result]
+    member, team = frame[FRAME.member], frame[FRAME.team]
     count = integers(frame[SETTING.code], record[TRACE.entries])[OFFSETS.size]
-    if kind >= records.SAMPLES:
-        if member == 0 and kind == records.SAMPLES:
+    if kind == records.SAMPLES:
+        if member == 0:
             _sample(frame, record, count)
-        elif member == 0:
+        return
+    if kind == records.PAULI_SUM or kind == records.OBSERVED_MATRIX:
+        if member == 0:
             _observe(frame, record, count, backward)
         return
     for entry in range(count * member // team, count * (member + 1) // team):
         cotangent, factor = 0j, 0j
         if kind == records.FIDELITY:
             row, column = divmod(entry, record[TRACE.levels])
-            target = complex_array(frame, result + 2, 0)
+            target = complex_array(frame, result + TO_TARGET, 0)
             factor = target[row].conjugate() * target[column]
             if backward:
-                cotangent = double_array(frame, result + 1, 0)[0] * factor.conjugate()
+                cotangent = double_array(frame, result + TO_COTANGENT, 0)[0] * factor.conjugate()
         elif backward and kind == records.DENSITY:  # the input is the cotangent plus its own adjoint
-            cotangent = 0.5 * complex_array(frame, result + 1, entry)[0]
+            cotangent = 0.5 * complex_array(frame, result + TO_COTANGENT, entry)[0]
         elif backward:
-            cotangent += double_array(frame, result + 1, entry)[0]
+            cotangent += double_array(frame, result + TO_COTANGENT, entry)[0]
         value = _visit(frame, record, entry, cotangent)
         if kind == records.FIDELITY:
             double_array(frame, result, 0)[0] += (factor * value).real
@@ -74,15 +82,13 @@ def _observe(frame: Pointer, record: Pointer, count: int, backward: int) -> None
     call(frame[SETTING.bind], (frame, sweep, 0))
     binding = integers(frame[SETTING.code], sweep[SWEEP.bindings])
     weights = double_array(frame, ARRAY.staging, binding[BINDING.first_table])
-    sums, factors = (
-        double_array(frame, ARRAY.sums, 0),
-        complexes(frame[SETTING.reals] + 8 * record[TRACE.factors], 0),
-    )
+    sums = double_array(frame, ARRAY.sums, 0)
+    factors = complexes(frame[SETTING.reals] + 8 * record[TRACE.factors], 0)
     for index in range(sweep[SWEEP.sum_count]):
         sums[index] = 0.0
     for entry in range(count):
-        row = entry if record[TRACE.kind] == records.PAULI_SUM else 0
-        factor = factors[entry - row]
+        # A Pauli sum has a weight for each entry and one factor. A matrix has it the other way round.
+        row, factor = (entry, factors[0]) if record[TRACE.kind] == records.PAULI_SUM else (0, factors[entry])
         if factor != 0:
             # The weights are doubled for a state that appears twice, as in ⟨ψ|H|ψ⟩.
             cotangent = 0.5 * weights[row] * factor.conjugate() if backward else 0j

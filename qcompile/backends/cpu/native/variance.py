@@ -11,7 +11,15 @@ import math
 import numpy as np
 
 from qcompile.backends.common.native.primitives import Pointer, double_array, native, single_array, summing
-from qcompile.backends.common.native.records import ARRAY, CENTRE, FRAME, FRAME_SIZE, SETTING, SUM_WITH_STATE
+from qcompile.backends.common.native.records import (
+    ARRAY,
+    CENTRE,
+    FRAME,
+    FRAME_SIZE,
+    SETTING,
+    SUM_WITH_STATE,
+    TO_COTANGENT,
+)
 
 
 @summing
@@ -36,24 +44,24 @@ def _update(frame: Pointer, target: int, own: float, source: int, other: float) 
     return _combine(double_array(frame, target, 0), own, double_array(frame, source, 0), other, start, stop)
 
 
-def variance(frame: Pointer, record: Pointer, request: int) -> None:
+def variance(frame: Pointer, record: Pointer, action: int) -> None:
     """Take `spare` from Hψ to χ, from there to ψ + u, or from there to ψ - u. The record names the result."""
     result = double_array(frame, record[0], 0)  # this member's share of the mean and of the variance
     mean = square = 0.0
     for member in range(frame[FRAME.team]):
         mean += result[2 * (member - frame[FRAME.member])]
-    if request == CENTRE:
+    if action == CENTRE:
         result[1] = _update(frame, ARRAY.spare, 1.0, ARRAY.state, -mean)
-    elif request == SUM_WITH_STATE:
+    elif action == SUM_WITH_STATE:
         for member in range(frame[FRAME.team]):
             square += result[2 * (member - frame[FRAME.member]) + 1]
-        cotangent, length = double_array(frame, record[0] + 1, 0)[0], math.sqrt(square)
+        cotangent, length = double_array(frame, record[0] + TO_COTANGENT, 0)[0], math.sqrt(square)
         factor = -2 * mean * cotangent
         _update(frame, ARRAY.cotangent, 1.0, ARRAY.spare, factor)
         _update(frame, ARRAY.cotangent, 1.0, ARRAY.state, factor * mean)
         _update(frame, ARRAY.spare, 1.0 / length if length else 0.0, ARRAY.state, 1.0)
         # For the rest of this row, the sweeps find their cotangent in scratch that no readout uses.
         double_array(frame, ARRAY.matrices, 0)[0] = cotangent * length
-        frame[FRAME_SIZE + record[0] + 1] = frame[FRAME_SIZE + ARRAY.matrices]
+        frame[FRAME_SIZE + record[0] + TO_COTANGENT] = frame[FRAME_SIZE + ARRAY.matrices]
     else:
         _update(frame, ARRAY.spare, -1.0, ARRAY.state, 2.0)

@@ -20,7 +20,7 @@ def real_position(amplitude: int, width: int) -> int:
 
 
 @native
-def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outside: Pointer) -> None:
+def _transfer(frame: Pointer, view: Pointer, action: int, state: Pointer, outside: Pointer) -> None:
     code, width, size = frame[SETTING.code], frame[SETTING.width], view[VIEW.chunk_size]
     offsets, keys = integers(code, view[VIEW.offsets]), integers(code, view[VIEW.keys])
     member, team, count = frame[FRAME.member], frame[FRAME.team], view[VIEW.key_count]
@@ -30,11 +30,11 @@ def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outsi
             if offsets[index] < 0:
                 continue
             inner, outer = real_position(first + index, width), 2 * (keys[group] + offsets[index])
-            if request == STORE:
+            if action == STORE:
                 outside[outer], outside[outer + 1] = state[inner], state[inner + width]
-            elif request == LOAD:
+            elif action == LOAD:
                 state[inner], state[inner + width] = outside[outer], outside[outer + 1]
-            elif request == ADD_IN:
+            elif action == ADD_IN:
                 state[inner] += outside[outer]
                 state[inner + width] += outside[outer + 1]
             else:
@@ -42,13 +42,13 @@ def _transfer(frame: Pointer, view: Pointer, request: int, state: Pointer, outsi
                 outside[outer + 1] += state[inner + width]
 
 
-def transfer(frame: Pointer, view: Pointer, request: int) -> None:
+def transfer(frame: Pointer, view: Pointer, action: int) -> None:
     """Copy or add between a state and an outside array of the same precision."""
     state, array = view[VIEW.state], view[VIEW.array]
     if frame[SETTING.real_bytes] == 4:
-        _transfer(frame, view, request, single_array(frame, state, 0), single_array(frame, array, 0))
+        _transfer(frame, view, action, single_array(frame, state, 0), single_array(frame, array, 0))
     else:
-        _transfer(frame, view, request, double_array(frame, state, 0), double_array(frame, array, 0))
+        _transfer(frame, view, action, double_array(frame, state, 0), double_array(frame, array, 0))
 
 
 @native

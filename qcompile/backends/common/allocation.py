@@ -38,10 +38,10 @@ def _recycled(size: int) -> NDArray[np.uint8]:
     block = _take(size)
     if size > _LARGEST_RECYCLED + PAGE:
         return block
-    # Views refer to the lease and not to the block, so the lease lives as long as the last of them.
-    lease = np.frombuffer(block.data, np.uint8)
-    weakref.finalize(lease, _dropped.append, block).atexit = False
-    return lease
+    # Views refer to this array and not to the block, so its finalizer runs when the last of them has gone.
+    base = np.frombuffer(block.data, np.uint8)
+    weakref.finalize(base, _dropped.append, block).atexit = False
+    return base
 
 
 def _take(size: int) -> NDArray[np.uint8]:

@@ -1,0 +1,62 @@
+"""What a method is told about the compilation that it is part of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Generic, Protocol, TypeVar
+
+from qcompile._support.interrupts import compile_lock
+from qcompile.ir.limits import Limits
+from qcompile.ir.module import Module
+from qcompile.ir.request import Request
+from qcompile.methods.options import Options
+from qcompile.passes.pipeline import Pipeline
+
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class Clock:
+    """The time that a program has spent compiling."""
+
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Context:
+    request: Request
+    options: Options
+    pipeline: Pipeline
+    clock: Clock
+
+    def limits(self, module: Module, ranks: int = 1) -> Limits:
+        return self.options.backend.limits(module, self.options.real_bytes, self.request, ranks)
+
+    def unroll(self, module: Module) -> Module:
+        """Unroll the module's loops as far as pays for a state vector of its wires."""
+        return self.pipeline.unroll(module, self.limits(module))
+
+
+class _HasContext(Protocol):
+    context: Context
+
+
+class compile_step(Generic[_Value]):
+    """A property that is computed on first use, and whose time counts as compile time.
+
+    `functools.cached_property` holds a lock on Python 3.11, which a forked child could inherit held. A fork
+    waits for the lock that is used here.
+    """
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, owner: _HasContext, kind: Any = None) -> _Value:
+        with compile_lock:
+            known: dict[str, _Value] = vars(owner)
+            if self._name not in known:  # another thread may have been first
+                clock = owner.context.clock
+                before, start = clock.seconds, perf_counter()
+                known[self._name] = self._compute(owner)
+                clock.seconds = before + perf_counter() - start  # this includes the steps that it ran
+            return known[self._name]

@@ -1,0 +1,77 @@
+"""The model behind the methods' estimates, and the refusals that several methods share."""
+
+import math
+from collections.abc import Iterable
+
+from qcompile.ir.module import Module, Node
+from qcompile.ir.operations import Channel, Operation
+from qcompile.ir.printer import quote
+from qcompile.ir.transform import executed, operations
+from qcompile.methods.context import Context
+from qcompile.methods.method import Cost, Refusal
+
+_CALL_SECONDS = 1e-5
+_BINDING_SECONDS = 3e-8
+"""The time to compute one operation's coefficients."""
+_BYTE_SECONDS = 3e-11
+"""The time of one fused operation on each byte of the state, on one core."""
+_LARGE_STATE_BYTES, _LARGE_STATE_SLOWDOWN = 256 << 20, 3
+"""A larger state gets new pages in every call, and its sweeps wait for memory."""
+_BACKWARD_SLOWDOWN = 2.5
+"""A backward sweep works on two states, and adds up the derivatives."""
+_MOST_QUBITS = 1 << 20
+_LARGEST_EXPONENT = 400
+"""Times stop growing at this power of two, so that a float can hold them."""
+
+
+def qubits_of(module: Module, wires: Iterable[int]) -> float:
+    """The size of some wires, as a number of qubits."""
+    return sum(math.log2(module.dims[wire]) for wire in wires)
+
+
+def power_of_two(exponent: float) -> float:
+    return float(2.0 ** min(exponent, _LARGEST_EXPONENT))
+
+
+def count_operations(body: Iterable[Node]) -> int:
+    return sum(repeats for node, repeats in executed(body) if isinstance(node, Operation))
+
+
+def sweep_seconds(operation_count: int, state_bytes: int, two_states: bool) -> float:
+    each = min(state_bytes, 1 << _LARGEST_EXPONENT) * _BYTE_SECONDS
+    if state_bytes > _LARGE_STATE_BYTES:
+        each *= _LARGE_STATE_SLOWDOWN
+    seconds = min(operation_count, 1 << _LARGEST_EXPONENT) * (_BINDING_SECONDS + each)
+    return _BACKWARD_SLOWDOWN * seconds if two_states else seconds
+
+
+def vector_cost(operation_count: int, qubits: float, context: Context) -> Cost:
+    """The cost of running so many operations on one vector."""
+    # An integer, since a float could not tell one size of thousands of qubits from another.
+    whole, fraction = divmod(min(qubits, _MOST_QUBITS), 1)
+    size = round(2 * context.options.real_bytes * 2**fraction) << int(whole)
+    count = operation_count + 1  # starting the state and reading it out count as one more operation
+    seconds = _CALL_SECONDS + sweep_seconds(count, size, two_states=False)
+    if context.request.has_gradient:
+        return Cost(seconds + sweep_seconds(count, size, two_states=True), 2 * size)
+    return Cost(seconds, size)
+
+
+def refuse_mixture(module: Module, context: Context) -> Refusal | None:
+    """For a method that holds pure states: the noise or the start that rules it out, if there is any."""
+    if context.request.start == "density":
+        return Refusal("it cannot start from initial_density")
+    for operation in operations(module.body):
+        if isinstance(operation, Channel):
+            return Refusal(f"it cannot hold the noise of `{quote(operation, module)}`")
+    return None
+
+
+def refuse_amplitudes(module: Module) -> Refusal | None:
+    """For a method that holds a mixture: the readout or the storage that needs one vector, if any."""
+    if module.doubled or module.packed:
+        return Refusal("the module is already laid out for a single vector")
+    for readout in module.readouts:
+        if readout.kind in ("state", "variance"):
+            return Refusal(f"the {readout.kind} is read from the amplitudes of a single vector")
+    return None

@@ -1,0 +1,102 @@
+"""Hold a density matrix, as one vector on doubled wires."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qcompile._support.memory import require
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.backends.common.checkpoints import FEWEST_COPIES
+from qcompile.backends.common.readings import Readings
+from qcompile.ir.channels import MOST_RECORDED_LEVELS
+from qcompile.ir.module import Module
+from qcompile.methods.arguments import Arguments
+from qcompile.methods.context import Context
+from qcompile.methods.costs import count_operations, qubits_of, refuse_amplitudes, vector_cost
+from qcompile.methods.method import (
+    BuildInner,
+    Cost,
+    Executable,
+    Gradient,
+    Method,
+    Pullback,
+    Random,
+    Refusal,
+    Seeds,
+)
+from qcompile.passes.doubling import double_wires
+
+
+class Density(Method):
+    name = "density"
+    holds_mixture = True
+
+    def assess(self, module: Module, context: Context) -> Cost | Refusal:
+        if refusal := refuse_amplitudes(module):
+            return refusal
+        bits = [wire for wire in module.stored_wires if module.is_bit(wire)]
+        levels = max((module.dims[bit] for bit in bits), default=0)
+        if levels > MOST_RECORDED_LEVELS:
+            return Refusal(
+                f"a density matrix can record the outcomes of at most {MOST_RECORDED_LEVELS} levels, not "
+                f"{levels}; use method='statevector' or 'trajectories'"
+            )
+        qubits = 2 * qubits_of(module, module.stored_wires) - qubits_of(module, bits)  # a bit has no column
+        cost = vector_cost(2 * count_operations(module.body), qubits, context)
+        if context.request.has_gradient:  # checkpoints of the state, beside one cotangent
+            return cost._replace(bytes=cost.bytes // 2 * (FEWEST_COPIES + 1))
+        return cost
+
+    def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
+        # The matrix outgrows a tile at half the wires that a vector does.
+        limits = context.limits(module)
+        limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
+        inner = build_inner(context.pipeline.always(double_wires, context.pipeline.unroll(module, limits)))
+        return _FromVector(inner, context) if context.request.start == "state" else inner
+
+
+class _FromVector(Executable):
+    """Starts a density matrix from the caller's state vector ψ, as ρ = ψψ†."""
+
+    def __init__(self, inner: Executable, context: Context) -> None:
+        super().__init__(inner.module, context)
+        self._inner = inner
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        return self._inner.parts
+
+    def describe(self) -> str:
+        return self._inner.describe()
+
+    def run(self, arguments: Arguments, random: Random) -> Readings:
+        return self._inner.run(_with_density(arguments), random)
+
+    def vjp(self, arguments: Arguments, seeds: Seeds) -> tuple[Readings, Gradient]:
+        return _by_vector(arguments, *self._inner.vjp(_with_density(arguments), seeds))
+
+    def linearize(self, arguments: Arguments, random: Random) -> tuple[Readings, Pullback]:
+        readings, pullback = self._inner.linearize(_with_density(arguments), random)
+        return readings, lambda seeds: _by_vector(arguments, *pullback(seeds))
+
+
+def _with_density(arguments: Arguments) -> Arguments:
+    start = arguments.arrays[INITIAL_STATE]
+    length = start.shape[-1]
+    require(start.nbytes * length, "the start's density matrix", "use fewer rows at a time")
+    vectors = np.asarray(start)  # it may be on a GPU
+    matrices = vectors[..., :, None] * vectors[..., None, :].conj()
+    return arguments.with_array(INITIAL_STATE, matrices.reshape(*start.shape[:-1], length**2))
+
+
+def _by_vector(arguments: Arguments, readings: Readings, gradient: Gradient) -> tuple[Readings, Gradient]:
+    """Carry a gradient G by ρ back to ψ, where it is (G + G†)ψ."""
+    if INITIAL_STATE in gradient:
+        start = arguments.arrays[INITIAL_STATE]
+        matrices = gradient[INITIAL_STATE].reshape(*start.shape, start.shape[-1])
+        hermitian = matrices + matrices.conj().swapaxes(-1, -2)
+        gradient[INITIAL_STATE] = np.einsum("...ij,...j->...i", hermitian, start)
+    return readings, gradient

@@ -1,0 +1,133 @@
+"""Take operations on one vector through the passes and the back end, each step when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from qcompile._support.arrays import Array, split
+from qcompile._support.memory import require
+from qcompile._support.validation import INITIAL_STATE
+from qcompile.backends.common.checkpoints import FEWEST_COPIES
+from qcompile.backends.common.execution import Executor
+from qcompile.backends.common.plan import state_arrays
+from qcompile.backends.common.readings import Readings, row_bytes
+from qcompile.backends.common.schedule import Schedule
+from qcompile.codegen.placement import Placer
+from qcompile.ir.geometry import Geometry
+from qcompile.ir.limits import Limits
+from qcompile.ir.module import Module
+from qcompile.methods.arguments import Arguments
+from qcompile.methods.context import compile_step
+from qcompile.methods.method import Executable, Gradient, Pullback, Random, Seeds
+from qcompile.passes.adjoint import adjoint
+from qcompile.passes.distribution import can_distribute
+
+_KEPT_BATCH_BYTES = 256 << 20
+"""`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
+
+
+class VectorProgram(Executable):
+    """Its module has no channels, measurements or resets, and its loops are unrolled."""
+
+    @compile_step
+    def ranks(self) -> int:
+        """How many ranks share the state. One that is too small to be cut up stays whole."""
+        ranks = self.context.options.ranks
+        return ranks if ranks > 1 and can_distribute(self.module, ranks) else 1
+
+    @compile_step
+    def limits(self) -> Limits:
+        return self.context.limits(self.module, self.ranks)
+
+    @compile_step
+    def optimized(self) -> Module:
+        return self.context.pipeline.optimize(self.module, self.limits, self.context.request, self.ranks)
+
+    @compile_step
+    def adjoint(self) -> Module:
+        return self.context.pipeline.always(adjoint, self.optimized, self.context.request)
+
+    @compile_step
+    def schedule(self) -> Schedule:
+        options, request, pipeline = self.context.options, self.context.request, self.context.pipeline
+        rank = options.backend.rank if self.ranks > 1 else 0
+        placer = Placer(Geometry(self.optimized, rank), options.real_bytes)
+        forward = pipeline.schedule(self.optimized, self.limits, placer.shape_of)
+        backward = (
+            pipeline.schedule(self.adjoint, self.limits, placer.shape_of) if request.has_gradient else None
+        )
+        return Schedule(forward, backward, placer, request)
+
+    @compile_step
+    def executor(self) -> Executor:
+        """The memory is checked first, since the passes may take long on a circuit that could never run."""
+        options = self.context.options
+        options.backend.require_memory(self.state_bytes, self._purpose(), self._advice())
+        size = row_bytes(replace(self.module, ranks=self.ranks), options.real_bytes)
+        require(size, "the result", "ask for fewer wires or shots")
+        return options.backend.load(self.schedule)
+
+    @compile_step
+    def whole_state_bytes(self) -> int:
+        return 2 * self.context.options.real_bytes * Geometry(self.module).amplitudes
+
+    @property
+    def state_bytes(self) -> int:
+        """The memory of the states that a call holds in this process, at the least."""
+        states = len(state_arrays(self.module, self.context.request))
+        if self.module.doubled and self.context.request.has_gradient:
+            states += FEWEST_COPIES - 1
+        return states * self.whole_state_bytes // self.ranks
+
+    @property
+    def parts(self) -> Sequence["VectorProgram"]:
+        return [self]
+
+    def describe(self) -> str:
+        module = self.module
+        wires = module.stored_wires
+        if module.doubled:
+            bits = sum(map(module.is_bit, wires))
+            matrix = f"the density matrix of {sum(wire < module.doubled for wire in wires) - bits} wires"
+            return f"{matrix} for each value of {bits} bits" if bits else matrix
+        ancillas = 0 if module.start == "resumed" else sum(module.fresh >> wire & 1 for wire in wires)
+        vector = f"a state vector of {len(wires) - ancillas} wires"
+        return f"{vector} and {ancillas} ancillas for measurements or resets" if ancillas else vector
+
+    def run(self, arguments: Arguments, random: Random) -> Readings:
+        return self.executor.forward(arguments.packed(), random)
+
+    def vjp(
+        self, arguments: Arguments, seeds: Seeds, states: Array | None = None
+    ) -> tuple[Readings, Gradient]:
+        readings, gradients = self.executor.backward(arguments.packed(), seeds, states)
+        shapes = {name: array.shape for name, array in arguments.arrays.items() if name != INITIAL_STATE}
+        gradient = split(gradients.values, shapes)
+        if gradients.initial_state is not None:
+            gradient[INITIAL_STATE] = gradients.initial_state.reshape(arguments.arrays[INITIAL_STATE].shape)
+        return readings, gradient
+
+    def linearize(self, arguments: Arguments, random: Random) -> tuple[Readings, Pullback]:
+        executor, rows = self.executor, arguments.rows
+        if executor.plan.copies > 1 or (rows > 1 and rows * executor.plan.state_bytes > _KEPT_BATCH_BYTES):
+            return super().linearize(arguments, random)
+        kept = {"states": executor.new_states(rows)}
+        readings = executor.forward(arguments.packed(), random, kept["states"])
+        # The backward pass overwrites the states, so a second pullback runs forward again.
+        return readings, lambda seeds: self.vjp(arguments, seeds, kept.pop("states", None))
+
+    def _purpose(self) -> str:
+        purpose = self.describe()
+        if self.context.request.has_gradient:
+            purpose = f"the gradient of {purpose}"
+        return f"{purpose}, on each of {self.ranks} ranks," if self.ranks > 1 else purpose
+
+    def _advice(self) -> str:
+        if self.module.doubled:
+            advice = "method='trajectories' needs only a state vector"
+        elif self.context.options.cluster:
+            advice = "twice as many machines need half as much each"
+        else:
+            advice = "each qubit less halves the size"
+        return (
+            f"dtype='complex64' halves that, and {advice}" if self.context.options.real_bytes == 8 else advice
+        )

@@ -1,0 +1,30 @@
+"""The results of a module that was given to `compile` with its own readouts."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from qcompile.ir.module import Module, Readout
+from qcompile.methods.options import Options
+from qcompile.programs.results.exact import DensityMatrix, Probabilities, Result, Variances, state_result
+from qcompile.programs.results.shots import Samples
+
+
+def result_of_readout(readout: Readout, module: Module, options: Options) -> Result:
+    readouts = (replace(readout),)  # a copy, since results that have the same object share its reading
+    levels = tuple(module.dims[wire] for wire in readout.wires)
+    match readout.kind:
+        case "state":
+            return state_result(module.amplitudes, options.dtype)
+        case "probabilities":
+            return Probabilities("probabilities", readouts, (math.prod(levels),), levels=levels)
+        case "samples":
+            return Samples("samples", readouts, (readout.size, len(levels)), np.int64, levels=levels)
+        case "density":
+            return DensityMatrix("density_matrix", readouts, (math.prod(levels),) * 2, options.dtype)
+        case "variance":
+            return Variances("variance", readouts, ())
+        case "expval" if readout.size > 1:
+            return Result("expval", readouts, (readout.size,))
+    return Result(readout.kind, readouts, ())
