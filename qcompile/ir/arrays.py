@@ -15,14 +15,15 @@ _MOST_NUMBERS = 1 << 20
 
 
 class _Group(NamedTuple):
-    """Nodes that one NumPy call evaluates. A node's number is its row in the table of values."""
+    """Nodes that one NumPy call evaluates. The table of values has a row for each node."""
 
     operator: str
     source: Any
     """The parameter, the table or the loop that they all read, if they read one."""
-    numbers: Array
-    operands: list[Array]
+    rows: slice
+    operand_rows: list[Array | slice]
     offsets: Array
+    """For entries, their positions in the parameter. They have operands only if a loop shifts them."""
 
 
 class ArrayEvaluator:
@@ -30,54 +31,64 @@ class ArrayEvaluator:
         nodes = list(postorder(roots))
         scalars = [*roots, *(operand for node in nodes for operand in node.operands)]
         constants = list({each for each in scalars if not isinstance(each, Expression)})
-        numbers = {each: number for number, each in enumerate([*constants, *nodes])}
+        self._constants = np.array(constants)[:, None]
         used = {node.payload for node in nodes if node.operator == "counter"}
         self._counts = [count if loop in used else 1 for loop, count in enumerate(loop_counts)]
-        self._constants, self._size = np.array(constants)[:, None], len(numbers)
-        self._roots = np.array([numbers[root] for root in roots])
-        self._groups = [
-            _Group(
-                operator,
-                source,
-                np.array([numbers[node] for node in members]),
-                [
-                    np.array([numbers[x] for x in column])
-                    for column in zip(*(n.operands for n in members), strict=True)
-                ],
-                np.array([[node.payload[1]] for node in members if operator == "entry"]),
-            )
-            for (_, operator, source), members in _by_height(nodes)
-        ]
+        rows: dict[Scalar, int] = {constant: row for row, constant in enumerate(constants)}
+        self._groups = []
+        for (_, operator, source), members in _by_height(nodes):
+            own_rows = slice(len(rows), len(rows) + len(members))
+            rows.update(zip(members, range(own_rows.start, own_rows.stop), strict=True))
+            columns = list(zip(*(node.operands for node in members), strict=True))
+            if operator == "entry" and not any(columns[0]):
+                columns = []
+            operand_rows = [_index([rows[operand] for operand in column]) for column in columns]
+            offsets = np.array([[node.payload[1]] for node in members if operator == "entry"])
+            self._groups.append(_Group(operator, source, own_rows, operand_rows, offsets))
+        self._size, self._roots = len(rows), _index([rows[root] for root in roots], broadcast=False)
 
-    def evaluate(
-        self, arrays: Mapping[str, Array], batched: Container[str], rows: int
-    ) -> Iterator[tuple[tuple[Array, ...], Array]]:
-        """Yield some points at a time, as their rows and loop counters, with each root's values at them.
+    def evaluate(self, arrays: Mapping[str, Array], batched: Container[str], rows: int) -> Iterator[Array]:
+        """Yield the roots' values, with a column for each *point*: each row, and each iteration within it.
 
-        A value that is undefined is NaN or infinite.
+        A few points come at a time. A value that is undefined is NaN or infinite.
         """
-        shape = (rows, *self._counts)
-        total, step = math.prod(shape), max(_MOST_NUMBERS // self._size, 1)
+        total, step = rows * math.prod(self._counts), max(_MOST_NUMBERS // self._size, 1)
         for first in range(0, total, step):
-            points = np.unravel_index(np.arange(first, min(first + step, total)), shape)
-            row, *counters = points
-            values = np.empty((self._size, len(row)))
+            count = min(step, total - first)
+            values = np.empty((self._size, count))
             values[: len(self._constants)] = self._constants
+            row, *counters = self.locate(np.arange(first, first + count) if total > 1 else 0)
             with np.errstate(all="ignore"):
-                for operator, source, numbers, operand_numbers, offsets in self._groups:
-                    operands = [values[each] for each in operand_numbers]
+                for operator, source, own_rows, operand_rows, offsets in self._groups:
+                    operands = [values[each] for each in operand_rows]
                     if operator == "counter":
-                        values[numbers] = counters[source]
+                        values[own_rows] = counters[source]
                     elif operator == "lookup":
-                        values[numbers] = np.take(source, operands[0].astype(np.int64))
+                        values[own_rows] = np.take(source, operands[0].astype(np.int64))
                     elif operator == "entry":
-                        positions = offsets + operands[0].astype(np.int64)
+                        positions = offsets + operands[0].astype(np.int64) if operands else offsets
                         if source in batched:
-                            positions += row * (arrays[source].size // rows)
-                        values[numbers] = np.take(arrays[source], positions)
+                            positions = positions + row * (arrays[source].size // rows)
+                        values[own_rows] = arrays[source].take(positions)
                     else:
-                        values[numbers] = getattr(np, operator)(*operands)
-            yield points, values[self._roots]
+                        getattr(np, operator)(*operands, out=values[own_rows])
+            yield values[self._roots]
+
+    def locate(self, point: Any) -> list[Any]:
+        """The row of a point, or of each of some points, followed by its loop counters."""
+        counters = []
+        for count in reversed(self._counts):
+            point, counter = divmod(point, count)
+            counters.append(counter)
+        return [point, *reversed(counters)]
+
+
+def _index(rows: list[int], *, broadcast: bool = True) -> Array | slice:
+    """A slice where one will do, since it copies nothing. With `broadcast`, one row may stand for all."""
+    first = rows[0]
+    if rows == list(range(first, first + len(rows))):
+        return slice(first, first + len(rows))
+    return slice(first, first + 1) if broadcast and len(set(rows)) == 1 else np.array(rows)
 
 
 def _by_height(nodes: Sequence[Expression]) -> list[tuple[tuple[int, str, Any], list[Expression]]]:

@@ -172,6 +172,8 @@ class Engine:
         return finished
 
     def finish(self, readings: Readings, arguments: Arguments, random: Random) -> list[Any]:
+        if len(self.results) == 1 and self._experiment is None:  # this shows in a call on a few qubits
+            return [self.results[0].finish(readings, random)]
         own = [(result, [readings[number] for number in numbers]) for result, numbers in self._parts]
         if self._experiment is None:
             return [result.finish(each, random) for result, each in own]

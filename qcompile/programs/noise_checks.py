@@ -47,13 +47,15 @@ class StrengthCheck:
 
     def run(self, arguments: Arguments) -> None:
         for channels, evaluator in self._groups:
-            for points, strengths in evaluator.evaluate(arguments.arrays, arguments.batched, arguments.rows):
-                is_valid = (strengths >= 0) & (strengths <= 1)
-                if not is_valid.all():
-                    point, number = np.argwhere(~is_valid.T)[0]
-                    row, *counters = (int(axis[point]) for axis in points)
+            checked = 0
+            for strengths in evaluator.evaluate(arguments.arrays, arguments.batched, arguments.rows):
+                if not (strengths.min() >= 0 and strengths.max() <= 1):
+                    is_valid = (strengths >= 0) & (strengths <= 1)
+                    point, number = np.argwhere(~is_valid.T)[0].tolist()
+                    row, *counters = evaluator.locate(checked + point)
                     strength, name = channels[number]
                     self._refuse(strength, name, arguments, row, counters)
+                checked += strengths.shape[1]
 
     def _refuse(
         self, strength: Expression, name: str, arguments: Arguments, row: int, counters: list[int]
@@ -90,7 +92,7 @@ class ChannelCheck:
             self._check(channel, evaluator, arguments)
 
     def _check(self, channel: Channel, evaluator: ArrayEvaluator, arguments: Arguments) -> None:
-        for _, values in evaluator.evaluate(arguments.arrays, arguments.batched, arguments.rows):
+        for values in evaluator.evaluate(arguments.arrays, arguments.batched, arguments.rows):
             with np.errstate(all="ignore"):
                 is_physical = _is_physical(channel, iter(values))
             if not is_physical:

@@ -17,6 +17,7 @@ from qcompile.backends.common.native.primitives import (
     count_ones,
     double_array,
     doubles,
+    expanded,
     inlined,
     integers,
     native,
@@ -42,7 +43,7 @@ from qcompile.backends.common.native.trigonometry import sine_and_cosine, wrappe
 from qcompile.codegen.shapes import SMALLEST_DOUBLE_COSINE, SMALLEST_SCALE, SMALLEST_SINGLE_COSINE
 
 
-@inlined
+@expanded
 def bind_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> None:
     scale = 1.0  # the deferred scale: the true amplitudes are this much times those in the registers
     binding = integers(frame[SETTING.code], sweep[SWEEP.bindings])
@@ -78,7 +79,7 @@ def bind_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> 
             coefficients[index] = staging[index]
 
 
-@inlined
+@expanded
 def _fill_tangents(frame: Pointer, sweep: Pointer, binding: Pointer) -> float:
     """A single rotation runs as ψ + tan·Kψ. Return the cosine that this leaves out."""
     term = integers(frame[SETTING.code], binding[BINDING.record] + TERM_LIST_SIZE)
@@ -96,7 +97,7 @@ def _fill_tangents(frame: Pointer, sweep: Pointer, binding: Pointer) -> float:
     return cosine
 
 
-@inlined
+@expanded
 def _fill_table(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int) -> None:
     """Sum the terms' weights, each with its sign, in every row and lane. Rotations take sines and cosines."""
     rows, width = binding[BINDING.rows], binding[BINDING.width]
@@ -151,7 +152,7 @@ def _fill_matrix(frame: Pointer, binding: Pointer) -> None:
                 table = advance(table, 2 * width)
 
 
-@inlined
+@expanded
 def collect_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> None:
     """Add the sums of observables to the result, and fill `node_cotangents` from all the sums."""
     for number in range(sweep[SWEEP.node_count]):
@@ -171,7 +172,7 @@ def collect_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) 
             _collect_terms(frame, sweep, binding, tile, scale)
 
 
-@inlined
+@expanded
 def _collect_terms(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int, scale: float) -> None:
     nodes, cotangents = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.node_cotangents, 0)
     sums = double_array(frame, ARRAY.sums, binding[BINDING.sums])

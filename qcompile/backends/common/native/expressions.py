@@ -10,6 +10,7 @@ from qcompile.backends.common.native.primitives import (
     atomic_add,
     double_array,
     doubles,
+    expanded,
     inlined,
     integer_array,
     integers,
@@ -19,7 +20,7 @@ from qcompile.backends.common.native.records import ARRAY, FRAME, NODE, NODE_SIZ
 from qcompile.ir import functions
 
 _is_undefined = native(functions.is_undefined)
-_slope_by_first, _slope_by_second = inlined(functions.slope_by_first), inlined(functions.slope_by_second)
+_slope_by_first, _slope_by_second = expanded(functions.slope_by_first), expanded(functions.slope_by_second)
 
 
 @inlined
@@ -66,7 +67,7 @@ def evaluate(frame: Pointer, sweep: Pointer, _: int) -> None:
         node = advance(node, NODE_SIZE)
 
 
-@inlined
+@expanded
 def _is_fault(node: Pointer, results: Pointer, value: float) -> bool:
     if math.isinf(value) and node[NODE.is_weight]:
         return True

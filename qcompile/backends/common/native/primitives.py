@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
@@ -25,6 +25,11 @@ def native(function: _Function, **options: Any) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     return native(function, forceinline=True)
+
+
+def expanded(function: _Function) -> _Function:
+    """For a function with one caller. numba pastes it in there, and never compiles it on its own."""
+    return cast(_Function, njit(inline="always")(function))
 
 
 def summing(function: _Function) -> _Function:
