@@ -52,6 +52,17 @@ def test_the_dumps_are_the_compilers(machine, capsys):
     assert capsys.readouterr().out == "".join(block[2] + "\n" for block in blocks("docs/ir.md", "text"))
 
 
+def test_the_readmes_dumps_are_the_compilers(capsys):
+    run_examples("README.md")
+    bodies = [
+        re.findall(r"(?m)^(?:rotate|permute).*", dump)
+        for dump in capsys.readouterr().out.split("qcompile-ir")
+    ]
+    (shown,) = blocks("README.md", "text")
+    rows = [re.split(r" {3,}", line) for line in shown[2].splitlines()]
+    assert bodies[1:] == [[row[0] for row in rows], [row[1] for row in rows if len(row) > 1]]
+
+
 # The command
 
 
