@@ -5,6 +5,7 @@ Signatures are read from the source, so no extra is needed, and the pages do not
 
 import ast
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -26,8 +27,8 @@ MODULES = {
     "qcompile.qiskit": "qiskit.md#primitives",
     "qcompile.pennylane": "pennylane.md",
     "qcompile.formats": "files.md",
-    "qcompile.ir": "ir.md",
-    "qcompile.passes": "programs.md#passes",
+    "qcompile.ir": "compiler.md#writing-a-pass",
+    "qcompile.passes": "compiler.md#passes",
 }
 """The public modules, each with the page that explains its names."""
 
@@ -49,7 +50,7 @@ TOPICS = {
     "Program.flatten Program.unflatten",
     "programs.md#derivatives": "Program.value_and_grad Program.vjp Program.linearize Program.jacobian "
     "Program.parameter_shift Program.metric_tensor Program.kernel_matrix",
-    "programs.md#looking-inside": "Program.ir Program.source Program.stats",
+    "compiler.md": "Program.explain Program.ir Program.module Program.source Program.stats",
     "mpi.md#sizing-a-job": "Program.estimate",
     "drawing.md": "plot_counts Circuit.draw Circuit.plot Program.draw Program.plot",
     "training.md": "train training_steps",
@@ -143,7 +144,7 @@ def _constructor(module: str, owner: ast.ClassDef) -> str:
     fields = [
         name + (f"={ast.unparse(node.value)}" if node.value else "")
         for name, node in members.items()
-        if isinstance(node, ast.AnnAssign) and not name.startswith("_")
+        if isinstance(node, ast.AnnAssign) and not name.startswith("_") and _is_positional(node)
     ]
     if owner.name in NOT_CONSTRUCTED:
         return ""
@@ -154,6 +155,10 @@ def _constructor(module: str, owner: ast.ClassDef) -> str:
     if not fields:
         return ""
     return f"({', '.join(['*', *fields] if by_keyword else fields)})"
+
+
+def _is_positional(field: ast.AnnAssign) -> bool:
+    return not re.search("init=False|kw_only=True", ast.unparse(field))
 
 
 def _summary(node: Definition) -> str:
