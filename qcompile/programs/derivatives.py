@@ -1,11 +1,10 @@
-"""Jacobians, the metric tensor and kernel matrices, as batches of forward and backward runs.
+"""Jacobians and the metric tensor, as batches of forward and backward runs.
 
 An argument called `row` has no batch axis.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,11 +18,10 @@ from qcompile.ir.transform import executed, operations, weights
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Random
 from qcompile.programs.engine import Engine, check_gradient
-from qcompile.programs.results.exact import Result, state_result
+from qcompile.programs.kernel_matrices import state_engine
+from qcompile.programs.results.exact import Result
 from qcompile.programs.shift import CHUNK_NUMBERS, shifter
 
-_BLOCK_BYTES = 256 << 20
-"""The states of one side of a kernel matrix that are held at once."""
 _BYTES_AN_ENTRY = 200
 """For the Python objects that name a parameter's entry."""
 
@@ -99,13 +97,6 @@ def jacobian(engine: Engine, number: int, row: Arguments, names: Sequence[str]) 
     }
 
 
-def _state_engine(engine: Engine) -> Engine:
-    """The same circuit, with its state for the output."""
-    results = [state_result(engine.amplitudes, engine.options.dtype)]
-    options = replace(engine.options, method=None, trajectories=None)
-    return engine.derived("amplitudes", lambda: type(engine)(engine.lowered, results, options, engine.start))
-
-
 def metric_tensors(engine: Engine, arguments: Arguments, names: Sequence[str]) -> Array:
     entries = sum(arguments.size_in_a_row(name) for name in names)
     tangents = min(entries, max(CHUNK_NUMBERS // engine.amplitudes, 1)) * engine.amplitudes
@@ -113,7 +104,7 @@ def metric_tensors(engine: Engine, arguments: Arguments, names: Sequence[str]) -
     require(size, "this metric tensor", "use fewer rows, or name fewer parameters in wrt")
     metrics = np.empty((arguments.rows, entries, entries))
     for number in range(arguments.rows):
-        metrics[number] = _metric_tensor(_state_engine(engine), arguments.row(number), names)
+        metrics[number] = _metric_tensor(state_engine(engine), arguments.row(number), names)
     return metrics
 
 
@@ -135,37 +126,3 @@ def _metric_tensor(engine: Engine, row: Arguments, names: Sequence[str]) -> Arra
         )
     symmetric: Array = (metric + metric.T) / 2
     return symmetric
-
-
-def _block_rows(engine: Engine) -> int:
-    return max(_BLOCK_BYTES // (2 * engine.options.real_bytes * engine.amplitudes), 1)
-
-
-def fidelities(engine: Engine, left: Arguments, right: Arguments) -> Array:
-    """|⟨ψ(left[i])|ψ(right[i])⟩|²."""
-    engine, block = _state_engine(engine), _block_rows(engine)
-    overlaps = [
-        np.vecdot(*(engine.forward(side.sliced(slice(top, top + block)))[0] for side in (left, right)))
-        for top in range(0, left.rows, block)
-    ]
-    return np.asarray(np.abs(np.concatenate(overlaps)) ** 2)
-
-
-def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> Array:
-    """|⟨ψ(left[i])|ψ(right[j])⟩|², block by block. Without `right`, half of the blocks mirror the others."""
-    engine, other = _state_engine(engine), right or left
-    block = min(_block_rows(engine), math.isqrt(CHUNK_NUMBERS))
-    overlaps = min(block, left.rows) * min(block, other.rows)
-    require(8 * left.rows * other.rows + 24 * overlaps, "this kernel matrix", "use fewer rows at a time")
-    matrix = np.empty((left.rows, other.rows))
-    for top in range(0, left.rows, block):
-        rows = slice(top, top + block)
-        (bras,) = engine.forward(left.sliced(rows))
-        for side in range(0 if right else top, other.rows, block):
-            columns = slice(side, side + block)
-            kets = bras if right is None and side == top else engine.forward(other.sliced(columns))[0]
-            matrix[rows, columns] = np.abs(bras.conj() @ kets.T) ** 2
-    if right is None:
-        for row in range(left.rows):
-            matrix[row, :row] = matrix[:row, row]
-    return matrix

@@ -27,15 +27,14 @@ from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Random
 from qcompile.programs import inspection
 from qcompile.programs.derivatives import (
-    fidelities,
     jacobian,
-    kernel_matrix,
     metric_tensors,
     require_jacobians,
     shifted_jacobian,
 )
 from qcompile.programs.engine import Engine
 from qcompile.programs.explanation import explain
+from qcompile.programs.kernel_matrices import fidelities, kernel_matrix
 from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shots import Samples
 from qcompile.programs.signature import Signature

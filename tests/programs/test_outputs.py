@@ -196,7 +196,7 @@ def test_the_metric_tensor_is_that_of_the_states_jacobian(monkeypatch):
 
 
 def test_the_kernel_matrix_in_blocks(monkeypatch):
-    monkeypatch.setattr("qcompile.programs.derivatives._BLOCK_BYTES", 2 * 16 * 16)
+    monkeypatch.setattr("qcompile.programs.kernel_matrices._BLOCK_BYTES", 2 * 16 * 16)
     case = Case(4, 4, 20)
     left, right = case.random.normal(size=(5, 6)), case.random.normal(size=(3, 6))
     bras, kets = (np.array([case.state(row) for row in side]) for side in (left, right))
