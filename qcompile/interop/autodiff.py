@@ -12,6 +12,7 @@ from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.programs.program import Program
 
 Arrays: TypeAlias = Mapping[str, Array]
+Tangents: TypeAlias = Sequence[Arrays]
 Cotangents: TypeAlias = Sequence[Array | None]
 Pullback: TypeAlias = Callable[[Cotangents], dict[str, Array]]
 
@@ -41,10 +42,10 @@ class BroadcastingProgram:
         """Only each output's `shape` and `is_complex` are used."""
         self.check_names = program._signature.check_names
         self._is_tuple = program._is_tuple
-        self._shapes = dict(engine.module.parameters) | {INITIAL_STATE: (engine.amplitudes,)}
         # A bound value may be a batch, so it is passed with each call and broadcasts with the other values.
         self._bound = program._signature.bound
         self._unbound_program = type(program)(engine, program._source, {})
+        self._shapes = self._unbound_program.parameters | {INITIAL_STATE: (engine.amplitudes,)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BroadcastingProgram, (self.user, self.program)
@@ -112,14 +113,66 @@ class BroadcastingProgram:
 
         return self._wrap_pullback(pullback, values, wrt, batch)(cotangents)
 
-    def _arguments(self, values: Arrays, batch: Shape) -> dict[str, Any]:
-        """The keyword arguments for the program. A value with a single row is shared, and not repeated."""
+    def derivative(self, values: Arrays, tangents: Tangents) -> list[Array]:
+        """The mixed derivative of the results along each of the tangents; with none, the results.
+
+        A tangent is a dict by name, in which a name that is left out is zero. Its batch axes broadcast with
+        those of the values. The initial state counts as a vector that is not normalised.
+        """
+        if not tangents:
+            return self.forward(values)
+        batch = self._common_batch(values, tangents)
+        results = self._unbound_program._derivative(
+            tangents=[self._rows(tangent, batch) for tangent in tangents], **self._arguments(values, batch)
+        )
+        return self._unflatten(results, batch)
+
+    def derivative_vjp(
+        self, values: Arrays, tangents: Tangents, wrt: Sequence[str], cotangents: Cotangents
+    ) -> dict[str, Array]:
+        """The gradient of Re Σ conj(cotangent)·derivative by the values. The cotangents broadcast too."""
+        batch = self._common_batch(values, tangents, cotangents)
+        arguments = self._arguments(values, batch)
+        rows = [self._rows(tangent, batch) for tangent in tangents]
+        arrays = [*{**self._bound, **values}.items(), *(item for each in tangents for item in each.items())]
+        if math.prod(batch) != 1 and all(math.prod(self.batch_axes(*item)) == 1 for item in arrays):
+            # Only the cotangents are a batch, and the gradient is linear in them.
+            cotangents = [
+                None if each is None else _flatten(each, batch, output.shape).sum(axis=0)
+                for each, output in zip(cotangents, self.outputs, strict=True)
+            ]
+            batch = ()
+
+        def pullback(cotangent: Any) -> Any:
+            if not tangents:
+                return self._unbound_program.vjp(cotangent=cotangent, wrt=wrt, **arguments)
+            return self._unbound_program._derivative_vjp(
+                tangents=rows, cotangent=cotangent, wrt=wrt, **arguments
+            )
+
+        return self._wrap_pullback(pullback, values, wrt, batch, is_normalized=False)(cotangents)
+
+    def _common_batch(self, values: Arrays, tangents: Tangents, cotangents: Cotangents = ()) -> Shape:
+        axes = [self.batch_shape(values)]
+        axes += [self.batch_axes(name, array) for tangent in tangents for name, array in tangent.items()]
+        for cotangent, output in zip(cotangents, self.outputs, strict=False):
+            if cotangent is not None:
+                axes.append(cotangent.shape[: cotangent.ndim - len(output.shape)])
+        return np.broadcast_shapes(*axes)
+
+    def _rows(self, named: Arrays, batch: Shape) -> dict[str, Array]:
+        """The arrays with one batch axis. An array with a single row is shared, and not repeated."""
         arrays = {}
-        for name, value in {**self._bound, **values}.items():
-            if math.prod(self.batch_axes(name, value)) == 1:
-                arrays[name] = value.reshape(self._shapes[name])
+        for name, array in named.items():
+            if math.prod(self.batch_axes(name, array)) == 1:
+                arrays[name] = array.reshape(self._shapes[name])
             else:
-                arrays[name] = _flatten(value, batch, self._shapes[name])
+                arrays[name] = _flatten(array, batch, self._shapes[name])
+        return arrays
+
+    def _arguments(self, values: Arrays, batch: Shape) -> dict[str, Any]:
+        """The keyword arguments for the program."""
+        arrays = self._rows({**self._bound, **values}, batch)
         return {"initial_state": arrays.pop(INITIAL_STATE, None), "values": arrays}
 
     def _unflatten(self, results: Any, batch: Shape) -> list[Array]:
@@ -127,11 +180,16 @@ class BroadcastingProgram:
         return [np.reshape(result, batch + output.shape) for result, output in pairs]
 
     def _wrap_pullback(
-        self, pullback: Callable[[Any], Arrays], values: Arrays, wrt: Sequence[str], batch: Shape
+        self,
+        pullback: Callable[[Any], Arrays],
+        values: Arrays,
+        wrt: Sequence[str],
+        batch: Shape,
+        is_normalized: bool = True,
     ) -> Pullback:
         """Make the program's pullback take cotangents with the batch's axes, and give the values' shapes."""
         axes = {name: self.batch_axes(name, values[name]) for name in wrt}
-        start = values[INITIAL_STATE].copy() if INITIAL_STATE in wrt else None
+        start = values[INITIAL_STATE].copy() if is_normalized and INITIAL_STATE in wrt else None
 
         def wrapped(cotangents: Cotangents) -> dict[str, Array]:
             if not all(each is None or all_finite(each) for each in cotangents):
