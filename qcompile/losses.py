@@ -14,7 +14,6 @@ from qcompile._support.validation import INITIAL_STATE, check_count, check_flag,
 from qcompile.frontend.observables.matrix_terms import MAX_TERM_LEVELS
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.programs.program import Program
-from qcompile.programs.signature import Signature
 
 __all__ = ["KL", "MSE", "CrossEntropy"]
 
@@ -43,7 +42,7 @@ class _Loss(ABC):
         if batch_size is not None:
             self._batch_size = check_count(type(self).__name__, "batch_size", batch_size, 1)
         self.parameters = {name: shape for name, shape in program.parameters.items() if name not in inputs}
-        self._signature = Signature(self.parameters.items(), {})
+        self._signature = program._signature.only(self.parameters)
         self._is_random = program._engine.draws or self._batch_size < self._rows
 
     def _identity(self) -> dict[str, Any]:
@@ -134,7 +133,8 @@ def _checked_inputs(user: str, program: Program, inputs: Any) -> dict[str, Array
     arrays = {}
     for name, value in inputs.items():
         program._signature.check_names(f"{user}: inputs", [name], INITIAL_STATE)
-        array = finite_array(f"{user}: the inputs for {name!r}", value, allow_complex=name == INITIAL_STATE)
+        is_complex = name == INITIAL_STATE or program._signature.dtypes[name] is complex
+        array = finite_array(f"{user}: the inputs for {name!r}", value, allow_complex=is_complex)
         if not array.ndim or not len(array) or array.shape[1:] != shapes[name]:
             hint = "; to feed another parameter, give {name: rows}" if is_bare else ""
             raise InvalidValueError(

@@ -114,9 +114,9 @@ class Job:
             raise InvalidValueError(f"{gradient_flag} needs --observable FILE, the quantity to differentiate")
         circuit, observable = read_circuit(text), _observable(arguments)
         if observable is not None:
-            for name, shape in scopes.shapes_of(observable._scope).items():
+            for name, declared in scopes.declarations_of(observable._scope).items():
                 # Unlike `Circuit.parameter`, this allocates nothing for the entries.
-                circuit._recording.parameters.setdefault(name, shape)
+                circuit._recording.parameters.setdefault(name, declared)
         if not gradient_flag or circuit.parameters:
             return Job(arguments, circuit, observable)
         circuit, angles = read_circuit_with_angles(text, ANGLES)

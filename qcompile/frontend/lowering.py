@@ -66,7 +66,8 @@ def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
         for number in range(len(recording.bits))
     )
     bits = mask_of(range(circuit.num_wires, len(lowering.dims)))
-    module = Module(tuple(lowering.dims), tuple(circuit.parameters.items()), body, fresh=bits, bits=bits)
+    parameters = tuple((name, declared.real_shape) for name, declared in recording.parameters.items())
+    module = Module(tuple(lowering.dims), parameters, body, fresh=bits, bits=bits)
     return Lowered(
         module,
         for_given_start=replace(module, body=as_written) if len(as_written) > len(body) else None,

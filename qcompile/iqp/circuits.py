@@ -94,6 +94,8 @@ def read(circuit: Circuit) -> tuple[Gates, tuple[Array, Array] | None]:
     circuit._recording.check_complete("from_circuit")
     if set(circuit.dims) != {2} or circuit._confusion is not None:
         raise InvalidValueError("from_circuit: an IQP circuit has only qubits, and no readout error")
+    if any(declared.dtype is not float for declared in circuit._recording.parameters.values()):
+        raise InvalidValueError("from_circuit: an IQP circuit has no complex or integer parameters")
     bounds = list(accumulate(map(math.prod, circuit.parameters.values()), initial=0))
     first_indices = dict(zip(circuit.parameters, bounds, strict=False))
     size = bounds[-1]

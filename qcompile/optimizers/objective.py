@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape, real_array
+from qcompile._support.arrays import Array, number_array, real_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show
 from qcompile.programs.program import Program
@@ -198,20 +198,21 @@ def _as_vector(gradient: Any, layout: Layout) -> Array:
     """Check that a gradient has the form of the parameters, and flatten it. It need not be finite."""
     shapes = layout.shapes
     if layout.is_bare:
-        (shape,) = shapes.values()
-        return layout.flatten(_of_shape("the gradient", gradient, shape))
+        (name,) = shapes
+        return layout.flatten(_checked_part("the gradient", gradient, layout, name))
     if not isinstance(gradient, Mapping) or gradient.keys() != shapes.keys():
         found = f"the keys {show(list(gradient))}" if isinstance(gradient, Mapping) else show(gradient)
         raise InvalidValueError(
             f"the gradient must be a dict with the keys of params, {show(list(shapes))}, got {found}"
         )
     return layout.flatten(
-        {name: _of_shape(f"the gradient by {name!r}", gradient[name], shapes[name]) for name in shapes}
+        {name: _checked_part(f"the gradient by {name!r}", gradient[name], layout, name) for name in shapes}
     )
 
 
-def _of_shape(role: str, value: Any, shape: Shape) -> Array:
-    array = real_array(role, value)
+def _checked_part(role: str, value: Any, layout: Layout, name: str) -> Array:
+    shape = layout.shapes[name]
+    array = number_array(role, value, "fiubc") if name in layout.complex_names else real_array(role, value)
     if array.shape != shape:
         raise InvalidValueError(f"{role} must have the parameter's shape {shape}, got {array.shape}")
     return array

@@ -34,7 +34,7 @@ class StrengthCheck:
     """The strength of a circuit's channel must be from 0 to 1."""
 
     def __init__(self, circuit: Circuit) -> None:
-        self._shapes = circuit.parameters
+        self._declared = circuit._recording.parameters
         names: dict[_Counts, dict[Expression, str]] = defaultdict(dict)
         for instruction, counts in instructions(circuit._recording.statements):
             if instruction.name in CHANNELS:
@@ -61,7 +61,7 @@ class StrengthCheck:
         self, strength: Expression, name: str, arguments: Arguments, row: int, counters: list[int]
     ) -> None:
         """The slow evaluation says what is undefined, if anything is."""
-        user = f"{name}({expression_text(strength, self._shapes)})"
+        user = f"{name}({expression_text(strength, self._declared)})"
         if arguments.batched:
             user += f" in row {row}"
         value = evaluate(strength, arguments.row(row).arrays, dict(enumerate(counters)))

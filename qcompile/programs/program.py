@@ -57,7 +57,7 @@ class Program:
 
     def __init__(self, engine: Engine, source: Source, bound: dict[str, Array]) -> None:
         self._engine, self._source, self._is_tuple = engine, source, source.is_tuple
-        self._signature = Signature(engine.module.parameters, bound)
+        self._signature = Signature(engine.module.parameters, bound, source.dtypes)
 
     def __repr__(self) -> str:
         names = ", ".join(result.name for result in self._engine.results)
@@ -112,7 +112,7 @@ class Program:
         names = self._names(wrt)
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
         rows, gradient = engine.value_and_grad(arguments, names)
-        return rows if arguments.batched else float(rows[0]), _in_form_of(values, gradient)
+        return rows if arguments.batched else float(rows[0]), self._user_form(values, gradient)
 
     def vjp(
         self,
@@ -127,7 +127,7 @@ class Program:
         names = self._names(wrt)
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
         _, gradient = engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
-        return _in_form_of(values, gradient)
+        return self._user_form(values, gradient)
 
     def linearize(
         self,
@@ -146,7 +146,7 @@ class Program:
         rows, pull = engine.linearize(arguments, names, self._random(seed))
 
         def pullback(cotangent: Any) -> Any:
-            return _in_form_of(values, pull(self._cotangents("pullback", cotangent, arguments)))
+            return self._user_form(values, pull(self._cotangents("pullback", cotangent, arguments)))
 
         return self._results(rows, arguments), pullback
 
@@ -273,9 +273,10 @@ class Program:
 
     def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
         if wrt is None:
-            return list(self._signature.shapes)
+            return list(self._signature.differentiable)
         names = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str) else [wrt]
         self._signature.check_names("wrt", names, INITIAL_STATE if initial_state else None)
+        self._signature.check_differentiable("wrt", names)
         return list(dict.fromkeys(names))
 
     def _prepare(
@@ -379,6 +380,13 @@ class Program:
     ) -> Any:
         """Each output's derivatives, stacked over the rows of a batch or, for `summed` names, added."""
         require_jacobians(engine.results, arguments, names)
+        for name in names:
+            if self._signature.dtypes.get(name) is complex and any(
+                each.is_complex for each in engine.results
+            ):
+                raise InvalidValueError(
+                    f"a complex output has no Jacobian by the complex parameter {name!r}; use vjp or jvp"
+                )
         jacobians = []
         for number, result in enumerate(self._engine.results):
             with engine.naming_rows(arguments):
@@ -389,12 +397,12 @@ class Program:
                 stacked = np.reshape([row[name] for row in rows], (len(rows), *shape))
                 keeps_rows = arguments.batched and name not in summed
                 named[name] = stacked if keeps_rows else np.asarray(stacked.sum(axis=0))
-            jacobians.append(_in_form_of(values, named))
+            jacobians.append(self._user_form(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
 
-
-def _in_form_of(values: Any, gradient: dict[str, Array]) -> Any:
-    """An array for a bare array, unless the gradient by the initial state has to be told apart."""
-    if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
-        return gradient
-    return next(iter(gradient.values()))
+    def _user_form(self, values: Any, gradient: dict[str, Array]) -> Any:
+        """An array for a bare array, unless the gradient by the initial state has to be told apart."""
+        gradient = {name: self._signature.from_ir(name, array) for name, array in gradient.items()}
+        if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
+            return gradient
+        return next(iter(gradient.values()))

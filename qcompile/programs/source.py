@@ -20,6 +20,13 @@ class Source(NamedTuple):
     """The lowered module with the resets that do nothing from |0…0⟩, if it has any."""
 
     @property
+    def dtypes(self) -> dict[str, type]:
+        """The type of each parameter of a circuit."""
+        if isinstance(self.circuit, Module):
+            return {}
+        return {name: declared.dtype for name, declared in self.circuit._recording.parameters.items()}
+
+    @property
     def needs_zero_start(self) -> bool:
         """Whether this is IR that the passes have already rewritten for a start from |0…0⟩."""
         module = self.circuit

@@ -15,7 +15,7 @@ from qcompile._support.validation import check_count, show
 from qcompile.optimizers.objective import TRAINING, VALIDATION, Objective
 from qcompile.optimizers.optimizer import Optimizer, State
 from qcompile.optimizers.quasi_newton import QuasiNewton
-from qcompile.programs.signature import Layout
+from qcompile.programs.signature import Layout, Signature
 from qcompile.training.best import Candidates, choose_best
 from qcompile.training.convergence import History, Status, is_time_to_judge, verdict
 from qcompile.training.results import TrainingResult, TrainingStep
@@ -164,6 +164,12 @@ def _choose_optimizer(user: str, optimizer: object, stepsize: Any) -> Optimizer:
 
 def _flatten_params(params: Any, objective: Any) -> tuple[Layout, Array]:
     """Check the caller's `params`, and return their layout and the vector that the run starts from."""
+    # The objective says which parameters are complex, since the start of one may well be real.
+    signature = getattr(getattr(objective, "__self__", objective), "_signature", None)
+    complex_names: list[str] = []
+    if isinstance(signature, Signature):
+        signature.check_differentiable("train", signature.shapes)
+        complex_names = [name for name in signature.shapes if signature.dtypes[name] is complex]
     if isinstance(params, Mapping):
         for name in params:
             if not isinstance(name, str):
@@ -172,11 +178,15 @@ def _flatten_params(params: Any, objective: Any) -> tuple[Layout, Array]:
         declared = getattr(objective, "parameters", None)
         names = [name for name in declared if name in params] if isinstance(declared, Mapping) else []
         names += sorted(params.keys() - set(names))
-        arrays: Any = {name: finite_array(f"params[{name!r}]", params[name]) for name in names}
-        layout = Layout({name: array.shape for name, array in arrays.items()})
+        complex_names = [name for name in complex_names if name in params]
+        arrays: Any = {
+            name: finite_array(f"params[{name!r}]", params[name], allow_complex=name in complex_names)
+            for name in names
+        }
+        layout = Layout({name: array.shape for name, array in arrays.items()}, complex_names=complex_names)
     else:
-        arrays = finite_array("params", params)
-        layout = Layout({"": arrays.shape}, is_bare=True)
+        arrays = finite_array("params", params, allow_complex=bool(complex_names))
+        layout = Layout({"": arrays.shape}, is_bare=True, complex_names=[""] if complex_names else [])
     if not layout.size:
         raise InvalidValueError("params is empty, so there is nothing to train")
     return layout, layout.flatten(arrays)

@@ -292,7 +292,7 @@ SKEW = '"matrices": [{"real": [[1, 1], [0, 1]]}]'
 
 # "»" marks where the error must point.
 REFUSED = [
-    ('{"format": "qcompile.circuit", "version": »2, "later": 1}', "newer version than 1"),
+    ('{"format": "qcompile.circuit", "version": »3, "later": 1}', "newer version than 2"),
     ('{"format": "qcompile.circuit", "version": »true}', "expected a whole number, found true"),
     ('»{"format": "qcompile.circuit"}', "the key 'version' is missing"),
     ('{"format": »"cirq"}', 'expected "qcompile.circuit", found "cirq"'),

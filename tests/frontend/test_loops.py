@@ -339,7 +339,7 @@ REFUSALS = [
     (lambda c, w: c.scan(w, 3), "3 is a scalar.*repeat"),
     (lambda c, w: c.scan(w[0, 0]), r"w\[0,0\]> is a scalar"),
     (lambda c, w: c.scan(), "at least one array"),
-    (lambda c, w: c.scan([1j]), "scan: a constant must be real"),
+    (lambda c, w: c.scan(["a"]), "scan: a constant must be a number"),
     (lambda c, w: c.scan([np.nan]), "scan: a constant must be finite"),
     (lambda c, w: c.scan(qx.Circuit(1).parameter("v", 2)), "another circuit"),
     (lambda c, w: c.repeat(-1), "0 to 1,000,000,000,000, got -1"),

@@ -11,6 +11,7 @@ from qcompile.formats.json_form.document import Field, listed, parse, render, un
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
+    has_only_floats,
     read_parameters,
     write_parameters,
 )
@@ -112,7 +113,12 @@ def write(circuit: Circuit) -> str:
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    return render({**header.write(header.CIRCUIT), "dims": circuit.dims, **tables, "steps": steps})
+    top = header.write(header.CIRCUIT, fits_version_1=_fits_version_1(circuit))
+    return render({**top, "dims": circuit.dims, **tables, "steps": steps})
+
+
+def _fits_version_1(circuit: Circuit) -> bool:
+    return has_only_floats(circuit._recording.parameters)
 
 
 def read(source: Source) -> Circuit:
@@ -140,14 +146,14 @@ class _Reader:
         )
         with record["dims"].locating_errors():
             self.circuit = circuit = Circuit(dims=record["dims"].integers(most=MAX_WIRES))
-        circuit._recording.parameters = shapes = read_parameters(listed(record, "parameters"))
+        circuit._recording.parameters = parameters = read_parameters(listed(record, "parameters"))
         for bit in listed(record, "bits", most=MAX_BITS):
             wire = bit.index(circuit.num_wires, "wires")
             circuit._recording.new_bit(wire, circuit.dims[wire])
         if "readout" in record:
             with record["readout"].locating_errors():
                 self._set_readout(record["readout"])
-        self._expressions = ExpressionReader(listed(record, "expressions"), shapes)
+        self._expressions = ExpressionReader(listed(record, "expressions"), parameters)
         self._matrices = MatrixReader(listed(record, "matrices"))
 
     def read(self) -> Circuit:

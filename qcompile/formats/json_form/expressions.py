@@ -10,7 +10,7 @@ from qcompile._support.validation import check_name, check_real, show
 from qcompile.formats.json_form.document import Field, unless_empty
 from qcompile.formats.limits import MAX_AXES, MAX_RECHECKS
 from qcompile.frontend.circuits.recording import MAX_DEPTH
-from qcompile.frontend.symbolic.scopes import Shapes
+from qcompile.frontend.symbolic.scopes import Declaration, Declarations
 from qcompile.frontend.symbolic.sources import MAX_ENTRIES, checked_apply
 from qcompile.ir.expression import (
     BINARY_OPERATORS,
@@ -27,27 +27,41 @@ from qcompile.ir.scope import Scope
 
 _REFERENCE = re.compile("#(0|[1-9][0-9]{0,9})")
 _ARITIES = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
+_DTYPES: dict[str, type] = {"float": float, "complex": complex, "int": int}
 
 
-def write_parameters(shapes: Shapes) -> list[dict[str, Any]]:
-    return [{"name": name, "shape": shape} for name, shape in shapes.items()]
+def write_parameters(parameters: Declarations) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for name, (shape, dtype) in parameters.items():
+        rows.append({"name": name, "shape": shape})
+        if dtype is not float:
+            rows[-1]["dtype"] = dtype.__name__
+    return rows
 
 
-def read_parameters(fields: Iterable[Field]) -> dict[str, tuple[int, ...]]:
+def has_only_floats(parameters: Declarations) -> bool:
+    return all(declared.dtype is float for declared in parameters.values())
+
+
+def read_parameters(fields: Iterable[Field]) -> dict[str, Declaration]:
     """Apply the checks of `Circuit.parameter`. Calling it would allocate an array of each shape."""
-    shapes: dict[str, tuple[int, ...]] = {}
+    parameters: dict[str, Declaration] = {}
     for field in fields:
-        record = field.record(("name", "shape"))
+        record = field.record(("name", "shape"), ("dtype",))
         with record["name"].locating_errors():
             name = check_name("parameter", record["name"].text())
-        if name in shapes:
+        if name in parameters:
             raise record["name"].error(f"parameter {show(name)} is already declared")
-        shapes[name] = shape = record["shape"].integers(most=MAX_AXES)
+        shape = record["shape"].integers(most=MAX_AXES)
         if any(length < 0 for length in shape):
             raise record["shape"].error("lengths must not be negative")
         if math.prod(max(length, 1) for length in shape) > MAX_ENTRIES:
             raise record["shape"].error(f"the array is over the limit of {MAX_ENTRIES:,} entries")
-    return shapes
+        dtype = record["dtype"].text() if "dtype" in record else "float"
+        if dtype not in _DTYPES:
+            raise record["dtype"].unexpected(f"one of {', '.join(_DTYPES)}")
+        parameters[name] = Declaration(shape, _DTYPES[dtype])
+    return parameters
 
 
 class ExpressionWriter:
@@ -79,13 +93,13 @@ class ExpressionWriter:
 
 
 class ExpressionReader:
-    def __init__(self, rows: Iterable[Field], shapes: Shapes) -> None:
-        self._shapes = shapes
+    def __init__(self, rows: Iterable[Field], parameters: Declarations) -> None:
+        self._shapes = {name: declared.real_shape for name, declared in parameters.items()}
         self._nodes: list[Scalar] = []
         for row in rows:
             with row.locating_errors():
                 self._nodes.append(self._node(row))
-        self._indices = _IndexCheck(shapes)
+        self._indices = _IndexCheck(self._shapes)
 
     def scalar(self, field: Field, counts: tuple[int, ...] = ()) -> Scalar:
         """A number or a reference, to be used inside loops of these counts."""
@@ -138,7 +152,7 @@ class ExpressionReader:
 class _IndexCheck(Scope):
     """The IR's proof that each index stays inside its array in every iteration, as native code assumes."""
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: dict[str, tuple[int, ...]]) -> None:
         super().__init__(Module((2,), tuple(shapes.items())), _refuse)
         self._counts: tuple[int, ...] = ()
         self._rechecks = 0

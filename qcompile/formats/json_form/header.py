@@ -4,7 +4,8 @@ from typing import Any
 
 from qcompile.formats.json_form.document import Field
 
-VERSION = 1
+VERSION = 2
+"""The newest version. A file that does not need it is written as version 1, which older releases read."""
 CIRCUIT = "qcompile.circuit"
 OBSERVABLE = "qcompile.observable"
 KEYS = ("format", "version")
@@ -15,8 +16,8 @@ _WRONG_KIND = {
 }
 
 
-def write(kind: str) -> dict[str, Any]:
-    return {"format": kind, "version": VERSION}
+def write(kind: str, *, fits_version_1: bool) -> dict[str, Any]:
+    return {"format": kind, "version": 1 if fits_version_1 else VERSION}
 
 
 def is_present(root: Field) -> bool:
@@ -41,5 +42,5 @@ def check(root: Field, kind: str) -> None:
         raise members["version"].error(
             f"the file is of a newer version than {VERSION}, which this release reads; upgrade qcompile"
         )
-    if version != VERSION:
-        raise members["version"].unexpected(str(VERSION))
+    if version < 1:
+        raise members["version"].unexpected(f"1 to {VERSION}")

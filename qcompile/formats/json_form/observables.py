@@ -12,6 +12,7 @@ from qcompile.formats.json_form.document import Field, listed, render, unless_em
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
+    has_only_floats,
     read_parameters,
     write_parameters,
 )
@@ -33,6 +34,11 @@ def write(observable: PauliSum) -> str:
         raise InvalidValueError(
             "save: a coefficient is a loop variable, which has no meaning outside its circuit's loop"
         )
+    if scopes.hermitians_of(observable._scope):
+        raise InvalidValueError(
+            "save: a file cannot hold a symbolic qx.Hermitian matrix; write it as Pauli terms with symbolic "
+            "coefficients"
+        )
     expressions, matrices = ExpressionWriter(), MatrixWriter()
 
     def weight(number: complex, factors: tuple[Expression, ...]) -> dict[str, Any]:
@@ -46,22 +52,22 @@ def write(observable: PauliSum) -> str:
     for number, factors, parts in observable._matrices:
         product = [{"matrix": matrices.number(part.matrix), "wires": part.wires} for part in parts]
         terms.append(weight(number, factors) | {"product": product})
+    parameters = scopes.declarations_of(observable._scope)
     tables = unless_empty(
-        parameters=write_parameters(scopes.shapes_of(observable._scope)),
+        parameters=write_parameters(parameters),
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    return render(
-        {**header.write(header.OBSERVABLE), "wires": wires_of(observable._wires), **tables, "terms": terms}
-    )
+    top = header.write(header.OBSERVABLE, fits_version_1=has_only_floats(parameters))
+    return render({**top, "wires": wires_of(observable._wires), **tables, "terms": terms})
 
 
 def read(root: Field) -> PauliSum:
     header.check(root, header.OBSERVABLE)
     record = root.record((*header.KEYS, "wires", "terms"), ("parameters", "expressions", "matrices"))
     all_wires = frozenset(_wires(record["wires"]))
-    shapes = read_parameters(listed(record, "parameters"))
-    expressions = ExpressionReader(listed(record, "expressions"), shapes)
+    parameters = read_parameters(listed(record, "parameters"))
+    expressions = ExpressionReader(listed(record, "expressions"), parameters)
     matrices = MatrixReader(listed(record, "matrices"))
     words = Words()
     products = []
@@ -80,7 +86,7 @@ def read(root: Field) -> PauliSum:
             wires = _wires(members["wires"], all_wires)
             with term.locating_errors():
                 words.add(number, read_word(members["word"], wires), wires, factors)
-    declarations = (scopes.declaration(name, shape) for name, shape in shapes.items())
+    declarations = (scopes.declaration(name, declared) for name, declared in parameters.items())
     scope = reduce(scopes.merge, declarations, scopes.CONSTANT)
     return sum_of(words.weights, mask_of(all_wires), scope, tuple(products))
 

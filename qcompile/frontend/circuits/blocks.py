@@ -9,7 +9,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.recording import MAX_ITERATIONS, Bit, Block, Mark, Recording
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.arrays import Symbolic, lift, row_of
+from qcompile.frontend.symbolic.arrays import Symbolic, as_symbolic, row_of
 from qcompile.ir.expression import counter
 
 Rows = TypeVar("Rows")
@@ -135,7 +135,7 @@ def check_scanned(values: Sequence[object]) -> list[Symbolic]:
     """Return the arguments of `scan` as symbolic arrays, which must have the same length."""
     if not values:
         raise InvalidTypeError("scan: give at least one array; for a plain loop, write circuit.repeat(count)")
-    arrays = [lift(value, "scan") for value in values]
+    arrays = [as_symbolic(value, "scan") for value in values]
     for value, array in zip(values, arrays, strict=True):
         if not array.ndim:
             raise InvalidTypeError(

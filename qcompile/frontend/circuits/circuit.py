@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeAlias, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
@@ -30,12 +31,15 @@ from qcompile.frontend.drawing.text import as_html, as_text
 from qcompile.frontend.gates.statements import controlled, instructions, inverted, moved
 from qcompile.frontend.gates.table import CHANNELS
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic, parameter
+from qcompile.frontend.symbolic.scopes import Declaration
 from qcompile.ir.expression import pack, unpack
 
 _Rows: TypeAlias = Symbolic | ArrayLike | Sequence[Angle]
 
 _NOT_UNITARY = {"measure": "is measured", "reset": "is reset"} | dict.fromkeys(CHANNELS, "has noise")
 """The instructions that are not gates, each with what an error says about its wire."""
+_DTYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "u": int}
+"""The type of a parameter's entries, by NumPy's letter for a kind of number."""
 
 
 class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
@@ -50,10 +54,13 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
     @property
     def parameters(self) -> dict[str, tuple[int, ...]]:
         """The shape of each parameter, in order of declaration."""
-        return dict(self._recording.parameters)
+        return {name: declared.shape for name, declared in self._recording.parameters.items()}
 
-    def parameter(self, name: str, shape: int | Iterable[int] = ()) -> Symbolic:
-        """Declare an array of real values that is given when the compiled program is called."""
+    def parameter(self, name: str, shape: int | Iterable[int] = (), dtype: type = float) -> Symbolic:
+        """Declare an array of values that is given when the compiled program is called.
+
+        `dtype` is float, complex or int. Integers are from 0 up, and have no derivative.
+        """
         name = check_name("parameter", name)
         user = f"parameter {name!r}"
         if name in self._recording.parameters:
@@ -63,8 +70,9 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
         if any(length < 0 for length in lengths):
             raise InvalidValueError(f"{user}: lengths must not be negative, got the shape {show(lengths)}")
         self._recording.check_entered(user)
-        array = parameter(name, lengths)
-        self._recording.parameters[name] = lengths
+        declared = Declaration(lengths, _check_dtype(user, dtype))
+        array = parameter(name, *declared)
+        self._recording.parameters[name] = declared
         return array
 
     @overload
@@ -211,13 +219,15 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
 
     def draw(self) -> str:
         """The text drawing that `print` shows."""
-        return as_text(sketch_circuit(self._dims, self._recording.statements, self.parameters))
+        return as_text(sketch_circuit(self._dims, self._recording.statements, self._recording.parameters))
 
     __str__ = draw
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the circuit on matplotlib axes, new ones by default, and return the axes."""
-        return plot_sketch(sketch_circuit(self._dims, self._recording.statements, self.parameters), ax)
+        return plot_sketch(
+            sketch_circuit(self._dims, self._recording.statements, self._recording.parameters), ax
+        )
 
     def _repr_html_(self) -> str:
         return as_html(repr(self), self)
@@ -225,3 +235,10 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
     def __repr__(self) -> str:
         size, parameters = self._recording.size, len(self._recording.parameters)
         return f"<Circuit: {self.num_wires} wires, {size} operations, {parameters} parameters>"
+
+
+def _check_dtype(user: str, dtype: Any) -> type:
+    try:
+        return _DTYPES[np.dtype(dtype).kind]
+    except (KeyError, TypeError, ValueError):
+        raise InvalidTypeError(f"{user}: dtype must be float, complex or int, got {show(dtype)}") from None

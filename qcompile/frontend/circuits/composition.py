@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_name, check_sequence, check_wires, show
-from qcompile.frontend.symbolic.scopes import Shapes
+from qcompile.frontend.symbolic.scopes import Declaration, Declarations
 
 
 def places_of(other: tuple[int, ...], dims: tuple[int, ...], wires: Iterable[int] | None) -> tuple[int, ...]:
@@ -24,7 +24,7 @@ def places_of(other: tuple[int, ...], dims: tuple[int, ...], wires: Iterable[int
     return places
 
 
-def check_renaming(other: Shapes, rename: object) -> dict[str, str]:
+def check_renaming(other: Declarations, rename: object) -> dict[str, str]:
     if rename is None:
         return {}
     if not isinstance(rename, Mapping):
@@ -38,11 +38,11 @@ def check_renaming(other: Shapes, rename: object) -> dict[str, str]:
 
 
 def joined_parameters(
-    other: Shapes, declared: Shapes, names: dict[str, str], share: bool
-) -> dict[str, tuple[int, ...]]:
+    other: Declarations, declared: Declarations, names: dict[str, str], share: bool
+) -> dict[str, Declaration]:
     """Return the parameters that an appended circuit declares, under their new names."""
-    joined: dict[str, tuple[int, ...]] = {}
-    for old, shape in other.items():
+    joined: dict[str, Declaration] = {}
+    for old, declaration in other.items():
         name = names.get(old, old)
         earlier = joined.get(name, declared.get(name))
         if earlier is not None and not share:
@@ -50,9 +50,9 @@ def joined_parameters(
                 f"append: parameter {name!r} would be declared twice; pass share=True to make them one, "
                 f"or rename={{{old!r}: new_name}} to keep them apart"
             )
-        if earlier not in (None, shape):
+        if earlier not in (None, declaration):
             raise InvalidValueError(
-                f"append: parameter {name!r} cannot be shared between the shapes {earlier} and {shape}"
+                f"append: parameter {name!r} cannot be shared between the shapes {earlier} and {declaration}"
             )
-        joined[name] = shape
+        joined[name] = declaration
     return joined

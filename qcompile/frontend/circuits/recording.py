@@ -12,7 +12,7 @@ from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, In
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.scopes import Scope
+from qcompile.frontend.symbolic.scopes import Declaration, Scope
 from qcompile.ir.operations import Controls
 
 MAX_DEPTH = 16
@@ -70,7 +70,7 @@ class Recording:
     """The methods that take `user`, the name of the method that was called, start their errors with it."""
 
     def __init__(self) -> None:
-        self.parameters: dict[str, tuple[int, ...]] = {}
+        self.parameters: dict[str, Declaration] = {}
         self.statements: list[Statement] = []
         """The body of an open loop lies at the end, and becomes one statement when the loop closes."""
         self.size = 0

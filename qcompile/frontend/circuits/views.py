@@ -88,8 +88,8 @@ View: TypeAlias = InstructionView | LoopView | ConditionView
 class Viewer:
     """Makes the views of one circuit's statements, and numbers the instructions as it meets them."""
 
-    def __init__(self, shapes: scopes.Shapes) -> None:
-        self._shapes = shapes
+    def __init__(self, declared: scopes.Declarations) -> None:
+        self._declared = declared
         self._next_position = 0
         self._scopes: dict[Expression, scopes.Scope] = {}
 
@@ -130,7 +130,7 @@ class Viewer:
             parts = [self._scopes[operand] for operand in node.operands if isinstance(operand, Expression)]
             if node.operator == "entry":
                 name, _ = node.payload
-                parts.append(scopes.declaration(name, self._shapes[name]))
+                parts.append(scopes.declaration(name, self._declared[name]))
             elif node.operator == "counter":
                 parts.append(scopes.loop())  # no circuit has this loop open, so none will accept the angle
             self._scopes[node] = reduce(scopes.merge, parts, scopes.CONSTANT)

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import GATES, Instruction
-from qcompile.frontend.symbolic.scopes import Shapes
+from qcompile.frontend.symbolic.scopes import Declarations
 from qcompile.frontend.symbolic.text import expression_text
 
 PAGE_WIDTH = 100
@@ -85,8 +85,8 @@ def wire_name(wire: int, levels: int) -> str:
     return str(wire) if levels == 2 else f"{wire} (d={levels})"
 
 
-def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], shapes: Shapes) -> Sketch:
-    found = _Collector(shapes)
+def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], declared: Declarations) -> Sketch:
+    found = _Collector(declared)
     found.add(statements)
     used = sorted({wire for labels in found.drawn for wire in labels})
     wires = range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else used
@@ -102,8 +102,8 @@ def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], shapes:
 class _Collector:
     """Collects the labels of the first MAX_DRAWN instructions, and brackets for the loops around them."""
 
-    def __init__(self, shapes: Shapes) -> None:
-        self.shapes = shapes
+    def __init__(self, declared: Declarations) -> None:
+        self.declared = declared
         self.drawn: list[Labels] = []
         self.phases: list[str] = []
         self.instructions = 0
@@ -122,16 +122,16 @@ class _Collector:
                 continue
             self.instructions += 1
             if statement.wires or statement.controls:
-                self.drawn.append(labels_of(statement, self.shapes))
+                self.drawn.append(labels_of(statement, self.declared))
             else:
-                self.phases.append(" for ".join([_title(statement, self.shapes), *loops]))
+                self.phases.append(" for ".join([_title(statement, self.declared), *loops]))
 
 
-def _title(instruction: Instruction, shapes: Shapes) -> str:
+def _title(instruction: Instruction, declared: Declarations) -> str:
     name = instruction.name
     if name in GATES:
         name = name[GATES[name].controls :]  # each control is a leading "c"
-    arguments = [expression_text(angle, shapes) for angle in instruction.angles]
+    arguments = [expression_text(angle, declared) for angle in instruction.angles]
     data = instruction.data
     if name == "measure":
         name += f":{data}"
@@ -146,12 +146,12 @@ def _title(instruction: Instruction, shapes: Shapes) -> str:
     return name
 
 
-def labels_of(instruction: Instruction, shapes: Shapes) -> Labels:
+def labels_of(instruction: Instruction, declared: Declarations) -> Labels:
     name, _, wires, controls, data, *_ = instruction
     own_controls = GATES[name].controls if name in GATES else 0
     labels = dict.fromkeys(wires[:own_controls], "@")
     labels |= {wire: "@" if level == 1 else f"@{level}" for wire, level in controls}
-    title, targets = _title(instruction, shapes), wires[own_controls:]
+    title, targets = _title(instruction, declared), wires[own_controls:]
     if not targets:  # a controlled phase is written beside its last control
         last_control, _ = controls[-1]
         labels[last_control] += f" {title}"

@@ -184,6 +184,8 @@ class PauliSum:
     __rmul__ = __mul__
 
     def __truediv__(self, other: Coefficient) -> PauliSum:
+        if isinstance(other, Symbolic) and other._imag is not None:
+            return self * (1 / other)
         divisor, factors, _ = check_coefficient("/", other)
         if factors:
             return self * (1 / other)
@@ -219,7 +221,7 @@ class PauliSum:
         return _unpickle, (pack(parts),)
 
     def __repr__(self) -> str:
-        return sum_text(self._weights(), self._matrices, scopes.shapes_of(self._scope))
+        return sum_text(self._weights(), self._matrices, scopes.declarations_of(self._scope))
 
 
 def sum_of(
@@ -294,7 +296,7 @@ def hermitian_terms(user: str, observable: PauliSum, *, beside_matrices: bool = 
     result = {}
     for masks, (real, imaginary) in word_coefficients(observable._weights(), rounding).items():
         if imaginary != 0:
-            text = expression_text(imaginary, scopes.shapes_of(observable._scope))
+            text = expression_text(imaginary, scopes.declarations_of(observable._scope))
             raise InvalidValueError(
                 f"{user}: the operator is not Hermitian: the coefficient of {word_text(*masks)} "
                 f"has the imaginary part {text}, and must be real"
@@ -312,6 +314,8 @@ def _check_no_matrices(user: str, observable: PauliSum) -> None:
 
 
 def _constant(user: str, value: object) -> PauliSum:
+    if isinstance(value, Symbolic) and value._imag is not None:
+        return _constant(user, value.real) + _constant(user, value.imag) * 1j
     number, factors, scope = check_coefficient(user, value)
     return sum_of({(0, 0, factors): number}, 0, scope)
 

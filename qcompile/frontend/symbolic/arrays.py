@@ -1,12 +1,14 @@
-"""Symbolic arrays: parameters, and real expressions of them that behave like NumPy arrays.
+"""Symbolic arrays: parameters, and expressions of them that behave like NumPy arrays.
 
 An array consists of a source of entries, and a NumPy array of flat positions in that source. Indexing,
 reshaping and broadcasting act on the positions alone, and arithmetic records a formula. An entry becomes an
 IR expression only when it is picked out, so entries that are never used cost no work in Python.
+A complex array is a real one that holds a second real one, its imaginary part.
 """
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from functools import reduce
@@ -17,9 +19,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from qcompile._support.errors import InvalidIndexError, InvalidTypeError, InvalidValueError, MemoryLimitError
-from qcompile._support.validation import check_real, show
-from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.scopes import Scope
+from qcompile._support.validation import check_real, show, unwrapped
+from qcompile.frontend.symbolic import complex_arithmetic, numpy_functions, scopes
+from qcompile.frontend.symbolic.scopes import Declaration, Scope
 from qcompile.frontend.symbolic.sources import (
     MAX_ENTRIES,
     Formula,
@@ -36,6 +38,7 @@ from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scal
 
 _Axes: TypeAlias = int | tuple[int, ...] | None
 _SCALAR_POSITION: Positions = np.zeros((), np.int32)
+_TAKE_A_PART = "take its .real, its .imag or its abs"
 
 
 def _all_positions(shape: tuple[int, ...]) -> Positions:
@@ -62,14 +65,16 @@ def _binary(operator: str, reflected: bool = False) -> Callable[[Symbolic, Any],
 
 
 class Symbolic:
-    """A real array whose entries are expressions of a circuit's parameters. `Circuit.parameter` makes one."""
+    """An array whose entries are expressions of a circuit's parameters. `Circuit.parameter` makes one."""
 
-    __slots__ = ("_positions", "_scope", "_source")
+    __slots__ = ("_imag", "_positions", "_scope", "_source")
 
     def __init__(self, source: Source, scope: Scope, positions: Positions = _SCALAR_POSITION) -> None:
         if positions is not _SCALAR_POSITION and positions.ndim == 0:
             source, positions = expression_at(source, int(positions)), _SCALAR_POSITION
         self._source, self._scope, self._positions = source, scope, positions
+        self._imag: Symbolic | None = None
+        """For a complex array. `_source` and `_positions` then give the real part; `_scope` covers both."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -85,7 +90,20 @@ class Symbolic:
 
     @property
     def T(self) -> Symbolic:
-        return Symbolic(self._source, self._scope, self._positions.T)
+        return self._rearranged("T", np.transpose)
+
+    @property
+    def real(self) -> Symbolic:
+        return self if self._imag is None else Symbolic(self._source, self._scope, self._positions)
+
+    @property
+    def imag(self) -> Symbolic:
+        return Symbolic(0.0, self._scope, self._positions) if self._imag is None else self._imag
+
+    def conj(self) -> Symbolic:
+        return self if self._imag is None else _complex(self.real, -self._imag)
+
+    conjugate = conj
 
     def reshape(self, *shape: Any) -> Symbolic:
         return self._rearranged("reshape", lambda positions: positions.reshape(*shape))
@@ -94,6 +112,9 @@ class Symbolic:
         return self._rearranged("ravel", np.ravel)
 
     def sum(self, axis: _Axes = None, *, keepdims: bool = False) -> Symbolic:
+        if self._imag is not None:
+            return _complex(self.real.sum(axis, keepdims=keepdims), self._imag.sum(axis, keepdims=keepdims))
+
         def merge_summed_axes(positions: Positions) -> Positions:
             """Turn the summed axes into one last axis."""
             summed = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
@@ -111,6 +132,8 @@ class Symbolic:
         return total / (self.size // total.size) if total.size else total
 
     def _rearranged(self, user: str, rearrange: Callable[[Positions], Positions]) -> Symbolic:
+        if self._imag is not None:
+            return _complex(self.real._rearranged(user, rearrange), self._imag._rearranged(user, rearrange))
         try:
             positions = rearrange(self._positions)
         except (ValueError, TypeError) as error:
@@ -126,7 +149,8 @@ class Symbolic:
             symbolic = any(isinstance(part, Symbolic) for part in parts)
             reason = "an index must be known now; to step through an array, scan it" if symbolic else error
             raise InvalidIndexError(f"cannot index {self!r} with {show(index)}: {reason}") from None
-        return Symbolic(self._source, self._scope, positions)
+        picked = Symbolic(self._source, self._scope, positions)
+        return picked if self._imag is None else _complex(picked, self._imag[index])
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -149,30 +173,44 @@ class Symbolic:
     def __pos__(self) -> Symbolic:
         return self
 
+    def __abs__(self) -> Symbolic:
+        return _operate("sqrt", complex_arithmetic.squared_magnitude(self))
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Symbolic:
         name = ufunc.__name__
         if method != "__call__" or options:
             _unsupported(f"np.{name} as a reduction, in place or with options")
-        if name == "negative":
-            return -self
+        if name in numpy_functions.ENTRYWISE:
+            return cast(Symbolic, numpy_functions.ENTRYWISE[name](self))
         if name not in (*FUNCTIONS, *BINARY_OPERATORS, "matmul"):
             _unsupported(f"np.{name}")
         return _operate(name, *inputs)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
-        if name == "dot" and not options and len(arguments) == 2:
-            left, right = map(lift, arguments)
-            if right.ndim <= 2:  # with more axes, np.dot differs from @
-                return left @ right if left.ndim and right.ndim else left * right
-        elif arguments and arguments[0] is self:
-            rest = arguments[1:]
-            if name in ("sum", "mean") and len(rest) <= 1 and options.keys() <= {"axis", "keepdims"}:
-                return getattr(self, name)(*rest, **options)
-            if name in ("reshape", "ravel", "transpose", "broadcast_to"):
-                return self._rearranged(name, lambda positions: function(positions, *rest, **options))
+        if not arguments or options.keys() & {"out", "dtype"}:
+            _unsupported(f"this call of np.{name}")
+        first, *rest = arguments
+
+        def move(positions: Any) -> Any:
+            return function(positions, *rest, **options)
+
+        if name in numpy_functions.JOINING:
+            return _joined(name, list(first), move)
+        if name in numpy_functions.OF_TWO_ARRAYS and len(rest) == 1 and not options:
+            return numpy_functions.OF_TWO_ARRAYS[name](*map(as_symbolic, arguments))
+        if first is self:
+            formula = numpy_functions.OF_ONE_ARRAY.get(name)
+            if formula and _accepts(formula, arguments, options):
+                return formula(*arguments, **options)
+            if name in numpy_functions.REARRANGING:
+                return self._rearranged(name, move)
+            if name in numpy_functions.PADDING:
+                return _joined(name, self, move)
             if name in ("shape", "ndim", "size"):
-                return function(self._positions, *rest, **options)
+                return move(self._positions)
+            if name == "iscomplexobj":
+                return self._imag is not None
         _unsupported(f"this call of np.{name}")
 
     @property
@@ -195,29 +233,61 @@ class Symbolic:
     __lt__ = __le__ = __gt__ = __ge__ = _needs_value
 
     def _not_smooth(self, *_: object) -> NoReturn:
-        _unsupported("abs, % or //")
+        _unsupported("% or //")
 
-    __abs__ = __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _not_smooth
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _not_smooth
 
     def __repr__(self) -> str:
-        if isinstance(self._source, float | Expression) and not self.ndim:
-            return f"<symbolic {expression_text(self._source, scopes.shapes_of(self._scope))}>"
+        if not self.ndim:
+            declared = scopes.declarations_of(self._scope)
+            [(real, imag)] = complex_entries(self)
+            text = expression_text(real, declared)
+            if self._imag is not None:
+                text += f" + 1j*{expression_text(imag, declared, as_factor=True)}"
+            return f"<symbolic {text}>"
+        kind = "array" if self._imag is None else "complex array"
         name = f" from {self._source.name!r}" if isinstance(self._source, Parameter) else ""
-        return f"<symbolic array of shape {self.shape}{name}>"
+        return f"<symbolic {kind} of shape {self.shape}{name}>"
 
 
 Angle: TypeAlias = SupportsFloat | Symbolic
 
 
-def parameter(name: str, shape: tuple[int, ...]) -> Symbolic:
+def parameter(name: str, shape: tuple[int, ...], dtype: type = float) -> Symbolic:
+    declared = Declaration(shape, dtype)
+    positions = _all_positions(declared.real_shape)
+    source = Parameter(name, cast(Positions, positions.base))
+    array = Symbolic(source, scopes.declaration(name, declared), positions)
+    return _complex(array[..., 0], array[..., 1]) if dtype is complex else array
+
+
+def _complex(real: Symbolic, imag: Symbolic) -> Symbolic:
+    """Join two real arrays of one shape."""
+    result = Symbolic(real._source, scopes.merge(real._scope, imag._scope), real._positions)
+    result._imag = imag
+    return result
+
+
+def complex_entries(array: Symbolic) -> list[tuple[Scalar, Scalar]]:
+    """The real and the imaginary part of each entry of a real or complex array, in row-major order."""
+    return list(zip(_real_entries(array.real), _real_entries(array.imag), strict=True))
+
+
+def _real_entries(array: Symbolic) -> list[Scalar]:
+    return [expression_at(array._source, position) for position in array._positions.ravel().tolist()]
+
+
+def from_entries(entries: list[tuple[Scalar, Scalar]], shape: tuple[int, ...], scope: Scope) -> Symbolic:
+    """The inverse of `complex_entries`. The result is complex."""
     positions = _all_positions(shape)
-    return Symbolic(
-        Parameter(name, cast(Positions, positions.base)), scopes.declaration(name, shape), positions
-    )
+    real = Symbolic([real for real, _ in entries], scope, positions)
+    return _complex(real, Symbolic([imag for _, imag in entries], scope, positions))
 
 
 def row_of(array: Symbolic, counter: Expression, loop: Scope) -> Symbolic:
     """Return the row of an array that a loop's counter selects."""
+    if array._imag is not None:
+        return _complex(row_of(array.real, counter, loop), row_of(array._imag, counter, loop))
     source, positions, scope = array._source, array._positions, scopes.merge(array._scope, loop)
     shifted = shifted_row(source, positions, counter)
     if shifted is not None:
@@ -231,18 +301,53 @@ def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Scope]:
         return check_real(user, role, value, "one real number or parameter expression"), scopes.CONSTANT
     if value.ndim:
         raise InvalidTypeError(f"{user}: {role} must be a scalar, got {value!r}; index it to pick one entry")
+    if value._imag is not None:
+        raise InvalidTypeError(f"{user}: {role} must be real, got the complex {value!r}; {_TAKE_A_PART}")
     return expression_at(value._source, 0), value._scope
 
 
 def _unsupported(what: str) -> NoReturn:
     raise InvalidTypeError(
-        f"symbolic arrays do not support {what}. They support + - * / ** @, sum, mean, "
-        f"and NumPy's {', '.join(FUNCTIONS)}"
+        f"symbolic arrays do not support {what}. They support + - * / ** @, abs, sum, mean, NumPy's "
+        f"{', '.join(FUNCTIONS)}, and the other functions that the manual lists, such as stack and outer"
     )
 
 
+def _accepts(function: Callable[..., Any], arguments: Any, options: Any) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments, **options)
+    except TypeError:
+        return False
+    return True
+
+
+def is_symbolic(value: object) -> bool:
+    """Whether this is a symbolic array, or nested lists or a NumPy array with one inside."""
+    pending: list[Any] = [value]
+    seen: set[int] = set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Symbolic):
+            return True
+        holds_objects = isinstance(item, list | tuple) or getattr(item, "dtype", None) is np.dtype(object)
+        if holds_objects and id(item) not in seen:  # a list may hold itself
+            seen.add(id(item))
+            pending.extend(item.flat if isinstance(item, np.ndarray) else item)
+    return False
+
+
 def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
-    """Convert numbers, arrays and lists of angles to a symbolic array. Constants are copied."""
+    """Convert numbers, arrays and lists of angles to a real symbolic array."""
+    array = as_symbolic(value, user)
+    if array._imag is not None:
+        if is_symbolic(value):
+            raise InvalidTypeError(f"{user}: expected real values, got {show(value)}; {_TAKE_A_PART}")
+        raise InvalidTypeError(f"{user}: a constant must be real, got {show(value)}")
+    return array
+
+
+def as_symbolic(value: Any, user: str = "a parameter expression") -> Symbolic:
+    """Convert numbers, arrays and nested lists to a real or complex symbolic array. Constants are copied."""
     if isinstance(value, Symbolic):
         return value
     if type(value) is float or type(value) is int:
@@ -252,11 +357,11 @@ def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
     except ValueError:
         raise InvalidValueError(f"{user}: the rows of {show(value)} differ in length") from None
     if array.dtype.kind == "O":
-        items = [scalar_of(user, "an entry", item) for item in array.flat]
-        scope = reduce(scopes.merge, (scope for _, scope in items), scopes.CONSTANT)
-        return Symbolic([scalar for scalar, _ in items], scope, _all_positions(array.shape))
+        return _from_objects(user, array)
+    if array.dtype.kind == "c":
+        return _complex(as_symbolic(array.real, user), as_symbolic(array.imag, user))
     if array.dtype.kind not in "biuf":
-        raise InvalidTypeError(f"{user}: a constant must be real, got {show(value)}")
+        raise InvalidTypeError(f"{user}: a constant must be a number, got {show(value)}")
     positions = _all_positions(array.shape)
     values = array.astype(np.float64).ravel()
     if not np.isfinite(values).all():
@@ -264,9 +369,71 @@ def lift(value: Any, user: str = "a parameter expression") -> Symbolic:
     return Symbolic(values, scopes.CONSTANT, positions)
 
 
+def _from_objects(user: str, array: np.ndarray[Any, Any]) -> Symbolic:
+    """Convert a NumPy array of numbers and symbolic scalars."""
+
+    def real_array(values: list[Any]) -> Symbolic:
+        items = [scalar_of(user, "an entry", value) for value in values]
+        scope = reduce(scopes.merge, (scope for _, scope in items), scopes.CONSTANT)
+        return Symbolic([scalar for scalar, _ in items], scope, _all_positions(array.shape))
+
+    values = list(array.flat)
+    if not any(map(_is_complex, values)):
+        return real_array(values)
+    real = real_array([value.real if _is_complex(value) else value for value in values])
+    return _complex(real, real_array([value.imag if _is_complex(value) else 0.0 for value in values]))
+
+
+def _is_complex(value: object) -> bool:
+    return value._imag is not None if isinstance(value, Symbolic) else isinstance(unwrapped(value), complex)
+
+
+def _joined(user: str, arrays: Any, move: Callable[[Any], Positions]) -> Symbolic:
+    """Apply a function that moves the entries of an array, or of nested lists of arrays.
+
+    All entries are put in one table, after a zero. So the zeros that the function fills in point to a zero.
+    """
+    entries: list[tuple[Scalar, Scalar]] = [(0.0, 0.0)]
+    parts: list[Symbolic] = []
+
+    def positions_of(value: Any) -> Any:
+        if isinstance(value, list):
+            return [positions_of(item) for item in value]
+        array, start = as_symbolic(value, user), len(entries)
+        parts.append(array)
+        entries.extend(complex_entries(array))
+        return _all_positions(array.shape) + start
+
+    positions = positions_of(arrays)
+    try:
+        moved = move(positions)
+    except (ValueError, TypeError) as error:
+        kind = InvalidValueError if isinstance(error, ValueError) else InvalidTypeError
+        raise kind(f"{user} of symbolic arrays: {error}") from None
+    table = from_entries(entries, (len(entries),), reduce(scopes.merge, (part._scope for part in parts)))
+    return table[moved] if any(map(_is_complex, parts)) else table.real[moved]
+
+
+def _operate_on_complex(operator: str, operands: list[Symbolic]) -> Symbolic:
+    if operator in complex_arithmetic.RULES:
+        return _complex(*complex_arithmetic.RULES[operator](*operands))
+    if operator != "power":
+        raise InvalidTypeError(f"complex symbolic arrays do not support np.{operator}; {_TAKE_A_PART}")
+    base, exponent = operands
+    power = exponent._source
+    if exponent.ndim or exponent._imag is not None or not (isinstance(power, float) and power.is_integer()):
+        raise InvalidTypeError(
+            f"a complex symbolic power needs one whole number as its exponent, got {exponent!r}; for a "
+            "phase, write np.exp(1j * x)"
+        )
+    return _complex(*complex_arithmetic.whole_power(base, int(power)))
+
+
 def _operate(operator: str, *values: Any) -> Symbolic:
     """Apply an operator to one or two operands."""
-    operands = [lift(value) for value in values]
+    operands = [as_symbolic(value) for value in values]
+    if operands[0]._imag is not None or operands[-1]._imag is not None:
+        return _operate_on_complex(operator, operands)
     if operator == "matmul":
         return _matmul(*operands)
     if operands[0].ndim or operands[-1].ndim:

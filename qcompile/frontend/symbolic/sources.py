@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -149,7 +149,25 @@ def _stored_at(source: Scalar | Parameter | list[Scalar] | NDArray[np.float64], 
 
 
 def checked_apply(operator: str, *operands: Scalar) -> Scalar:
+    if operator == "power" and operands[1] == 2 and _is_magnitude(operands[0]):
+        return operands[0].operands[0]  # abs(z) has no derivative at 0, but its square has one
     return _finite(apply(operator, *operands))
+
+
+def _is_magnitude(value: Scalar) -> TypeGuard[Expression]:
+    """Whether this is the square root of a square, or of a sum of two, as `abs` writes it."""
+    if not isinstance(value, Expression) or value.operator != "sqrt":
+        return False
+    (radicand,) = value.operands
+    if isinstance(radicand, Expression) and radicand.operator == "add":
+        return all(map(_is_square, radicand.operands))
+    return _is_square(radicand)
+
+
+def _is_square(value: Scalar) -> bool:
+    if not isinstance(value, Expression):
+        return value >= 0
+    return value.operator == "multiply" and value.operands[0] is value.operands[1]
 
 
 def _finite(value: Scalar) -> Scalar:

@@ -51,6 +51,9 @@ def _check(circuit: Circuit) -> None:
     }
     if unused := [bit for bit in range(len(circuit._recording.bits)) if bit not in measured]:
         raise _refusal(f"bit {unused[0]}, which is never measured and would be left out when it is read")
+    for name, declared in circuit._recording.parameters.items():
+        if declared.dtype is not float:
+            raise _refusal(f"the {declared.dtype.__name__} parameter {name!r}")
     sizes = {name: math.prod(shape) for name, shape in circuit.parameters.items()}
     if empty := [name for name, size in sizes.items() if not size]:
         raise _refusal(f"the empty parameter {empty[0]!r}")
