@@ -54,6 +54,7 @@ TOPICS = {
     "mpi.md#sizing-a-job": "Program.estimate",
     "drawing.md": "plot_counts Circuit.draw Circuit.plot Program.draw Program.plot",
     "training.md": "train training_steps",
+    "training.md#training-a-kernel": "Program.linearize_kernel",
     "files.md": "load loads save",
     "observable-files.md": "load_observable",
     "cirq.md": "from_cirq from_openfermion",

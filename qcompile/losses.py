@@ -10,12 +10,17 @@ import numpy as np
 
 from qcompile._support.arrays import Array, Shape, all_finite, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import INITIAL_STATE, check_count, check_flag, show
-from qcompile.frontend.observables.matrix_terms import MAX_TERM_LEVELS
-from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile._support.validation import INITIAL_STATE, check_count, check_flag, check_real, show
+from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.matrix_free import diagonal_on_wires
+from qcompile.frontend.observables.matrix_terms import MAX_TERM_LEVELS, hermitian_matrices
+from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms
+from qcompile.frontend.observables.words import word_text
+from qcompile.ir.masks import mask_of, wires_of
+from qcompile.programs.lowering.measured import wires_of_output
 from qcompile.programs.program import Program
 
-__all__ = ["KL", "MSE", "CrossEntropy"]
+__all__ = ["KL", "MSE", "CVaR", "CrossEntropy"]
 
 _TRAINING_FLOOR = 1e-100
 """In training, this is added to each probability under a logarithm, so that the loss stays finite."""
@@ -212,6 +217,63 @@ def _takes_softmax(program: Program, name: str, softmax: object) -> bool:
     return not is_distribution
 
 
+def _check_one_row(user: str, probabilities: Array) -> None:
+    if probabilities.ndim > 1:
+        raise InvalidValueError(
+            f"{user}: the program is bound to a batch of {len(probabilities)} rows; bind it to one value"
+        )
+
+
+def _check_diagonal(observable: PauliSum, dims: tuple[int, ...]) -> None:
+    """Refuse an observable for `CVaR` that is not Hermitian, or that one outcome gives no single value."""
+    advice = "rotate to its eigenbasis at the end of the circuit, and write it with Z"
+    for flips, signs in hermitian_terms("CVaR", observable, beside_matrices=True):
+        if flips:
+            raise InvalidValueError(
+                f"CVaR: the observable must be diagonal, but it has {word_text(flips, signs)}; {advice}"
+            )
+    # A term whose matrices are all diagonal needs no multiplying out, so it may have any number of wires.
+    others = [
+        term for term in observable._matrices if not all(_is_diagonal(m.matrix.array) for m in term.matrices)
+    ]
+    for wires, summand in hermitian_matrices("CVaR", others, dims):
+        if not _is_diagonal(summand.matrix.array):
+            raise InvalidValueError(
+                f"CVaR: the observable must be diagonal, but its matrix on the wires {list(wires)} is not"
+            )
+
+
+def _is_diagonal(matrix: Array) -> bool:
+    return bool(np.abs(matrix - np.diag(matrix.diagonal())).max() <= 1e-12 * np.abs(matrix).max())
+
+
+def _outcome_values(program: Program, observable: PauliSum) -> Array:
+    """The value of a diagonal observable at each outcome of the program's `probabilities`."""
+    circuit = program._source.circuit
+    if not isinstance(circuit, Circuit):
+        raise InvalidValueError(
+            "CVaR: an observable names a circuit's wires; compile a circuit, not a module"
+        )
+    (output,) = program._source.outputs
+    if output._wires is None and circuit._recording.bits:
+        raise InvalidValueError(
+            "CVaR: the probabilities are those of measured bits, and an observable acts on wires; list the "
+            "wires, as in qx.probabilities([0, 1])"
+        )
+    wires = wires_of_output(output, circuit)
+    observable = circuit._placed_observable("CVaR", observable)
+    if missing := observable._wires & ~mask_of(wires):
+        raise InvalidValueError(
+            f"CVaR: the observable acts on the wires {list(wires_of(missing))}, which the program's "
+            "probabilities leave out"
+        )
+    _check_diagonal(observable, circuit.dims)
+    values = diagonal_on_wires(observable._terms_for("CVaR"), wires, circuit.dims)
+    if observable._matrices and np.iscomplexobj(values):
+        raise InvalidValueError("CVaR: the operator is not Hermitian: its diagonal is not real")
+    return values.real
+
+
 class MSE(_Loss):
     """The mean of (output - target)² over all rows and entries.
 
@@ -303,9 +365,41 @@ class KL(_Loss):
         self._entropy, _ = _cross_entropy(self._targets, self._targets)
 
     def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
-        if outputs.ndim > 1:
-            raise InvalidValueError(
-                f"KL: the program is bound to a batch of {len(outputs)} rows; bind it to one value"
-            )
+        _check_one_row("KL", outputs)
         cross_entropy, slope = _cross_entropy(self._targets, outputs, self._floor)
         return cross_entropy - self._entropy, slope
+
+
+class CVaR(_Loss):
+    """The mean of the lowest `alpha` of the distribution of a diagonal observable, with 0 < alpha ≤ 1.
+
+    The program's output is the `probabilities` of some wires, among which are all of the observable's.
+    """
+
+    def __init__(self, program: Program, observable: PauliSum, alpha: float) -> None:
+        name, _ = _output("CVaR", program)
+        if name != "probabilities":
+            raise InvalidValueError(f"CVaR: the program's output must be probabilities, not {name}")
+        super().__init__(program, {}, None)
+        self._alpha = check_real("CVaR", "alpha", alpha)
+        if not 0 < self._alpha <= 1:
+            raise InvalidValueError(f"CVaR: alpha must be above 0 and at most 1, got {self._alpha}")
+        self._observable = as_observable("CVaR", observable)
+        self._values = _outcome_values(program, self._observable)
+        self._ascending = np.argsort(self._values, kind="stable")
+
+    def _identity(self) -> dict[str, Any]:
+        return self._program._identity() | {"observable": self._observable, "alpha": self._alpha}
+
+    def _compare(self, outputs: Array, rows: Any) -> tuple[float, Array]:
+        """With q the alpha-quantile, the loss is q - mean(max(q - value, 0)) / alpha.
+
+        That expression is at its maximum over q, so the motion of q adds nothing to the gradient.
+        """
+        _check_one_row("CVaR", outputs)
+        chances_so_far = np.cumsum(outputs[self._ascending])
+        # Rounding can leave the whole sum short of an alpha of 1.
+        position = np.argmax(chances_so_far >= self._alpha * chances_so_far[-1])
+        quantile = self._values[self._ascending[position]]
+        slope = np.minimum(self._values - quantile, 0) / self._alpha
+        return float(quantile + slope @ outputs), slope

@@ -1,11 +1,12 @@
 """The base class of the optimizers."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass, fields
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 from qcompile._support.arrays import Array
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_count, check_flag, check_real
 from qcompile.optimizers.objective import Objective
 
@@ -36,6 +37,12 @@ class Optimizer(ABC):
             checked = _check_setting(type(self).__name__, field.name, field.type, getattr(self, field.name))
             object.__setattr__(self, field.name, checked)
 
+    def _with_stepsize(self, stepsize: float) -> Self:
+        """Return a copy for one step of a schedule, which unlike a setting may be 0."""
+        optimizer = copy(self)
+        object.__setattr__(optimizer, "stepsize", stepsize)
+        return optimizer
+
     def _initial_state(self, size: int) -> State:
         return {}
 
@@ -49,6 +56,10 @@ def _check_setting(user: str, name: str, kind: object, value: object) -> float:
         return check_count(user, name, value, 1)
     if kind is bool:
         return check_flag(user, name, value)
+    if name == "stepsize" and callable(value):
+        raise InvalidTypeError(
+            f"{user}: stepsize must be a number; give a schedule to train, as its stepsize"
+        )
     number = check_real(user, name, value)
     if number <= 0 and name not in _MAY_BE_ZERO:
         raise InvalidValueError(f"{user}: {name} must be positive, got {number}")

@@ -1,6 +1,7 @@
-"""Fidelities between a circuit's states at two batches of values, in blocks of bounded memory."""
+"""Fidelities between the states at two batches of values, and their gradient, in blocks of bounded memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from qcompile._support.arrays import Array
 from qcompile._support.memory import require
 from qcompile.methods.arguments import Arguments
-from qcompile.programs.engine import Engine
+from qcompile.methods.method import Gradient
+from qcompile.programs.engine import Engine, check_gradient
 from qcompile.programs.results.exact import state_result
 from qcompile.programs.shift import CHUNK_NUMBERS
 
@@ -55,3 +57,48 @@ def kernel_matrix(engine: Engine, left: Arguments, right: Arguments | None) -> A
         for row in range(left.rows):
             matrix[row, :row] = matrix[:row, row]
     return matrix
+
+
+def kernel_gradients(
+    engine: Engine, left: Arguments, right: Arguments | None, cotangent: Array, names: Sequence[str]
+) -> list[Gradient]:
+    """The gradient of Σ cotangent·kernel_matrix by `left`, and then by `right` if there is one."""
+    engine = state_engine(engine)
+    if right is None:
+        require(cotangent.nbytes, "the gradient of this kernel matrix", "use fewer rows at a time")
+        return [_gradient_by_side(engine, left, left, cotangent + cotangent.T, names)]
+    return [
+        _gradient_by_side(engine, left, right, cotangent, names),
+        _gradient_by_side(engine, right, left, cotangent.T, names),
+    ]
+
+
+def _gradient_by_side(
+    engine: Engine, side: Arguments, other: Arguments, weights: Array, names: Sequence[str]
+) -> Gradient:
+    """With the other side held fixed, ψᵢ has the cotangent Σⱼ 2·weights[i, j]·⟨φⱼ|ψᵢ⟩·φⱼ.
+
+    So each block of rows takes one backward pass, however many columns there are.
+    """
+    block = min(_block_rows(engine), math.isqrt(CHUNK_NUMBERS))
+    height, width = min(block, side.rows), min(block, other.rows)
+    state_bytes = 2 * engine.options.real_bytes * engine.amplitudes
+    size = (3 * height + 2 * width) * state_bytes + 32 * height * width
+    require(size, "the gradient of this kernel matrix", "use fewer wires, or dtype='complex64'")
+    gradient = {name: np.zeros_like(side.arrays[name]) for name in names}
+    for top in range(0, side.rows, block):
+        rows = slice(top, top + block)
+        (states,) = engine.forward(side.sliced(rows))
+        cotangents = np.zeros_like(states)
+        for first in range(0, other.rows, block):
+            columns = slice(first, first + block)
+            partners = states if other is side and first == top else engine.forward(other.sliced(columns))[0]
+            factors = states @ partners.conj().T
+            factors *= 2 * weights[rows, columns]
+            cotangents += factors @ partners
+        for name, part in engine.backward(side.sliced(rows), [cotangents], names)[1].items():
+            if name in side.batched:
+                gradient[name][rows] = part
+            else:
+                gradient[name] += part
+    return {name: check_gradient(name, part) for name, part in gradient.items()}

@@ -34,7 +34,7 @@ from qcompile.programs.derivatives import (
 )
 from qcompile.programs.engine import Engine
 from qcompile.programs.explanation import explain
-from qcompile.programs.kernel_matrices import fidelities, kernel_matrix
+from qcompile.programs.kernel_matrices import fidelities, kernel_gradients, kernel_matrix
 from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shots import Samples
 from qcompile.programs.signature import Signature
@@ -199,6 +199,32 @@ class Program:
         with engine.naming_rows(left, right):
             matrix = kernel_matrix(engine, left, right)
         return matrix[tuple(slice(None) if side.batched else 0 for side in (left, right or left))]
+
+    def linearize_kernel(
+        self, a: Any, b: Any = None, *, wrt: Names = None, initial_state: Any = None
+    ) -> tuple[Any, Callable[[Any], Any]]:
+        """`kernel_matrix`, and a function from a cotangent to the gradient by `a`; with `b`, one by each."""
+        names = self._names(wrt)
+        engine, left = self._prepare_pure("linearize_kernel", a, initial_state)
+        if initial_state is None and INITIAL_STATE in names:
+            raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
+        left = left.copied()
+        right = None if b is None else self._prepare(b, initial_state)[1].copied()
+        matrix = self.kernel_matrix(a, b, initial_state=initial_state)
+        shape = np.shape(matrix)
+
+        def pullback(cotangent: Any) -> Any:
+            weights = finite_array("pullback: the cotangent", cotangent, allow_complex=True).real
+            if weights.shape != shape:
+                raise InvalidValueError(
+                    f"pullback: the cotangent must have the matrix's shape {shape}, got {weights.shape}"
+                )
+            weights = weights.reshape(left.rows, (right or left).rows)
+            gradients = kernel_gradients(engine, left, right, weights, names)
+            by_a = self._user_form(a, gradients[0])
+            return by_a if b is None else (by_a, self._user_form(b, gradients[1]))
+
+        return matrix, pullback
 
     def _fidelities(self, a: Any, b: Any, initial_state: Any) -> Array:
         """The diagonal of `kernel_matrix`, for two batches of one length."""

@@ -1,6 +1,7 @@
 """Save a run to a file and resume it. The file is NumPy's .npz, with a header in JSON and no pickles."""
 
 import json
+import math
 import time
 import warnings
 from contextlib import suppress
@@ -34,12 +35,16 @@ class Checkpoint:
     def __init__(self, path: Any, run: Run) -> None:
         self._path = Path(check_path(path)).absolute()
         self._run = run
+        optimizer_settings = asdict(run.optimizer)
+        if run.schedule is not None:
+            optimizer_settings["stepsize"] = "schedule"
         self._settings = {
             "parameters": {name: list(shape) for name, shape in run.layout.shapes.items()},
             "optimizer": type(run.optimizer).__name__,
-            "optimizer settings": asdict(run.optimizer),
+            "optimizer settings": optimizer_settings,
             "seed": run.seed,
             "validation": run.validation is not None,
+            "validation interval": run.validation_interval,
         }
         self._identities = {objective.role: Identity(objective) for objective in run.objectives}
         self._visits: list[Visit] = []
@@ -55,7 +60,8 @@ class Checkpoint:
             return
         gradient = position.previous_gradient if run.optimizer._uses_gradient else None
         visit = Visit(position.successful_steps - 1, position.previous_vector, gradient)
-        self._visits = add_visit(self._visits, visit, any(each.takes_seed for each in run.objectives))
+        takes_seed = any(each.takes_seed for each in run.objectives)
+        self._visits = add_visit(self._visits, visit, takes_seed, run.validation_interval)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_write
@@ -103,7 +109,8 @@ class Checkpoint:
             "best_params_on_average": position.candidates.best_on_average,
             "least_mean_loss": position.candidates.least_mean,
             "losses": run.losses[:steps],
-            "validation_losses": run.validation_losses[:steps],
+            "validation_losses": run.validation_losses[: run.validations_before(steps)],
+            "stepsizes": run.stepsizes[:steps],
             "visited_steps": np.array([visit.step for visit in self._visits], np.int64),
             "visited_params": [visit.vector for visit in self._visits],
             "visited_gradients": [[] if each.gradient is None else each.gradient for each in self._visits],
@@ -117,7 +124,7 @@ class Checkpoint:
         if arrays is None:
             return
         try:
-            header = json.loads(arrays["header"].item())
+            header = {"validation interval": 1} | json.loads(arrays["header"].item())  # older files lack it
             self._check_header(header)
             if header["version"] == 1:
                 arrays = version_1.with_missing_entries(arrays, run.start)
@@ -139,6 +146,9 @@ class Checkpoint:
         validation_losses = arrays["validation_losses"].tolist()
         if not losses:  # nothing was done yet, and a file of version 1 may hold another start
             return
+        if run.schedule is not None:
+            run.stepsizes = arrays["stepsizes"].tolist()
+            self._check_schedule()
         if header["version"] == 1:
             with version_1.old_floor(run):
                 reason = version_1.replay_mismatch(
@@ -194,6 +204,16 @@ class Checkpoint:
             if changed:
                 raise self._refusal(f"is from another problem: its {role} differs in the {changed}")
 
+    def _check_schedule(self) -> None:
+        """The steps that were taken must have the same sizes. Those still to come may change."""
+        for step, stored in enumerate(self._run.stepsizes):
+            stepsize = self._run.scheduled_stepsize(step)
+            if not math.isclose(stepsize, stored, rel_tol=1e-6):
+                raise self._refusal(
+                    f"is from another schedule: step {step} had the stepsize {stored:.9g}, and this one "
+                    f"gives {stepsize:.9g}"
+                )
+
     def _refusal(self, reason: str) -> InvalidValueError:
         return InvalidValueError(f"{self._path}: {reason}; to start afresh, remove it or give another path")
 
@@ -202,7 +222,9 @@ def _stored_position(arrays: dict[str, Array], run: Run) -> Position:
     steps = len(arrays["losses"])
     shapes = dict.fromkeys(_VECTORS, run.start.shape)
     shapes |= {f"state_{name}": array.shape for name, array in run.position.state.items()}
-    shapes |= {"losses": (steps,), "validation_losses": (steps if run.validation else 0,)}
+    shapes |= {"losses": (steps,), "validation_losses": (run.validations_before(steps),)}
+    if run.schedule is not None:
+        shapes["stepsizes"] = (steps,)
     for name, shape in shapes.items():
         if arrays[name].shape != shape or arrays[name].dtype != np.float64:
             raise ValueError(f"{name} is not a float64 array of shape {shape}")

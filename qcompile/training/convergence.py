@@ -20,6 +20,8 @@ _NOISY_WINDOWS = 20
 """A noisy loss is judged on at least this many windows, since slow learning hides in the noise."""
 _PRECISION = 3e-3
 """The fraction of the fall that noise may still hide when a run is called converged."""
+_FEWEST_VALIDATIONS = 10
+"""A window of sparse validation losses grows to this many, or chance alone could stop a run."""
 
 
 class History:
@@ -70,13 +72,13 @@ class History:
             return True
         return self._is_level_in_noise(tolerance)
 
-    def is_stationary(self, gradient: Array, move: Array, tolerance: float) -> bool:
+    def is_stationary(self, gradient: Array, move: Array, step_fraction: float, tolerance: float) -> bool:
         """Whether the last update shows that a level loss is not just the work of a bad step size."""
         slopes = gradient / self._unit
         if not self.has_changed():  # the steps may be too small to show
             return bool(np.abs(slopes).max() <= 1e-14)
         predicted_fall = abs(slopes @ move)  # this is large if the steps jump to and fro across a valley
-        return bool(predicted_fall <= max(tolerance, _PRECISION) * np.ptp(self._windows))
+        return bool(predicted_fall < step_fraction * max(tolerance, _PRECISION) * np.ptp(self._windows))
 
     def _is_level_in_noise(self, tolerance: float) -> bool:
         """Compare the last two thirds of the run. Nearby losses are correlated, so a window is one sample."""
@@ -87,6 +89,12 @@ class History:
         error = last.std(ddof=1) * np.sqrt(2 / count)
         change = middle.mean() - last.mean()
         return bool(-3 * error <= change <= error and 3 * error <= max(tolerance, _PRECISION) * self._fall)
+
+
+def validation_history(losses: Sequence[float], interval: int, steps_apart: int) -> History | None:
+    """The latest whole windows of losses that were taken `steps_apart`, or None if there are not yet two."""
+    window = max(interval // steps_apart, min(interval, _FEWEST_VALIDATIONS))
+    return History(losses[len(losses) % window :], window) if len(losses) >= 2 * window else None
 
 
 def is_time_to_judge(step: int, interval: int) -> bool:
@@ -103,10 +111,17 @@ def verdict(
     *,
     gradient: Array,
     move: Array,
+    step_fraction: float,
     has_left_start: bool,
 ) -> Status | None:
-    """Return the status that the run ends with, or None. `gradient` and `move` are of the last update."""
-    is_at_rest = training.is_level(tolerance) and training.is_stationary(gradient, move, tolerance)
+    """Return the status that the run ends with, or None. `gradient` and `move` are of the last update.
+
+    `step_fraction` is that update's step size over the largest so far. A schedule that has run down to
+    nothing makes any loss level.
+    """
+    is_at_rest = training.is_level(tolerance) and training.is_stationary(
+        gradient, move, step_fraction, tolerance
+    )
     # At a minimum, rounding alone can lift the loss. The parameters then stay where they were.
     if has_left_start and (training.has_climbed() or (is_at_rest and training.ends_high())):
         still_improves = validation is not None and validation.falls_steadily()

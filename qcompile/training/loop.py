@@ -26,17 +26,27 @@ def training_steps(
     params: Any,
     *,
     optimizer: str | Optimizer = "adam",
-    stepsize: float | None = None,
+    stepsize: float | Callable[[int], float] | None = None,
     chunk: int = 1,
     objective_kwargs: Mapping[str, Any] | None = None,
     validation: Any = None,
     validation_kwargs: Mapping[str, Any] | None = None,
+    validation_interval: int = 1,
     seed: int = 0,
 ) -> Iterator[TrainingStep]:
     """Train without end, and give an item after each `chunk` of updates. The arguments are `train`'s."""
     user = "training_steps"
     run = Run(
-        user, objective, params, optimizer, stepsize, objective_kwargs, validation, validation_kwargs, seed
+        user,
+        objective,
+        params,
+        optimizer,
+        stepsize,
+        objective_kwargs,
+        validation,
+        validation_kwargs,
+        validation_interval,
+        seed,
     )
     return _chunks(run, check_count(user, "chunk", chunk, 1))
 
@@ -58,12 +68,13 @@ def train(
     params: Any,
     *,
     optimizer: str | Optimizer = "adam",
-    stepsize: float | None = None,
+    stepsize: float | Callable[[int], float] | None = None,
     steps: int = 1000,
     chunk: int = 1,
     objective_kwargs: Mapping[str, Any] | None = None,
     validation: Any = None,
     validation_kwargs: Mapping[str, Any] | None = None,
+    validation_interval: int = 1,
     convergence_interval: int | None = 100,
     tolerance: float = 1e-8,
     seed: int = 0,
@@ -74,12 +85,22 @@ def train(
     """Minimize an objective over `params`, an array or a dict of arrays, with at most `steps` updates.
 
     The objective is a Program with a scalar output, an object with `value_and_grad(params)`, or a function
-    that returns `(value, gradient)`. If it takes a `seed`, it gets a fresh one at every step. `callback` is
-    called after each `chunk` of updates, and ends the run by returning True. A `checkpoint` file is resumed
-    if it exists. Ctrl-C returns the result so far.
+    that returns `(value, gradient)`. If it takes a `seed`, it gets a fresh one at every step. `stepsize` is
+    a number, or a function of the step's number from 0. `callback` is called after each `chunk` of updates,
+    and ends the run by returning True. A `checkpoint` file is resumed if it exists. Ctrl-C returns the result
+    so far.
     """
     run = Run(
-        "train", objective, params, optimizer, stepsize, objective_kwargs, validation, validation_kwargs, seed
+        "train",
+        objective,
+        params,
+        optimizer,
+        stepsize,
+        objective_kwargs,
+        validation,
+        validation_kwargs,
+        validation_interval,
+        seed,
     )
     steps = check_count("train", "steps", steps, 0)
     chunk = check_count("train", "chunk", chunk, 1)

@@ -29,9 +29,11 @@ class TrainingResult:
     losses: Array
     """Entry k was taken before update k."""
     validation_losses: Array | None
+    """Entry k was taken before update k * `validation_interval`."""
     steps: int
     seconds: float
     status: Status
+    validation_interval: int = 1
 
     def __repr__(self) -> str:
         loss = f", last loss {self.losses[-1]:.6g}" if self.steps else ""
@@ -44,7 +46,9 @@ class TrainingResult:
         ax.plot(self.losses, label="training")
         if self.validation_losses is not None:
             curves.append(self.validation_losses)
-            ax.plot(self.validation_losses, label="validation")
+            ax.plot(
+                range(0, self.steps, self.validation_interval), self.validation_losses, label="validation"
+            )
             ax.legend()
         if self.steps and all(0 < 100 * losses.min() < losses.max() for losses in curves):
             ax.set_yscale("log")

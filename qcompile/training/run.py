@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,13 +12,13 @@ import numpy as np
 from qcompile import optimizers
 from qcompile._support.arrays import Array, all_finite, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import check_count, show
+from qcompile._support.validation import check_count, check_real, show
 from qcompile.optimizers.objective import TRAINING, VALIDATION, Objective
 from qcompile.optimizers.optimizer import Optimizer, State
 from qcompile.optimizers.quasi_newton import QuasiNewton
 from qcompile.programs.signature import Layout, Signature
 from qcompile.training.best import Candidates, choose_best
-from qcompile.training.convergence import History, Status, is_time_to_judge, verdict
+from qcompile.training.convergence import History, Status, is_time_to_judge, validation_history, verdict
 from qcompile.training.results import TrainingResult, TrainingStep
 
 _OPTIMIZERS: dict[str, Any] = {
@@ -61,9 +62,12 @@ class Run:
         objective_kwargs: Any,
         validation: Any,
         validation_kwargs: Any,
+        validation_interval: Any,
         seed: Any,
     ) -> None:
         self.start_time = time.perf_counter()
+        self._user = user
+        self.schedule: Callable[[int], Any] | None = stepsize if callable(stepsize) else None
         self.optimizer = _choose_optimizer(user, optimizer, stepsize)
         self.seed = check_count(user, "seed", seed, 0)
         self.layout, self.start = _flatten_params(params, objective)
@@ -74,29 +78,53 @@ class Run:
             given = objective if validation is None else validation
             self.validation = Objective(given, self.layout, validation_kwargs, self.seed, VALIDATION)
             self.objectives.append(self.validation)
+        self.validation_interval = check_count(user, "validation_interval", validation_interval, 1)
+        if self.validation is None and self.validation_interval != 1:
+            raise InvalidValueError(f"{user}: validation_interval needs validation or validation_kwargs")
         start = self.start
         state = self.optimizer._initial_state(len(start))
         self.position = Position(0, start, state, start, np.zeros_like(start), Candidates(start, start))
-        # After an interruption, either list may be one step ahead of the position.
+        # After an interruption, each list may be one step ahead of the position.
         self.losses: list[float] = []
         self.validation_losses: list[float] = []
+        """One for each step whose number is a multiple of the validation interval."""
+        self.stepsizes: list[float] = []
+        """What the schedule gave, if there is one."""
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start_time
 
+    def validations_before(self, step: int) -> int:
+        return len(range(0, step, self.validation_interval)) if self.validation else 0
+
+    def scheduled_stepsize(self, step: int) -> float:
+        assert self.schedule is not None
+        role = f"the schedule's stepsize at step {step}"
+        given = self.schedule(step)
+        # A schedule that is written in JAX or torch gives one of their arrays.
+        stepsize = check_real(self._user, role, given.item() if getattr(given, "ndim", None) == 0 else given)
+        if stepsize < 0:
+            raise InvalidValueError(f"{self._user}: {role} must not be negative, got {stepsize}")
+        return stepsize
+
     def advance(self) -> None:
         """Take one step."""
         step, vector, state, _, _, candidates, _ = self.position
         self.objective.step = step
-        update = self.optimizer._update(self.objective, vector, state, step)
+        optimizer = self.optimizer
+        if self.schedule is not None:
+            self.stepsizes.append(self.scheduled_stepsize(step))
+            optimizer = optimizer._with_stepsize(self.stepsizes[-1])
+        update = optimizer._update(self.objective, vector, state, step)
         self.losses.append(update.loss)
-        if self.validation:
+        is_candidate = step % self.validation_interval == 0
+        if self.validation and is_candidate:
             self.validation.step = step
             self.validation_losses.append(self.validation.value(vector))
         deciding_losses = self.validation_losses or self.losses
         are_finite = math.isfinite(update.loss) and math.isfinite(deciding_losses[-1])
-        if are_finite:
+        if are_finite and is_candidate:
             candidates = candidates.updated(vector, deciding_losses)
         if are_finite and all_finite(update.vector):
             self.position = Position(
@@ -116,17 +144,26 @@ class Run:
                 move = position.vector - position.previous_vector
                 status = self.optimizer._status(self.objective, position.vector, move, self.losses, tolerance)
             if status is None and is_time_to_judge(position.step, interval):
-                status = verdict(
-                    History(self.losses, interval),
-                    History(self.validation_losses, interval) if self.validation else None,
-                    tolerance,
-                    gradient=position.previous_gradient,
-                    move=position.vector - position.previous_vector,
-                    has_left_start=not np.allclose(position.vector, self.start, rtol=1e-4, atol=1e-4),
-                )
+                status = self._verdict(interval, tolerance)
         if status is None and position.step == most_steps:
             return "max_steps"
         return status
+
+    def _verdict(self, interval: int, tolerance: float) -> Status | None:
+        position = self.position
+        validation = validation_history(self.validation_losses, interval, self.validation_interval)
+        largest_stepsize = max(self.stepsizes, default=0.0)
+        status = verdict(
+            History(self.losses, interval),
+            validation,
+            tolerance,
+            gradient=position.previous_gradient,
+            move=position.vector - position.previous_vector,
+            step_fraction=self.stepsizes[-1] / largest_stepsize if largest_stepsize else 1.0,
+            has_left_start=not np.allclose(position.vector, self.start, rtol=1e-4, atol=1e-4),
+        )
+        awaits_validation = self.validation is not None and validation is None
+        return None if awaits_validation and status == "converged" else status
 
     def report_since(self, first_step: int) -> TrainingStep:
         position = self.position
@@ -136,18 +173,36 @@ class Run:
 
     def best_vector(self, *, may_call: bool) -> Array:
         position = self.position
-        losses = np.array((self.validation_losses or self.losses)[: position.successful_steps])
-        objective = self.validation or self.objective
-        return choose_best(objective, position.candidates, losses, position.vector, may_call=may_call)
+        objective, candidates = self.validation or self.objective, position.candidates
+        losses = self.losses[: position.successful_steps]
+        if self.validation:
+            losses = self.validation_losses[: self.validations_before(position.successful_steps)]
+        if may_call and losses and self.validation_interval > 1:
+            # The steps since the last validation count too. As in `choose_best`, a failure loses no result.
+            objective.step = position.step
+            with suppress(Exception):
+                if math.isfinite(last_loss := objective.value(position.vector)):
+                    losses.append(last_loss)
+                    candidates = candidates.updated(position.vector, losses)
+        return choose_best(objective, candidates, np.array(losses), position.vector, may_call=may_call)
 
     def result(self, status: Status, best_vector: Array) -> TrainingResult:
         params = self.layout.unflatten(self.position.vector)
         best = self.layout.unflatten(best_vector)
-        return TrainingResult(params, best, *self._losses_since(0), self.position.step, self.seconds, status)
+        return TrainingResult(
+            params,
+            best,
+            *self._losses_since(0),
+            self.position.step,
+            self.seconds,
+            status,
+            self.validation_interval,
+        )
 
     def _losses_since(self, first_step: int) -> tuple[Array, Array | None]:
         steps = slice(first_step, self.position.step)
-        validation_losses = np.array(self.validation_losses[steps]) if self.validation else None
+        validations = slice(self.validations_before(first_step), self.validations_before(self.position.step))
+        validation_losses = np.array(self.validation_losses[validations]) if self.validation else None
         return np.array(self.losses[steps]), validation_losses
 
 
@@ -159,7 +214,12 @@ def _choose_optimizer(user: str, optimizer: object, stepsize: Any) -> Optimizer:
             f"{user}: unknown optimizer {show(optimizer)}; use one of {', '.join(map(repr, _OPTIMIZERS))}, "
             "or an object such as qcompile.optimizers.Adam(beta1=0.8)"
         )
-    return optimizer if stepsize is None else replace(optimizer, stepsize=stepsize)
+    if callable(stepsize) and isinstance(optimizer, QuasiNewton):
+        raise InvalidValueError(
+            f"{user}: {type(optimizer).__name__} finds each step by a line search, so its stepsize must be a "
+            "number and not a schedule"
+        )
+    return optimizer if stepsize is None or callable(stepsize) else replace(optimizer, stepsize=stepsize)
 
 
 def _flatten_params(params: Any, objective: Any) -> tuple[Layout, Array]:

@@ -30,13 +30,21 @@ class Visit(NamedTuple):
     gradient: Array | None = None
 
 
-def add_visit(visits: Sequence[Visit], latest: Visit, takes_seed: bool) -> list[Visit]:
-    """Return evenly spaced visits from the first step on, followed by the latest."""
+def add_visit(
+    visits: Sequence[Visit], latest: Visit, takes_seed: bool, validation_interval: int
+) -> list[Visit]:
+    """Return evenly spaced visits from the first step on, followed by the latest.
+
+    Evenly spaced visits among the validated steps are kept too, since only those can check the validation.
+    """
     wanted = _SEEDED_VISITS if takes_seed else _VISITS
     most = max(min(wanted, _MOST_NUMBERS // len(latest.vector)), 2)
     # The spacing is a power of two, so that the visits kept at a wider spacing are among those kept before.
-    spacing = 2 ** (latest.step // most).bit_length()
-    return [*(visit for visit in visits if visit.step % spacing == 0 and visit.step < latest.step), latest]
+    spacing, wider = (
+        unit * 2 ** (latest.step // unit // most).bit_length() for unit in (1, validation_interval)
+    )
+    spaced = (visit for visit in visits if visit.step % spacing == 0 or visit.step % wider == 0)
+    return [*(visit for visit in spaced if visit.step < latest.step), latest]
 
 
 def visits_to_check(visits: Sequence[Visit], run_seconds: float) -> list[Visit]:
@@ -56,19 +64,26 @@ def run_mismatch(
     reason = mismatch(run.objective, visits, losses)
     if reason or run.validation is None:
         return reason
-    return mismatch(run.validation, [Visit(visit.step, visit.vector) for visit in visits], validation_losses)
+    interval = run.validation_interval
+    validated = [Visit(visit.step, visit.vector) for visit in visits if visit.step % interval == 0]
+    return mismatch(run.validation, validated, validation_losses, interval)
 
 
-def mismatch(objective: Objective, visits: Sequence[Visit], losses: Sequence[float]) -> str | None:
-    """Describe the first stored loss or gradient that the objective does not repeat, if there is one."""
+def mismatch(
+    objective: Objective, visits: Sequence[Visit], losses: Sequence[float], interval: int = 1
+) -> str | None:
+    """Describe the first stored loss or gradient that the objective does not repeat, if there is one.
+
+    The losses were taken at every `interval` steps.
+    """
     steepest = max((np.abs(gradient).max() for _, _, gradient in visits if gradient is not None), default=0)
     for step, vector, stored_gradient in visits:
         objective.step = step
         if stored_gradient is None:
-            reason = loss_mismatch(objective.role, step, objective.value(vector), losses)
+            reason = loss_mismatch(objective.role, step, objective.value(vector), losses, interval)
         else:
             loss, gradient = objective.value_and_gradient(vector)
-            reason = loss_mismatch(objective.role, step, loss, losses)
+            reason = loss_mismatch(objective.role, step, loss, losses, interval)
             gap = np.abs(gradient - stored_gradient).max()
             allowed = _allowed_gap(np.abs(stored_gradient).max(), steepest) + 1e-14 * abs(loss)
             if reason is None and not gap <= allowed:
@@ -78,8 +93,10 @@ def mismatch(objective: Objective, visits: Sequence[Visit], losses: Sequence[flo
     return None
 
 
-def loss_mismatch(role: str, step: int, loss: float, losses: Sequence[float]) -> str | None:
-    stored = losses[step]
+def loss_mismatch(
+    role: str, step: int, loss: float, losses: Sequence[float], interval: int = 1
+) -> str | None:
+    stored = losses[step // interval]
     if abs(loss - stored) <= _allowed_gap(abs(stored), max(losses) - min(losses)) + rounding_error(stored):
         return None
     return f"at step {step} its {role} gave {stored:.12g}, and this one gives {loss:.12g}"

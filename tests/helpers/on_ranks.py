@@ -139,6 +139,7 @@ def test_jacobians_and_metrics():
     assert_close(ours.metric_tensor(case.values), single.metric_tensor(case.values))
     rows = np.outer([1, 2, 3], case.values)
     assert_close(ours.kernel_matrix(rows), single.kernel_matrix(rows))
+    assert_close(*(each.linearize_kernel(rows)[1](np.tri(3)) for each in (ours, single)))
     energy = qx.compile(case.circuit, qx.expval(case.observable), comm=COMM)
     for method in (energy.jacobian, energy.parameter_shift):
         assert_close(method(case.values), derivative(case.energy, case.values))

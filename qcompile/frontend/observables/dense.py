@@ -1,4 +1,4 @@
-"""The dense matrix of an observable. In both functions, `needed_wires` is one more than its highest wire."""
+"""The dense matrix of an observable. `needed_wires` is one more than its highest wire."""
 
 import math
 from collections.abc import Iterable
@@ -43,12 +43,17 @@ def matrix_on_qubits(weights: Weights, needed_wires: int, num_wires: object) -> 
     return result
 
 
-def matrix_on_dims(terms: Iterable[MatrixTerm], needed_wires: int, given: object) -> NDArray[np.complex128]:
-    dims = [check_integer("matrix", "a dimension", item) for item in check_sequence("matrix", "dims", given)]
+def check_dims(user: str, given: object, needed_wires: int) -> list[int]:
+    dims = [check_integer(user, "a dimension", item) for item in check_sequence(user, "dims", given)]
     if len(dims) < needed_wires or min(dims, default=2) < 2:
         raise InvalidValueError(
-            f"matrix: dims must list at least {needed_wires} dimensions from 2 up, got {show(dims)}"
+            f"{user}: dims must list at least {needed_wires} dimensions from 2 up, got {show(dims)}"
         )
+    return dims
+
+
+def matrix_on_dims(terms: Iterable[MatrixTerm], needed_wires: int, given: object) -> NDArray[np.complex128]:
+    dims = check_dims("matrix", given, needed_wires)
     rows = math.prod(dims)
     if rows > 1 << MAX_MATRIX_WIRES:
         raise MemoryLimitError(f"matrix: {show(rows)} rows are over the limit of {1 << MAX_MATRIX_WIRES:,}")

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import chain, product
 from numbers import Complex
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show, unwrapped
+from qcompile.frontend.observables import matrix_free
 from qcompile.frontend.observables.dense import matrix_on_dims, matrix_on_qubits
 from qcompile.frontend.observables.matrix_terms import MatrixTerm, words_as_matrices
 from qcompile.frontend.observables.parsing import read_labels, read_terms
@@ -34,6 +35,9 @@ from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.frontend.symbolic.text import expression_text
 from qcompile.ir.expression import Packed, Scalar, pack, unpack
 from qcompile.ir.masks import wires_of
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 HERMITIAN_TOLERANCE = 1e-12
 """The imaginary part that counts as rounding, relative to the largest coefficient of a Pauli word."""
@@ -110,6 +114,21 @@ class PauliSum:
                 "matrix: the observable acts on qudits, so give every wire's dimension: dims=[...]"
             )
         return matrix_on_qubits(self._weights(), self._wires.bit_length(), num_wires)
+
+    def apply(self, state: ArrayLike, *, dims: Iterable[int] | None = None) -> NDArray[np.complex128]:
+        """H|ψ⟩ for a vector, or for each row of a batch, on qubits or on `dims`. It builds no matrix."""
+        return matrix_free.applied(self._terms_for("apply"), state, dims)
+
+    def diagonal(self, num_wires: int | None = None, *, dims: Iterable[int] | None = None) -> NDArray[Any]:
+        """The diagonal of `matrix`, as a vector. It is real for a Hermitian operator."""
+        return matrix_free.diagonal(self._terms_for("diagonal"), num_wires, dims)
+
+    def sparse(self, num_wires: int | None = None, *, dims: Iterable[int] | None = None) -> csr_array:
+        """`matrix` as one of SciPy's sparse arrays, in the CSR format."""
+        return matrix_free.sparse(self._terms_for("sparse"), num_wires, dims)
+
+    def _terms_for(self, user: str) -> matrix_free.Terms:
+        return matrix_free.Terms(user, self._weights(), self._matrices, self._wires.bit_length())
 
     def _weights(self) -> Weights:
         """Return the Pauli terms, after doing any additions that are pending."""

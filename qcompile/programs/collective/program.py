@@ -53,12 +53,18 @@ class ClusterProgram(Program):
 
     def linearize(self, values: Any = None, **keywords: Any) -> tuple[Any, Callable[[Any], Any]]:
         result, pull = super().linearize(values, **keywords)
+        return result, self._on_all_ranks(pull)
 
+    def linearize_kernel(self, a: Any, b: Any = None, **keywords: Any) -> tuple[Any, Callable[[Any], Any]]:
+        matrix, pull = super().linearize_kernel(a, b, **keywords)
+        return matrix, self._on_all_ranks(pull)
+
+    def _on_all_ranks(self, pull: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def pullback(cotangent: Any) -> Any:
             with self._engine.cluster.together():
                 return pull(cotangent)
 
-        return result, pullback
+        return pullback
 
     def _names(self, wrt: Any, *, initial_state: bool = True) -> list[str]:
         names = super()._names(wrt, initial_state=initial_state)
