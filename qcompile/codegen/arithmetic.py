@@ -71,7 +71,10 @@ class Arithmetic:
             if isinstance(step, PauliStep):
                 if step.accumulates:
                     self._accumulate_angle(step, states, operands)
-                results = [self._rotate(step, state, operands) for state in states]
+                if step.raises:
+                    results = self._add_tangent(step, step.raises, states, operands)
+                else:
+                    results = [self._rotate(step, state, operands) for state in states]
             elif step.summed:
                 if step.accumulates:
                     self._accumulate_parts(step, states, operands)
@@ -161,7 +164,7 @@ class Arithmetic:
         for register, value in enumerate(state):
             if not step.guard.active[register]:
                 continue
-            if step.tangent:
+            if step.omits_cosine:
                 cosine, sine = None, operands.coefficient(0)
             else:
                 cosine, sine = (operands.coefficient(table, register=register) for table in (0, 1))
@@ -173,6 +176,23 @@ class Arithmetic:
                 )
             )
         return result
+
+    def _add_tangent(
+        self, step: PauliStep, raises: tuple[bool, ...], states: list[Registers], operands: Operands
+    ) -> list[Registers]:
+        """Add a multiple of Kψ to the derivative. The tables have zeros in the lanes of other levels."""
+        results = [state.copy() for state in states]
+        for raised, partner in enumerate(step.partners):
+            if not (raises[raised] and step.guard.active[raised]):
+                continue
+            for table, (state, register) in enumerate(zip(states, (raised, partner), strict=False)):
+                factor = operands.coefficient(table, register=0 if step.signs else register)
+                turned = _times_minus_i(self._word_times(step, state, register))
+                parts = zip(state[register], turned, strict=True)
+                results[table][register] = Complex(
+                    *(self.total([(1, None, own), (sign, factor, other)]) for own, (sign, other) in parts)
+                )
+        return results
 
     def _accumulate_rows(
         self, step: PauliStep, products: dict[int, list[Product]], operands: Operands
@@ -190,7 +210,7 @@ class Arithmetic:
         products = {
             register: _inner(cotangent[register], _times_minus_i(self._word_times(step, state, register)))
             for register, active in enumerate(step.guard.active)
-            if active
+            if active and (step.raises is None or step.raises[register])
         }
         self._accumulate_rows(step, products, operands)
 
@@ -279,6 +299,13 @@ class Arithmetic:
             ]
             operands.accumulate(self.total(real), 2 * entry)
             operands.accumulate(self.total(imag), 2 * entry + 1)
+
+    def entry_cotangent(self, state: Complex, cotangent: Complex, is_active: Value | None) -> Complex:
+        """What `_accumulate_parts` adds for one entry of a looped matrix, from its row's ψ and column's λ."""
+        real = self.total(_inner(state, [(1, cotangent.real), (1, cotangent.imag)]))
+        imag = self.total(_inner(state, [(-1, cotangent.imag), (1, cotangent.real)]))
+        value = Complex(real, imag)
+        return value if is_active is None else self.select(is_active, value, Complex(self.zero, self.zero))
 
     def _accumulate_parts(self, step: MatrixStep, states: list[Registers], operands: Operands) -> None:
         """The derivative of Re⟨ψ|B|λ⟩ by each loaded part of B, the adjoint of a linear map."""

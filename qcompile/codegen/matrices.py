@@ -6,10 +6,12 @@ layout joins a row, a column and a shift of the lanes, as in `MatrixStep`.
 
 from functools import lru_cache
 from itertools import product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.codegen.shapes import Part
 from qcompile.ir.operations import Constant
@@ -19,8 +21,28 @@ _MOST_PERMUTED_LEVELS = 1024
 
 _LITERALS: dict[float, Part] = {-1: -1, 0: 0, 1: 1}
 Pattern: TypeAlias = tuple[tuple[Part, Part], ...]
-Table: TypeAlias = bytes
-"""Doubles: for each loaded part, its value in each lane."""
+
+
+class Sparse(NamedTuple):
+    """The numbers of an array of doubles that are not zero. They are held as bytes so that they hash."""
+
+    positions: bytes
+    values: bytes
+
+    @classmethod
+    def of(cls, positions: ArrayLike, values: ArrayLike) -> "Sparse":
+        return cls(np.asarray(positions, np.int64).tobytes(), np.asarray(values, np.float64).tobytes())
+
+    def arrays(self) -> tuple[Array, Array]:
+        return np.frombuffer(self.positions, np.int64), np.frombuffer(self.values, np.float64)
+
+
+@lru_cache(maxsize=256)
+def sparse_parts(matrix: Constant) -> Sparse:
+    """A matrix as an array in which each real part is followed by its imaginary part."""
+    parts = matrix.array.view(np.float64).ravel()
+    (positions,) = np.nonzero(parts)
+    return Sparse.of(positions, parts[positions])
 
 
 @lru_cache(maxsize=64)
@@ -64,33 +86,50 @@ def pattern_of(
     return tuple(pattern)
 
 
+class SumLayout(NamedTuple):
+    pattern: Pattern
+    loaded_parts: int
+    tables: tuple[Sparse, ...]
+    """What each matrix adds to the coefficients, which have a number for each loaded part and lane."""
+
+
 @lru_cache(maxsize=256)
-def sum_tables(
-    matrices: tuple[tuple[Constant, float | None], ...],
+def sum_layout(
+    matrices: tuple[tuple[Sparse, float | None], ...],
     rows: tuple[int, ...],
     lanes: tuple[int, ...],
     shifts: tuple[int, ...],
     adjoint: bool,
     looped: bool,
-) -> tuple[Pattern, tuple[Table, ...]]:
-    """The pattern of a weighted sum of matrices, and each one's table. None is a weight that varies."""
-    row, column, shift, lane = np.ix_(rows, rows, shifts, range(len(lanes)))
-    index = row + np.take(lanes, lane), column + np.take(lanes, lane ^ shift)
+) -> SumLayout:
+    """Lay out a weighted sum of matrices, each as `sparse_parts` gives it. None is a weight that varies."""
+    size, width = len(rows) * len(shifts), len(lanes)
+    row, column, shift, part, lane = np.ix_(rows, rows, shifts, (0, 1), range(width))
+    row, column = row + np.take(lanes, lane), column + np.take(lanes, lane ^ shift)
+    sources = 2 * (column * size + row if adjoint else row * size + column) + part
+    places = np.argsort(sources, axis=None).reshape(2 * size * size, -1)  # where each number of a matrix goes
+    fixed, varies = np.zeros(places.size), np.zeros(places.size, bool)
     layouts = []
-    for matrix, _ in matrices:
-        entries = (matrix.array.conj().T if adjoint else matrix.array)[index]
-        layouts.append(np.stack([entries.real, entries.imag], axis=3).reshape(-1, len(lanes)))
-    if looped:
-        return (), tuple(layout.tobytes() for layout in layouts)
-    fixed, loaded = np.zeros_like(layouts[0]), np.zeros(len(layouts[0]), bool)
-    for layout, (_, weight) in zip(layouts, matrices, strict=True):
+    for matrix, weight in matrices:
+        positions, values = matrix.arrays()
+        if adjoint:
+            values = np.where(positions % 2, -values, values)
+        positions, values = places[positions].ravel(), np.repeat(values, places.shape[1])
+        layouts.append((positions, values))
         if weight is None:
-            loaded |= layout.any(axis=1)
+            varies[positions] = True
         else:
-            fixed += weight * layout
-    loaded |= (fixed != fixed[:, :1]).any(axis=1) | ~np.isin(fixed[:, 0], (-1, 0, 1))
+            fixed[positions] += weight * values
+    if looped:
+        return SumLayout((), places.size // width, tuple(Sparse.of(*layout) for layout in layouts))
+
+    by_part = fixed.reshape(-1, width)
+    is_literal = (by_part == by_part[:, :1]).all(axis=1) & np.isin(by_part[:, 0], (-1, 0, 1))
+    loaded = varies.reshape(-1, width).any(axis=1) | ~is_literal
     parts: list[Part] = [
-        "loaded" if load else _LITERALS[value] for load, value in zip(loaded, fixed[:, 0], strict=True)
+        "loaded" if load else _LITERALS[value] for load, value in zip(loaded, by_part[:, 0], strict=True)
     ]
-    pattern = tuple(zip(parts[::2], parts[1::2], strict=True))
-    return pattern, tuple(layout[loaded].tobytes() for layout in layouts)
+    is_kept = np.repeat(loaded, width)
+    renumbered = np.cumsum(is_kept) - 1
+    tables = (Sparse.of(renumbered[at[is_kept[at]]], values[is_kept[at]]) for at, values in layouts)
+    return SumLayout(tuple(zip(parts[::2], parts[1::2], strict=True)), int(loaded.sum()), tuple(tables))

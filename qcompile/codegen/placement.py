@@ -4,8 +4,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
-from qcompile._support.errors import InvalidValueError
-from qcompile.codegen.matrices import Table, effective_matrix, pattern_of, sum_tables
+from qcompile.codegen.matrices import (
+    Sparse,
+    SumLayout,
+    effective_matrix,
+    pattern_of,
+    sparse_parts,
+    sum_layout,
+)
 from qcompile.codegen.shapes import (
     OBSERVING_MODES,
     Guard,
@@ -16,9 +22,10 @@ from qcompile.codegen.shapes import (
     RescaleStep,
     Step,
 )
+from qcompile.ir.expression import Scalar
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import is_looped
-from qcompile.ir.masks import Span, parity_patterns, wires_of
+from qcompile.ir.masks import Span, mask_of, parity_patterns, wires_of
 from qcompile.ir.module import Kernel, Sweep
 from qcompile.ir.operations import (
     Block,
@@ -28,6 +35,7 @@ from qcompile.ir.operations import (
     Diagonal,
     LevelRotation,
     Linear,
+    Matrix,
     Observation,
     Observe,
     ObserveMatrix,
@@ -35,6 +43,7 @@ from qcompile.ir.operations import (
     Permutation,
     Rotation,
     Stochastic,
+    Tangent,
     Term,
 )
 
@@ -43,7 +52,7 @@ Selector: TypeAlias = tuple[tuple[int, int], ...]
 times the digit where the mask is a qudit. Qubits take the low weights, so they combine by XOR."""
 
 _STEPS_BETWEEN_RESCALES = {(4, "forward"): 4, (4, "backward"): 2, (8, "forward"): 14, (8, "backward"): 6}
-"""By the bytes of a real number. This many tangents in a row cannot overflow, even in a product of states."""
+"""By the bytes of a real number. So many omitted cosines cannot overflow, even in a product of states."""
 
 _LARGEST_SHARED_RANK = 8
 """An observable with more independent words than this gets a table for each tile."""
@@ -67,12 +76,15 @@ class PlacedStep:
     constant: Constant | None = None
     """The matrix or diagonal to apply: inverted for the backward pass, and divided by `scale`."""
     scale: float = 1.0
-    tables: tuple[Table, ...] = ()
-    """For each matrix of a sum, its loaded parts."""
+    layout: SumLayout | None = None
+    weights: tuple[Scalar, ...] = ()
+    """For a sum of matrices, their layout and the weight of each."""
+    tangent_lanes: int = 0
+    """For a `Tangent`, the bits of the lane number that are its wires."""
 
     @property
-    def is_tangent(self) -> bool:
-        return isinstance(self.shape, PauliStep) and self.shape.tangent
+    def omits_cosine(self) -> bool:
+        return isinstance(self.shape, PauliStep) and self.shape.omits_cosine
 
 
 @dataclass(slots=True)
@@ -107,16 +119,16 @@ class Placer:
             self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
         registers = self._registers[kernel.slots]
         steps: list[PlacedStep] = []
-        tangents, has_deferred_scale = 0, False
+        omitted, has_deferred_scale = 0, False
         for count, operation in enumerate(kernel.body, 1):
             step = registers.place(operation, mode, sweep.tile)
             steps.append(step)
-            if step.is_tangent:
-                tangents += 1
-            has_deferred_scale |= step.is_tangent or step.scale != 1
-            if tangents == period or (has_deferred_scale and count == len(kernel.body)):
+            if step.omits_cosine:
+                omitted += 1
+            has_deferred_scale |= step.omits_cosine or step.scale != 1
+            if omitted == period or (has_deferred_scale and count == len(kernel.body)):
                 steps.append(PlacedStep(RescaleStep()))
-                tangents, has_deferred_scale = 0, False
+                omitted, has_deferred_scale = 0, False
         shapes = tuple(step.shape for step in steps)
         shape = KernelShape(
             mode, self.real_bytes, self.geometry.width, len(registers), self.geometry.mixed_radix, shapes
@@ -166,6 +178,8 @@ class _Registers:
             step = self._pauli(operation, guard, mode, tile)
         elif isinstance(operation, LevelRotation):
             step = self._level_rotation(operation, guard, mode)
+        elif isinstance(operation, Tangent):
+            step = self._tangent(operation, guard, mode, tile)
         elif isinstance(operation, Diagonal):
             step = self._diagonal(operation, guard, mode)
         else:
@@ -225,7 +239,7 @@ class _Registers:
             by_lane=signs is not None or any(lanes),
             accumulates=mode in OBSERVING_MODES or (mode == "backward" and operation.trained),
             guard=guard,
-            tangent=signs is not None and isinstance(operation, Rotation),
+            omits_cosine=signs is not None and isinstance(operation, Rotation),
         )
         selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if parities else ()
         words = tuple(zip(rows, lanes, strict=True))
@@ -251,6 +265,24 @@ class _Registers:
         )
         # The shape holds all that is particular to the levels, and what is left to bind is a bare angle.
         return PlacedStep(shape, Rotation(0, (Term(gate.angle, 0),), gate.controls), words=((0, 0),))
+
+    def _tangent(self, tangent: Tangent, guard: Guard, mode: Mode, tile: tuple[int, ...]) -> PlacedStep:
+        """The step of its gate, with partners that differ on the tangent wires too."""
+        if isinstance(tangent.gate, Rotation):
+            step = self._pauli(tangent.gate, guard, mode, tile)
+        else:
+            step = self._level_rotation(tangent.gate, guard, mode)
+        shape, wires = step.shape, mask_of(tangent.wires)
+        assert isinstance(shape, PauliStep)
+        outer, step.tangent_lanes = self._offset(wires), self.geometry.lane_bits(wires)
+        step.shape = shape._replace(
+            partners=tuple(self.numbers[self.positions[partner] ^ outer] for partner in shape.partners),
+            lane_flips=shape.lane_flips | step.tangent_lanes,
+            by_lane=shape.by_lane or bool(step.tangent_lanes),
+            omits_cosine=False,
+            raises=tuple(position & outer == outer for position in self.positions),
+        )
+        return step
 
     def _index_offsets(
         self, wires: tuple[int, ...], outer: list[int]
@@ -291,7 +323,7 @@ class _Registers:
         )
 
     def _matrix(
-        self, gate: Dense | Permutation | Block | Linear | ObserveMatrix, guard: Guard, mode: Mode
+        self, gate: Dense | Permutation | Block | Linear | Matrix | ObserveMatrix, guard: Guard, mode: Mode
     ) -> PlacedStep:
         geometry = self.geometry
         outer = [wire for wire in gate.wires if not geometry.lane_mask >> wire & 1]
@@ -299,17 +331,15 @@ class _Registers:
         lane_bits = geometry.lane_bits(gate.moves)
         shifts = tuple(shift for shift in range(geometry.width) if shift & lane_bits == shift)
         step = PlacedStep(RescaleStep(), gate, rows=len(rows), row_offsets=rows, lane_offsets=lanes)
-        looped, summed = is_looped(gate, geometry.dims), isinstance(gate, Linear | ObserveMatrix)
-        if isinstance(gate, Linear | ObserveMatrix):
-            # An observable's weight has a table of its own.
-            weights = [
-                1.0 if isinstance(gate, ObserveMatrix) else summand.weight for summand in gate.summands
-            ]
+        looped, summed = is_looped(gate, geometry.dims), isinstance(gate, Linear | Matrix | ObserveMatrix)
+        if isinstance(gate, Linear | Matrix | ObserveMatrix):
+            summands = _summands(gate, size=len(rows) * len(shifts))
             matrices = tuple(
-                (matrix, weight if isinstance(weight, float) else None)
-                for weight, (_, matrix) in zip(weights, gate.summands, strict=True)
+                (each, weight if isinstance(weight, float) else None) for weight, each in summands
             )
-            pattern, step.tables = sum_tables(matrices, rows, lanes, shifts, mode == "backward", looped)
+            step.weights = tuple(weight for weight, _ in summands)
+            step.layout = sum_layout(matrices, rows, lanes, shifts, mode == "backward", looped)
+            pattern = step.layout.pattern
         else:
             if not isinstance(gate, Block):
                 matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
@@ -319,8 +349,6 @@ class _Registers:
             pattern = () if looped else pattern_of(step.constant, rows, lanes, shifts)
         accumulates = mode in OBSERVING_MODES or (mode == "backward" and gate.trained)
         if looped:
-            if mode == "backward" and accumulates:  # only IR from a user has one
-                raise InvalidValueError("a large, dense channel has no gradient by its weights")
             step.shape = MatrixStep((), shifts, (), accumulates, guard._replace(active=()), summed)
             return step
         members = [
@@ -334,3 +362,17 @@ class _Registers:
         )
         step.shape = MatrixStep(groups, shifts, pattern, accumulates, guard, summed)
         return step
+
+
+def _summands(operation: Linear | Matrix | ObserveMatrix, size: int) -> list[tuple[Scalar, Sparse]]:
+    """The operation as a weighted sum of constant matrices, of so many rows."""
+    if isinstance(operation, Linear):
+        return [(weight, sparse_parts(matrix)) for weight, matrix in operation.summands]
+    if isinstance(operation, ObserveMatrix):  # an observable's weight has a table of its own
+        return [(1.0, sparse_parts(operation.summands[0].matrix))]
+    return [
+        (weight, Sparse.of([2 * (entry.row * size + entry.column) + part], [1.0]))
+        for entry in operation.entries
+        for part, weight in enumerate((entry.real, entry.imag))
+        if weight != 0
+    ]

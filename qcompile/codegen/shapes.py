@@ -50,8 +50,11 @@ class PauliStep(NamedTuple):
     """Whether a row holds a coefficient for each lane, or one for all."""
     accumulates: bool
     guard: Guard
-    tangent: bool = False
-    """Whether it leaves out its cosine, as `RescaleStep` explains."""
+    omits_cosine: bool = False
+    """Whether it runs as ψ + tan·Kψ, as `RescaleStep` explains."""
+    raises: tuple[bool, ...] | None = None
+    """For a `Tangent`, the registers in which its outer wires are all at level 1. Each of them gains a
+    multiple of its partner. Going backward, λ passes the other way, with coefficients of its own."""
 
     @property
     def halved(self) -> bool:

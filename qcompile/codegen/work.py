@@ -20,7 +20,9 @@ def flops(step: PlacedStep, geometry: Geometry) -> float:
     elif isinstance(operation, Observation):
         count = 2 if shape.halved else 4
     else:
-        count = 4 if shape.tangent else 6
+        count = 4 if shape.omits_cosine else 6
+        if shape.raises:
+            count = 4 * shape.raises.count(True) / len(shape.raises)
     # A control in the lanes only masks the result, so it saves nothing.
     active = shape.guard.active or (True,)
     tested = step.selectors[-1] if shape.guard.by_iteration else ()

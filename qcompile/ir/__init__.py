@@ -2,7 +2,7 @@
 
 from qcompile.ir.interpreter import interpret
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Snapshot, Sweep
 from qcompile.ir.operations import (
     Block,
     Branch,
@@ -10,8 +10,10 @@ from qcompile.ir.operations import (
     Constant,
     Dense,
     Diagonal,
+    Entry,
     LevelRotation,
     Linear,
+    Matrix,
     Measure,
     Observe,
     ObserveMatrix,
@@ -19,6 +21,7 @@ from qcompile.ir.operations import (
     Reset,
     Rotation,
     Summand,
+    Tangent,
     Term,
 )
 from qcompile.ir.parser import parse
@@ -33,11 +36,13 @@ __all__ = [
     "Constant",
     "Dense",
     "Diagonal",
+    "Entry",
     "Exchange",
     "Kernel",
     "LevelRotation",
     "Linear",
     "Loop",
+    "Matrix",
     "Measure",
     "Module",
     "Observe",
@@ -46,8 +51,10 @@ __all__ = [
     "Readout",
     "Reset",
     "Rotation",
+    "Snapshot",
     "Summand",
     "Sweep",
+    "Tangent",
     "Term",
     "interpret",
     "map_operations",

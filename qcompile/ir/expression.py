@@ -24,7 +24,7 @@ FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "s
 BINARY_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**"}
 
 
-def _arithmetic(operator: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _arithmetic(operator: str) -> tuple[Callable[..., Scalar], Callable[..., Scalar]]:
     """The methods of `Expression` for a binary operator: the plain one and the reflected one."""
 
     def plain(left: Any, right: Any) -> Any:
@@ -43,6 +43,7 @@ class Expression:
     | `entry`           | shift         | (name, offset) | `name.flat[offset + shift]`     |
     | `lookup`          | index         | floats         | `payload[index]`                |
     | `counter`         |               | loop number    | that loop's iteration, from 0   |
+    | `stop_gradient`   | an entry      |                | that entry, as untrained data   |
     | a NumPy ufunc name| its arguments |                | see FUNCTIONS, BINARY_OPERATORS |
     """
 
@@ -53,7 +54,7 @@ class Expression:
     operands: tuple[Scalar, ...]
     payload: Any
     trained: bool
-    """Whether the value depends on a parameter."""
+    """Whether the value has a gradient by a parameter."""
 
     def __new__(cls, operator: str, operands: tuple[Scalar, ...] = (), payload: Any = None) -> Expression:
         key = (operator, operands, payload)
@@ -61,7 +62,8 @@ class Expression:
         if node is None:
             node = super().__new__(cls)
             node.operator, node.operands, node.payload = key
-            node.trained = operator == "entry" or any(map(is_trained, operands))
+            has_trained_operand = operator != "stop_gradient" and any(map(is_trained, operands))
+            node.trained = operator == "entry" or has_trained_operand
             cls._interned[key] = node
         return node
 
@@ -175,7 +177,7 @@ def apply(operator: str, *operands: Scalar) -> Scalar:
 
 def _ratio_of_exponentials(numerator: Expression, denominator: Expression) -> Scalar | None:
     """(a·eᵘ + b)/(c·eᵘ + d) as a/(c + d·e⁻ᵘ) + b/(c·eᵘ + d), which survives an overflow. Else None."""
-    (a, power, b), (c, other, d) = _split_affine(numerator), _split_affine(denominator)
+    (a, power, b), (c, other, d) = split_affine(numerator), split_affine(denominator)
     if power is not other or not isinstance(power, Expression) or power.operator != "exp" or not d:
         return None
     inverse = apply("exp", scale(-1.0, power.operands[0]))
@@ -183,7 +185,7 @@ def _ratio_of_exponentials(numerator: Expression, denominator: Expression) -> Sc
     return add(scale(a, first), scale(b, second))
 
 
-def _split_affine(value: Expression) -> tuple[float, Scalar, float]:
+def split_affine(value: Expression) -> tuple[float, Scalar, float]:
     """The a, x and b of a·x + b."""
     match value.operator, value.operands:
         case "add", (Expression() as term, float(constant)):
@@ -302,6 +304,8 @@ def evaluate(root: Scalar, values: Mapping[str, Any], counters: Mapping[int, int
             results[node] = node.payload[round(operands[0])]
         elif node.operator == "counter":
             results[node] = float(counters[node.payload])
+        elif node.operator == "stop_gradient":
+            results[node] = operands[0]
         else:
             results[node] = saturating(node.operator, operands)
     return finite_weight(results[root]) if isinstance(root, Expression) else root

@@ -26,9 +26,12 @@ class Geometry:
         self.mixed_radix = any(self.dims[wire] != 2 for wire in self.outer_wires)
         """Whether there is a qudit. Its addresses take additions, where those of qubits take XORs."""
         self.lane_mask = mask_of(self.lane_wires)
+        self.tangents = mask_of(module.tangents)
         self.width = 1 << module.lanes
         self.strides = dict(zip(ascending, self.place_values(ascending), strict=True))
         """In amplitudes. A packed qudit has that of its lowest qubit."""
+        self.tangent_offset = sum(self.strides[wire] for wire in module.tangents)
+        """From an amplitude of the state to that of its highest derivative."""
         self.packed = dict(module.packed)
         self.strides |= {wire: self.strides[qubits[-1]] for wire, qubits in module.packed}
         owners = {qubit: wire for wire, qubits in module.packed for qubit in qubits}

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import evaluate
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep, takes_module
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Dense,
@@ -22,14 +22,17 @@ from qcompile.ir.operations import (
     Gate,
     LevelRotation,
     Linear,
+    LinearMap,
+    Matrix,
     Observation,
     Observe,
     ObserveMatrix,
     Permutation,
     Rotation,
     Stochastic,
+    Tangent,
 )
-from qcompile.ir.transform import gates_of, inverse, map_wires, walk
+from qcompile.ir.transform import controlled, gates_of, inverse, map_weights, map_wires, walk, weights
 
 State = NDArray[np.complex128]
 
@@ -123,22 +126,45 @@ def _run(
 ) -> State:
     for node in body:
         if isinstance(node, Loop):
-            for iteration in reversed(range(node.count)) if backward else range(node.count):
+            iterations = range(node.count if node.given is None else int(values[node.given]))
+            for iteration in reversed(iterations) if backward else iterations:
                 state = _run(node.body, state, values, counters | {node.counter: iteration}, backward)
         elif isinstance(node, Sweep | Kernel):
             state = _run(node.body, state, values, counters, backward)
         elif isinstance(node, Exchange):
             state = _run(gates_of(node), state, values, counters, backward)
-        else:
+        elif isinstance(node, Tangent):
+            gate = controlled(inverse(node.gate) if backward else node.gate, node.controls)
+            state = _apply_tangent(gate, node.wires, state, values, counters)
+        elif not isinstance(node, Snapshot):
             assert not isinstance(node, Observation)
-            if isinstance(node, Stochastic) or (backward and isinstance(node, Linear)):
+            if isinstance(node, Stochastic) or (backward and isinstance(node, LinearMap)):
                 raise InvalidValueError(
                     "interpret: a channel, a measurement or a reset has no amplitudes, and cannot be undone; "
                     "interpret the forward program on doubled wires"
                 )
-            gate = inverse(node) if backward and not isinstance(node, Linear) else node
-            state = _apply(gate, state, values, counters)
+            operation = inverse(node) if backward and not isinstance(node, LinearMap) else node
+            state = _apply(operation, state, values, counters)
     return state
+
+
+def _apply_tangent(
+    gate: Rotation | LevelRotation,
+    wires: tuple[int, ...],
+    state: State,
+    values: Mapping[str, Any],
+    counters: dict[int, int],
+) -> State:
+    """A term's generator is a quarter of the difference between its rotations by π and by -π."""
+    parts = [replace(gate, terms=(term,)) for term in gate.terms] if isinstance(gate, Rotation) else [gate]
+    image = np.zeros_like(state)
+    for part in parts:
+        half_turn = map_weights(part, lambda _: math.pi)
+        difference = _apply(half_turn, state, {}, {}) - _apply(inverse(half_turn), state, {}, {})
+        image += evaluate(weights(part)[0], values, counters) / 4 * difference
+    for wire in wires:
+        image = _apply_matrix(image, np.array([[0, 0], [1, 0]], complex), (wire,))
+    return state + image
 
 
 def _sum(operation: Linear | ObserveMatrix, values: Mapping[str, Any], counters: dict[int, int]) -> State:
@@ -148,7 +174,9 @@ def _sum(operation: Linear | ObserveMatrix, values: Mapping[str, Any], counters:
     return total
 
 
-def _apply(gate: Gate | Linear, state: State, values: Mapping[str, Any], counters: dict[int, int]) -> State:
+def _apply(
+    gate: Gate | LinearMap, state: State, values: Mapping[str, Any], counters: dict[int, int]
+) -> State:
     if gate.controls:
         where = [slice(None)] * state.ndim
         for wire, level in gate.controls:
@@ -174,6 +202,11 @@ def _apply(gate: Gate | Linear, state: State, values: Mapping[str, Any], counter
             return _apply_matrix(state, matrix, (gate.wire,))
         case Linear():
             return _apply_matrix(state, _sum(gate, values, counters), gate.wires)
+        case Matrix():
+            matrix = np.zeros((math.prod(state.shape[wire] for wire in gate.wires),) * 2, complex)
+            for row, column, real, imag in gate.entries:
+                matrix[row, column] = complex(*(evaluate(part, values, counters) for part in (real, imag)))
+            return _apply_matrix(state, matrix, gate.wires)
         case Diagonal():
             axes = range(len(gate.wires))
             front = np.moveaxis(state, gate.wires, axes)

@@ -6,7 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from qcompile.ir.operations import Block, Constant, Dense, Linear, ObserveMatrix, Operation, Permutation
+from qcompile.ir.operations import (
+    Block,
+    Constant,
+    Dense,
+    Linear,
+    Matrix,
+    ObserveMatrix,
+    Operation,
+    Permutation,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +53,7 @@ _SPARSE_LEVELS, _SPARSE_PARTS = 64, 64
 
 def is_looped(operation: Operation, dims: tuple[int, ...]) -> bool:
     """Whether the operation gets a looped kernel of its own, in place of straight-line code."""
-    if not isinstance(operation, Dense | Permutation | Block | Linear | ObserveMatrix):
+    if not isinstance(operation, Dense | Permutation | Block | Linear | Matrix | ObserveMatrix):
         return False
     levels = math.prod(dims[wire] for wire in operation.wires)
     if levels <= UNROLLED_LEVELS:
@@ -53,6 +62,9 @@ def is_looped(operation: Operation, dims: tuple[int, ...]) -> bool:
         return True
     if isinstance(operation, Permutation):
         return False
+    if isinstance(operation, Matrix):
+        parts = [part for entry in operation.entries for part in (entry.real, entry.imag)]
+        return len(parts) - parts.count(0.0) > _SPARSE_PARTS
     if isinstance(operation, Dense):
         return _nonzero_parts((operation.matrix,)) > _SPARSE_PARTS
     return _nonzero_parts(tuple(summand.matrix for summand in operation.summands)) > _SPARSE_PARTS

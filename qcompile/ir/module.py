@@ -26,6 +26,16 @@ class Loop:
     counter: int
     count: int
     body: tuple[Node, ...]
+    given: str | None = None
+    """The scalar parameter that gives the count in each call, if one does. `count` then serves only for
+    estimates, and the body does not use the counter."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A point of the body at which readouts can be taken. They name it by its number."""
+
+    number: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +79,7 @@ class Exchange:
     zero: int = 0
 
 
-Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange
+Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange | Snapshot
 
 ReadoutKind: TypeAlias = Literal[
     "state", "probabilities", "samples", "expval", "variance", "density", "fidelity"
@@ -78,7 +88,7 @@ ReadoutKind: TypeAlias = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Readout:
-    """One result taken from the final state.
+    """One result, taken from the final state or `at` a snapshot.
 
     `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
     "samples" or the observables of "expval"; "variance" has one. Their `body` holds observations.
@@ -89,6 +99,8 @@ class Readout:
     wires: tuple[int, ...] = ()
     size: int = 0
     body: tuple[Node, ...] = ()
+    at: tuple[int, int] | None = None
+    """A snapshot's number, and how often that snapshot has been passed before."""
     target: NDArray[Any] | None = field(default=None, kw_only=True, compare=False, repr=False)
 
 
@@ -113,6 +125,8 @@ class Module:
     no column, and readouts name the rows."""
     packed: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """Qudits that are stored as qubits, most significant first. Only a readout's `wires` names the qudit."""
+    tangents: tuple[int, ...] = field(default=(), kw_only=True)
+    """The wires that tell the state from its derivatives, one for each order. See `passes.tangents`."""
     layout: tuple[int, ...] = ()
     """The wires as they lie in memory, most significant first. Empty until a layout is chosen."""
     lanes: int = 0

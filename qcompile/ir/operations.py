@@ -221,6 +221,50 @@ class ObserveMatrix(_MatrixSum):
     output: int = 0
 
 
+class Entry(NamedTuple):
+    """One entry of a `Matrix`."""
+
+    row: int
+    column: int
+    real: Scalar
+    imag: Scalar = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix(_Footprint):
+    """A matrix whose entries are expressions. Those that are not listed are 0.
+
+    It is differentiated entry by entry, also in the directions that would not keep it unitary. So the passes
+    never drop it, and the backward pass treats it as a `Linear`.
+    """
+
+    wires: tuple[int, ...]
+    entries: tuple[Entry, ...]
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        trained = any(is_trained(entry.real) or is_trained(entry.imag) for entry in self.entries)
+        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+
+
+@dataclass(frozen=True, slots=True)
+class Tangent(_Footprint):
+    """1 + |1…1⟩⟨0…0| ⊗ G, where exp(G) is the gate, and the first factor acts on the tangent `wires`.
+
+    The gate's angles are the derivatives of those of the rotation before it, and it has no controls of its
+    own. See `passes.tangents`.
+    """
+
+    wires: tuple[int, ...]
+    gate: Rotation | LevelRotation
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        directions = (*self.gate.directions, *(1 << wire for wire in self.wires))
+        # These factors commute on the tangent wires, so they do not count as reading them.
+        self._declare(directions, self.gate.reads, self.controls, self.gate.trained)
+
+
 class Branch(NamedTuple):
     """One way through a channel: ρ becomes weight·AρA†, where A is the sum."""
 
@@ -241,6 +285,8 @@ class Channel(_Footprint):
     branches: tuple[Branch, ...]
     bit: int | None = None
     controls: Controls = ()
+    entrywise: bool = False
+    """Whether it is differentiated entry by entry, as a `Matrix` is, and so is never dropped."""
 
     def __post_init__(self) -> None:
         trained = any(
@@ -279,4 +325,6 @@ Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block | LevelRotat
 Stochastic: TypeAlias = Channel | Measure | Reset
 """What turns a pure state into a mixture. Passes rewrite these before a back end sees the module."""
 Observation: TypeAlias = Observe | ObserveMatrix
-Operation: TypeAlias = Gate | Linear | Stochastic | Observation
+LinearMap: TypeAlias = Linear | Matrix
+"""What the backward pass does not undo."""
+Operation: TypeAlias = Gate | LinearMap | Tangent | Stochastic | Observation

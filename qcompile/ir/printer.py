@@ -14,15 +14,17 @@ from numpy.typing import NDArray
 
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postorder
 from qcompile.ir.masks import wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Sweep, takes_module
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Snapshot, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Branch,
     Channel,
     Dense,
     Diagonal,
+    Entry,
     LevelRotation,
     Linear,
+    Matrix,
     Measure,
     Observe,
     ObserveMatrix,
@@ -32,6 +34,7 @@ from qcompile.ir.operations import (
     Reset,
     Rotation,
     Summand,
+    Tangent,
     Term,
 )
 
@@ -117,6 +120,8 @@ def _header(module: Module) -> list[str]:
         lines.append(f"doubled {module.doubled}")
     if module.packed:
         lines.append(_words("packed", *(f"q{wire} [{_words(*qubits)}]" for wire, qubits in module.packed)))
+    if module.tangents:
+        lines.append(_words("tangents", *module.tangents))
     if module.layout:
         split = len(module.layout) - module.lanes
         lines.append(_words("layout", *module.layout[:split], *_clause("lanes", module.layout[split:])))
@@ -165,7 +170,10 @@ class _Printer:
     def statement(self, node: Node | Readout) -> str:
         match node:
             case Loop():
-                return f"loop i{node.counter} {node.count}"
+                given = "" if node.given is None else f" given {parameter_text(node.given)}"
+                return f"loop i{node.counter} {node.count}{given}"
+            case Snapshot():
+                return f"snapshot {node.number}"
             case Sweep():
                 return _words(
                     "sweep", *_clause("tile", _directions(node.tile)), *_clause("zero", _wires(node.zero))
@@ -180,7 +188,9 @@ class _Printer:
                     "exchange", _targets(node.global_wires), partners, *_clause("zero", _wires(node.zero))
                 )
             case Readout():
-                return _words("read", node.kind, node.size or "", _targets(node.wires))
+                return _words(
+                    "read", node.kind, node.size or "", _targets(node.wires), *_clause("at", node.at or ())
+                )
         return _words(
             self.action(node), *_clause("if", [f"q{wire}={level}" for wire, level in node.controls])
         )
@@ -202,6 +212,14 @@ class _Printer:
                 return f"turn {'Y' if imaginary else 'X'}{wire} [{_words(*levels)}] {self.weight(angle)}"
             case Linear():
                 return _words("linear", _targets(operation.wires), self.sum(operation.summands))
+            case Matrix():
+                return _words(
+                    "matrix",
+                    _targets(operation.wires),
+                    _list([*map(self.matrix_entry, operation.entries)], 1),
+                )
+            case Tangent():
+                return _words("tangent", _targets(operation.wires), self.action(operation.gate))
             case ObserveMatrix(wires, summands, _, output):
                 return _words("observe", _targets(wires), self.sum(summands), "->", str(output))
             case Measure():
@@ -209,8 +227,12 @@ class _Printer:
             case Reset():
                 return f"reset q{operation.wire}"
             case Channel():
-                head = _words("channel", _targets(operation.wires), _recorded(operation.bit))
+                entrywise = "entrywise" if operation.entrywise else ""
+                head = _words("channel", _targets(operation.wires), _recorded(operation.bit), entrywise)
                 return "\n".join([head, *map(self.branch, operation.branches)])
+
+    def matrix_entry(self, entry: Entry) -> str:
+        return _words(entry.row, entry.column, self.weight(entry.real), self.weight(entry.imag))
 
     def branch(self, branch: Branch) -> str:
         outcome = f"-> {branch.outcome}" if branch.outcome else ""

@@ -8,9 +8,11 @@ from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scal
 from qcompile.ir.module import Loop, Module
 from qcompile.ir.printer import parameter_text
 
-_ARITIES = (
-    {"counter": 0, "entry": 1, "lookup": 1} | dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(BINARY_OPERATORS, 2)
-)
+_ARITIES = {
+    "counter": 0,
+    **dict.fromkeys(("entry", "lookup", "stop_gradient", *FUNCTIONS), 1),
+    **dict.fromkeys(BINARY_OPERATORS, 2),
+}
 
 
 class _Range(NamedTuple):
@@ -58,6 +60,8 @@ class Scope:
         if node.operator == "counter":
             if not 0 <= node.payload < len(self.loops):
                 self.fail(f"the counter i{node.payload} is used outside its loop")
+            if self.loops[node.payload][0].given is not None:
+                self.fail(f"the counter i{node.payload} is used, but its loop's count is given with the call")
             return int(node.payload) + 1
         depth = -1
         for operand in node.operands:

@@ -8,7 +8,7 @@ import numpy as np
 
 from qcompile.ir.expression import Scalar, scale
 from qcompile.ir.masks import mask_of, parity, wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep
 from qcompile.ir.operations import (
     Block,
     Branch,
@@ -17,9 +17,12 @@ from qcompile.ir.operations import (
     Controls,
     Dense,
     Diagonal,
+    Entry,
     Gate,
     LevelRotation,
     Linear,
+    LinearMap,
+    Matrix,
     Measure,
     Observe,
     ObserveMatrix,
@@ -28,12 +31,16 @@ from qcompile.ir.operations import (
     Reset,
     Rotation,
     Summand,
+    Tangent,
     Term,
 )
 
 AnyNode = TypeVar("AnyNode", bound=Node)
 AnyGate = TypeVar("AnyGate", bound=Gate)
+AnyGateOrMatrix = TypeVar("AnyGateOrMatrix", bound=Gate | Matrix)
 AnyOperation = TypeVar("AnyOperation", bound=Operation)
+_STRUCTURE = (Loop, Sweep, Kernel, Exchange, Snapshot)
+"""The nodes that are not operations."""
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
@@ -45,7 +52,7 @@ def walk(body: Iterable[Node]) -> Iterator[Node]:
 
 
 def operations(body: Iterable[Node]) -> Iterator[Operation]:
-    return (node for node in walk(body) if not isinstance(node, Loop | Sweep | Kernel | Exchange))
+    return (node for node in walk(body) if not isinstance(node, _STRUCTURE))
 
 
 def executed(body: Iterable[Node], repeats: int = 1) -> Iterator[tuple[Node, int]]:
@@ -73,7 +80,7 @@ def moved_wires(body: Iterable[Node]) -> int:
     for node in walk(body):
         if isinstance(node, Exchange):
             moved |= mask_of(node.global_wires + node.local_wires)
-        elif not isinstance(node, Loop | Sweep | Kernel):
+        elif not isinstance(node, _STRUCTURE):
             moved |= node.moves
     return moved
 
@@ -109,7 +116,31 @@ def cause_of_mixture(module: Module) -> str | None:
 
 def is_lossy(sweep: Sweep) -> bool:
     """Whether the sweep's input cannot be had by undoing it."""
-    return any(isinstance(operation, Linear) for operation in operations(sweep.body))
+    return any(isinstance(operation, LinearMap) for operation in operations(sweep.body))
+
+
+def is_entrywise(operation: Operation) -> bool:
+    """Whether its derivatives include directions in which the state would not keep its norm."""
+    return isinstance(operation, Matrix) or (isinstance(operation, Channel) and operation.entrywise)
+
+
+def given_counts(body: Iterable[Node]) -> list[str]:
+    """The parameters that give the counts of loops."""
+    names = (node.given for node in walk(body) if isinstance(node, Loop))
+    return list(dict.fromkeys(name for name in names if name is not None))
+
+
+def with_counts(module: Module, counts: Mapping[str, int]) -> Module:
+    """The module with these counts for the loops that name them. A loop of no iterations is left out."""
+
+    def fix(body: Iterable[Node]) -> Iterator[Node]:
+        for node in body:
+            if not isinstance(node, Loop):
+                yield node
+            elif count := node.count if node.given is None else counts[node.given]:
+                yield Loop(node.counter, count, tuple(fix(node.body)))
+
+    return replace(module, body=tuple(fix(module.body)))
 
 
 def weights(operation: Operation) -> list[Scalar]:
@@ -118,6 +149,10 @@ def weights(operation: Operation) -> list[Scalar]:
         return [weight for member in operation.members for weight in weights(member)]
     if isinstance(operation, LevelRotation):
         return [operation.angle]
+    if isinstance(operation, Tangent):
+        return weights(operation.gate)
+    if isinstance(operation, Matrix):
+        return [part for entry in operation.entries for part in (entry.real, entry.imag)]
     if isinstance(operation, Linear | ObserveMatrix):
         return [summand.weight for summand in operation.summands]
     if isinstance(operation, Channel):
@@ -128,11 +163,11 @@ def weights(operation: Operation) -> list[Scalar]:
     return [term.weight for term in operation.terms] if isinstance(operation, Rotation | Observe) else []
 
 
-def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | Kernel | Exchange]:
-    """The containers and exchanges of a body, and the unbroken runs of operations between them."""
+def segments(body: Iterable[Node]) -> Iterator[list[Operation] | Loop | Sweep | Kernel | Exchange | Snapshot]:
+    """The containers, exchanges and snapshots of a body, and the unbroken runs of operations between them."""
     run: list[Operation] = []
     for node in body:
-        if isinstance(node, Loop | Sweep | Kernel | Exchange):
+        if isinstance(node, _STRUCTURE):
             yield from (run, node) if run else (node,)
             run = []
         else:
@@ -150,7 +185,7 @@ def map_runs(body: Iterable[Node], rewrite: Callable[[list[Operation]], Iterable
     for segment in segments(body):
         if isinstance(segment, list):
             result += rewrite(segment)
-        elif isinstance(segment, Kernel | Exchange):
+        elif isinstance(segment, Kernel | Exchange | Snapshot):
             result.append(segment)
         elif inner := map_runs(segment.body, rewrite):
             result.append(replace(segment, body=inner))
@@ -186,6 +221,13 @@ def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
         return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
     if isinstance(node, LevelRotation):
         return replace(node, angle=rewrite(node.angle))
+    if isinstance(node, Tangent):
+        return replace(node, gate=map_weights(node.gate, rewrite))
+    if isinstance(node, Matrix):
+        entries = (
+            Entry(row, column, rewrite(real), rewrite(imag)) for row, column, real, imag in node.entries
+        )
+        return replace(node, entries=tuple(entries))
     if isinstance(node, Linear | ObserveMatrix):
         return replace(node, summands=_map_summands(node.summands, rewrite))
     if isinstance(node, Channel):
@@ -221,7 +263,9 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
 
     if isinstance(node, Loop):
         return replace(node, body=tuple(map_wires(inner, names) for inner in node.body))
-    assert not isinstance(node, Sweep | Kernel | Exchange), "a schedule fixes the wires"
+    assert not isinstance(node, Sweep | Kernel | Exchange | Snapshot), (
+        "a schedule or a readout fixes the wires"
+    )
     controls = tuple(sorted((names[wire], level) for wire, level in node.controls))
     if isinstance(node, Rotation | Observe):
         terms = tuple(term._replace(signs=rename(term.signs)) for term in node.terms)
@@ -233,6 +277,8 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
     wires = tuple(names[wire] for wire in node.wires)
     if isinstance(node, Channel):
         return replace(node, wires=wires, bit=renamed_bit(node.bit), controls=controls)
+    if isinstance(node, Tangent):
+        return replace(node, wires=wires, gate=map_wires(node.gate, names), controls=controls)
     if isinstance(node, Block):
         members = tuple(map_wires(member, names) for member in node.members)
         return replace(node, wires=wires, members=members, controls=controls)
@@ -261,8 +307,12 @@ def inverse(gate: AnyGate) -> AnyGate:
     return replace(gate, members=tuple(inverse(member) for member in reversed(gate.members)))
 
 
-def conjugate(gate: AnyGate) -> AnyGate:
+def conjugate(gate: AnyGateOrMatrix) -> AnyGateOrMatrix:
     """The gate whose matrix is the complex conjugate of this one's."""
+    if isinstance(gate, Matrix):
+        return replace(
+            gate, entries=tuple(each._replace(imag=scale(-1.0, each.imag)) for each in gate.entries)
+        )
     if isinstance(gate, Rotation | LevelRotation):
         return gate if gate.imaginary else inverse(gate)
     if isinstance(gate, Dense):
@@ -294,6 +344,8 @@ def without_schedule(module: Module) -> Module:
                 nodes.append(replace(node, body=flatten(node.body)))
             elif isinstance(node, Exchange):
                 nodes.append(replace(node, zero=0))
+            elif isinstance(node, Snapshot):
+                nodes.append(node)
             else:
                 nodes += operations([node])
         return tuple(nodes)

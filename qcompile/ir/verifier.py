@@ -8,7 +8,18 @@ import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep, takes_module
+from qcompile.ir.module import (
+    Exchange,
+    Kernel,
+    Loop,
+    Module,
+    Node,
+    Readout,
+    ReadoutKind,
+    Snapshot,
+    Sweep,
+    takes_module,
+)
 from qcompile.ir.operations import (
     Block,
     Channel,
@@ -17,6 +28,7 @@ from qcompile.ir.operations import (
     Diagonal,
     LevelRotation,
     Linear,
+    Matrix,
     Measure,
     Observation,
     Observe,
@@ -27,6 +39,7 @@ from qcompile.ir.operations import (
     Rotation,
     Stochastic,
     Summand,
+    Tangent,
 )
 from qcompile.ir.printer import parameter_text, quote
 from qcompile.ir.scope import Scope
@@ -59,6 +72,7 @@ class _Verifier:
         self.moved = ~module.zero_wires  # the wires that may have left level 0 by now
         self.packed = 0
         self.readout: Readout | None = None
+        self.snapshots: dict[int, int] = {}  # how often each is passed
         self.unitaries: set[tuple[Constant, int]] = set()
         self.scope = Scope(module, self.fail)
 
@@ -80,6 +94,8 @@ class _Verifier:
                 self.fail(f"{readout.kind!r} is not a kind of readout")
             if readout.size < 0:
                 self.fail(f"the size {readout.size} is negative")
+            if readout.at and not 0 <= readout.at[1] < self.snapshots.get(readout.at[0], 0):
+                self.fail(f"snapshot {readout.at[0]} is not passed {readout.at[1] + 1} times")
             self.check_placed(self.check_wires(readout.wires) & ~self.packed)
             self.check_body(readout.body)
 
@@ -111,6 +127,8 @@ class _Verifier:
         self.culprit = "doubled"
         if module.doubled < 0 or dims[: module.doubled] != dims[module.doubled : 2 * module.doubled]:
             self.fail(f"the first {module.doubled} wires are not followed by as many of the same dimensions")
+        self.culprit = "tangents"
+        self.forbid(self.check_wires(module.tangents) & self.qudits, "is a tangent, so it must be a qubit")
         self.culprit = "packed"
         self.check_wires([each for wire, qubits in module.packed for each in (wire, *qubits)])
         for wire, qubits in module.packed:
@@ -177,6 +195,8 @@ class _Verifier:
                 self.check_sweep(node)
             elif isinstance(node, Exchange):
                 self.check_exchange(node)
+            elif isinstance(node, Snapshot):
+                self.check_snapshot(node)
             elif isinstance(node, Kernel):
                 self.fail("a kernel must be directly inside a sweep")
             else:
@@ -189,17 +209,26 @@ class _Verifier:
             self.fail(f"a loop's counter must be its depth, i{len(self.scope.loops)}")
         if loop.count < 0:
             self.fail(f"the count {loop.count} is negative")
+        if loop.given is not None and dict(self.module.parameters).get(loop.given) != ():
+            self.fail(f"a loop's count must be given by a scalar parameter, not {parameter_text(loop.given)}")
         if not self.scope.loops:  # from the second iteration on, all of the body has come before
             self.moved |= moved_wires(loop.body)
         self.scope.enter(loop)
         self.check_body(loop.body)
         self.scope.leave()
 
+    def check_snapshot(self, snapshot: Snapshot) -> None:
+        loops = [loop for loop, _ in self.scope.loops]
+        if self.readout is not None or any(loop.given is not None for loop in loops):
+            self.fail("a snapshot cannot be in a readout, or in a loop whose count is given with the call")
+        passes = math.prod(loop.count for loop in loops)
+        self.snapshots[snapshot.number] = self.snapshots.get(snapshot.number, 0) + passes
+
     def check_sweep(self, sweep: Sweep) -> None:
         tile = self.check_directions(sweep.tile)
         for node in sweep.body:
             self.culprit = node
-            if isinstance(node, Loop | Sweep | Exchange):
+            if isinstance(node, Loop | Sweep | Exchange | Snapshot):
                 self.fail("a sweep holds only kernels and operations")
             elif isinstance(node, Kernel):
                 self.check_kernel(node, tile)
@@ -237,7 +266,7 @@ class _Verifier:
         shared = mask_of(wire for wire in wires_of(union(kernel.slots)) if 1 << wire not in slots)
         for node in kernel.body:
             self.culprit = node
-            if isinstance(node, Loop | Sweep | Kernel | Exchange):
+            if isinstance(node, Loop | Sweep | Kernel | Exchange | Snapshot):
                 self.fail("a kernel holds only operations")
             self.check_operation(node)
             self.check_spanned(node.directions, slots, "kernel's slots")
@@ -278,9 +307,10 @@ class _Verifier:
             self.moved |= operation.moves
 
     def check_controls(self, operation: Operation, targets: int) -> int:
-        if isinstance(operation, Observation):
-            self.fail("an observation cannot have controls")
         wires = [wire for wire, _ in operation.controls]
+        picks_derivative = self.module.doubled and tuple(wires) == self.module.tangents
+        if isinstance(operation, Observation) and not picks_derivative:
+            self.fail("an observation cannot have controls")
         mask = self.check_wires(wires)
         if wires != sorted(wires):
             self.fail("the controls are not sorted by wire")
@@ -302,6 +332,11 @@ class _Verifier:
         if isinstance(operation, LevelRotation):
             return self.check_level_rotation(operation)
         targets = self.check_wires(operation.wires)
+        if isinstance(operation, Tangent):
+            self.forbid(targets & ~mask_of(self.module.tangents), "is not a tangent wire")
+            if operation.gate.controls:
+                self.fail("the gate of a tangent cannot have controls")
+            return targets | self.check_action(operation.gate)
         dims = tuple(self.module.dims[wire] for wire in operation.wires)
         size = math.prod(dims)
         match operation:
@@ -316,6 +351,8 @@ class _Verifier:
                 self.check_members(operation, targets)
             case Linear():
                 self.check_sum(operation.summands, size)
+            case Matrix():
+                self.check_entries(operation, size)
             case ObserveMatrix(summands=summands, output=output):
                 self.check_sum(summands, size)
                 if len(summands) > 1 or not np.allclose(summands[0][1].array, summands[0][1].array.conj().T):
@@ -362,6 +399,16 @@ class _Verifier:
             self.scope.check_scalar(weight)
             if matrix.array.shape != (size, size):
                 self.fail(f"an array of shape {matrix.array.shape} does not fit wires of {size} levels")
+
+    def check_entries(self, matrix: Matrix, size: int) -> None:
+        places = {(entry.row, entry.column) for entry in matrix.entries}
+        if not 0 < len(places) == len(matrix.entries):
+            self.fail("a matrix needs at least one entry, and each place may have only one")
+        for row, column, real, imag in matrix.entries:
+            if not (0 <= row < size and 0 <= column < size):
+                self.fail(f"the entry [{row}, {column}] does not fit wires of {size} levels")
+            self.scope.check_scalar(real)
+            self.scope.check_scalar(imag)
 
     def check_output(self, output: int) -> None:
         if self.readout is not None and not 0 <= output < self.readout.size:

@@ -54,7 +54,9 @@ class Density(Method):
         # The matrix outgrows a tile at half the wires that a vector does.
         limits = context.limits(module)
         limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
-        inner = build_inner(context.pipeline.always(double_wires, context.pipeline.unroll(module, limits)))
+        inner = build_inner(
+            context.pipeline.run_required(double_wires, context.pipeline.unroll(module, limits))
+        )
         return _FromVector(inner, context) if context.request.start == "state" else inner
 
 

@@ -32,4 +32,4 @@ class Purified(Method):
         return vector_cost(count_operations(module.body), qubits, context)
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
-        return build_inner(context.pipeline.always(purify, context.unroll(module)))
+        return build_inner(context.pipeline.run_required(purify, context.unroll(module)))

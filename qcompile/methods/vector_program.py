@@ -44,7 +44,7 @@ class VectorProgram(Executable):
 
     @compile_step
     def adjoint(self) -> Module:
-        return self.context.pipeline.always(adjoint, self.optimized, self.context.request)
+        return self.context.pipeline.run_required(adjoint, self.optimized, self.context.request)
 
     @compile_step
     def schedule(self) -> Schedule:

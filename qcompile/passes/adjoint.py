@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from qcompile.ir.module import Loop, Module, Node, Sweep
+from qcompile.ir.module import Loop, Module, Node, Snapshot, Sweep
+from qcompile.ir.operations import Operation
 from qcompile.ir.request import Request
-from qcompile.ir.transform import is_lossy, operations
+from qcompile.ir.transform import is_lossy, walk
 
 
 def adjoint(module: Module, request: Request) -> Module:
@@ -22,9 +23,13 @@ def _reversed(body: tuple[Node, ...]) -> tuple[Node, ...]:
     )
 
 
+def _is_needed(node: Node) -> bool:
+    return isinstance(node, Snapshot) or (isinstance(node, Operation) and node.trained)
+
+
 def _without_untrained_tail(body: tuple[Node, ...]) -> tuple[Node, ...]:
     end = len(body)
-    while end and not any(operation.trained for operation in operations([body[end - 1]])):
+    while end and not any(map(_is_needed, walk([body[end - 1]]))):
         end -= 1
     # A sweep with a linear map stays whole, since the backward pass replays it from its start.
     if end and isinstance(last := body[end - 1], Sweep) and not is_lossy(last):

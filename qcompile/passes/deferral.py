@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Loop, Module, Node, Readout, takes_module
+from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, takes_module
 from qcompile.ir.operations import Controls, Measure, Operation, Permutation, Reset, Stochastic
 from qcompile.ir.transform import derived_from, map_operations, moved_wires, operations, swap
 from qcompile.passes.light_cone import readout_footprint
@@ -89,7 +89,7 @@ def purify(module: Module) -> Module:
     body: list[Node] = []
     holders: dict[int, int] = {}  # for each bit, the wire that holds its latest outcome
     for node in inline_loops(module.body, partial(involves_outcomes, bits=module.bits)):
-        if isinstance(node, Loop):
+        if isinstance(node, Loop | Snapshot):
             body.append(node)
             continue
         (operation,) = operations([node])
@@ -132,5 +132,5 @@ def _copy(wire: int, ancilla: int, levels: int, controls: Controls) -> list[Perm
     return gates
 
 
-def involves_outcomes(operation: Operation, bits: int) -> bool:
-    return isinstance(operation, Stochastic) or bool(operation.reads & bits)
+def involves_outcomes(node: Node, bits: int) -> bool:
+    return isinstance(node, Stochastic) or (isinstance(node, Operation) and bool(node.reads & bits))

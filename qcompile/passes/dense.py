@@ -9,7 +9,7 @@ import numpy as np
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module, takes_module
-from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, Linear, Operation, Rotation
+from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, LinearMap, Operation, Rotation
 from qcompile.ir.request import VALUE, Request
 from qcompile.ir.transform import derived_from, map_runs, weights, without_controls
 from qcompile.passes.matrices import product, simplest_gate
@@ -80,7 +80,7 @@ def _groups(run: list[Operation], width: int, allowed: int) -> list[_Group]:
     for position, operation in enumerate(run):
         wires = wires_of(operation.moves | operation.reads)
         current = [latest[wire] for wire in wires if wire in latest]
-        fusable = not isinstance(operation, Linear | LevelRotation)
+        fusable = not isinstance(operation, LinearMap | LevelRotation)
         if fusable and current and set(wires) <= set(current[0].wires):
             current[0].positions.append(position)
             continue
@@ -110,6 +110,8 @@ def _fuse_groups(
         apart = math.fsum(costs.of_gate(run[position]) for position in group.positions)
         symbolic = not all(map(_is_constant, gates))
         if symbolic:
+            if costs.request.tangents:  # a rotation's tangent has to follow it, and cannot inside a block
+                continue
             if costs.of_block(width, len(gates), any(gate.trained for gate in gates)) >= apart:
                 continue
             fused: Gate | None = _block(gates, group.wires, dims)

@@ -18,7 +18,7 @@ from dataclasses import replace
 from qcompile.ir.expression import scale
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import mask_of, parity, wires_of
-from qcompile.ir.module import Exchange, Loop, Module, Node, Readout
+from qcompile.ir.module import Exchange, Loop, Module, Node, Readout, Snapshot
 from qcompile.ir.operations import Observe, Operation, Rotation
 from qcompile.ir.request import VALUE, Request
 from qcompile.ir.transform import map_wires, moved_wires, operations, segments, swap
@@ -49,7 +49,12 @@ def distribute(module: Module, ranks: int, request: Request = VALUE, *, reorder:
         body += planner.return_to({wire: wire for wire in layout})
     readouts = [replace(each, body=tuple(_observed(each.body, module))) for each in module.readouts]
     if not request.has_gradient:
-        if readouts and readouts[-1].body and isinstance(readouts[-1].body[-1], Exchange):
+        if (
+            readouts
+            and not readouts[-1].at
+            and readouts[-1].body
+            and isinstance(readouts[-1].body[-1], Exchange)
+        ):
             readouts[-1] = replace(readouts[-1], body=readouts[-1].body[:-1])  # nothing needs the state again
         if any(each.kind == "samples" for each in readouts):  # shots are dealt by each rank's probability
             readouts.insert(0, Readout("probabilities", module.global_wires))
@@ -114,6 +119,9 @@ class _Planner:
                 pending = deque(segment)
                 while pending:
                     nodes += self.stretch(pending) or self.make_way(pending)
+                continue
+            if isinstance(segment, Snapshot):  # every readout finds the wires at home
+                nodes += [*self.return_to({wire: wire for wire in self.place}), segment]
                 continue
             assert isinstance(segment, Loop)
             moved = moved_wires(segment.body)

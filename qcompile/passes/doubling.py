@@ -6,7 +6,7 @@ import numpy as np
 
 from qcompile.ir.channels import as_channel, gathered, superoperator
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Channel, Gate, Linear, Operation, Stochastic, Summand
+from qcompile.ir.operations import Channel, Gate, Linear, Matrix, Operation, Stochastic, Summand
 from qcompile.ir.transform import conjugate, map_operations, map_wires
 
 
@@ -17,7 +17,7 @@ def double_wires(module: Module) -> Module:
     known: dict[Channel, tuple[Summand, ...]] = {}
 
     def double(operation: Operation) -> list[Operation]:
-        if isinstance(operation, Gate):
+        if isinstance(operation, Gate | Matrix):
             is_global_phase = not (operation.moves | operation.reads) & ~bits
             return [] if is_global_phase else [operation, map_wires(conjugate(operation), columns)]
         assert isinstance(operation, Stochastic)

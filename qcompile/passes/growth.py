@@ -100,7 +100,7 @@ def inactive_wires(module: Module) -> int:
     """The wires outside the lanes that start at level 0. The qubits of a packed qudit start as it does."""
     active = (qubits for wire, qubits in module.packed if not module.zero_wires >> wire & 1)
     wires = Geometry(module).outer_wires + module.global_wires
-    return module.zero_wires & mask_of(wires) & ~union(map(mask_of, active))
+    return module.zero_wires & mask_of(wires) & ~union(map(mask_of, [*active, module.tangents]))
 
 
 @takes_module

@@ -9,7 +9,7 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits, is_looped
 from qcompile.ir.masks import Span, first_wire, mask_of, union, wires_of
 from qcompile.ir.module import Kernel, Loop, Module, Node, Sweep, takes_module
-from qcompile.ir.operations import Linear, Observe, Operation, Permutation, Rotation
+from qcompile.ir.operations import LinearMap, Observe, Operation, Permutation, Rotation
 from qcompile.ir.transform import is_lossy, map_sections, map_sweeps, operations, sections
 from qcompile.passes.grouping import Group, fill
 
@@ -74,7 +74,7 @@ class _RestoringRegisters(_Registers):
     """In the backward pass, a linear map comes first in its kernel, which loads the state from before it."""
 
     def allows(self, operation: Operation, span: Span) -> bool:
-        return not isinstance(operation, Linear) and super().allows(operation, span)
+        return not isinstance(operation, LinearMap) and super().allows(operation, span)
 
 
 def _group(
@@ -134,6 +134,8 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
     """Reorder each sweep into few kernels. Without `fuse`, each operation is a kernel."""
     geometry = Geometry(module)
     length = limits.kernel_operations if fuse else 1
+    if fuse and module.tangents:  # each rotation brings a tangent, which needs no further register
+        length *= 2
 
     def schedule(sweep: Sweep, vectors: int) -> list[Node]:
         if module.adjoint and is_lossy(sweep):

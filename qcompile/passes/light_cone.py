@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count
 
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Loop, Module, Node, Readout, takes_module
+from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation
-from qcompile.ir.transform import map_operations, operations
+from qcompile.ir.transform import is_entrywise, map_operations, operations
 
 _EVERY_WIRE = ~0
 
@@ -66,8 +67,11 @@ class _Cone:
                 if inner := self._prune_loop(node):
                     kept.append(replace(node, body=inner))
                 continue
+            if isinstance(node, Snapshot):  # its readouts are in the cone from the end on
+                kept.append(node)
+                continue
             (operation,) = operations([node])
-            if operation.moves & self.read or operation.reads & self.moved:
+            if operation.moves & self.read or operation.reads & self.moved or is_entrywise(operation):
                 self.moved |= operation.moves
                 self.read |= operation.reads
                 kept.append(operation)
@@ -76,7 +80,7 @@ class _Cone:
     def _prune_loop(self, loop: Loop) -> tuple[Node, ...]:
         """What the first iteration needs, which includes what any later one does."""
         body: tuple[Node, ...] = ()
-        for _ in range(loop.count):
+        for _ in range(loop.count) if loop.given is None else count():
             before = self.moved, self.read
             body = self.prune(loop.body)
             if (self.moved, self.read) == before:

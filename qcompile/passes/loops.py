@@ -8,9 +8,9 @@ from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import Expression, Scalar, add, counter, rewriter, scale
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.module import Loop, Module, Node, takes_module
+from qcompile.ir.module import Loop, Module, Node, Snapshot, takes_module
 from qcompile.ir.operations import Operation
-from qcompile.ir.transform import map_weights, operations
+from qcompile.ir.transform import map_weights, operations, walk
 
 _MOST_ITERATIONS, _MOST_OPERATIONS = 16, 1024
 """A tile runs out of wires after about so many layers, and the body is what compile time grows with."""
@@ -34,12 +34,12 @@ def unroll_loops(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
 
 
 def inline_loops(
-    body: tuple[Node, ...], wanted: Callable[[Operation], bool] = lambda _: True
+    body: tuple[Node, ...], wanted: Callable[[Operation | Snapshot], bool] = lambda _: True
 ) -> tuple[Node, ...]:
-    """The body with every iteration written out, of each loop that holds a wanted operation."""
+    """The body with every iteration written out, of each loop that holds a wanted operation or snapshot."""
 
     def factor(loop: Loop) -> int:
-        inner = list(operations(loop.body))
+        inner = [node for node in walk(loop.body) if isinstance(node, Operation | Snapshot)]
         if not any(map(wanted, inner)):
             return 1
         if loop.count * len(inner) > MOST_INLINED:
@@ -59,6 +59,9 @@ def _unroll(body: tuple[Node, ...], factor: Callable[[Loop], int]) -> tuple[Node
             result.append(node)
             continue
         loop, depth = replace(node, body=_unroll(node.body, factor)), node.counter
+        if loop.given is not None:
+            result.append(loop)
+            continue
         copies = max(factor(loop), 1)
         rounds, peeled = divmod(loop.count, copies)
         if rounds == 1:
@@ -84,7 +87,7 @@ def _instantiate(body: tuple[Node, ...], counters: Mapping[int, Scalar], depth: 
     for node in body:
         if isinstance(node, Loop):
             inner = _instantiate(node.body, {**counters, node.counter: counter(depth)}, depth + 1)
-            nodes.append(Loop(depth, node.count, tuple(inner)))
+            nodes.append(replace(node, counter=depth, body=tuple(inner)))
         else:
             nodes.append(map_weights(node, rewrite))
     return nodes

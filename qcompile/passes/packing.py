@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from qcompile.ir.operations import (
     Diagonal,
     LevelRotation,
     Linear,
+    Matrix,
     ObserveMatrix,
     Operation,
     Permutation,
@@ -26,6 +28,8 @@ from qcompile.ir.operations import (
     Term,
 )
 from qcompile.ir.transform import derived_from, map_operations
+
+_OnWires: TypeAlias = Dense | Diagonal | Permutation | Linear | Matrix | ObserveMatrix
 
 _MOST_LEVELS = 16
 _MOST_GROWTH = 1.8
@@ -85,7 +89,7 @@ class _Packer:
         operation = replace(operation, controls=controls)
         if isinstance(operation, LevelRotation) and operation.wire in self._packed:
             return [derived_from(self._rotation(operation), operation)]
-        if isinstance(operation, Dense | Diagonal | Permutation | Linear | ObserveMatrix):
+        if isinstance(operation, _OnWires):
             return [self._padded(operation) if mask_of(operation.wires) & self._mask else operation]
         return [operation]
 
@@ -106,7 +110,7 @@ class _Packer:
                 terms.append(Term(scale(share, gate.angle), mask_of(qubits[k] for k in wires_of(signs))))
         return Rotation(mask_of(qubits[k] for k in wires_of(flips)), tuple(terms), gate.controls)
 
-    def _padded(self, operation: Dense | Diagonal | Permutation | Linear | ObserveMatrix) -> Operation:
+    def _padded(self, operation: _OnWires) -> Operation:
         shape = [self._dims[wire] for wire in operation.wires]
         room = [1 << len(self._packed[w]) if w in self._packed else self._dims[w] for w in operation.wires]
         used = np.arange(math.prod(room)).reshape(room)[tuple(map(slice, shape))].ravel()
@@ -129,6 +133,12 @@ class _Packer:
             images = np.arange(size)
             images[used] = used[list(operation.images)]
             return replace(operation, wires=wires, images=tuple(images.tolist()))
+        if isinstance(operation, Matrix):
+            places = used.tolist()
+            entries = (
+                each._replace(row=places[each.row], column=places[each.column]) for each in operation.entries
+            )
+            return replace(operation, wires=wires, entries=tuple(entries))
         summands = (
             Summand(weight, embedded(matrix, np.zeros((size, size), complex)))
             for weight, matrix in operation.summands

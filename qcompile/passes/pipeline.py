@@ -6,8 +6,9 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from qcompile.ir.limits import Limits
-from qcompile.ir.module import Loop, Module
+from qcompile.ir.module import Loop, Module, Snapshot
 from qcompile.ir.request import Request
+from qcompile.ir.transform import walk
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.deferral import defer_measurements
 from qcompile.passes.dense import fuse_dense
@@ -19,9 +20,11 @@ from qcompile.passes.light_cone import prune_light_cone
 from qcompile.passes.loops import unroll_loops
 from qcompile.passes.packing import pack_qudits
 from qcompile.passes.recognize import recognize_rotations
+from qcompile.passes.snapshots import place_snapshots
 from qcompile.passes.swaps import relabel_swaps
 from qcompile.passes.sweeps import schedule_sweeps
 from qcompile.passes.tables import merge_diagonals, split_observables
+from qcompile.passes.tangents import add_tangent_wires, add_tangents, tangent_names
 
 OPTIONAL_PASSES = (
     "defer_measurements",
@@ -63,6 +66,8 @@ class Pipeline:
 
     def simplify(self, module: Module) -> Module:
         """Run the passes that know nothing of the machine. They settle which wires the state needs."""
+        if any(isinstance(node, Snapshot) for node in walk(module.body)):
+            module = self.run_required(place_snapshots, module)
         module = self.run(defer_measurements, module)
         module = self.run(recognize_rotations, module)
         module = self.run(relabel_swaps, module)
@@ -80,28 +85,33 @@ class Pipeline:
         grow = self.is_enabled(skip_zero_tiles)
         reorder = self.is_enabled(schedule_sweeps)
         module = self.run(pack_qudits, module, limits)
-        module = self.always(choose_layout, module, limits, grow=grow)
+        module = self.run_required(choose_layout, module, limits, grow=grow)
         if ranks > 1:
-            module = self.always(distribute, module, ranks, request, reorder=reorder)
+            module = self.run_required(distribute, module, ranks, request, reorder=reorder)
+        names = tangent_names(module, request.tangents)
+        if request.tangents:
+            module = self.run_required(add_tangent_wires, module, limits, names)
         module = self.run(fuse_dense, module, request)
-        module = self.always(split_observables, module, limits)
-        module = self.always(schedule_sweeps, module, limits, fuse=reorder, grow=grow)
+        module = self.run_required(split_observables, module, limits)
+        module = self.run_required(schedule_sweeps, module, limits, fuse=reorder, grow=grow)
         module = self.run(merge_diagonals, module)
+        if request.tangents:
+            module = self.run_required(add_tangents, module, names)
         return self.run(skip_zero_tiles, module)
 
     def schedule(self, module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
         """Group the operations of each sweep into kernels, in a forward or an adjoint module."""
-        module = self.always(schedule_kernels, module, limits, fuse=self.is_enabled(schedule_kernels))
-        return self.always(limit_kernels, module, limits, shape_of)
+        module = self.run_required(schedule_kernels, module, limits, fuse=self.is_enabled(schedule_kernels))
+        return self.run_required(limit_kernels, module, limits, shape_of)
 
     def is_enabled(self, function: Callable[..., Module]) -> bool:
         return function.__name__ not in self.disabled
 
     def run(self, function: Callable[..., Module], module: Module, *arguments: Any) -> Module:
         """Run a pass, unless it is disabled."""
-        return self.always(function, module, *arguments) if self.is_enabled(function) else module
+        return self.run_required(function, module, *arguments) if self.is_enabled(function) else module
 
-    def always(
+    def run_required(
         self, function: Callable[..., Module], module: Module, *arguments: Any, **keywords: Any
     ) -> Module:
         """Run a pass that no program can do without."""

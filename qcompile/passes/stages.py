@@ -21,9 +21,11 @@ from qcompile.ir.operations import (
     Constant,
     Controls,
     Diagonal,
+    Entry,
     Gate,
     LevelRotation,
     Linear,
+    Matrix,
     ObserveMatrix,
     Rotation,
     Stochastic,
@@ -110,7 +112,7 @@ class _Splitter:
             self.close()
         if isinstance(node, Stochastic):
             self._add_channel(as_channel(node, self._module.dims))
-        elif isinstance(node, Gate) and node.reads & self._module.bits:
+        elif isinstance(node, Gate | Matrix) and node.reads & self._module.bits:
             self._add_conditional(node)
         else:
             self._body.append(node)
@@ -136,7 +138,7 @@ class _Splitter:
         if channel.wires:
             self._body.append(Linear(channel.wires, tuple(summands), origins=channel.origins))
 
-    def _add_conditional(self, gate: Gate) -> None:
+    def _add_conditional(self, gate: Gate | Matrix) -> None:
         bits, dims = self._module.bits, self._module.dims
         condition = tuple(control for control in gate.controls if bits >> control[0] & 1)
         last = self._events[-1] if self._events else None
@@ -151,10 +153,22 @@ class _Splitter:
         if isinstance(gate, Rotation | LevelRotation):
             self._body.append(map_weights(gate, lambda angle: apply("multiply", met, angle)))
             return
-        matrix = matrix_of([replace(gate, controls=())], gate.wires, dims)
         identity = np.eye(math.prod(dims[wire] for wire in gate.wires))
+        if isinstance(gate, Matrix):
+            self._body.append(_matrix_if(met, gate, len(identity)))
+            return
+        matrix = matrix_of([replace(gate, controls=())], gate.wires, dims)
         summands = Summand(met, Constant(matrix)), Summand(add(1.0, scale(-1.0, met)), Constant(identity))
         self._body.append(Linear(gate.wires, summands, gate.controls, origins=gate.origins))
+
+
+def _matrix_if(met: Expression, matrix: Matrix, size: int) -> Matrix:
+    """The matrix where `met` is 1, and the identity where it is 0."""
+    entries = {(level, level): Entry(level, level, 1 - met) for level in range(size)}
+    for row, column, real, imag in matrix.entries:
+        otherwise = 1 - met if row == column else 0.0
+        entries[row, column] = Entry(row, column, met * real + otherwise, met * imag)
+    return replace(matrix, entries=tuple(entries.values()))
 
 
 def _is_unitary(summands: tuple[Summand, ...]) -> bool:

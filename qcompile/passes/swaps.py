@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from qcompile.ir.module import Module, Node, takes_module
+from qcompile.ir.module import Module, Node, Snapshot, takes_module
 from qcompile.ir.operations import Permutation
-from qcompile.ir.transform import map_wires, swap
+from qcompile.ir.transform import map_wires, swap, walk
 
 
 @takes_module
@@ -12,9 +12,9 @@ def relabel_swaps(module: Module) -> Module:
     """Move each swap to the start, renaming the wires of the gates that it passes.
 
     There it leaves a zero start as it is. A given state keeps its swaps, which are quicker than a copy in
-    another order. So do loops, since a body must restore its layout.
+    another order. So do loops, since a body must restore its layout, and circuits with snapshots.
     """
-    if module.start != "zero":
+    if module.start != "zero" or any(isinstance(node, Snapshot) for node in walk(module.body)):
         return module
     names = list(range(len(module.dims)))
     body: list[Node] = []

@@ -9,7 +9,7 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Module, Node, Sweep, takes_module
-from qcompile.ir.operations import Linear, Observe, Operation
+from qcompile.ir.operations import LinearMap, Observe, Operation
 from qcompile.ir.transform import map_runs, segments, still_zero, walk
 from qcompile.passes.grouping import Group, fill
 from qcompile.passes.growth import growth_stages, inactive_wires
@@ -23,7 +23,7 @@ _LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
 class _Tile(Group):
     def weight(self, operation: Operation) -> int:
         """An observable's table grows with its terms, and a replay keeps a tile for each linear map."""
-        if isinstance(operation, Linear):
+        if isinstance(operation, LinearMap):
             return _LINEAR_WEIGHT
         return len(operation.terms) if isinstance(operation, Observe) else 1
 
@@ -71,10 +71,11 @@ def _sweeps(
     vectors = geometry.size(ascending)
     tile = min(limits.tile, max(vectors // limits.workers, limits.shared_tile))
     length = _LENGTH if vectors > tile else _ONE_TILE_LENGTH
+    tangents = [1 << wire for wire in geometry.outer_wires if geometry.tangents >> wire & 1]
     sweeps = []
     pending = deque(run)
     while pending:
-        group = _Tile(geometry, tile, length if fuse else 1)
+        group = _Tile(geometry, tile, length if fuse else 1, start=tangents)
         group.pad(ascending, limits.run)
         fill(group, pending, _LOOKAHEAD, _PATIENCE)
         group.pad(ascending, tile)

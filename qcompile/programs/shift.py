@@ -64,7 +64,7 @@ class Shifter:
         self._expressions: list[Expression] = []
         self._rules: list[Rule | None] = []
         self._result = replace(engine.results[number], with_error=False)
-        inlined = inline_loops(engine.module.body, lambda operation: operation.trained)
+        inlined = inline_loops(engine.module.body, lambda node: isinstance(node, Operation) and node.trained)
         body = tuple(map(self._separate, inlined))
         self._first_coefficient = len(self._rules)
         readouts = tuple(

@@ -9,6 +9,7 @@ from qcompile.backends.common.native.records import (
     Binding,
     MatrixRecord,
     NodeRecord,
+    SummandRecord,
     SumRecord,
     TermList,
     TermRecord,
@@ -27,7 +28,7 @@ from qcompile.ir.operations import (
     Constant,
     Dense,
     Diagonal,
-    Linear,
+    LinearMap,
     Observe,
     ObserveMatrix,
     Rotation,
@@ -112,17 +113,21 @@ class SweepBindings:
         operation = step.operation
         if isinstance(operation, Observe):
             kind = records.WEIGHTS
+        elif shape.raises:
+            kind = records.TANGENT
         else:
-            kind = records.TANGENTS if shape.tangent else records.ROTATIONS
+            kind = records.ROTATION if shape.omits_cosine else records.ROTATIONS
         width = self._width if shape.by_lane else 1
         first = self._reserve(step.rows * width)
-        second = self._reserve(step.rows * width) if kind == records.ROTATIONS else 0
+        second = self._reserve(step.rows * width) if kind in (records.ROTATIONS, records.TANGENT) else 0
         if isinstance(operation, Diagonal):
             record = self._pools.append(self._matrix_record(step, shifts=(0,)))
             return Binding(records.DIAGONAL, record, first, second, NONE, step.rows, width)
         assert isinstance(operation, Rotation | Observe)
         terms = self._terms(operation, step, replayed)
-        record = self._pools.records([TermList(len(terms), multiplicity=2 if shape.halved else 1), *terms])
+        record = self._pools.records(
+            [TermList(len(terms), 2 if shape.halved else 1, step.tangent_lanes), *terms]
+        )
         sums = self._reserve_sums(step.rows) if shape.accumulates else NONE
         return Binding(kind, record, first, second, sums, step.rows, width)
 
@@ -161,21 +166,22 @@ class SweepBindings:
         return Binding(records.MATRIX, self._pools.append(record), first, second, sums, step.rows, width)
 
     def _sum(self, step: PlacedStep, shape: MatrixStep) -> StepData:
-        operation, pools = step.operation, self._pools
-        assert isinstance(operation, Linear | ObserveMatrix)
-        width = self._width if shape.by_lane else 1
-        parts = len(step.tables[0]) // (8 * width)
-        # An observed matrix gets its weight from a table of its own, whose sums are the result.
-        weights = [each.weight for each in operation.summands] if isinstance(operation, Linear) else [1.0]
-        summands = [(self._weight(w), pools.table(x)) for w, x in zip(weights, step.tables, strict=True)]
+        operation, layout, pools = step.operation, step.layout, self._pools
+        assert layout is not None
+        width, parts = self._width if shape.by_lane else 1, layout.loaded_parts
+        summands = [
+            SummandRecord(self._weight(weight), *pools.sparse(table))
+            for weight, table in zip(step.weights, layout.tables, strict=True)
+        ]
         record = pools.records([SumRecord(pools.sum_routine(), len(summands)), *summands])
         first = self._reserve(parts * width)
-        sums = self._reserve_sums(parts) if shape.accumulates and isinstance(operation, Linear) else NONE
+        sums = self._reserve_sums(parts) if shape.accumulates and isinstance(operation, LinearMap) else NONE
         self.bindings.append(Binding(records.SUM, record, first, sums=sums, rows=parts, width=width))
-        if isinstance(operation, Linear):
+        if not isinstance(operation, ObserveMatrix):
             return StepData(
                 first, self._reserve_inputs(step, shape), sums, step.lane_mask, step.control_value
             )
+        # An observed matrix gets its weight from a table of its own, whose sums are the result.
         term = Term(operation.summands[0].weight, 0, operation.output)
         table = self.add_weights([term], flips=0, rows=[0], count=1, width=width)
         return StepData(first, table.first_table, table.sums, 0, 0)
@@ -224,6 +230,8 @@ class SweepBindings:
     def _node_record(self, node: Scalar) -> NodeRecord:
         if not isinstance(node, Expression):
             return NodeRecord(functions.CONSTANT, self._pools.constant((node,)))
+        if node.operator == "stop_gradient":
+            return self.nodes[self._node(node.operands[0])]._replace(trained=False)
         if node.operator == "counter":
             return NodeRecord(functions.COUNTER, node.payload)
         if node.operator == "entry":

@@ -47,25 +47,35 @@ def _standalone(instructions: Sequence[Instruction]) -> Iterator[_StandaloneSwee
 
 def with_checkpoints(
     forward: Sequence[Instruction],
-    seed: Sequence[Instruction],
-    backward: Sequence[Instruction],
+    backward: Sequence[tuple[Sequence[Instruction], Sequence[Instruction]]],
     lossy: Collection[Instruction],
     switch: Instruction,
     state_bytes: int,
 ) -> tuple[list[Instruction], int]:
     """The instructions from a start state to the end of the backward pass, and the copies that they use.
 
-    `lossy` are the backward sweeps that need their input. `switch` moves among the copies, by its `step`.
+    `backward` has pairs: the instructions that seed the cotangent at the end or at a snapshot, and the sweeps
+    that follow them. `lossy` are the backward sweeps that need their input. `switch` moves among the copies,
+    by its `step`.
     """
     ahead = list(islice(_standalone(forward), _MOST_SWEEPS + 1))
     if len(ahead) > _MOST_SWEEPS:
         raise InvalidValueError(
             f"a gradient through noise may take at most {_MOST_SWEEPS:,} sweeps; use fewer iterations"
         )
-    # Position p is the state after p sweeps. The backward pass leaves out the first sweeps, if untrained.
-    back = dict(zip(range(len(ahead) - 1, -1, -1), _standalone(backward), strict=False))
-    needed = [*sorted(position for position, sweep in back.items() if sweep[-1] in lossy), len(ahead)]
-    back[len(ahead)] = tuple(seed)
+    # Position p is the state after p sweeps, and back[p] takes the backward pass there and seeds it. That
+    # pass leaves out the first sweeps, if they are untrained.
+    position = len(ahead)
+    back: dict[int, tuple[Instruction, ...]] = {position: ()}
+    needed = [position]
+    for seeds, sweeps in backward:
+        back[position] += tuple(seeds)
+        for sweep in _standalone(sweeps):
+            position -= 1
+            back[position] = sweep
+            if sweep[-1] in lossy:
+                needed.append(position)
+    needed.reverse()
     copies = min(max(_BUDGET // state_bytes, FEWEST_COPIES), len(needed))
 
     order = ahead[: needed[0]]

@@ -1,7 +1,9 @@
 """Put the instructions of a plan in order. Each back end encodes the single instructions in its own way."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from qcompile.backends.common.checkpoints import with_checkpoints
 from qcompile.backends.common.native import records
@@ -9,8 +11,15 @@ from qcompile.backends.common.native.records import ARRAY, NONE, TO_COTANGENT, I
 from qcompile.backends.common.plan import Plan, result_array, returns_state
 from qcompile.backends.common.schedule import Schedule
 from qcompile.backends.common.sweeps import Role, expval_role
-from qcompile.ir.module import Exchange, Loop, Module, Node, Readout, Sweep
+from qcompile.ir.module import Exchange, Loop, Module, Node, Readout, Snapshot, Sweep
 from qcompile.ir.transform import is_lossy
+
+
+class _Stretch(NamedTuple):
+    """The instructions from one snapshot to the next. No snapshot comes before the first stretch."""
+
+    snapshot: int | None
+    instructions: list[Instruction]
 
 
 class Encoder(ABC):
@@ -19,6 +28,9 @@ class Encoder(ABC):
         self.geometry, self.real_bytes = schedule.placer.geometry, schedule.placer.real_bytes
         self.state_bytes = 2 * self.real_bytes * self.geometry.amplitudes
         self._lossy: set[Instruction] = set()  # the backward sweeps that need a checkpoint of their input
+        self._readouts_at: dict[int | None, list[int]] = defaultdict(list)
+        for number, readout in enumerate(self.module.readouts):
+            self._readouts_at[readout.at[0] if readout.at else None].append(number)
 
     @abstractmethod
     def sweep(self, sweep: Sweep, role: Role, repeats: float) -> list[Instruction]:
@@ -58,11 +70,15 @@ class Encoder(ABC):
         module, adjoint, _, request = self.schedule
         returns = returns_state(module, request)
         start = self._start()
-        body = self.returned_body() if returns else self.body(module.body, Role())
-        evolve = self.finish([*start, *body])
-        read = self.finish([] if returns else [*self._readouts(module.readouts, backward=False)])
+        stretches = [_Stretch(None, self.returned_body())] if returns else self._stretches(module, Role())
+        body = [instruction for stretch in stretches for instruction in stretch.instructions]
+        evolve = evolve_only = self.finish([*start, *body])
+        if len(stretches) > 1:
+            evolve = self.finish([*start, *self._with_snapshots(stretches, module)])
+        read = self.finish([] if returns else [*self._readouts(module, at=None)])
         backward, copies = self._backward(adjoint, start, body) if adjoint else (NONE, 1)
-        return Plan(module, request, self.geometry, self.real_bytes, evolve, read, backward, returns, copies)
+        entry_points = evolve, evolve_only, read, backward
+        return Plan(module, request, self.geometry, self.real_bytes, *entry_points, returns, copies)
 
     def outside_wires(self) -> list[int]:
         """The wires that index a given or a returned state, or a rank's slice of it."""
@@ -82,6 +98,21 @@ class Encoder(ABC):
                 assert isinstance(node, Loop)
                 instructions += self._loop(node, role, repeats)
         return instructions
+
+    def _stretches(self, module: Module, role: Role) -> list[_Stretch]:
+        stretches = [_Stretch(None, [])]
+        for node in module.body:
+            if isinstance(node, Snapshot):
+                stretches.append(_Stretch(node.number, []))
+            else:
+                stretches[-1].instructions.extend(self.body([node], role))
+        return stretches
+
+    def _with_snapshots(self, stretches: list[_Stretch], module: Module) -> Iterator[Instruction]:
+        for snapshot, instructions in stretches:
+            if snapshot is not None:
+                yield from self._readouts(module, snapshot)
+            yield from instructions
 
     def _loop(self, loop: Loop, role: Role, repeats: float) -> list[Instruction]:
         if not loop.count:
@@ -108,23 +139,25 @@ class Encoder(ABC):
         self, adjoint: Module, start: list[Instruction], body: list[Instruction]
     ) -> tuple[int, int]:
         """The entry point of the backward pass, and how many copies of the state it holds."""
-        seed = [Instruction(records.CLEAR, ARRAY.cotangent), *self._readouts(adjoint.readouts, backward=True)]
-        backward = self.body(adjoint.body, Role(two_states=True))
+        stretches = self._stretches(adjoint, Role(two_states=True))
+        backward = [([*self._readouts(adjoint, snapshot)], sweeps) for snapshot, sweeps in stretches]
+        instructions, copies = [Instruction(records.CLEAR, ARRAY.cotangent)], 1
         if self._lossy:
             ordered, copies = with_checkpoints(
-                body, seed, backward, self._lossy, self.switch_copy(), self.state_bytes
+                body, backward, self._lossy, self.switch_copy(), self.state_bytes
             )
-            instructions = [*start, *ordered]
+            instructions += [*start, *ordered]
         else:
-            instructions, copies = [*seed, *backward], 1
+            instructions += [each for seeds, sweeps in backward for each in (*seeds, *sweeps)]
         if self.schedule.request.derivative == "by start":
             instructions.append(self.transfer(ARRAY.cotangent, ARRAY.initial_gradient, records.ADD_OUT))
         return self.finish(instructions), copies
 
-    def _readouts(self, readouts: Iterable[Readout], *, backward: bool) -> Iterator[Instruction]:
-        """Take the readouts or, for the backward pass, add their shares to the cotangent."""
-        for number, readout in enumerate(readouts):
-            result = result_array(number)
+    def _readouts(self, module: Module, at: int | None) -> Iterator[Instruction]:
+        """Take the readouts at a snapshot, or at the end. In an adjoint module they seed the cotangent."""
+        backward = module.adjoint
+        for number in self._readouts_at[at]:
+            readout, result = module.readouts[number], result_array(number)
             match readout.kind:
                 case "expval" if not self.module.doubled:
                     yield from self.body(readout.body, expval_role(result, backward))

@@ -139,7 +139,7 @@ class Executor(ABC):
         if states is not None:
             _attach_rows(workspace, ARRAY.state, states)
         if states is None and plan.copies == 1:
-            self._run(workspace, rows, plan.evolve, plan.backward)
+            self._run(workspace, rows, plan.evolve_only, plan.backward)
         else:
             self._run(workspace, rows, plan.backward)
         if workspace.team > 1:

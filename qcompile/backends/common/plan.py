@@ -16,9 +16,11 @@ class Plan:
     geometry: Geometry
     real_bytes: int
     evolve: int
-    """The entry point of the instructions that start the state and apply the gates."""
+    """The entry point of the instructions that start the state, apply the gates and take the snapshots."""
+    evolve_only: int
+    """The same without the snapshots, which a backward pass takes itself."""
     read: int
-    """The entry point of those that take the readouts."""
+    """The entry point of those that take the readouts of the final state."""
     backward: int
     """The entry point of those that seed and run the backward pass, if the request has a gradient."""
     returns_state: bool
@@ -52,6 +54,6 @@ def state_arrays(module: Module, request: Request) -> list[int]:
 
 def returns_state(module: Module, request: Request) -> bool:
     """Whether the state's own array can be the result."""
-    kinds = [readout.kind for readout in module.readouts]
+    kinds = [(readout.kind, readout.at) for readout in module.readouts]
     in_order = module.layout == tuple(range(len(module.dims)))
-    return not request.has_gradient and kinds == ["state"] and in_order and not module.fresh
+    return not request.has_gradient and kinds == [("state", None)] and in_order and not module.fresh

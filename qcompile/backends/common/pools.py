@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from qcompile.codegen.cpu.linker import NativeFunction
+from qcompile.codegen.matrices import Sparse
 from qcompile.ir.masks import parity
 from qcompile.ir.operations import Constant
 
@@ -21,7 +22,8 @@ class Pools(ABC):
         """Keeps loaded the functions whose addresses are in `code`."""
         self._width = width
         self._shared: dict[tuple[int, ...], int] = {}
-        self._constants: dict[Constant | tuple[float, ...] | bytes, int] = {}
+        self._constants: dict[Constant | tuple[float, ...], int] = {}
+        self._sparse: dict[Sparse, tuple[int, int, int]] = {}
         self._lane_signs: dict[int, int] = {}
         self.lane_signs(0)  # the binder expects a vector of ones at the start
 
@@ -47,11 +49,13 @@ class Pools(ABC):
                 self.reals.extend(values)
         return self._constants[values]
 
-    def table(self, doubles: bytes) -> int:
-        if doubles not in self._constants:
-            self._constants[doubles] = len(self.reals)
-            self.reals.frombytes(doubles)
-        return self._constants[doubles]
+    def sparse(self, table: Sparse) -> tuple[int, int, int]:
+        """The last fields of a `SummandRecord`."""
+        if table not in self._sparse:
+            self._sparse[table] = len(table.values) // 8, len(self.code), len(self.reals)
+            self.code.frombytes(table.positions)
+            self.reals.frombytes(table.values)
+        return self._sparse[table]
 
     def lane_signs(self, bits: int) -> int:
         if bits not in self._lane_signs:

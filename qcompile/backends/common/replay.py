@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from qcompile.backends.common.addressing import KernelCall, Tiling
 from qcompile.ir.module import Kernel, Sweep
-from qcompile.ir.operations import Linear
+from qcompile.ir.operations import LinearMap, Tangent
 
 
 def starts_with_map(kernel: Kernel) -> bool:
-    return bool(kernel.body) and isinstance(kernel.body[0], Linear)
+    return bool(kernel.body) and isinstance(kernel.body[0], LinearMap)
 
 
 def route_with_replay(sweep: Sweep, tiling: Tiling) -> list[KernelCall]:
@@ -37,10 +37,13 @@ def route_with_replay(sweep: Sweep, tiling: Tiling) -> list[KernelCall]:
 
 
 def _need_state(kernels: list[Kernel]) -> list[bool]:
-    """Which backward kernels must carry ψ: towards a trained operation, or to leave the sweep's input."""
+    """Which backward kernels must carry ψ: towards a trained operation, or to leave the sweep's input.
+
+    So must those with a `Tangent`, since it acts on λ in another way than on ψ.
+    """
     needs, is_needed_later = [], True
     for kernel in reversed(kernels):
-        is_needed = is_needed_later or any(operation.trained for operation in kernel.body)
+        is_needed = is_needed_later or any(each.trained or isinstance(each, Tangent) for each in kernel.body)
         needs.append(is_needed)
         is_needed_later = is_needed and not starts_with_map(kernel)
     return needs[::-1]

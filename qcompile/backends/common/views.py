@@ -57,6 +57,7 @@ def view(
         key_count=len(distinct),
         chunks=pools.append(chunks.tolist()),
         chunks_per_key=len(chunks) // len(distinct),
+        partner=geometry.tangent_offset,
     )
 
 

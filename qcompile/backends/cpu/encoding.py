@@ -168,9 +168,11 @@ class _CpuEncoder(Encoder):
         else:
             rows, columns = views.split(readout.wires, self.geometry, self.pools)
             if readout.kind == "density":
-                self.sweeps.need(ARRAY.sums, 16 * rows.size * records.COLUMNS_AT_ONCE)
+                self.sweeps.need(ARRAY.sums, 32 * rows.size * records.COLUMNS_AT_ONCE)  # two panels
                 self.work += self.geometry.vectors * rows.size
-            record = SubsystemRecord(result, self.pools.append(rows), self.pools.append(columns))
+            record = SubsystemRecord(
+                result, self.pools.append(rows), self.pools.append(columns), self.geometry.tangent_offset
+            )
             yield self._call(f"subsystems.{readout.kind}", record, backward)
 
     def _call(self, name: str, record: tuple[int, ...], action: int = 0) -> Instruction:

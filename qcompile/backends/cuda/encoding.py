@@ -171,7 +171,8 @@ class _DeviceEncoder(Encoder):
         parts_first = rest.low_size > 1 and self.pools.code[rest.low + 1] == 1
         if parts_first:  # a whole warp then reads consecutive memory
             parts = max(parts, min(rest.size, WARP))
-        return self._grid(kernel, ReductionRecord(*record, parts, parts_first), entries.size * parts)
+        reduction = ReductionRecord(*record, parts, parts_first, self.geometry.tangent_offset)
+        return self._grid(kernel, reduction, entries.size * parts)
 
     def _clear_scratch(self, numbers: int) -> Instruction:
         self.readout_bytes = max(self.readout_bytes, 8 * numbers)

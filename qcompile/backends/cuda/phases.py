@@ -143,6 +143,9 @@ class SweepPhases:
         if mode in OBSERVING_MODES:
             self.phases.append(listed._replace(section=Section("looped", mode)))
             return
+        if mode == "backward" and matrix.accumulates:
+            section = Section("looped", mode, has_controls=matrix.guard.by_iteration)
+            self.phases.append(listed._replace(section=section))
         if call.cotangent_only or (mode == "backward" and matrix.summed):  # a replay restores ψ
             tiles = [_COTANGENT]
         else:

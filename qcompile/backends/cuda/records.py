@@ -46,9 +46,11 @@ class ReductionRecord(NamedTuple):
     parts: int
     parts_first: int
     """Whether neighbouring threads take neighbouring parts or entries, whichever lie closer in memory."""
+    partner: int
+    """See `ViewRecord.partner`. A thread has no lanes, so these are the lowest bits of a position."""
 
 
-OVERLAPS, SQUARES = 6, 7
+OVERLAPS, SQUARES = 7, 8
 """Two more kinds: the first step of a pure state's fidelity, and its second."""
 
 

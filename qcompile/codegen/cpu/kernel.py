@@ -167,11 +167,36 @@ class _Kernel:
         if observes:
             self.loop(self.registers, [], observe_row)
         elif step.summed and self.shape.mode == "backward":  # a linear map is applied to λ alone
+            if step.accumulates and step.guard.by_iteration:
+                with builder.if_then(operands.controls_are_met()):
+                    self.accumulate_entries(step, operands)
+            elif step.accumulates:
+                self.accumulate_entries(step, operands)
             self.loop(self.registers, [], copy_row)
             transform(self.sources[1], self.targets[1])
         else:
             for state in range(self.shape.states):
                 transform(self.sources[state], self.targets[state])
+
+    def accumulate_entries(self, step: MatrixStep, operands: "_Operands") -> None:
+        """Add to the derivative by each entry of a looped linear map."""
+        builder, arithmetic = self.builder, self.arithmetic
+        mask = operands.lane_mask() if step.guard.by_lane else None
+
+        def add_entry(row: Value, column: Value) -> list[Value]:
+            state = self.load(self.sources[0], self.selected(SOURCE, row))
+            cotangent = self.load(self.sources[1], self.selected(SOURCE, column))
+            entry = self.product(builder.add(builder.mul(row, self.registers), column), 2 * len(step.shifts))
+            for number, shift in enumerate(step.shifts):
+                parts = arithmetic.entry_cotangent(state, arithmetic.exchange_lanes(cotangent, shift), mask)
+                for part, value in enumerate(parts):
+                    operands.accumulate(value, builder.add(entry, _integer(2 * number + part)))
+            return []
+
+        def add_row(row: Value, _: Sequence[Value]) -> list[Value]:
+            return self.loop(self.registers, [], lambda column, _: add_entry(row, column))
+
+        self.loop(self.registers, [], add_row)
 
     def loop(
         self, count: Value, initial: Sequence[Value], body: Callable[[Value, Sequence[Value]], list[Value]]
@@ -263,7 +288,7 @@ class _Operands:
             bits = self.builder.trunc(kernel.read(self.data, STEP.lane_mask), ir.IntType(width))
             self.mask = self.builder.bitcast(bits, ir.VectorType(ir.IntType(1), width))
 
-    def _index(self, index: int, register: int) -> int | Value:
+    def _index(self, index: int | Value, register: int) -> int | Value:
         return index if self.row_selector is None else self.kernel.selected(self.row_selector, register)
 
     def load(self, table: int, index: int | Value) -> Value:
@@ -277,7 +302,7 @@ class _Operands:
     def coefficient(self, table: int, index: int = 0, register: int = 0) -> Value:
         return self.load(table, self._index(index, register))
 
-    def accumulate(self, value: Value, index: int = 0, register: int = 0) -> None:
+    def accumulate(self, value: Value, index: int | Value = 0, register: int = 0) -> None:
         kernel = self.kernel
         pointer = kernel.element(self.accumulators, self._index(index, register), kernel.vector)
         self.builder.store(

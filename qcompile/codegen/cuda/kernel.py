@@ -246,6 +246,19 @@ class Thread:
         address, tiles = self.selector(phase, PHASE.source, iteration), self.tiles(section, phase)
         operands = _Operands(self, step, self.at(self.word(phase, PHASE.steps)), iteration)
 
+        def accumulate_entry(column: Value, _: Sequence[Value]) -> list[Value]:
+            state = self.load(self.in_buffer(builder.add(tiles[0], address[row])))
+            cotangent = self.load(self.in_buffer(builder.add(tiles[1], address[column])))
+            met = operands.controls_are_met() if step.guard.by_iteration else None
+            entry = builder.shl(builder.add(builder.mul(row, size), column), WORD(1))
+            for part, value in enumerate(arithmetic.entry_cotangent(state, cotangent, met)):
+                operands.accumulate(value, builder.add(entry, WORD(part)))
+            return []
+
+        if section.mode == "backward":  # only the derivatives by this row's entries
+            self.loop(WORD(0), size, 1, [], accumulate_entry)
+            return
+
         def add_column(column: Value, sums: Sequence[Value]) -> list[Value]:
             value = self.load(self.in_buffer(builder.add(tiles[0], address[column])))
             entry = builder.shl(builder.add(builder.mul(row, size), column), WORD(1))
@@ -321,9 +334,10 @@ class _Operands:
     def coefficient(self, table: int, index: int = 0, register: int = 0) -> Value:
         return self.load(table, index if self._rows is None else self._rows[register])
 
-    def accumulate(self, value: Value, index: int = 0, register: int = 0) -> None:
+    def accumulate(self, value: Value, index: int | Value = 0, register: int = 0) -> None:
         thread, builder = self._thread, self._thread.builder
-        row = WORD(index) if self._rows is None else self._rows[register]
+        row = index if self._rows is None else self._rows[register]
+        row = WORD(row) if isinstance(row, int) else row
         number = thread.widened(builder.add(thread.word(self._record, STEP.accumulators), row))
         address = thread.offset(thread.accumulators, builder.mul(number, thread.spread), 8)
         double = ir.DoubleType()

@@ -16,9 +16,12 @@ class ExpressionParser(Tokens):
         self.named: dict[str, Scalar | tuple[float, ...]] = {}
 
     def let(self) -> None:
-        name = self.take() if self.token[1:] and self.token[0] == "%" else self.expected("a name such as %0")
+        """Name a table, as in `let %0 = [1, 2]`, or an expression, as in `let %0 = [1, 2][i0] * 3`."""
+        if self.token == "%" or not self.token.startswith("%"):
+            self.fail_expecting("a name such as %0")
+        name = self.take()
         if name in self.named:
-            self.reject(f"{name} is defined twice")
+            self.fail_at_last_token(f"{name} is defined twice")
         self.expect("=")
         start = self.place
         if self.token == "[":
@@ -77,41 +80,53 @@ class ExpressionParser(Tokens):
             return self.lookup(self.table())
         if self.accept("pi"):
             return math.pi
-        if self.at_integer(("i",)):
+        if self.at_integer(("i",)):  # a loop's counter, such as i0
             return counter(self.integer("i"))
-        if token != "(" and token != "subtract" and token not in FUNCTIONS:
-            return self.real() if REAL.match(token) else self.expected("an expression")
-        if token != "(":
-            self.take()  # the function's name
-        self.expect("(")
-        operands = [self.expression()]
-        if token == "subtract":
+        if token == "(":
+            return self.weight()
+        if token in FUNCTIONS:
+            return self.combine(place, self.take(), self.weight())
+        if token == "stop_gradient":
+            return Expression(self.take(), (self.weight(),))
+        if self.accept("subtract"):
+            self.expect("(")
+            left = self.expression()
             self.expect(",")
-            operands.append(self.expression())
+            right = self.expression()
+            self.expect(")")
+            return self.combine(place, "subtract", left, right)
+        return self.real() if REAL.match(token) else self.fail_expecting("an expression")
+
+    def weight(self) -> Scalar:
+        """An expression in parentheses."""
+        self.expect("(")
+        value = self.expression()
         self.expect(")")
-        return operands[0] if token == "(" else self.combine(place, token, *operands)
+        return value
 
     def parameter_name(self) -> str:
         if self.token[:1] != "$" or self.token == "$":
-            self.expected("a parameter such as $theta")
+            self.fail_expecting("a parameter such as $theta")
         name = self.take()[1:]
         try:
             return str(json.loads(name)) if name[0] == '"' else name
         except json.JSONDecodeError:
-            self.reject("the quoted name is not a JSON string")
+            self.fail_at_last_token("the quoted name is not a JSON string")
 
     def entry(self) -> Expression:
+        """`$theta[0, 3; 4 * i0]` is the entry [0, 3], shifted by 4 * i0 places in the flat array."""
         place, name = self.place, self.parameter_name()
         if name not in self.shapes:
-            self.reject(f"parameter {parameter_text(name)} is not declared")
-        shape, indices = self.shapes[name], [0]
+            self.fail_at_last_token(f"parameter {parameter_text(name)} is not declared")
+        shape = self.shapes[name]
+        indices = [0]  # a scalar counts as an array of one entry
         shift: Scalar = 0.0
         if shape or self.token == "[":
             self.expect("[")
             indices = self.commas(lambda: -self.integer() if self.accept("-") else self.integer())
             shift = self.expression() if self.accept(";") else 0.0
             self.expect("]")
-        # The verifier bounds the first index, which a shift may bring back into range.
+        # Only the later indices are checked here. The verifier checks the first, together with the shift.
         offset, inner = indices[0], list(zip(indices[1:], shape[1:], strict=False))
         if len(indices) != max(len(shape), 1) or not all(0 <= index < length for index, length in inner):
             self.fail(f"index {indices} does not fit {parameter_text(name)} of shape {shape}", place)

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast, get_args
 
-from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Sweep
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Snapshot, Sweep
 from qcompile.ir.operations import (
     Block,
     Branch,
@@ -15,9 +14,12 @@ from qcompile.ir.operations import (
     Controls,
     Dense,
     Diagonal,
+    Entry,
     Gate,
     LevelRotation,
     Linear,
+    LinearMap,
+    Matrix,
     Measure,
     Observe,
     ObserveMatrix,
@@ -27,6 +29,7 @@ from qcompile.ir.operations import (
     Rotation,
     Stochastic,
     Summand,
+    Tangent,
     Term,
 )
 from qcompile.ir.parser.expressions import ExpressionParser
@@ -45,13 +48,14 @@ _HEADER_KEYWORDS = (
     "bits",
     "doubled",
     "packed",
+    "tangents",
     "layout",
     "ranks",
     "adjoint",
 )
 _STATEMENTS = (
     *("rotate", "diagonal", "permute", "dense", "block", "turn", "linear", "channel", "measure", "reset"),
-    *("observe", "loop", "sweep", "kernel", "exchange"),
+    *("matrix", "tangent", "observe", "loop", "snapshot", "sweep", "kernel", "exchange"),
 )
 
 
@@ -65,7 +69,7 @@ class Parser(ExpressionParser):
 
     def module(self) -> Module:
         if self.accept("qcompile-ir") and (version := self.integer(what="a version number")) != VERSION:
-            self.reject(
+            self.fail_at_last_token(
                 f"the text is in version {version} of the format, and this qcompile reads version {VERSION}"
             )
         header = self.header()
@@ -87,7 +91,9 @@ class Parser(ExpressionParser):
             keyword = self.take()
             field = "dims" if keyword == "wires" else keyword
             if field in fields:
-                self.reject(f"the header gives {'the wires' if field == 'dims' else keyword} twice")
+                self.fail_at_last_token(
+                    f"the header gives {'the wires' if field == 'dims' else keyword} twice"
+                )
             self.places[field] = self.place - 1
             match keyword:
                 case "wires" | "dims":
@@ -95,7 +101,7 @@ class Parser(ExpressionParser):
                         self.integers() if keyword == "dims" else (2,) * min(self.integer(), _MAX_WIRES + 1)
                     )
                     if len(dims) > _MAX_WIRES:
-                        self.reject(f"the text form holds at most {_MAX_WIRES} wires")
+                        self.fail_at_last_token(f"the text form holds at most {_MAX_WIRES} wires")
                     fields["dims"], self.wire_count = dims, len(dims)
                 case "parameter":
                     self.parameter()
@@ -109,17 +115,19 @@ class Parser(ExpressionParser):
                     fields["packed"] = ()
                     while self.at_integer(("q",)):
                         fields["packed"] += ((self.wire("q"), self.images()),)
+                case "tangents":
+                    fields["tangents"] = self.wires("")
                 case "layout":
                     others, lanes = self.integers(), self.integers() if self.accept("lanes") else ()
                     fields["layout"], fields["lanes"] = others + lanes, len(lanes)
                 case "adjoint":
                     fields["adjoint"] = True
-        return fields if "dims" in fields else self.expected("a 'wires' or 'dims' line in the header")
+        return fields if "dims" in fields else self.fail_expecting("a 'wires' or 'dims' line in the header")
 
     def parameter(self) -> None:
         name = self.parameter_name()
         if name in self.shapes:
-            self.reject(f"parameter {parameter_text(name)} is declared twice")
+            self.fail_at_last_token(f"parameter {parameter_text(name)} is declared twice")
         shape: list[int] = []
         if self.accept("("):
             while not self.accept(")"):
@@ -127,14 +135,14 @@ class Parser(ExpressionParser):
                 if self.token != ")":
                     self.expect(",")
         if len(shape) > _MAX_AXES:
-            self.reject(f"a parameter has at most {_MAX_AXES} axes")
+            self.fail_at_last_token(f"a parameter has at most {_MAX_AXES} axes")
         self.shapes[name] = tuple(shape)
 
     def located(self, read: Callable[[], Item]) -> Item:
         """Read a statement, and remember where it stands."""
         place = self.place
         node: Any = read()
-        if isinstance(node, Gate | Linear | Stochastic):
+        if isinstance(node, Gate | LinearMap | Stochastic):
             line, _ = self.positions[place]
             node = replace(node, origins=(Origin(self.operation_count, (self.source, line)),))
             self.operation_count += 1
@@ -149,7 +157,7 @@ class Parser(ExpressionParser):
             if self.accept("let"):
                 self.let()
             else:
-                nodes.append(self.located(self.node) if self.token else self.expected("'}'"))
+                nodes.append(self.located(self.node) if self.token else self.fail_expecting("'}'"))
         self.depth -= 1
         return tuple(nodes)
 
@@ -157,7 +165,9 @@ class Parser(ExpressionParser):
         self.expect("read")
         kind = self.choice(get_args(ReadoutKind))
         size = self.integer() if self.at_integer() else 0
-        return Readout(kind, self.wires("q"), size, self.braces() if self.token == "{" else ())
+        wires = self.wires("q")
+        at = (self.integer(), self.integer()) if self.accept("at") else None
+        return Readout(kind, wires, size, self.braces() if self.token == "{" else (), at)
 
     def node(self) -> Node:
         if self.token in _HEADER_KEYWORDS:
@@ -172,6 +182,12 @@ class Parser(ExpressionParser):
                 return self.level_rotation()
             case "linear":
                 return Linear(self.wires("q"), self.summands(), self.controls())
+            case "matrix":
+                return Matrix(self.wires("q"), tuple(self.bracketed(self.matrix_entry)), self.controls())
+            case "tangent":
+                return self.tangent()
+            case "snapshot":
+                return Snapshot(self.integer())
             case "channel":
                 return self.channel()
             case "measure":
@@ -189,7 +205,7 @@ class Parser(ExpressionParser):
             case "block":
                 return self.block()
             case "loop":
-                return Loop(self.integer("i", "a counter such as i0"), self.integer(), self.braces())
+                return self.loop()
             case "exchange":
                 return self.exchange()
             case "sweep":
@@ -197,6 +213,21 @@ class Parser(ExpressionParser):
                 zero = self.mask() if self.accept("zero") else 0
                 return Sweep(tile, self.braces(), zero)
         return Kernel(self.directions(), self.braces())
+
+    def loop(self) -> Loop:
+        counter, count = self.integer("i", "a counter such as i0"), self.integer()
+        given = self.parameter_name() if self.accept("given") else None
+        return Loop(counter, count, self.braces(), given)
+
+    def tangent(self) -> Tangent:
+        wires = self.wires("q")
+        if self.choice(("rotate", "turn")) == "rotate":
+            return Tangent(wires, Rotation(*self.pauli_sum()), self.controls())
+        gate = self.level_rotation()
+        return Tangent(wires, replace(gate, controls=()), gate.controls)
+
+    def matrix_entry(self) -> Entry:
+        return Entry(self.integer(), self.integer(), self.weight(), self.weight())
 
     def exchange(self) -> Exchange:
         global_wires = self.wires("q")
@@ -217,30 +248,27 @@ class Parser(ExpressionParser):
 
     def level_rotation(self) -> LevelRotation:
         letter = (
-            self.token[0] if self.at_integer(("X", "Y")) else self.expected("an axis and wire such as X0")
+            self.token[0]
+            if self.at_integer(("X", "Y"))
+            else self.fail_expecting("an axis and wire such as X0")
         )
         wire, levels = self.wire(letter), self.images()
         if len(levels) != 2:
-            self.reject(f"a turn has two levels, not {len(levels)}")
+            self.fail_at_last_token(f"a turn has two levels, not {len(levels)}")
         return LevelRotation(wire, (levels[0], levels[1]), letter == "Y", self.weight(), self.controls())
 
     def channel(self) -> Channel:
         wires, bit, branches = self.wires("q"), self.bit(), []
+        entrywise = self.accept("entrywise")
         while self.accept("branch"):
             branches.append(Branch(self.weight(), self.summands(), self.outcome()))
-        return Channel(wires, tuple(branches), bit, self.controls())
+        return Channel(wires, tuple(branches), bit, self.controls(), entrywise)
 
     def summands(self) -> tuple[Summand, ...]:
         summands: list[Summand] = []
         while not summands or self.accept("+"):
             summands.append(Summand(self.weight(), self.matrix()))
         return tuple(summands)
-
-    def weight(self) -> Scalar:
-        self.expect("(")
-        weight = self.expression()
-        self.expect(")")
-        return weight
 
     def bit(self) -> int | None:
         return self.wire("q") if self.accept("->") else None
@@ -251,14 +279,14 @@ class Parser(ExpressionParser):
     def wire(self, prefix: str) -> int:
         wire = self.integer(prefix, f"a wire such as {prefix}0")
         if wire >= self.wire_count:
-            self.reject(f"wire {wire} is outside the module's {self.wire_count} wires")
+            self.fail_at_last_token(f"wire {wire} is outside the module's {self.wire_count} wires")
         return wire
 
     def wires(self, prefix: str) -> tuple[int, ...]:
         wires: dict[int, None] = {}
         while self.at_integer((prefix,)):
             if (wire := self.wire(prefix)) in wires:
-                self.reject(f"wire {wire} is repeated")
+                self.fail_at_last_token(f"wire {wire} is repeated")
             wires[wire] = None
         return tuple(wires)
 
@@ -293,12 +321,12 @@ class Parser(ExpressionParser):
         flips = signs = 0
         if not self.accept("I"):
             if not self.at_integer(("X", "Y", "Z")):
-                self.expected("a Pauli word such as X0 Z1, or I")
+                self.fail_expecting("a Pauli word such as X0 Z1, or I")
             while self.at_integer(("X", "Y", "Z")):
                 letter = self.token[0]
                 wire = self.wire(letter)
                 if (flips | signs) >> wire & 1:
-                    self.reject(f"wire {wire} is repeated")
+                    self.fail_at_last_token(f"wire {wire} is repeated")
                 if letter in "XY":
                     flips |= 1 << wire
                 if letter in "YZ":

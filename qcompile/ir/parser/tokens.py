@@ -47,11 +47,10 @@ class Tokens:
             reason = f"{reason[: _LONGEST_REASON // 2]} ... {reason[-_LONGEST_REASON // 2 :]}"
         raise ParseError(reason, self.source, *self.positions[place]) from None
 
-    def reject(self, reason: str) -> NoReturn:
-        """Fail at the token that was taken last."""
+    def fail_at_last_token(self, reason: str) -> NoReturn:
         self.fail(reason, self.place - 1)
 
-    def expected(self, what: str) -> NoReturn:
+    def fail_expecting(self, what: str) -> NoReturn:
         self.fail(f"expected {what}, found {repr(self.token[:40]) if self.token else 'the end'}", self.place)
 
     def take(self) -> str:
@@ -66,10 +65,10 @@ class Tokens:
 
     def expect(self, token: str) -> None:
         if not self.accept(token):
-            self.expected(repr(token))
+            self.fail_expecting(repr(token))
 
     def choice(self, options: tuple[str, ...]) -> Any:
-        return self.take() if self.token in options else self.expected("one of " + ", ".join(options))
+        return self.take() if self.token in options else self.fail_expecting("one of " + ", ".join(options))
 
     def at_integer(self, prefixes: Container[str] = ("",)) -> bool:
         match = _INDEXED.fullmatch(self.token)
@@ -77,10 +76,10 @@ class Tokens:
 
     def integer(self, prefix: str = "", what: str = "a whole number") -> int:
         if not self.at_integer((prefix,)):
-            self.expected(what)
+            self.fail_expecting(what)
         digits = self.take().removeprefix(prefix)
         if len(digits) > _MAX_DIGITS:
-            self.reject(f"a whole number has at most {_MAX_DIGITS} digits")
+            self.fail_at_last_token(f"a whole number has at most {_MAX_DIGITS} digits")
         return int(digits)
 
     def integers(self, prefix: str = "") -> tuple[int, ...]:
@@ -91,9 +90,11 @@ class Tokens:
 
     def real(self, suffix: str = "") -> float:
         if not REAL.fullmatch(self.token.removesuffix(suffix)):
-            self.expected("a number")
+            self.fail_expecting("a number")
         value = float(self.take().removesuffix(suffix))
-        return value if math.isfinite(value) else self.reject("the number is too large for a float")
+        return (
+            value if math.isfinite(value) else self.fail_at_last_token("the number is too large for a float")
+        )
 
     def commas(self, read: Callable[[], Item]) -> list[Item]:
         items = [read()]

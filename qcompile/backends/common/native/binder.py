@@ -50,8 +50,8 @@ def bind_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> 
     for number in range(sweep[SWEEP.binding_count]):
         double_array(frame, ARRAY.scales, number)[0] = scale
         kind, record = binding[BINDING.kind], integers(frame[SETTING.code], binding[BINDING.record])
-        if kind == records.TANGENTS:
-            scale *= _fill_tangents(frame, sweep, binding)
+        if kind == records.ROTATION:
+            scale *= _fill_rotation(frame, sweep, binding)
         elif kind == records.RESCALE or kind == records.RESCALE_IF_SMALL:
             factor = double_array(frame, ARRAY.staging, binding[BINDING.first_table])
             factor[0] = 1.0
@@ -67,7 +67,7 @@ def bind_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> 
             _fill_matrix(frame, binding)
         elif kind == records.SUM:
             call_routine(record[SUM_RECORD.routine], frame, binding, records.BUILD)
-        elif kind == records.ROTATIONS or sweep[SWEEP.seeds]:  # a sweep that only measures needs no weights
+        elif kind != records.WEIGHTS or sweep[SWEEP.seeds]:  # a sweep that only measures needs no weights
             _fill_table(frame, sweep, binding, tile)
         binding = advance(binding, BINDING_SIZE)
     if frame[SETTING.real_bytes] == 4:  # in double precision, `coefficients` is `staging`
@@ -80,7 +80,7 @@ def bind_sweep(call_routine: Any, frame: Pointer, sweep: Pointer, tile: int) -> 
 
 
 @expanded
-def _fill_tangents(frame: Pointer, sweep: Pointer, binding: Pointer) -> float:
+def _fill_rotation(frame: Pointer, sweep: Pointer, binding: Pointer) -> float:
     """A single rotation runs as ψ + tan·Kψ. Return the cosine that this leaves out."""
     term = integers(frame[SETTING.code], binding[BINDING.record] + TERM_LIST_SIZE)
     half = -0.5 if sweep[SWEEP.is_backward] else 0.5
@@ -101,7 +101,7 @@ def _fill_tangents(frame: Pointer, sweep: Pointer, binding: Pointer) -> float:
 def _fill_table(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int) -> None:
     """Sum the terms' weights, each with its sign, in every row and lane. Rotations take sines and cosines."""
     rows, width = binding[BINDING.rows], binding[BINDING.width]
-    is_rotation, half = binding[BINDING.kind] == records.ROTATIONS, -0.5 if sweep[SWEEP.is_backward] else 0.5
+    kind, half = binding[BINDING.kind], -0.5 if sweep[SWEEP.is_backward] else 0.5
     table = double_array(frame, ARRAY.staging, binding[BINDING.first_table])
     for index in range(rows * width):
         table[index] = 0.0
@@ -109,8 +109,10 @@ def _fill_table(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int) -> 
     for number in range(terms[TERM_LIST.length]):
         term = advance(terms, TERM_LIST_SIZE + number * TERM_SIZE)
         value = _sign(term, tile) * double_array(frame, ARRAY.nodes, term[TERM.node])[0]
-        if is_rotation:
+        if kind == records.ROTATIONS:
             value = wrapped(half * value)
+        elif kind == records.TANGENT:
+            value *= half
         elif sweep[SWEEP.seed_factor]:
             cotangent = double_array(frame, sweep[SWEEP.result] + TO_COTANGENT, term[TERM.output])[0]
             value *= sweep[SWEEP.seed_factor] * cotangent
@@ -118,10 +120,15 @@ def _fill_table(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int) -> 
         for lane in range(width):
             table[term[TERM.row] * width + lane] += value * signs[lane]
     _walsh_transform(table, rows, width)
-    if is_rotation:
-        sines = double_array(frame, ARRAY.staging, binding[BINDING.second_table])
+    second = double_array(frame, ARRAY.staging, binding[BINDING.second_table])
+    if kind == records.ROTATIONS:
         for index in range(rows * width):
-            sines[index], table[index] = sine_and_cosine(table[index])
+            second[index], table[index] = sine_and_cosine(table[index])
+    elif kind == records.TANGENT:  # ψ changes where the tangent wires are all 1, and λ where they are all 0
+        lanes = terms[TERM_LIST.tangent_lanes]
+        for index in range(rows * width):
+            second[index] = table[index] if index & lanes == 0 else 0.0
+            table[index] = table[index] if index & lanes == lanes else 0.0
 
 
 @native
@@ -181,8 +188,12 @@ def _collect_terms(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int, 
         ones = doubles(frame[SETTING.reals], 0)
         for row in range(rows):
             sums[row] = _dot(advance(sums, row * lanes), ones, lanes)
-    _walsh_transform(sums, rows, width)  # row r now has the sum for the word whose signs are r
     terms = integers(frame[SETTING.code], binding[BINDING.record])
+    tangent_lanes = terms[TERM_LIST.tangent_lanes]
+    if tangent_lanes:
+        for index in range(rows * width):
+            sums[index] = sums[index] if index & tangent_lanes == tangent_lanes else 0.0
+    _walsh_transform(sums, rows, width)  # row r now has the sum for the word whose signs are r
     for number in range(terms[TERM_LIST.length]):
         term = advance(terms, TERM_LIST_SIZE + number * TERM_SIZE)
         node, signs = term[TERM.node], doubles(frame[SETTING.reals], term[TERM.lanes])

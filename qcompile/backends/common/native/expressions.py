@@ -86,6 +86,8 @@ def _first_overflow(nodes: Pointer, node: Pointer, results: Pointer) -> Pointer:
 
 @native
 def _function(operator: int, x: float, y: float) -> float:
+    if operator == functions.SUBTRACT:
+        return x - y
     if operator == functions.DIVIDE:
         return x / y
     if operator == functions.POWER:

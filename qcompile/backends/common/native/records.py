@@ -179,11 +179,11 @@ class Binding(NamedTuple):
     """A table's rows, and the lanes in each: all of a vector's, or one that they share."""
 
 
-TANGENTS, ROTATIONS, WEIGHTS = range(3)
-"""The kinds of binding with a `TermList`: one rotation, a sum of rotations, and an observable."""
-DIAGONAL, MATRIX, SUM = range(3, 6)
+ROTATION, ROTATIONS, TANGENT, WEIGHTS = range(4)
+"""The kinds of binding with a `TermList`: one rotation, a sum of them, a `Tangent`, and an observable."""
+DIAGONAL, MATRIX, SUM = range(4, 7)
 """Those with a `MatrixRecord`, and the one with a `SumRecord`."""
-FACTOR, RESCALE, RESCALE_IF_SMALL = range(6, 9)
+FACTOR, RESCALE, RESCALE_IF_SMALL = range(7, 10)
 """A factor joins the deferred scale; its record is its position in `reals`. A rescale applies that scale."""
 
 
@@ -193,6 +193,8 @@ class TermList(NamedTuple):
     length: int
     multiplicity: int = 1
     """It is 2 where a kernel visits only one of each pair of amplitudes that add the same to a result."""
+    tangent_lanes: int = 0
+    """For a `Tangent`, the bits of the lane number that are its wires."""
 
 
 class TermRecord(NamedTuple):
@@ -230,10 +232,20 @@ class MemberRecord(NamedTuple):
 
 
 class SumRecord(NamedTuple):
-    """So many pairs follow it: the node of a weight, and the position in `reals` of its matrix."""
+    """So many `SummandRecord`s follow it."""
 
     routine: int
     length: int
+
+
+class SummandRecord(NamedTuple):
+    """A weight, and the numbers that it multiplies on their way into the coefficients."""
+
+    node: int
+    length: int
+    positions: int
+    values: int
+    """Two lists of that length, in `code` and in `reals`."""
 
 
 BUILD, BUILD_INVERSE, DIFFERENTIATE = range(3)
@@ -272,6 +284,9 @@ class ViewRecord(NamedTuple):
     key_count: int
     chunks: int
     chunks_per_key: int
+    partner: int
+    """A readout multiplies each amplitude by the conjugate of the one whose position differs in these bits.
+    They are the tangent wires, so without any it is the amplitude itself."""
 
 
 LOAD, STORE, ADD_IN, ADD_OUT = range(4)
@@ -295,6 +310,8 @@ class SubsystemRecord(NamedTuple):
     rows: int
     columns: int
     """Two `OffsetsRecord`s: of the wires that are kept, and of the rest."""
+    partner: int
+    """See `ViewRecord.partner`."""
 
 
 COLUMNS_AT_ONCE = 16
@@ -315,7 +332,8 @@ class TraceRecord(NamedTuple):
     """The position in `reals` of each entry's factor, or of the one that a Pauli sum's entries share."""
 
 
-PROBABILITIES, DENSITY, FIDELITY, SAMPLES, PAULI_SUM, OBSERVED_MATRIX = range(6)
+PROBABILITIES, SIGNED_DIAGONAL, DENSITY, FIDELITY, SAMPLES, PAULI_SUM, OBSERVED_MATRIX = range(7)
+"""Probabilities are kept from falling below 0 by rounding. Their derivatives are a signed diagonal."""
 
 
 SETTING, ARRAY = positions(Setting), positions(Arrays)
@@ -327,6 +345,8 @@ MATRIX_RECORD, VIEW, TRACE = positions(MatrixRecord), positions(ViewRecord), pos
 OFFSETS, SUBSYSTEM = positions(OffsetsRecord), positions(SubsystemRecord)
 TERM_LIST, MEMBER, SUM_RECORD = positions(TermList), positions(MemberRecord), positions(SumRecord)
 TERM_LIST_SIZE, MEMBER_SIZE, SUM_RECORD_SIZE = map(len, (TERM_LIST, MEMBER, SUM_RECORD))
+SUMMAND = positions(SummandRecord)
+SUMMAND_SIZE = len(SUMMAND)
 CONTEXT_SIZE, FRAME_SIZE = CONTEXT[-1] + 1, FRAME[-1] + 1
 INSTRUCTION_SIZE, CALL_SIZE = len(INSTRUCTION), len(CALL_RECORD)
 NODE_SIZE, BINDING_SIZE, TERM_SIZE = map(len, (NODE, BINDING, TERM))

@@ -69,7 +69,9 @@ def trace(frame: Pointer, record: Pointer, backward: int) -> None:
         elif not backward and kind == records.DENSITY:
             complex_array(frame, result, entry)[0] = value
         elif not backward:
-            double_array(frame, result, entry)[0] = max(value.real, 0.0)
+            double_array(frame, result, entry)[0] = (
+                max(value.real, 0.0) if kind == records.PROBABILITIES else value.real
+            )
 
 
 @native

@@ -57,6 +57,7 @@ def _marginal(frame: Pointer, view: Pointer, backward: int, state: Pointer, cota
     offsets, keys = integers(code, view[VIEW.offsets]), integers(code, view[VIEW.keys])
     member, team, count = frame[FRAME.member], frame[FRAME.team], view[VIEW.key_count]
     outside, chunk = double_array(frame, view[VIEW.array], 0), double_array(frame, ARRAY.sums, 0)
+    partner = view[VIEW.partner]
     for group in range(count * member // team, count * (member + 1) // team):
         for index in range(size):
             chunk[index] = 2 * outside[keys[group] + offsets[index]] if backward else 0.0
@@ -64,7 +65,16 @@ def _marginal(frame: Pointer, view: Pointer, backward: int, state: Pointer, cota
         for number in range(view[VIEW.chunks_per_key]):
             for vector in range(size // width):
                 real, first = 2 * (chunks[number] * size + vector * width), vector * width
-                if backward:
+                if partner:
+                    for lane in range(width):
+                        own, other = real + lane, real_position((real // 2 + lane) ^ partner, width)
+                        x, y = np.float64(state[other]), np.float64(state[other + width])
+                        if backward:
+                            cotangent[own] += chunk[first + lane] * x
+                            cotangent[own + width] += chunk[first + lane] * y
+                        else:
+                            chunk[first + lane] += state[own] * x + state[own + width] * y
+                elif backward:
                     for lane in range(width):
                         cotangent[real + lane] += chunk[first + lane] * state[real + lane]
                         cotangent[real + width + lane] += chunk[first + lane] * state[real + width + lane]

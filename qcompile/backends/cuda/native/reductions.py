@@ -44,25 +44,26 @@ def reduce(thread: Thread, record: Pointer, backward: int, index: int) -> None:
     state, cotangent, total = address(thread, ARRAY.state), address(thread, ARRAY.cotangent), 0j
     start, overlaps = offset(thread, record[REDUCTION.entries], entry), address(thread, ARRAY.matrices)
     given, target = address(thread, result + TO_COTANGENT), address(thread, result + TO_TARGET)
+    partner = record[REDUCTION.partner]
     if kind == records.DENSITY:
         for column in range(levels):
-            other, total = offset(thread, record[REDUCTION.entries], column), 0j
+            column_start, total = offset(thread, record[REDUCTION.entries], column), 0j
             for number in _rest(thread, record, part):
                 rest = offset(thread, record[REDUCTION.rest], number)
+                other = read(thread, state, (column_start + rest) ^ partner)
                 if backward:
-                    weight = _complex(given, entry * levels + column)
-                    add(thread, cotangent, start + rest, weight * read(thread, state, other + rest))
+                    add(thread, cotangent, start + rest, _complex(given, entry * levels + column) * other)
                 else:
-                    total += read(thread, state, start + rest) * read(thread, state, other + rest).conjugate()
+                    total += read(thread, state, start + rest) * other.conjugate()
             if not backward:
                 add_complex(address(thread, result), entry * levels + column, total)
     elif kind == records.PROBABILITIES:
         for number in _rest(thread, record, part):
             position = start + offset(thread, record[REDUCTION.rest], number)
-            value = read(thread, state, position)
-            total += value * value.conjugate()
+            other = read(thread, state, position ^ partner)
+            total += read(thread, state, position) * other.conjugate()
             if backward:
-                add(thread, cotangent, position, 2 * doubles(given, entry)[0] * value)
+                add(thread, cotangent, position, 2 * doubles(given, entry)[0] * other)
         if not backward:
             add_to(doubles(address(thread, result), entry), total.real)
     elif kind == OVERLAPS:
@@ -71,13 +72,13 @@ def reduce(thread: Thread, record: Pointer, backward: int, index: int) -> None:
             total += _complex(target, number).conjugate() * read(thread, state, position)
         add_complex(overlaps, entry, total)
     else:
-        total = _complex(overlaps, entry)
+        other = _complex(overlaps, entry ^ partner)
         if part == 0:
-            add_to(doubles(address(thread, result), 0), (total * total.conjugate()).real)
+            add_to(doubles(address(thread, result), 0), (_complex(overlaps, entry) * other.conjugate()).real)
         if backward:
             for number in _rest(thread, record, part):
                 position = start + offset(thread, record[REDUCTION.rest], number)
-                add(thread, cotangent, position, 2 * doubles(given, 0)[0] * total * _complex(target, number))
+                add(thread, cotangent, position, 2 * doubles(given, 0)[0] * other * _complex(target, number))
 
 
 def zero(thread: Thread, _: Pointer, __: int, index: int) -> None:
@@ -122,4 +123,7 @@ def trace(thread: Thread, record: Pointer, backward: int, index: int) -> None:
     elif not backward and kind == records.DENSITY:
         add_complex(address(thread, result), entry, total)
     elif not backward:
-        add_to(doubles(address(thread, result), entry), max(total.real, 0.0))
+        add_to(
+            doubles(address(thread, result), entry),
+            max(total.real, 0.0) if kind == records.PROBABILITIES else total.real,
+        )
