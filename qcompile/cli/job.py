@@ -117,6 +117,12 @@ class Job:
             for name, declared in scopes.declarations_of(observable._scope).items():
                 # Unlike `Circuit.parameter`, this allocates nothing for the entries.
                 circuit._recording.parameters.setdefault(name, declared)
+        for name, declared in circuit._recording.parameters.items():
+            if gradient_flag and declared.dtype is complex:
+                raise InvalidValueError(
+                    f"{gradient_flag} gives only real gradients, and parameter {show(name)} is complex; use "
+                    "program.value_and_grad in Python"
+                )
         if not gradient_flag or circuit.parameters:
             return Job(arguments, circuit, observable)
         circuit, angles = read_circuit_with_angles(text, ANGLES)

@@ -144,7 +144,7 @@ def _differentiate(
     if not loaded.angles:
         return {
             "expval": float(value),
-            "gradient": {name: np.asarray(gradient[name]).tolist() for name in values},
+            "gradient": {name: np.asarray(slopes).tolist() for name, slopes in gradient.items()},
             "parameters": {name: array.tolist() for name, array in values.items()},
         }
     return {

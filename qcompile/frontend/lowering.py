@@ -11,13 +11,29 @@ import numpy as np
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.channels import lower_channel, misreading
+from qcompile.frontend.gates.matrices import is_symbolic_array, lower_kraus, lower_matrix
 from qcompile.frontend.gates.qudits import lower_level_rotation, lower_qudit_gate
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, last_iteration, mapped
-from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, pauli_rotation
+from qcompile.frontend.gates.statements import (
+    Repetition,
+    Statement,
+    given_loops,
+    instructions,
+    last_iteration,
+    mapped,
+)
+from qcompile.frontend.gates.table import (
+    CHANNELS,
+    GATES,
+    QUDIT_GATES,
+    Instruction,
+    NamedOutput,
+    pauli_rotation,
+)
 from qcompile.ir.masks import mask_of
-from qcompile.ir.module import Loop, Module, Node
+from qcompile.ir.module import Loop, Module, Node, Snapshot
 from qcompile.ir.operations import (
     Constant,
     Dense,
@@ -44,6 +60,8 @@ class Lowered(NamedTuple):
     """Those wires whose values have been through the readout error already."""
     inverted: frozenset[int]
     """The wires whose terminal measurement records the opposite level."""
+    snapshots: list[tuple[str, Output, tuple[int, ...]]]
+    """For `Snapshot(k)`, item k has its name, its output and the counts of the loops around it."""
 
 
 def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
@@ -58,7 +76,7 @@ def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
     if recording.bits:
         statements, terminal = without_terminal_measurements(statements)
     lowering = _Lowering(circuit, statements)
-    body = as_written = lowering.statements(statements, depth=0)
+    body = as_written = lowering.statements(statements, ())
     if lowering.has_resets:
         body = tuple(without_idle_resets(as_written, mask_of(range(circuit.num_wires))))
     bit_wires = tuple(
@@ -74,6 +92,7 @@ def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
         bit_wires=bit_wires,
         misread=frozenset(map(lowering.bit, lowering.misread)),
         inverted=frozenset(each.wires[0] for each in terminal.values() if each.invert),
+        snapshots=lowering.snapshots,
     )
 
 
@@ -85,7 +104,10 @@ def _numbered(statements: Sequence[Statement]) -> list[Statement]:
 def without_terminal_measurements(
     statements: Sequence[Statement],
 ) -> tuple[list[Statement], dict[int, Instruction]]:
-    """Take out the measurements whose wire and bit are never used again, and return them too, by bit."""
+    """Take out the measurements whose wire and bit are never used again, and return them too, by bit.
+
+    A snapshot counts as a use of every wire, also for the measurements in the loops around it.
+    """
     terminal: dict[int, Instruction] = {}
     later_wires: set[int] = set()
     later_bits: set[object] = set()
@@ -95,7 +117,11 @@ def without_terminal_measurements(
         kept: list[Statement] = []
         for statement in reversed(statements):
             contents = [instruction for instruction, _ in instructions([statement])]
-            if isinstance(statement, Repetition) and any(map(_is_plain_measurement, contents)):
+            if (
+                isinstance(statement, Repetition)
+                and not statement.given
+                and any(map(_is_plain_measurement, contents))
+            ):
                 kept += reversed(strip_loop(statement))
             elif (
                 _is_plain_measurement(statement)
@@ -120,7 +146,10 @@ def without_terminal_measurements(
             return [loop]
         return [loop._replace(times=loop.times - 1), *last] if loop.times > 1 else last
 
-    return strip(statements), terminal
+    cut = len(statements)
+    while cut and not any(each.name == "snapshot" for each, _ in instructions([statements[cut - 1]])):
+        cut -= 1
+    return [*statements[:cut], *strip(statements[cut:])], terminal
 
 
 def _is_plain_measurement(statement: Statement) -> TypeGuard[Instruction]:
@@ -140,6 +169,8 @@ def _misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[i
     measured = {each.data for each, _ in instructions(recording.statements) if each.name == "measure"}
     # A bit from a loop of no iterations is never measured, and so never misread.
     bits = {bit for bit in range(len(recording.bits)) if bit not in measured}
+    # One from a loop whose count is given may not be measured in a call, like one under a condition.
+    bits.update(_bit_of(each) for each, _ in instructions(given_loops(statements)) if each.name == "measure")
     for instruction, _ in instructions(statements):
         bits.update(dict(instruction.condition))
         if instruction.name == "measure" and (instruction.condition or instruction.invert):
@@ -151,6 +182,7 @@ class _Lowering:
     def __init__(self, circuit: Circuit, statements: Sequence[Statement]) -> None:
         self.dims = list(circuit.dims)
         self.has_resets = False
+        self.snapshots: list[tuple[str, Output, tuple[int, ...]]] = []
         self.misread = _misread_in_body(circuit, statements)
         self._circuit = circuit
         self._bit_wires: dict[int | None, int] = {}
@@ -164,12 +196,16 @@ class _Lowering:
             self.dims.append(2 if number is None else self._circuit._recording.bits[number]._levels)
         return self._bit_wires[number]
 
-    def statements(self, statements: Iterable[Statement], depth: int) -> tuple[Node, ...]:
+    def statements(self, statements: Iterable[Statement], counts: tuple[int, ...]) -> tuple[Node, ...]:
+        """`counts` has the count of each loop around the statements."""
         body: list[Node] = []
         for statement in statements:
             if isinstance(statement, Repetition):
-                if inner := self.statements(statement.body, depth + 1):
-                    body.append(Loop(depth, statement.times, inner))
+                if inner := self.statements(statement.body, (*counts, statement.times)):
+                    body.append(Loop(len(counts), statement.times, inner, statement.given))
+            elif isinstance(statement.data, NamedOutput):
+                body.append(Snapshot(len(self.snapshots)))
+                self.snapshots.append((statement.data.name, statement.data.output, counts))
             elif statement.position is not None:
                 origins = (Origin(statement.position, statement.location),)
                 body += [replace(operation, origins=origins) for operation in self._instruction(statement)]
@@ -188,6 +224,11 @@ class _Lowering:
         if name in GATES and not instruction.condition:
             return self._gate(instruction)
         condition = tuple(sorted((self.bit(number), value) for number, value in instruction.condition))
+        if name == "kraus" and instruction.angles:
+            return [lower_kraus(instruction, self._circuit.dims, condition)]
+        if name == "prepare" or is_symbolic_array(instruction):
+            controls = tuple(sorted(instruction.controls + condition))
+            return lower_matrix(instruction._replace(controls=controls), self._circuit.dims)
         if name in CHANNELS:
             return lower_channel(instruction, self._circuit.dims, condition, self.bit)
         if name == "reset":
@@ -229,8 +270,9 @@ class _Lowering:
 def gate_count(circuit: Circuit) -> int:
     """The gates and channels as the user wrote them, in every iteration of their loops."""
     recording = circuit._recording
-    found = instructions(recording.statements) if recording.bits else ()
-    return recording.size - sum(math.prod(counts) for each, counts in found if each.name == "measure")
+    found = instructions(recording.statements) if recording.bits or recording.snapshots else ()
+    others = [math.prod(counts) for each, counts in found if each.name in ("measure", "snapshot")]
+    return recording.size - sum(others)
 
 
 def bit_numbers(circuit: Circuit, bits: object) -> list[int]:

@@ -109,6 +109,8 @@ def read(circuit: Circuit) -> tuple[Gates, tuple[Array, Array] | None]:
         word = step.data if name == "pauli_rotation" else _ROTATIONS.get(name, name.upper())
         if step.controls or step.condition:
             raise InvalidValueError(f"{place} is controlled; {_RULE}")
+        if name == "snapshot":
+            raise InvalidValueError("from_circuit: an IQP circuit has no snapshots")
         if name == "id" or not wires:
             continue
         if name == "h":

@@ -19,6 +19,7 @@ from qcompile.methods.options import Options
 from qcompile.programs.engine import Engine
 from qcompile.programs.lowering.outputs import lower_outputs, placed_output
 from qcompile.programs.lowering.readouts import result_of_readout
+from qcompile.programs.matrix_checks import MatrixCheck
 from qcompile.programs.noise_checks import ChannelCheck, StrengthCheck
 from qcompile.programs.options import check_options
 from qcompile.programs.program import Program
@@ -113,6 +114,8 @@ def _lower_circuit(circuit: Circuit, output: object, options: Options) -> _Lower
         gates=gate_count(circuit),
         noise_check=StrengthCheck(circuit) if cause_of_mixture(lowered.module) == "noise" else None,
         for_given_start=lowered.for_given_start,
+        matrix_check=MatrixCheck(circuit, placed) or None,
+        prepares_state=bool(circuit._prepared_wires()),
     )
     return lowered.module, lower_outputs(placed, circuit, lowered, options), source
 

@@ -37,7 +37,7 @@ class StrengthCheck:
         self._declared = circuit._recording.parameters
         names: dict[_Counts, dict[Expression, str]] = defaultdict(dict)
         for instruction, counts in instructions(circuit._recording.statements):
-            if instruction.name in CHANNELS:
+            if instruction.name in CHANNELS and instruction.name != "kraus":
                 for strength in instruction.angles:
                     if isinstance(strength, Expression):  # a number has been checked already
                         names[counts].setdefault(strength, instruction.name)

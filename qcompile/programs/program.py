@@ -322,6 +322,8 @@ class Program:
         arguments = self._signature.arguments(values, start)
         if self._source.noise_check:
             self._source.noise_check.run(arguments)
+        if self._source.matrix_check:
+            self._source.matrix_check.run(arguments)
         if engine.channel_check:
             engine.channel_check.run(arguments)
         return engine, arguments
@@ -335,6 +337,11 @@ class Program:
         return engine, arguments
 
     def _engine_for(self, start: Start) -> Engine:
+        if self._source.prepares_state:
+            raise InvalidValueError(
+                "this circuit calls prepare, which needs its wires at |0…0⟩, so it takes no initial_state or "
+                "initial_density; put the prepared state in the start, or prepare every wire"
+            )
         if self._source.needs_zero_start:
             raise InvalidValueError(
                 "this program's module was optimized for a start from |0…0⟩, so it takes no other; compile "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.ir.module import Module
+from qcompile.programs.matrix_checks import MatrixCheck
 from qcompile.programs.noise_checks import ChannelCheck, StrengthCheck
 
 
@@ -18,6 +19,8 @@ class Source(NamedTuple):
     noise_check: StrengthCheck | ChannelCheck | None
     for_given_start: Module | None = None
     """The lowered module with the resets that do nothing from |0…0⟩, if it has any."""
+    matrix_check: MatrixCheck | None = None
+    prepares_state: bool = False
 
     @property
     def dtypes(self) -> dict[str, type]:

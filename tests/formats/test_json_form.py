@@ -241,6 +241,64 @@ def test_the_samples_of_version_1():
     assert value == pytest.approx(1.5 + math.sin(field) * math.cos(0.3) - 2 * read_as_one, abs=1e-12)
 
 
+def circuit_of_version_2():
+    circuit = qx.Circuit(2)
+    z, steps = circuit.parameter("z", 2, complex), circuit.parameter("steps", dtype=int)
+    circuit.prepare(z, 0).prepare([0.6, 0.8j], 1)
+    with circuit.repeat(steps):
+        circuit.unitary([[0, z[0] / abs(z[0])], [1, 0]], 1, controls=[0])
+    with circuit.scan([1j, -1]) as phase:
+        circuit.diagonal([1, phase], 0)
+    return circuit.kraus([z[0] * np.eye(2), z[1] * np.diag([1, -1])], 1)
+
+
+def test_the_sample_of_version_2():
+    sample, circuit = DATA / "circuit_version_2.json", circuit_of_version_2()
+    assert as_json(circuit) == sample.read_text(encoding="utf-8")
+    assert_same_circuit(qx.load(sample), circuit)
+    value = qx.compile(qx.load(sample), qx.expval(qx.Z(1)))({"z": [0.6j, 0.8], "steps": 3})
+    assert value == pytest.approx((0.36 - 0.64) ** 2, abs=1e-12)  # where wire 0 is 1, wire 1 is flipped
+
+
+def test_only_a_file_that_needs_version_2_has_it():
+    circuit = qx.Circuit(1)
+    x, z = circuit.parameter("x"), qx.Circuit(1).parameter("z", dtype=complex)
+    values = [circuit.copy(), x * qx.Z(0), circuit.diagonal([1, np.exp(1j * x)], 0), z.imag * qx.Z(0)]
+    assert [json.loads(as_json(value))["version"] for value in values] == [1, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"dtype": "int"', '"dtype": "bool"', "one of float, complex, int"),
+        ('"repeat": "steps"', '"repeat": "z"', "the name of an integer parameter"),
+        ('"entries": [1.0, 0.0, ', '"entries": [', "has 4 parts, found 2"),
+        ('"wires": [1], "matrix": 0', '"wires": [1]', "needs the key 'matrix'"),
+        ('"wires": [1], "matrix": 0', '"wires": [0], "matrix": 0', "wire 0 has been used"),
+    ],
+)
+def test_the_steps_of_version_2_are_checked(old, new, message):
+    text = as_json(circuit_of_version_2())
+    with pytest.raises(ParseError, match=message):
+        qx.loads(text.replace(old, new))
+
+
+def test_what_a_format_cannot_hold_is_refused(tmp_path):
+    real = qx.Circuit(1)
+    matrix = real.parameter("m", (2, 2))
+    snapshot = qx.Circuit(1).snapshot("a", qx.state())
+    for value, suffix, message in [
+        (snapshot, "json", "snapshot"),
+        (snapshot, "qasm", "snapshot"),
+        (qx.Hermitian(matrix, 0), "json", "symbolic qx.Hermitian"),
+        (circuit_of_version_2(), "qasm", "the complex parameter 'z'"),
+        (real.unitary(matrix, 0), "qasm", "the symbolic unitary"),
+        (qx.Circuit(1).prepare([0, 1], 0), "qasm", "the prepared state"),
+    ]:
+        with pytest.raises(InvalidValueError, match=message):
+            qx.save(value, tmp_path / f"refused.{suffix}")
+
+
 def test_each_loader_names_the_other():
     with pytest.raises(ParseError, match=r"holds an observable, not a circuit; load_observable\(\) reads it"):
         qx.load(SAMPLES["observable"])

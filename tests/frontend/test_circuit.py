@@ -277,7 +277,6 @@ def rotated(name, shape):
         (lambda c, t: c.unitary(np.eye(2), 2), ValueError, r"\(3, 3\), got \(2, 2\)"),
         (lambda c, t: c.unitary([[1, 0], [0, math.nan]], 0), ValueError, "finite"),
         (lambda c, t: c.unitary([[1, 0], [0]], 0), TypeError, "array of constant numbers"),
-        (lambda c, t: c.unitary([[1, 0], [0, t[0]]], 0), TypeError, "array of constant numbers"),
         (lambda c, t: c.unitary(np.eye(2)), ValueError, "list the wires"),
         (lambda c, t: c.diagonal([1, 0.5], 0), ValueError, "not unitary: entry 1"),
         (lambda c, t: c.diagonal(np.eye(2), 0), ValueError, r"\(2,\), got \(2, 2\)"),

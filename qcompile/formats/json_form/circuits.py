@@ -1,11 +1,12 @@
 """Write and read circuits. The reader adds each step through `Circuit`, so that the same checks apply."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any, NamedTuple
 
-from qcompile._support.validation import MAX_WIRES, check_phases, check_unitary, show
+from qcompile._support.errors import InvalidValueError
+from qcompile._support.validation import MAX_WIRES, show
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, parse, render, unless_empty
 from qcompile.formats.json_form.expressions import (
@@ -16,7 +17,6 @@ from qcompile.formats.json_form.expressions import (
     write_parameters,
 )
 from qcompile.formats.json_form.matrices import (
-    Array,
     MatrixReader,
     MatrixWriter,
     given_if_close,
@@ -27,11 +27,12 @@ from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.formats.source import FileAngle, LineCounter, Source
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.noise import NoiseModel
-from qcompile.frontend.gates.channels import check_kraus
-from qcompile.frontend.gates.statements import Repetition, Statement
+from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, array_shape, is_symbolic_array, pairs_of
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.arrays import Angle, Symbolic
+from qcompile.frontend.symbolic.arrays import Angle, Symbolic, from_entries, parameter
+from qcompile.frontend.symbolic.scopes import Declaration
 from qcompile.ir.expression import entry
 from qcompile.ir.operations import Constant
 
@@ -55,6 +56,7 @@ _FORMS = {
     "csum": _Form(0, 2, "power"),
     "unitary": _Form(0, None, "matrix"),
     "diagonal": _Form(0, None, "matrix"),
+    "prepare": _Form(0, None, "matrix", controlled=False),
     "pauli_rotation": _Form(1, None, "word"),
     "depolarize": _Form(1, None, controlled=False),
     "kraus": _Form(0, None, "matrix", controlled=False),
@@ -70,6 +72,8 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
         required.append("angles")
     if form.data in ("levels", "power"):
         optional.append(form.data)
+    elif form.data == "matrix":  # a step has one of the two
+        optional += ["matrix", "entries"]
     elif form.data:
         required.append(form.data)
     if form.controlled:
@@ -81,28 +85,29 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
 _MAX_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
-_MATRIX_CHECKS: dict[str, Callable[[Array, int], Array]] = {
-    "unitary": partial(check_unitary, "unitary"),
-    "diagonal": partial(check_phases, "diagonal"),
-    "kraus": check_kraus,
-}
 
 
 def write(circuit: Circuit) -> str:
     recording = circuit._recording
     recording.check_complete("save")
+    if recording.snapshots:
+        raise InvalidValueError(
+            f"save: a file cannot hold a snapshot, such as {recording.snapshots[0]!r}; save the circuit "
+            "without it, or use pickle"
+        )
     expressions, matrices = ExpressionWriter(), MatrixWriter()
 
     def written(step: Statement) -> dict[str, Any]:
         if isinstance(step, Repetition):
-            return {"repeat": step.times, "steps": [written(inner) for inner in step.body]}
+            return {"repeat": step.given or step.times, "steps": [written(inner) for inner in step.body]}
         result: dict[str, Any] = {"name": step.name}
         if step.angles:
-            result["angles"] = [expressions.scalar(angle) for angle in step.angles]
+            key = "entries" if is_symbolic_array(step) else "angles"
+            result[key] = [expressions.scalar(angle) for angle in step.angles]
         result["wires"] = step.wires
-        key = _FORMS[step.name].data
-        if key and step.data is not None:
-            result[key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
+        data_key = _FORMS[step.name].data
+        if data_key and step.data is not None:
+            result[data_key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
         return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
     steps = [written(step) for step in recording.statements]
@@ -118,6 +123,9 @@ def write(circuit: Circuit) -> str:
 
 
 def _fits_version_1(circuit: Circuit) -> bool:
+    steps = (step for step, _ in instructions(circuit._recording.statements))
+    if any(step.name == "prepare" or is_symbolic_array(step) for step in steps):
+        return False
     return has_only_floats(circuit._recording.parameters)
 
 
@@ -174,11 +182,20 @@ class _Reader:
             with step.locating_errors():
                 if isinstance(step.value, dict) and "repeat" in step.value:
                     record = step.record(("repeat", "steps"))
-                    count = record["repeat"].integer()
+                    count = self._count(record["repeat"])
                     with self.circuit.repeat(count):
-                        self._steps(record["steps"].items(), (*counts, count))
+                        self._steps(
+                            record["steps"].items(), (*counts, count if isinstance(count, int) else 1)
+                        )
                 else:
                     self._instruction(step, counts)
+
+    def _count(self, field: Field) -> int | Symbolic:
+        if not isinstance(field.value, str):
+            return field.integer()
+        if self.circuit._recording.parameters.get(field.value) != Declaration((), int):
+            raise field.unexpected("a whole number, or the name of an integer parameter of shape []")
+        return parameter(field.value, (), int)
 
     def _instruction(self, step: Field, counts: tuple[int, ...]) -> None:
         name = step.member("name").text()
@@ -192,8 +209,12 @@ class _Reader:
             options["controls"] = _levels(record["controls"], "wire")
         if "levels" in record:
             options["levels"] = record["levels"].integers(exactly=2)
+        if form.data == "matrix" and ("matrix" in record) == ("entries" in record):
+            raise step.error(f"{name} needs the key 'matrix' or, if it is symbolic, 'entries'")
         with self._condition(record.get("when")):
-            if form.data in (None, "levels"):
+            if "entries" in record:
+                getattr(self.circuit, name)(self._symbolic_array(name, record, counts), *wires, **options)
+            elif form.data in (None, "levels"):
                 getattr(self.circuit, name)(*angles, *wires, **options)
             else:
                 # The public methods cannot take an inverse's power, a word's order or a given bit.
@@ -204,6 +225,24 @@ class _Reader:
                     self.circuit._recording.add(Instruction(name, (), wires, (), data, invert=True))
                 else:
                     self.circuit._record(name, scalars, wires, options.get("controls"), data)
+
+    def _symbolic_array(self, name: str, record: dict[str, Field], counts: tuple[int, ...]) -> Symbolic:
+        size = self._levels_of_array(name, record)
+        parts = tuple(self._expressions.scalar(field, counts) for field in record["entries"].items())
+        shape = array_shape(name, size, len(parts) // 2)
+        if len(parts) != 2 * math.prod(shape):
+            raise record["entries"].error(
+                f"an array of shape {shape} has {2 * math.prod(shape):,} parts, found {len(parts):,}"
+            )
+        return from_entries(pairs_of(parts), shape, scopes.CONSTANT)
+
+    def _levels_of_array(self, name: str, record: dict[str, Field]) -> int:
+        wires = record["wires"].integers()
+        if not wires:
+            raise record["wires"].error(f"{name} needs at least one wire")
+        if len(wires) > _MAX_MATRIX_WIRES:
+            raise record["wires"].error(f"no file holds an array for {len(wires):,} wires")
+        return self.circuit._matrix_wires(name, wires)[1]
 
     def _is_inverted(self, field: Field, wires: Wires) -> bool:
         if not isinstance(field.value, bool):
@@ -235,13 +274,10 @@ class _Reader:
                     f"the bit has {bit._levels} levels, and wire {wire} has {circuit.dims[wire]}"
                 )
             return bit._number
-        if name in _MATRIX_CHECKS:
-            if not wires:
-                raise record["wires"].error(f"{name} needs at least one wire")
-            if len(wires) > _MAX_MATRIX_WIRES:
-                raise record["wires"].error(f"no file holds an array for {len(wires):,} wires")
-            _, size = circuit._matrix_wires(name, wires)
-            check = _MATRIX_CHECKS[name]
+        if name in CONSTANT_CHECKS:
+            size, check = self._levels_of_array(name, record), CONSTANT_CHECKS[name]
+            if name == "prepare":
+                circuit._check_preparation(wires)
             return self._matrices.checked(record["matrix"], (name, size), lambda array: check(array, size))
         power = record["power"].integer() if "power" in record else 1
         if name != "shift" and power not in (1, -1):

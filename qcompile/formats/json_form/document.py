@@ -259,5 +259,5 @@ def _rendered(value: Any, indent: str) -> str:
         inner = indent + "  "
         return "[\n" + ",\n".join(inner + _rendered(item, inner) for item in value) + f"\n{indent}]"
     if isinstance(value, dict) and "repeat" in value:
-        return f'{{"repeat": {value["repeat"]}, "steps": {_rendered(value["steps"], indent)}}}'
+        return f'{{"repeat": {_encode(value["repeat"])}, "steps": {_rendered(value["steps"], indent)}}}'
     return _encode(value)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import (
@@ -15,9 +15,10 @@ from qcompile._support.validation import (
 )
 from qcompile.frontend.circuits.labels import placed_by_label
 from qcompile.frontend.circuits.recording import Recording
+from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, checked_parts
 from qcompile.frontend.gates.table import Data, Instruction, Wires
 from qcompile.frontend.observables.pauli_sum import PauliSum
-from qcompile.frontend.symbolic.arrays import scalar_of
+from qcompile.frontend.symbolic.arrays import as_symbolic, constant_value, is_symbolic, scalar_of
 from qcompile.ir.expression import Scalar
 from qcompile.ir.operations import Constant, Controls
 
@@ -61,6 +62,19 @@ class CircuitBase:
         """Add an instruction whose angles and wires have been checked."""
         self._recording.add(Instruction(name, angles, wires, self._controls(name, controls, wires), data))
         return self
+
+    def _record_array(self, name: str, value: Any, wires: Wires, controls: ControlWires = None) -> Self:
+        """Add an instruction that holds an array, constant or symbolic, on wires that have been checked."""
+        dims = [self._dims[wire] for wire in wires]
+        if is_symbolic(value):
+            array = as_symbolic(value, name)
+            self._recording.check_scope(name, array._scope)
+            value = constant_value(array)
+            if value is None:
+                return self._record(name, checked_parts(name, array, dims), wires, controls)
+        return self._record(
+            name, (), wires, controls, Constant(CONSTANT_CHECKS[name](value, math.prod(dims)))
+        )
 
     def _angle(self, user: str, angle: object, role: str = "an angle") -> Scalar:
         """Check a number or an expression of this circuit's parameters, and return the IR's form of it."""

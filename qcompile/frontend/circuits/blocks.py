@@ -10,7 +10,7 @@ from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.recording import MAX_ITERATIONS, Bit, Block, Mark, Recording
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic, as_symbolic, row_of
-from qcompile.ir.expression import counter
+from qcompile.ir.expression import counter, entry
 
 Rows = TypeVar("Rows")
 
@@ -18,9 +18,13 @@ Rows = TypeVar("Rows")
 class LoopBlock(Block, Generic[Rows]):
     """What `Circuit.scan` and `Circuit.repeat` return. Enter it once, with `with`."""
 
-    def __init__(self, recording: Recording, name: str, count: int, arrays: Sequence[Symbolic] = ()) -> None:
+    def __init__(
+        self, recording: Recording, name: str, count: int | Symbolic, arrays: Sequence[Symbolic] = ()
+    ) -> None:
         super().__init__(name)
-        self._recording, self._count, self._arrays = recording, count, arrays
+        self._recording, self._arrays = recording, arrays
+        self._count = 1 if isinstance(count, Symbolic) else count
+        self._given = count if isinstance(count, Symbolic) else None
         self._scope = scopes.loop()
         self._was_entered = False
         self._check()
@@ -31,6 +35,7 @@ class LoopBlock(Block, Generic[Rows]):
         self._recording.check_nesting(self._name, (self._count,))
         for array in self._arrays:
             self._recording.check_scope(self._name, array._scope)
+        self._given_name = None if self._given is None else _count_parameter(self._recording, self._given)
 
     def __enter__(self) -> Rows:
         """Return the current row of one array, a tuple of rows for several arrays, or None for none."""
@@ -46,7 +51,7 @@ class LoopBlock(Block, Generic[Rows]):
         self._was_entered = True
         index = counter(len(recording.open_loops))
         rows = tuple(row_of(array, index, self._scope) for array in self._arrays)
-        recording.open_loop(self._count, self._scope)
+        recording.open_loop(self._count, self._scope, self._given_name)
         if len(rows) == 1:
             return cast(Rows, rows[0])
         return cast(Rows, rows or None)
@@ -129,6 +134,23 @@ def check_iterations(user: str, role: str, value: object, least: int) -> int:
     if not least <= count <= MAX_ITERATIONS:
         raise InvalidValueError(f"{user}: {role} must be {least} to {MAX_ITERATIONS:,}, got {show(count)}")
     return count
+
+
+def _count_parameter(recording: Recording, count: Symbolic) -> str:
+    """Return the name of the parameter that is the count of a `repeat`."""
+    recording.check_scope("repeat", count._scope)
+    for name, declared in scopes.declarations_of(count._scope).items():
+        if (
+            declared == ((), int)
+            and count._imag is None
+            and not count.ndim
+            and count._source is entry(name, 0)
+        ):
+            return name
+    raise InvalidTypeError(
+        f"repeat: the count must be an integer, or a parameter from circuit.parameter(name, dtype=int) as it "
+        f"is, got {count!r}{count._integer_hint}"
+    )
 
 
 def check_scanned(values: Sequence[object]) -> list[Symbolic]:

@@ -24,19 +24,24 @@ from qcompile.frontend.circuits.labels import appended_labels
 from qcompile.frontend.circuits.named_gates import NamedGates
 from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.circuits.nonunitary import NonunitaryOperations
+from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.circuits.placement import check_prepared_wires, check_snapshot_place
+from qcompile.frontend.circuits.snapshots import SnapshotMover, checked_output
 from qcompile.frontend.circuits.views import View, Viewer
 from qcompile.frontend.drawing.figures import plot_sketch
 from qcompile.frontend.drawing.sketch import sketch_circuit
 from qcompile.frontend.drawing.text import as_html, as_text
-from qcompile.frontend.gates.statements import controlled, instructions, inverted, moved
-from qcompile.frontend.gates.table import CHANNELS
+from qcompile.frontend.gates.statements import controlled, instructions, inverted, mapped, moved
+from qcompile.frontend.gates.table import CHANNELS, Instruction, NamedOutput
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic, parameter
 from qcompile.frontend.symbolic.scopes import Declaration
 from qcompile.ir.expression import pack, unpack
 
 _Rows: TypeAlias = Symbolic | ArrayLike | Sequence[Angle]
 
-_NOT_UNITARY = {"measure": "is measured", "reset": "is reset"} | dict.fromkeys(CHANNELS, "has noise")
+_NOT_UNITARY = {"measure": "is measured", "reset": "is reset", "prepare": "is prepared"} | dict.fromkeys(
+    CHANNELS, "has noise"
+)
 """The instructions that are not gates, each with what an error says about its wire."""
 _DTYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "u": int}
 """The type of a parameter's entries, by NumPy's letter for a kind of number."""
@@ -87,9 +92,23 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
         scanned = check_scanned(arrays)
         return LoopBlock(self._recording, "scan", len(scanned[0]), scanned)
 
-    def repeat(self, count: int) -> LoopBlock[None]:
-        """A loop that runs its body `count` times: `with circuit.repeat(count):`."""
-        return LoopBlock(self._recording, "repeat", check_iterations("repeat", "the count", count, least=0))
+    def repeat(self, count: int | Symbolic) -> LoopBlock[None]:
+        """A loop that runs its body `count` times: `with circuit.repeat(count):`.
+
+        The count may be an integer parameter, so that each call gives it and nothing is compiled again.
+        """
+        if not isinstance(count, Symbolic):
+            count = check_iterations("repeat", "the count", count, least=0)
+        return LoopBlock(self._recording, "repeat", count)
+
+    def snapshot(self, name: str, output: Output) -> Self:
+        """Take an exact output at this point. The output `qx.snapshot(name)` returns it."""
+        if not isinstance(name, str) or not name:
+            raise InvalidTypeError(f"snapshot: the name must be a string that is not empty, got {show(name)}")
+        check_snapshot_place("snapshot", self._recording, name)
+        self._record("snapshot", (), (), None, NamedOutput(str(name), checked_output(self, output)))
+        self._recording.snapshots.append(str(name))
+        return self
 
     # Circuits from circuits
 
@@ -128,10 +147,17 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
         names = check_renaming(theirs.parameters, rename)
         parameters = joined_parameters(theirs.parameters, own.parameters, names, share)
         added = moved(theirs.statements, places, names, len(own.open_loops), len(own.bits))
+        if prepared := other._prepared_wires():
+            check_prepared_wires("append", own, [places[wire] for wire in prepared])
+        if theirs.snapshots:
+            for name in theirs.snapshots:
+                check_snapshot_place("append", own, name)
+            added = mapped(added, SnapshotMover(places, names, self.num_wires).move)
         own.extend("append", controlled(added, control_levels) if control_levels else added)
 
         # Nothing below can fail, so a refused call leaves this circuit unchanged.
         own.parameters |= parameters
+        own.snapshots += theirs.snapshots
         self._wire_of = wire_of
         if wires is None:
             self._renumbered |= other._renumbered
@@ -172,8 +198,14 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
         result._renumbered = self._renumbered
         return result
 
+    def _prepared_wires(self) -> list[int]:
+        outside_loops = [each for each in self._recording.statements if isinstance(each, Instruction)]
+        return [wire for each in outside_loops if each.name == "prepare" for wire in each.wires]
+
     def _check_only_gates(self, prefix: str, action: str) -> None:
         for instruction, _ in instructions(self._recording.statements):
+            if isinstance(instruction.data, NamedOutput):
+                raise InvalidValueError(f"{prefix} snapshot {instruction.data.name!r} cannot be {action}")
             if instruction.name in _NOT_UNITARY:
                 raise InvalidValueError(
                     f"{prefix} wire {instruction.wires[0]} {_NOT_UNITARY[instruction.name]}, "
@@ -198,7 +230,7 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
     def instructions(self) -> tuple[View, ...]:
         """A read-only snapshot of the gates as written. Loops and conditions hold their bodies."""
         self._recording.check_complete("instructions")
-        return Viewer(self._recording.parameters).views(self._recording.statements)
+        return Viewer(self._recording.parameters, self._dims).views(self._recording.statements)
 
     def count_ops(self) -> dict[str, int]:
         """How often each kind of instruction occurs, in every iteration of its loops; most frequent first."""

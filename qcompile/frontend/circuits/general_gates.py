@@ -2,18 +2,18 @@
 
 from typing import Self
 
-from numpy.typing import ArrayLike
-
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import check_integer, check_phases, check_unitary, show
+from qcompile._support.validation import check_integer, show
 from qcompile.frontend.circuits.base import CircuitBase, ControlWires
 from qcompile.frontend.circuits.blocks import check_iterations
+from qcompile.frontend.circuits.placement import check_prepared_wires
+from qcompile.frontend.gates.matrices import check_size
 from qcompile.frontend.gates.trotter import check_order, trotter_product
 from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms
 from qcompile.frontend.observables.words import letters_of
-from qcompile.frontend.symbolic.arrays import Angle
+from qcompile.frontend.symbolic import scopes
+from qcompile.frontend.symbolic.arrays import Angle, AnyArray
 from qcompile.frontend.symbolic.sources import checked_apply
-from qcompile.ir.operations import Constant
 
 
 class GeneralGates(CircuitBase):
@@ -34,16 +34,21 @@ class GeneralGates(CircuitBase):
         """Adds the level of `a` to that of `b`, modulo the dimension of `b`."""
         return self._record("csum", (), self._wires("csum", (a, b)), controls, 1)
 
-    def unitary(self, matrix: ArrayLike, *wires: int, controls: ControlWires = None) -> Self:
-        """A constant unitary matrix. The first wire is the most significant digit of its indices."""
-        wires, size = self._matrix_wires("unitary", wires)
-        return self._record("unitary", (), wires, controls, Constant(check_unitary("unitary", matrix, size)))
+    def unitary(self, matrix: AnyArray, *wires: int, controls: ControlWires = None) -> Self:
+        """A unitary matrix, constant or symbolic. The first wire is the most significant digit."""
+        wires, _ = self._matrix_wires("unitary", wires)
+        return self._record_array("unitary", matrix, wires, controls)
 
-    def diagonal(self, entries: ArrayLike, *wires: int, controls: ControlWires = None) -> Self:
-        """A constant diagonal unitary, given by its diagonal."""
-        wires, size = self._matrix_wires("diagonal", wires)
-        phases = check_phases("diagonal", entries, size)
-        return self._record("diagonal", (), wires, controls, Constant(phases))
+    def diagonal(self, entries: AnyArray, *wires: int, controls: ControlWires = None) -> Self:
+        """A diagonal unitary, given by its diagonal, which is constant or symbolic."""
+        wires, _ = self._matrix_wires("diagonal", wires)
+        return self._record_array("diagonal", entries, wires, controls)
+
+    def prepare(self, state: AnyArray, *wires: int) -> Self:
+        """Takes wires that nothing has used yet from |0…0⟩ to a state, which is constant or symbolic."""
+        wires, _ = self._matrix_wires("prepare", wires, "state")
+        self._check_preparation(wires)
+        return self._record_array("prepare", state, wires)
 
     def pauli_rotation(self, angle: Angle, word: PauliSum, *, controls: ControlWires = None) -> Self:
         """exp(-i·angle·word/2), for an observable of one term such as `0.5 * X(0) @ Y(3)`."""
@@ -52,7 +57,7 @@ class GeneralGates(CircuitBase):
             raise InvalidTypeError(
                 f"{name}: the word must be an observable like X(0) @ Y(1), got {show(word)}"
             )
-        word = self._placed_observable(name, word)
+        word = self._generator(name, word)
         terms = hermitian_terms(name, word) or {(0, 0): 0.0}  # a zero coefficient leaves no term
         if len(terms) > 1:
             raise InvalidValueError(f"{name}: the word must have one term, got {len(terms)}: {show(word)}")
@@ -74,7 +79,7 @@ class GeneralGates(CircuitBase):
     ) -> Self:
         """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even."""
         name = "evolve"
-        hamiltonian = self._placed_observable(name, as_observable(name, hamiltonian))
+        hamiltonian = self._generator(name, as_observable(name, hamiltonian))
         duration = self._angle(name, time, "the time")
         steps = check_iterations(name, "steps", steps, least=1)
         order = check_order(name, order)
@@ -87,3 +92,16 @@ class GeneralGates(CircuitBase):
         product = trotter_product(angles, steps, order, self._controls(name, controls, wires))
         self._recording.extend(name, product)
         return self
+
+    def _check_preparation(self, wires: tuple[int, ...]) -> None:
+        check_size("prepare", [self._dims[wire] for wire in wires])
+        check_prepared_wires("prepare", self._recording, wires)
+
+    def _generator(self, user: str, observable: PauliSum) -> PauliSum:
+        """A gate keeps only the terms of an observable, so a symbolic matrix would go unchecked."""
+        if scopes.hermitians_of(observable._scope):
+            raise InvalidValueError(
+                f"{user}: a symbolic qx.Hermitian matrix can only be measured; write the operator as Pauli "
+                "terms with symbolic coefficients"
+            )
+        return self._placed_observable(user, observable)

@@ -15,10 +15,10 @@ from qcompile.frontend.circuits.nonunitary import NonunitaryOperations
 from qcompile.frontend.gates.channels import check_strength
 from qcompile.frontend.gates.statements import Statement, instructions, mapped
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
-from qcompile.frontend.symbolic.arrays import scalar_of
+from qcompile.frontend.symbolic.arrays import as_symbolic, is_symbolic, scalar_of
 from qcompile.ir.operations import Constant
 
-_GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "pauli_rotation"})
+_GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "prepare", "pauli_rotation"})
 _Key: TypeAlias = str | int
 """The name of a gate, or a number of wires."""
 _Noise: TypeAlias = tuple[str, Any]
@@ -158,7 +158,10 @@ def _check_noises(noises: Any) -> Iterator[_Noise]:
             case ["kraus", given]:
                 user = "NoiseModel: kraus"
                 operators = check_sequence(user, "the operators", given) or [[]]
-                yield "kraus", [finite_array(user, each, allow_complex=True).copy() for each in operators]
+                if is_symbolic(operators):
+                    yield "kraus", [as_symbolic(each, user) for each in operators]
+                else:
+                    yield "kraus", [finite_array(user, each, allow_complex=True).copy() for each in operators]
             case [str(name), given] if name in CHANNELS:
                 strength, _ = scalar_of(f"NoiseModel: {name}", "the strength", given)
                 if isinstance(strength, float):

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from numpy.typing import ArrayLike
-
+from qcompile._support.validation import check_sequence
 from qcompile.frontend.circuits.base import CircuitBase
 from qcompile.frontend.circuits.blocks import ConditionBlock
 from qcompile.frontend.circuits.recording import Bit
-from qcompile.frontend.gates.channels import check_kraus, check_strength
+from qcompile.frontend.gates.channels import check_strength
 from qcompile.frontend.gates.table import Instruction
-from qcompile.frontend.symbolic.arrays import Angle
+from qcompile.frontend.symbolic.arrays import Angle, AnyArray
+from qcompile.ir.channels import check_levels
 from qcompile.ir.expression import Scalar
-from qcompile.ir.operations import Constant
 
 
 class NonunitaryOperations(CircuitBase):
@@ -38,10 +37,11 @@ class NonunitaryOperations(CircuitBase):
         """The coherence between the levels shrinks by the factor √(1 - γ)."""
         return self._qubit_channel("phase_damp", gamma, wire)
 
-    def kraus(self, matrices: Iterable[ArrayLike], *wires: int) -> Self:
-        """ρ becomes Σ KρK†, for constant operators that preserve the trace."""
+    def kraus(self, matrices: Iterable[AnyArray], *wires: int) -> Self:
+        """ρ becomes Σ KρK†, for operators that preserve the trace. They are constant or symbolic."""
         wires, size = self._matrix_wires("kraus", wires, "matrices")
-        return self._record("kraus", (), wires, None, Constant(check_kraus(matrices, size)))
+        check_levels("kraus", size)
+        return self._record_array("kraus", check_sequence("kraus", "the operators", matrices), wires)
 
     def measure(self, wire: int) -> Bit:
         """Measure a wire into a new bit. In a loop, the bit holds the latest iteration's outcome."""

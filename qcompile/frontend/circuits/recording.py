@@ -58,12 +58,14 @@ class Mark(NamedTuple):
     size: int
     parameters: int
     bits: int
+    snapshots: int
 
 
 class _OpenLoop(NamedTuple):
     times: int
     scope: Scope
     start: Mark
+    given: str | None
 
 
 class Recording:
@@ -74,8 +76,10 @@ class Recording:
         self.statements: list[Statement] = []
         """The body of an open loop lies at the end, and becomes one statement when the loop closes."""
         self.size = 0
-        """The number of instructions, counting every iteration of their loops."""
+        """The number of instructions, counting every iteration of their loops. A given count is 1."""
         self.bits: list[Bit] = []
+        self.snapshots: list[str] = []
+        """The names of the snapshots."""
         self.conditions: list[Controls] = []
         """For each open `when` block, its condition joined with the conditions around it."""
         self.open_loops: list[_OpenLoop] = []
@@ -87,6 +91,9 @@ class Recording:
         """How many times an instruction that is added now will run."""
         self._valid_scopes: set[Scope] = set()
         """The scopes of the open loops, and the scopes that have already passed `check_scope`."""
+        self._used_wires: set[int] = set()
+        self._searched = 0
+        """The number of statements whose wires are in `_used_wires`."""
 
     def copy(self, user: str) -> Recording:
         self.check_complete(user)
@@ -95,6 +102,7 @@ class Recording:
         result.statements = self.statements.copy()
         result.size = self.size
         result.bits = self.bits.copy()
+        result.snapshots = self.snapshots.copy()
         return result
 
     def add(self, instruction: Instruction) -> None:
@@ -122,6 +130,13 @@ class Recording:
         self.statements += statements
         self.size += self._iterations * sum(size * math.prod(counts) for counts, size in sizes.items())
 
+    def used_wires(self) -> set[int]:
+        """The targets and controls of all statements. No loop may be open."""
+        for instruction, _ in instructions(self.statements[self._searched :]):
+            self._used_wires.update(instruction.wires, dict(instruction.controls))
+        self._searched = len(self.statements)
+        return self._used_wires
+
     def new_bit(self, wire: int, levels: int) -> Bit:
         self.bits.append(Bit(len(self.bits), wire, levels))
         return self.bits[-1]
@@ -132,19 +147,23 @@ class Recording:
         return bit._number
 
     def mark(self) -> Mark:
-        return Mark(len(self.statements), self.size, len(self.parameters), len(self.bits))
+        return Mark(
+            len(self.statements), self.size, len(self.parameters), len(self.bits), len(self.snapshots)
+        )
 
     def roll_back(self, mark: Mark) -> None:
         """Forget everything that was recorded after the mark was taken."""
         del self.statements[mark.statements :]
         del self.bits[mark.bits :]
+        del self.snapshots[mark.snapshots :]
         self.size = mark.size
+        self._used_wires, self._searched = set(), 0
         self.unentered = None
         while len(self.parameters) > mark.parameters:
             self.parameters.popitem()
 
-    def open_loop(self, count: int, scope: Scope) -> None:
-        self.open_loops.append(_OpenLoop(count, scope, self.mark()))
+    def open_loop(self, count: int, scope: Scope, given: str | None = None) -> None:
+        self.open_loops.append(_OpenLoop(count, scope, self.mark(), given))
         self._iterations *= count
         self._valid_scopes.add(scope)
 
@@ -159,7 +178,7 @@ class Recording:
         if not keep:
             self.roll_back(loop.start)
         elif body and loop.times:
-            self.statements.append(Repetition(loop.times, body))
+            self.statements.append(Repetition(loop.times, body, loop.given))
 
     def check_scope(self, user: str, scope: Scope) -> None:
         """Refuse a value that was made from another circuit's parameters, or in a loop that is not open."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import groupby
@@ -11,10 +12,11 @@ from typing import Any, ClassVar, TypeAlias
 
 from numpy.typing import NDArray
 
+from qcompile.frontend.gates.matrices import array_shape, is_symbolic_array, pairs_of
 from qcompile.frontend.gates.statements import Repetition, Statement
-from qcompile.frontend.gates.table import QUDIT_GATES, Instruction, Location, Wires
+from qcompile.frontend.gates.table import QUDIT_GATES, Instruction, Location, NamedOutput, Wires
 from qcompile.frontend.symbolic import scopes
-from qcompile.frontend.symbolic.arrays import Symbolic
+from qcompile.frontend.symbolic.arrays import Symbolic, from_entries, parameter
 from qcompile.ir.expression import Expression, Scalar, postorder
 from qcompile.ir.operations import Constant, Controls
 
@@ -30,8 +32,8 @@ class InstructionView:
     position: int
     """Its number in program order, from 0. The body of a loop counts once."""
     location: Location | None
-    array: NDArray[Any] | None = None
-    """The matrix of `unitary`, the entries of `diagonal`, or the operators of `kraus`."""
+    array: NDArray[Any] | Symbolic | None = None
+    """The array that was given to `unitary`, `diagonal`, `kraus` or `prepare`."""
     word: str | None = None
     """For `pauli_rotation`, the letter on each wire."""
     levels: tuple[int, int] | None = None
@@ -40,6 +42,9 @@ class InstructionView:
     bit: int | None = None
     inverted: bool = False
     """Whether a measurement records the opposite of its qubit's level."""
+    label: str | None = None
+    """The name of a snapshot."""
+    output: Any = None
 
     def __repr__(self) -> str:
         angles = f" by {', '.join(map(repr, self.angles))}" if self.angles else ""
@@ -71,7 +76,7 @@ class _BlockView:
 
 @dataclass(frozen=True, eq=False)
 class LoopView(_BlockView):
-    count: int
+    count: int | Symbolic
     name: str = field(default="loop", repr=False)
 
 
@@ -88,7 +93,8 @@ View: TypeAlias = InstructionView | LoopView | ConditionView
 class Viewer:
     """Makes the views of one circuit's statements, and numbers the instructions as it meets them."""
 
-    def __init__(self, declared: scopes.Declarations) -> None:
+    def __init__(self, declared: scopes.Declarations, dims: Sequence[int]) -> None:
+        self._dims = dims
         self._declared = declared
         self._next_position = 0
         self._scopes: dict[Expression, scopes.Scope] = {}
@@ -109,18 +115,32 @@ class Viewer:
 
     def _view(self, statement: Statement) -> View:
         if isinstance(statement, Repetition):
-            return LoopView(self.views(statement.body), statement.times)
+            count = statement.times if statement.given is None else parameter(statement.given, (), int)
+            return LoopView(self.views(statement.body), count)
+        angles: tuple[float | Symbolic, ...]
+        details: dict[str, Any]
+        if is_symbolic_array(statement):
+            angles, details = (), {"array": self._array(statement)}
+        else:
+            angles, details = tuple(map(self._angle, statement.angles)), _named_data(statement)
         view = InstructionView(
             statement.name,
             statement.wires,
-            tuple(map(self._angle, statement.angles)),
+            angles,
             MappingProxyType(dict(statement.controls)),
             self._next_position,
             statement.location,
-            **_named_data(statement),
+            **details,
         )
         self._next_position += 1
         return view
+
+    def _array(self, instruction: Instruction) -> Symbolic:
+        name, parts, wires, *_ = instruction
+        symbolic = [angle for angle in map(self._angle, parts) if isinstance(angle, Symbolic)]
+        scope = reduce(scopes.merge, (angle._scope for angle in symbolic), scopes.CONSTANT)
+        shape = array_shape(name, math.prod(self._dims[wire] for wire in wires), len(parts) // 2)
+        return from_entries(pairs_of(parts), shape, scope)
 
     def _angle(self, angle: Scalar) -> float | Symbolic:
         """A recorded expression has lost its scope, so this rebuilds the scope from the leaves upwards."""
@@ -149,6 +169,8 @@ def _named_data(instruction: Instruction) -> dict[str, Any]:
         return {"power": instruction.data}
     if instruction.name == "pauli_rotation":
         return {"word": instruction.data}
+    if isinstance(instruction.data, NamedOutput):
+        return {"label": instruction.data.name, "output": instruction.data.output}
     if isinstance(instruction.data, Constant):
         return {"array": instruction.data.array.view()}
     return {"levels": instruction.data}

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from qcompile.frontend.gates.matrices import is_symbolic_array
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions
-from qcompile.frontend.gates.table import GATES, Instruction
+from qcompile.frontend.gates.table import GATES, Instruction, NamedOutput
 from qcompile.frontend.symbolic.scopes import Declarations
 from qcompile.frontend.symbolic.text import expression_text
+from qcompile.ir.expression import postorder
 
 PAGE_WIDTH = 100
 """The width, in characters, at which a drawing is folded."""
@@ -86,7 +88,7 @@ def wire_name(wire: int, levels: int) -> str:
 
 
 def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], declared: Declarations) -> Sketch:
-    found = _Collector(declared)
+    found = _Collector(declared, len(dims))
     found.add(statements)
     used = sorted({wire for labels in found.drawn for wire in labels})
     wires = range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else used
@@ -102,7 +104,8 @@ def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], declare
 class _Collector:
     """Collects the labels of the first MAX_DRAWN instructions, and brackets for the loops around them."""
 
-    def __init__(self, declared: Declarations) -> None:
+    def __init__(self, declared: Declarations, num_wires: int) -> None:
+        self.last_wire = num_wires - 1
         self.declared = declared
         self.drawn: list[Labels] = []
         self.phases: list[str] = []
@@ -113,7 +116,8 @@ class _Collector:
             if self.instructions == MAX_DRAWN:
                 return
             if isinstance(statement, Repetition):
-                start, title = len(self.drawn), f"i{len(loops)}<{statement.times}"
+                count = _printable(statement.given) if statement.given else statement.times
+                start, title = len(self.drawn), f"i{len(loops)}<{count}"
                 self.add(statement.body, (*loops, title))
                 wires = {wire for labels in self.drawn[start:] for wire in labels}
                 if wires:
@@ -121,17 +125,27 @@ class _Collector:
                     self.drawn.append(dict.fromkeys(wires, "]"))
                 continue
             self.instructions += 1
-            if statement.wires or statement.controls:
+            if isinstance(statement.data, NamedOutput):  # it reaches across all wires
+                self.drawn.append({self.last_wire: ":"} | {0: f"snapshot:{_printable(statement.data.name)}"})
+            elif statement.wires or statement.controls:
                 self.drawn.append(labels_of(statement, self.declared))
             else:
                 self.phases.append(" for ".join([_title(statement, self.declared), *loops]))
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
 
 
 def _title(instruction: Instruction, declared: Declarations) -> str:
     name = instruction.name
     if name in GATES:
         name = name[GATES[name].controls :]  # each control is a leading "c"
-    arguments = [expression_text(angle, declared) for angle in instruction.angles]
+    if is_symbolic_array(instruction):  # only the names of its parameters are shown
+        entries = [node for node in postorder(instruction.angles) if node.operator == "entry"]
+        arguments = list(dict.fromkeys(_printable(node.payload[0]) for node in entries))
+    else:
+        arguments = [expression_text(angle, declared) for angle in instruction.angles]
     data = instruction.data
     if name == "measure":
         name += f":{data}"

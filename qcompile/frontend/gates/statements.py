@@ -15,10 +15,12 @@ from qcompile.ir.operations import Controls
 
 
 class Repetition(NamedTuple):
-    """A loop that runs at least once, and has at least one statement."""
+    """A loop that has at least one statement. It runs at least once, unless its count is `given`."""
 
     times: int
     body: tuple[Statement, ...]
+    given: str | None = None
+    """The integer parameter that gives the count in each call. `times` is then 1."""
 
 
 Statement: TypeAlias = Instruction | Repetition
@@ -35,6 +37,13 @@ def instructions(
             yield statement, counts
 
 
+def given_loops(statements: Iterable[Statement]) -> Iterator[Repetition]:
+    """Yield the outermost of the loops whose count is a parameter."""
+    for statement in statements:
+        if isinstance(statement, Repetition):
+            yield from [statement] if statement.given else given_loops(statement.body)
+
+
 def mapped(
     statements: Iterable[Statement], rewrite: Callable[[Instruction], Iterable[Instruction]]
 ) -> list[Statement]:
@@ -42,7 +51,7 @@ def mapped(
     result: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Repetition):
-            result.append(Repetition(statement.times, tuple(mapped(statement.body, rewrite))))
+            result.append(statement._replace(body=tuple(mapped(statement.body, rewrite))))
         else:
             result += rewrite(statement)
     return result
@@ -64,14 +73,8 @@ def moved(
     def deepen(node: Expression) -> Scalar:
         return counter(node.payload + depth) if node.operator == "counter" else node
 
-    def rename(node: Expression) -> Scalar:
-        if node.operator != "entry":
-            return node
-        name, offset = node.payload
-        return entry(names.get(name, name), offset, node.operands[0])
-
     # One rewriter cannot do both. It does not look inside a replacement, and an entry's shift holds counters.
-    deepened, renamed = rewriter(deepen), rewriter(rename)
+    deepened, renamed = rewriter(deepen), renamer(names)
 
     def move(instruction: Instruction) -> list[Instruction]:
         name, angles, wires, controls, data, condition, invert, location, _ = instruction
@@ -86,7 +89,33 @@ def moved(
         condition = tuple([(first_bit + bit, value) for bit, value in condition])
         return [Instruction(name, angles, wires, controls, data, condition, invert, location)]
 
-    return mapped(statements, move)
+    result = mapped(statements, move)
+    return _with_counts_renamed(result, names) if names else result
+
+
+def renamer(names: dict[str, str]) -> Callable[[Scalar], Scalar]:
+    """A function that renames the parameters in an expression."""
+
+    def rename(node: Expression) -> Scalar:
+        if node.operator != "entry":
+            return node
+        name, offset = node.payload
+        return entry(names.get(name, name), offset, node.operands[0])
+
+    return rewriter(rename)
+
+
+def _with_counts_renamed(statements: Iterable[Statement], names: dict[str, str]) -> list[Statement]:
+    result: list[Statement] = []
+    for statement in statements:
+        if isinstance(statement, Repetition):
+            given = statement.given and names.get(statement.given, statement.given)
+            result.append(
+                Repetition(statement.times, tuple(_with_counts_renamed(statement.body, names)), given)
+            )
+        else:
+            result.append(statement)
+    return result
 
 
 def last_iteration(loop: Repetition) -> list[Statement]:
@@ -114,7 +143,7 @@ def inverted(statements: Sequence[Statement]) -> list[Statement]:
     def invert(statement: Statement, counts: tuple[int, ...]) -> Statement:
         if isinstance(statement, Repetition):
             body = [invert(inner, (*counts, statement.times)) for inner in reversed(statement.body)]
-            return Repetition(statement.times, tuple(body))
+            return statement._replace(body=tuple(body))
         if counts:
             statement = statement._replace(angles=tuple(map(counting_down(counts), statement.angles)))
         return inverse_of(statement)

@@ -7,7 +7,7 @@ import cmath
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from qcompile.ir.transform import swap
 
 Angles: TypeAlias = tuple[Scalar, ...]
 Wires: TypeAlias = tuple[int, ...]
-Data: TypeAlias = Constant | str | int | tuple[int, int] | None
 _Lowering: TypeAlias = Callable[[Angles, Wires, Controls], tuple[Gate, ...]]
 _Inverse: TypeAlias = Callable[[Angles], Angles]
 
@@ -29,8 +28,19 @@ class Location(NamedTuple):
     line: int
 
 
+@dataclass(frozen=True)
+class NamedOutput:
+    """What a snapshot takes. `output` is an `Output`, a class that depends on this module."""
+
+    name: str
+    output: Any
+
+
+Data: TypeAlias = Constant | NamedOutput | str | int | tuple[int, int] | None
+
+
 class Instruction(NamedTuple):
-    """A gate, channel, measurement or reset, as the user wrote it.
+    """A gate, channel, measurement, reset or snapshot, as the user wrote it.
 
     The digests in stored checkpoints include the names of the fields, so those names must not change.
     `name` is a key of GATES, with no `data`, or one of these:
@@ -45,6 +55,10 @@ class Instruction(NamedTuple):
     | another of CHANNELS         | none; the angle is the channel's strength               |
     | `measure`                   | the number of the bit                                   |
     | `reset`                     | none                                                    |
+    | `prepare`                   | the amplitudes                                          |
+    | `snapshot`                  | its name and its output; it has no wires                |
+
+    An array that is symbolic is not in `data` but in `angles`; see `frontend.gates.matrices`.
     """
 
     name: str
@@ -288,6 +302,14 @@ GATES: dict[str, GateDefinition] = {
 }
 
 
+def _adjoint(parts: Angles, *, is_square: bool) -> Angles:
+    """`parts` has the real and the imaginary part of each entry of a matrix, or of its diagonal."""
+    order = np.arange(len(parts) // 2)
+    if is_square:
+        order = order.reshape(math.isqrt(len(order)), -1).T.ravel()
+    return tuple(part for at in order.tolist() for part in (parts[2 * at], scale(-1.0, parts[2 * at + 1])))
+
+
 def inverse_of(instruction: Instruction) -> Instruction:
     """Return the instruction that undoes a gate."""
     name, angles, data = instruction.name, instruction.angles, instruction.data
@@ -297,6 +319,8 @@ def inverse_of(instruction: Instruction) -> Instruction:
         )
     if isinstance(data, Constant):
         return instruction._replace(data=Constant(data.array.conj().T))
+    if name in ("unitary", "diagonal"):
+        return instruction._replace(angles=_adjoint(angles, is_square=name == "unitary"))
     if isinstance(data, int):  # the power of a qudit gate
         return instruction._replace(data=-data)
     return instruction._replace(angles=_negated(angles))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import MATRIX_TOLERANCE, MAX_WIRES, check_array, check_wires, unwrapped
@@ -16,8 +16,10 @@ from qcompile.frontend.observables.pauli_sum import (
     operator_product,
     sum_of,
 )
+from qcompile.frontend.observables.symbolic_matrices import symbolic_hermitian
 from qcompile.frontend.observables.weights import Weights
 from qcompile.frontend.observables.words import POWERS_OF_I
+from qcompile.frontend.symbolic.arrays import AnyArray, as_symbolic, constant_value, is_symbolic
 from qcompile.ir.masks import mask_of
 from qcompile.ir.operations import Constant, Dense
 
@@ -48,11 +50,15 @@ def Z(wire: int) -> PauliSum:
     return sum_of({(0, mask, ()): 1 + 0j}, mask)
 
 
-def Hermitian(matrix: ArrayLike, *wires: int) -> PauliSum:
-    """A Hermitian matrix on qubits or qudits. The first wire is the most significant digit."""
+def Hermitian(matrix: AnyArray, *wires: int) -> PauliSum:
+    """A Hermitian matrix on qubits or qudits, constant or symbolic. The first wire is most significant."""
     wires = check_wires("Hermitian", wires, MAX_WIRES)
     if not wires:
         raise InvalidValueError("Hermitian: list the wires after the matrix, as in Hermitian(matrix, 0, 1)")
+    if is_symbolic(matrix):
+        symbolic = as_symbolic(matrix, "Hermitian")
+        constant = constant_value(symbolic)
+        return symbolic_hermitian(symbolic, wires) if constant is None else Hermitian(constant, *wires)
     size = qubit_size = 1 << len(wires)
     rows = unwrapped(matrix)
     if isinstance(rows, Sized):  # a larger matrix is for qudits, whose dimensions a circuit will give

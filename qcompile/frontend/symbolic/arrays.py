@@ -10,13 +10,14 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from numbers import Number
 from typing import Any, NoReturn, SupportsFloat, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, NDArray
 
 from qcompile._support.errors import InvalidIndexError, InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile._support.validation import check_real, show, unwrapped
@@ -251,6 +252,8 @@ class Symbolic:
 
 
 Angle: TypeAlias = SupportsFloat | Symbolic
+AnyArray: TypeAlias = ArrayLike | Symbolic | Sequence[Any]
+"""A constant or symbolic array, or nested lists of numbers and symbolic arrays."""
 
 
 def parameter(name: str, shape: tuple[int, ...], dtype: type = float) -> Symbolic:
@@ -275,6 +278,19 @@ def complex_entries(array: Symbolic) -> list[tuple[Scalar, Scalar]]:
 
 def _real_entries(array: Symbolic) -> list[Scalar]:
     return [expression_at(array._source, position) for position in array._positions.ravel().tolist()]
+
+
+def constant_value(array: Symbolic) -> NDArray[np.complex128] | None:
+    """The value of an array in which nothing symbolic is left, as in `0 * x + 1`. Otherwise None."""
+    parts: list[float] = []
+    for part in (array.real, array.imag):
+        for position in part._positions.flat:
+            scalar = expression_at(part._source, int(position))
+            if isinstance(scalar, Expression):
+                return None
+            parts.append(scalar)
+    real, imag = np.reshape(parts, (2, *array.shape))
+    return np.asarray(real + 1j * imag)
 
 
 def from_entries(entries: list[tuple[Scalar, Scalar]], shape: tuple[int, ...], scope: Scope) -> Symbolic:

@@ -10,6 +10,7 @@ from qcompile.formats.qasm3.export.angles import Angles
 from qcompile.formats.qasm3.export.definitions import Definitions, call
 from qcompile.formats.qasm3.export.matrices import decompose
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.matrices import is_symbolic_array
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, Instruction
 from qcompile.ir.expression import Expression, Scalar, postorder, rewriter, scale
@@ -126,6 +127,12 @@ class _Writer:
         name, wires = instruction.name, instruction.wires
         if name in CHANNELS:
             raise _refusal(f"noise, such as {name} on wire {wires[0]}")
+        if name == "snapshot":
+            raise InvalidValueError("save: a file cannot hold a snapshot; save the circuit without it")
+        if name == "prepare":
+            raise _refusal(f"the prepared state on wires {list(wires)}")
+        if is_symbolic_array(instruction):
+            raise _refusal(f"the symbolic {name} on wires {list(wires)}")
         if name == "reset":
             return [f"reset q[{wires[0]}]"]
         if name != "measure":
