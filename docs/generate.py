@@ -44,8 +44,8 @@ TOPICS = {
     "Circuit.phase_damp Circuit.kraus",
     "noise.md#noise-models": "NoiseModel Circuit.with_noise",
     "noise.md#measurements": "Circuit.measure Circuit.reset Circuit.when",
-    "programs.md#outputs": "state probabilities density_matrix purity expval variance fidelity "
-    "samples counts",
+    "programs.md#outputs": "state probabilities density_matrix purity entropy snapshot expval "
+    "variance fidelity samples counts",
     "programs.md#values-and-initial-states": "Program.__call__ Program.parameters Program.bind "
     "Program.flatten Program.unflatten",
     "programs.md#derivatives": "Program.value_and_grad Program.vjp Program.linearize Program.jacobian "

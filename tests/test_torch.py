@@ -232,7 +232,7 @@ def test_names_that_a_module_cannot_have_and_a_state_as_input():
 
 
 @pytest.mark.slow
-def test_torch_compile_steps_over_a_layer(cosine):
+def test_torch_compiled_propertys_over_a_layer(cosine):
     layer, x = qx.torch.Layer(cosine, input="x").double(), normal(3)
     found = torch.compile(lambda x: 2 * layer(x.sin()), backend="eager")(x)
     expected = 2 * formula(x.sin(), layer.w)

@@ -40,7 +40,7 @@ class ArrayEvaluator:
             own_rows = slice(len(rows), len(rows) + len(members))
             rows.update(zip(members, range(own_rows.start, own_rows.stop), strict=True))
             columns = list(zip(*(node.operands for node in members), strict=True))
-            if operator == "entry" and not any(columns[0]):
+            if operator == "entry" and all(shift == 0 for shift in columns[0]):
                 columns = []
             operand_rows = [_index([rows[operand] for operand in column]) for column in columns]
             offsets = np.array([[node.payload[1]] for node in members if operator == "entry"])

@@ -82,7 +82,7 @@ class Exchange:
 Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange | Snapshot
 
 ReadoutKind: TypeAlias = Literal[
-    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity"
+    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity", "values"
 ]
 
 
@@ -92,6 +92,7 @@ class Readout:
 
     `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
     "samples" or the observables of "expval"; "variance" has one. Their `body` holds observations.
+    "values" is like an "expval" of constant terms, but it gives their coefficients and ignores the state.
     The `target` of "fidelity" is run-time data, which the text leaves out.
     """
 

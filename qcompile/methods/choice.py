@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.module import Module
-from qcompile.methods.context import Context, compile_step
+from qcompile.ir.transform import given_counts, with_counts
+from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.density import Density
+from qcompile.methods.given_counts import GivenCounts
 from qcompile.methods.histories import Histories, Trajectories
 from qcompile.methods.method import Cost, Executable, Method, Refusal
 from qcompile.methods.purified import Purified
@@ -41,7 +43,7 @@ def method_named(name: str | None) -> Method | None:
 
 def choose(module: Module, context: Context) -> Choice:
     """Take the method that the options name, or else the cheapest exact one."""
-    answers = {method: method.assess(module, context) for method in METHODS}
+    answers = {method: _assess(method, module, context) for method in METHODS}
     named = method_named(context.options.method)
     if named is not None and named.name != "statevector":
         answer = answers[named]
@@ -49,10 +51,9 @@ def choose(module: Module, context: Context) -> Choice:
             raise InvalidValueError(f"method={named.name!r} cannot be used, because {answer.reason}")
         return Choice(named, answers)
     costs = {method: cost for method, cost in answers.items() if method.is_exact and isinstance(cost, Cost)}
-    if named is not None:  # "statevector" asks for any method that holds vectors, wherever one can
-        costs = {
-            method: cost for method, cost in costs.items() if method.name in _STATE_VECTOR_METHODS
-        } or costs
+    of_vectors = {method: cost for method, cost in costs.items() if method.name in _STATE_VECTOR_METHODS}
+    if named is not None and of_vectors:  # "statevector" asks for any method that holds vectors, if one can
+        costs = of_vectors
     if not costs:
         reasons = (
             f"{method.name}: {answer.reason}"
@@ -63,7 +64,16 @@ def choose(module: Module, context: Context) -> Choice:
     return Choice(min(costs, key=lambda method: _rank(costs[method])), answers)
 
 
+def _assess(method: Method, module: Module, context: Context) -> Cost | Refusal:
+    if context.request.tangents and not method.takes_tangents:
+        return Refusal("it has no forward mode, which jvp and higher derivatives need")
+    if not method.takes_snapshots and any(readout.at for readout in module.readouts):
+        return Refusal("it cannot take a snapshot")
+    return method.assess(module, context)
+
+
 def _rank(cost: Cost) -> tuple[int, float]:
+    """All sizes up to `AMPLE_BYTES` count as equal, so that among them the time decides."""
     return max(cost.bytes, AMPLE_BYTES), cost.seconds
 
 
@@ -73,17 +83,23 @@ class Variant:
     def __init__(self, module: Module, context: Context) -> None:
         self.module, self.context = module, context
 
-    @compile_step
+    @compiled_property
     def simplified(self) -> Module:
         return self.context.pipeline.simplify(self.module)
 
-    @compile_step
+    @compiled_property
     def choice(self) -> Choice:
         return choose(self.simplified, self.context)
 
-    @compile_step
+    @compiled_property
     def executable(self) -> Executable:
-        return _build(self.choice.method, self.simplified, self.context)
+        method, module, context = self.choice.method, self.simplified, self.context
+        general = _build(method, module, context)
+        if not given_counts(general.module.body):
+            return general
+        return GivenCounts(
+            general, lambda counts: _build(method, with_counts(general.module, counts), context)
+        )
 
 
 def _build(method: Method, module: Module, context: Context) -> Executable:

@@ -41,7 +41,7 @@ class _HasContext(Protocol):
     context: Context
 
 
-class compile_step(Generic[_Value]):
+class compiled_property(Generic[_Value]):
     """A property that is computed on first use, and whose time counts as compile time.
 
     `functools.cached_property` holds a lock on Python 3.11, which a forked child could inherit held. A fork

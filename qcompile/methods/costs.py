@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable
 
-from qcompile.ir.module import Module, Node
+from qcompile.ir.module import Loop, Module, Node
 from qcompile.ir.operations import Channel, Operation
 from qcompile.ir.printer import quote
-from qcompile.ir.transform import executed, operations
+from qcompile.ir.transform import executed, operations, walk
 from qcompile.methods.context import Context
 from qcompile.methods.method import Cost, Refusal
+from qcompile.passes.deferral import involves_outcomes
 
 _CALL_SECONDS = 1e-5
 _BINDING_SECONDS = 3e-8
@@ -48,7 +49,7 @@ def sweep_seconds(operation_count: int, state_bytes: int, two_states: bool) -> f
 def vector_cost(operation_count: int, qubits: float, context: Context) -> Cost:
     """The cost of running so many operations on one vector."""
     # An integer, since a float could not tell one size of thousands of qubits from another.
-    whole, fraction = divmod(min(qubits, _MOST_QUBITS), 1)
+    whole, fraction = divmod(min(qubits + len(context.request.tangents), _MOST_QUBITS), 1)
     size = round(2 * context.options.real_bytes * 2**fraction) << int(whole)
     count = operation_count + 1  # starting the state and reading it out count as one more operation
     seconds = _CALL_SECONDS + sweep_seconds(count, size, two_states=False)
@@ -64,6 +65,18 @@ def refuse_mixture(module: Module, context: Context) -> Refusal | None:
     for operation in operations(module.body):
         if isinstance(operation, Channel):
             return Refusal(f"it cannot hold the noise of `{quote(operation, module)}`")
+    return None
+
+
+def refuse_outcomes_in_given_loops(module: Module) -> Refusal | None:
+    """For a method whose cost doubles with each outcome, and so cannot be told before the call."""
+    for loop in walk(module.body):
+        if isinstance(loop, Loop) and loop.given is not None:
+            for operation in operations(loop.body):
+                if involves_outcomes(operation, module.bits):
+                    return Refusal(
+                        f"`{quote(operation, module)}` is in a loop whose count comes with the call"
+                    )
     return None
 
 

@@ -1,12 +1,14 @@
 """Hold a density matrix, as one vector on doubled wires."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from qcompile._support import jets
+from qcompile._support.arrays import Array
 from qcompile._support.memory import require
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.backends.common.checkpoints import FEWEST_COPIES
@@ -33,6 +35,7 @@ from qcompile.passes.doubling import double_wires
 class Density(Method):
     name = "density"
     holds_mixture = True
+    takes_tangents = takes_snapshots = True
 
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if refusal := refuse_amplitudes(module):
@@ -46,12 +49,14 @@ class Density(Method):
             )
         qubits = 2 * qubits_of(module, module.stored_wires) - qubits_of(module, bits)  # a bit has no column
         cost = vector_cost(2 * count_operations(module.body), qubits, context)
-        if context.request.has_gradient:  # checkpoints of the state, beside one cotangent
-            return cost._replace(bytes=cost.bytes // 2 * (FEWEST_COPIES + 1))
+        if context.request.has_gradient:
+            state_bytes = cost.bytes // 2  # that cost has a state and a cotangent
+            return cost._replace(bytes=FEWEST_COPIES * state_bytes + state_bytes)
         return cost
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
-        # The matrix outgrows a tile at half the wires that a vector does.
+        # Loops are unrolled before the wires are doubled. A matrix fits a tile of n amplitudes where the
+        # vector has at most √n.
         limits = context.limits(module)
         limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
         inner = build_inner(
@@ -84,21 +89,37 @@ class _FromVector(Executable):
         readings, pullback = self._inner.linearize(_with_density(arguments), random)
         return readings, lambda seeds: _by_vector(arguments, *pullback(seeds))
 
+    def with_counts(self, counts: Mapping[str, int]) -> Executable | None:
+        inner = self._inner.with_counts(counts)
+        return inner and _FromVector(inner, self.context)
+
+
+def _derivatives_of_start(arguments: Arguments) -> Array:
+    """The start with a last axis for the levels of the tangent wires."""
+    start = np.asarray(arguments.arrays[INITIAL_STATE])  # it may be on a GPU
+    levels = 1 << len(arguments.tangents)
+    return start.reshape(*start.shape[:-1], start.shape[-1] // levels, levels)
+
 
 def _with_density(arguments: Arguments) -> Arguments:
-    start = arguments.arrays[INITIAL_STATE]
-    length = start.shape[-1]
-    require(start.nbytes * length, "the start's density matrix", "use fewer rows at a time")
-    vectors = np.asarray(start)  # it may be on a GPU
-    matrices = vectors[..., :, None] * vectors[..., None, :].conj()
-    return arguments.with_array(INITIAL_STATE, matrices.reshape(*start.shape[:-1], length**2))
+    vectors = _derivatives_of_start(arguments)
+    *rows, length, levels = vectors.shape
+    require(
+        vectors.nbytes * length * min(levels, 2), "the start's density matrix", "use fewer rows at a time"
+    )
+    parts = list(np.moveaxis(vectors, -1, 0))
+    matrices = jets.product(lambda left, right: left[..., :, None] * right[..., None, :].conj(), parts, parts)
+    start = np.stack(matrices, axis=-1) if levels > 1 else matrices[0]
+    return arguments.with_array(INITIAL_STATE, start.reshape(*rows, length**2 * levels))
 
 
 def _by_vector(arguments: Arguments, readings: Readings, gradient: Gradient) -> tuple[Readings, Gradient]:
-    """Carry a gradient G by ρ back to ψ, where it is (G + G†)ψ."""
+    """Carry a gradient G by ρ back to ψ, where it is (G + G†)ψ. Each derivative of ρ adds such a term."""
     if INITIAL_STATE in gradient:
-        start = arguments.arrays[INITIAL_STATE]
-        matrices = gradient[INITIAL_STATE].reshape(*start.shape, start.shape[-1])
-        hermitian = matrices + matrices.conj().swapaxes(-1, -2)
-        gradient[INITIAL_STATE] = np.einsum("...ij,...j->...i", hermitian, start)
+        vectors = _derivatives_of_start(arguments)
+        matrices = gradient[INITIAL_STATE].reshape(*vectors.shape[:-1], *vectors.shape[-2:])
+        by_vectors = np.zeros_like(vectors)  # that by the start's own derivatives is never asked for
+        hermitian = matrices + matrices.conj().swapaxes(-2, -3)
+        by_vectors[..., 0] = np.einsum("...ijt,...jt->...i", hermitian, vectors)
+        gradient[INITIAL_STATE] = by_vectors.reshape(arguments.arrays[INITIAL_STATE].shape)
     return readings, gradient

@@ -14,13 +14,14 @@ from qcompile.ir.operations import Channel, Measure, Reset
 from qcompile.ir.transform import executed
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.averages import stack_readings
-from qcompile.methods.context import Context, compile_step
+from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.costs import (
     count_operations,
     power_of_two,
     qubits_of,
     refuse_amplitudes,
     refuse_mixture,
+    refuse_outcomes_in_given_loops,
     vector_cost,
 )
 from qcompile.methods.history_tree import HistoryTree
@@ -32,6 +33,8 @@ from qcompile.passes.stages import Stage, split_stages
 DEFAULT_TRAJECTORIES = 1000
 _STAGE_SECONDS = 1.5e-4
 """The time that Python takes between two stages."""
+_SAFE_SECONDS = 0.1
+"""Up to this time the worst case is assumed, since another method that is this quick risks little."""
 _COPYING_SLOWDOWN = 2
 """A history's state is copied and probed at each outcome, and its gates are fused only within a stage."""
 
@@ -45,7 +48,8 @@ class Histories(Method):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if context.request.has_gradient:
             return Refusal("it has no backward pass")
-        return refuse_mixture(module, context) or refuse_amplitudes(module) or self._cost(module, context)
+        refusal = refuse_mixture(module, context) or refuse_amplitudes(module)
+        return refusal or refuse_outcomes_in_given_loops(module) or self._cost(module, context)
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
         return _HistoriesProgram(context.unroll(module), context, self._runs(module, context))
@@ -55,20 +59,23 @@ class Histories(Method):
         return _most_shots(module) if _has_only_samples(module) else None
 
     def _cost(self, module: Module, context: Context) -> Cost:
-        stages, outcome_bits = 2, 0.0
+        stages, outcome_bits = 2, 0.0  # one stage starts the state, and one has the readouts
         for node, repeats in executed(module.body):
             if isinstance(node, Channel | Measure | Reset):
                 branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
                 stages += repeats
                 outcome_bits += repeats * math.log2(branches)
         runs = self._runs(module, context)
-        # Many outcomes are certain, as those of syndromes are, so drawn histories are guessed to be far fewer
-        # than the possible ones. If that guess is low, the number of runs limits the harm.
-        histories = power_of_two(outcome_bits) if runs is None else min(power_of_two(outcome_bits / 2), runs)
+        histories = power_of_two(outcome_bits)
         one = vector_cost(count_operations(module.body), qubits_of(module, _quantum_wires(module)), context)
-        return Cost(
-            min(stages, 1 << 100) * _STAGE_SECONDS + _COPYING_SLOWDOWN * histories * one.seconds, one.bytes
-        )
+        each = _COPYING_SLOWDOWN * one.seconds
+        seconds = histories * each
+        if runs is not None:
+            # Only a run shows how many histories are drawn: one if the outcomes are certain, as those of
+            # syndromes are, and else up to `most`. The guess is the geometric mean of the two.
+            most = min(histories, runs)
+            seconds = max(math.sqrt(most) * each, min(most * each, _SAFE_SECONDS))
+        return Cost(min(stages, 1 << 100) * _STAGE_SECONDS + seconds, one.bytes)
 
 
 class Trajectories(Histories):
@@ -80,8 +87,8 @@ class Trajectories(Histories):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if context.request.has_gradient:
             return Refusal(
-                "trajectories are drawn at random and have no backward pass; compile with method='density', "
-                "or use parameter_shift"
+                "trajectories are drawn at random and have no backward pass; use parameter_shift or, if a "
+                "density matrix fits, method='density'"
             )
         if context.request.start == "density":
             return Refusal("it cannot start from initial_density")
@@ -113,11 +120,11 @@ class _HistoriesProgram(Executable):
         super().__init__(module, context)
         self._runs = runs
 
-    @compile_step
+    @compiled_property
     def stages(self) -> list[Stage]:
         return split_stages(self.module)
 
-    @compile_step
+    @compiled_property
     def parts(self) -> list[VectorProgram]:
         return [VectorProgram(stage.module, self.context) for stage in self.stages]
 

@@ -148,7 +148,7 @@ class HistoryTree:
     def _branch(self, histories: _Histories, choice: Choice, squared_norms: Array, met: Array) -> _Histories:
         """Split each history among the branches. One more branch is for those that fail the condition."""
         is_possible = (squared_norms > self._impossible) & met[:, None]
-        branch_weights = [self._value(weight) for weight in choice.weights]
+        branch_weights = [max(self._value(weight), 0) for weight in choice.weights]  # rounding may pass 0
         chances = np.column_stack([np.where(is_possible, squared_norms * branch_weights, 0), ~met])
         chances /= chances.sum(axis=1, keepdims=True)
         if self._runs is None:
@@ -158,6 +158,7 @@ class HistoryTree:
         rows, branches = np.nonzero(weights)
         children = histories[rows]
         children.weights = weights[rows, branches]
+        # The next stage multiplies each branch's matrix by its factor, which restores the state's norm.
         factors = np.column_stack([squared_norms, np.ones(len(met))])[rows, branches] ** -0.5
         children.entries.append((choice.position + branches, factors))
         if choice.bit is not None:

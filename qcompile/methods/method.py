@@ -1,7 +1,7 @@
 """The interface of a method, and of the executable that it builds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -68,6 +68,10 @@ class Executable(ABC):
         """The readings, and `vjp` at these arguments. A method may keep its final state for that."""
         return self.run(arguments, random), partial(self.vjp, arguments)
 
+    def with_counts(self, counts: Mapping[str, int]) -> "Executable | None":
+        """The executable for these counts of the module's given loops. With None, it is built anew."""
+        return None
+
 
 BuildInner: TypeAlias = Callable[[Module], Executable]
 """It chooses a method again, for a module that a method has rewritten, and builds that."""
@@ -80,6 +84,10 @@ class Method(ABC):
     """A method that is not exact is used only when it is asked for by name."""
     holds_mixture = False
     """Whether it treats even a pure state as a mixture, and so has no amplitudes to give."""
+    takes_tangents = False
+    """Whether it serves a request with tangents. Its start and its `state` then have the tangent wires."""
+    takes_snapshots = False
+    """Whether it can take a readout before the end."""
 
     @abstractmethod
     def assess(self, module: Module, context: Context) -> Cost | Refusal:

@@ -7,18 +7,27 @@ from qcompile.ir.operations import Measure, Reset
 from qcompile.ir.printer import quote
 from qcompile.ir.transform import executed
 from qcompile.methods.context import Context
-from qcompile.methods.costs import count_operations, qubits_of, refuse_mixture, vector_cost
+from qcompile.methods.costs import (
+    count_operations,
+    qubits_of,
+    refuse_mixture,
+    refuse_outcomes_in_given_loops,
+    vector_cost,
+)
 from qcompile.methods.method import BuildInner, Cost, Executable, Method, Refusal
 from qcompile.passes.deferral import purify
 
 
 class Purified(Method):
     name = "purified"
+    takes_tangents = takes_snapshots = True
 
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if module.doubled:
             return Refusal("the module is already a density matrix")
         if refusal := refuse_mixture(module, context):
+            return refusal
+        if refusal := refuse_outcomes_in_given_loops(module):
             return refusal
         qubits = qubits_of(module, (wire for wire in module.stored_wires if not module.is_bit(wire)))
         written = 0  # the mask of the bits that earlier measurements have written

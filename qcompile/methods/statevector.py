@@ -12,6 +12,7 @@ from qcompile.methods.vector_program import VectorProgram
 
 class StateVector(Method):
     name = "statevector"
+    takes_tangents = takes_snapshots = True
 
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if refusal := refuse_mixture(module, context):

@@ -1,7 +1,8 @@
 """Take operations on one vector through the passes and the back end, each step when it is first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from qcompile._support.arrays import Array, split
 from qcompile._support.memory import require
@@ -15,41 +16,49 @@ from qcompile.codegen.placement import Placer
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
+from qcompile.ir.transform import with_counts
 from qcompile.methods.arguments import Arguments
-from qcompile.methods.context import compile_step
+from qcompile.methods.context import compiled_property
 from qcompile.methods.method import Executable, Gradient, Pullback, Random, Seeds
 from qcompile.passes.adjoint import adjoint
 from qcompile.passes.distribution import can_distribute
 
 _KEPT_BATCH_BYTES = 256 << 20
 """`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
+_KEPT_BYTES_FOR_A_COUNT = 1 << 20
+"""There may be a plan for each of many counts of a loop, so each keeps only a small workspace."""
 
 
 class VectorProgram(Executable):
-    """Its module has no channels, measurements or resets, and its loops are unrolled."""
+    """Compiles a module that has no channels, measurements or resets, and runs it on one vector.
 
-    @compile_step
+    `unroll_loops` has run already, though loops may remain. Each of these properties is computed from those
+    before it, when it is first needed: ranks, limits, optimized, adjoint, schedule, executor.
+    """
+
+    @compiled_property
     def ranks(self) -> int:
         """How many ranks share the state. One that is too small to be cut up stays whole."""
         ranks = self.context.options.ranks
         return ranks if ranks > 1 and can_distribute(self.module, ranks) else 1
 
-    @compile_step
+    @compiled_property
     def limits(self) -> Limits:
         return self.context.limits(self.module, self.ranks)
 
-    @compile_step
+    @compiled_property
     def optimized(self) -> Module:
         return self.context.pipeline.optimize(self.module, self.limits, self.context.request, self.ranks)
 
-    @compile_step
+    @compiled_property
     def adjoint(self) -> Module:
         return self.context.pipeline.run_required(adjoint, self.optimized, self.context.request)
 
-    @compile_step
+    @compiled_property
     def schedule(self) -> Schedule:
         options, request, pipeline = self.context.options, self.context.request, self.context.pipeline
         rank = options.backend.rank if self.ranks > 1 else 0
+        # The placer maps each kernel's wires to registers and lanes. Both directions have the same layout.
         placer = Placer(Geometry(self.optimized, rank), options.real_bytes)
         forward = pipeline.schedule(self.optimized, self.limits, placer.shape_of)
         backward = (
@@ -57,25 +66,30 @@ class VectorProgram(Executable):
         )
         return Schedule(forward, backward, placer, request)
 
-    @compile_step
+    @compiled_property
     def executor(self) -> Executor:
         """The memory is checked first, since the passes may take long on a circuit that could never run."""
+        self.require_memory()
+        return self.context.options.backend.load(self.schedule)
+
+    def require_memory(self) -> None:
         options = self.context.options
         options.backend.require_memory(self.state_bytes, self._purpose(), self._advice())
         size = row_bytes(replace(self.module, ranks=self.ranks), options.real_bytes)
         require(size, "the result", "ask for fewer wires or shots")
-        return options.backend.load(self.schedule)
 
-    @compile_step
+    @compiled_property
     def whole_state_bytes(self) -> int:
-        return 2 * self.context.options.real_bytes * Geometry(self.module).amplitudes
+        return 2 * self.context.options.real_bytes * Geometry(self.module).amplitudes << len(
+            self.context.request.tangents
+        )
 
     @property
     def state_bytes(self) -> int:
         """The memory of the states that a call holds in this process, at the least."""
         states = len(state_arrays(self.module, self.context.request))
         if self.module.doubled and self.context.request.has_gradient:
-            states += FEWEST_COPIES - 1
+            states += FEWEST_COPIES - 1  # checkpoints through the noise, of which the state is the first
         return states * self.whole_state_bytes // self.ranks
 
     @property
@@ -87,8 +101,10 @@ class VectorProgram(Executable):
         wires = module.stored_wires
         if module.doubled:
             bits = sum(map(module.is_bit, wires))
-            matrix = f"the density matrix of {sum(wire < module.doubled for wire in wires) - bits} wires"
+            row_wires = [wire for wire in wires if wire < module.doubled and not module.is_bit(wire)]
+            matrix = f"the density matrix of {len(row_wires)} wires"
             return f"{matrix} for each value of {bits} bits" if bits else matrix
+        # In a stage of a history, the fresh wires are the circuit's own that are still at level 0.
         ancillas = 0 if module.start == "resumed" else sum(module.fresh >> wire & 1 for wire in wires)
         vector = f"a state vector of {len(wires) - ancillas} wires"
         return f"{vector} and {ancillas} ancillas for measurements or resets" if ancillas else vector
@@ -108,21 +124,40 @@ class VectorProgram(Executable):
 
     def linearize(self, arguments: Arguments, random: Random) -> tuple[Readings, Pullback]:
         executor, rows = self.executor, arguments.rows
-        if executor.plan.copies > 1 or (rows > 1 and rows * executor.plan.state_bytes > _KEPT_BATCH_BYTES):
-            return super().linearize(arguments, random)
+        has_checkpoints = executor.plan.copies > 1  # the backward pass then has to run forward itself
+        if has_checkpoints or (rows > 1 and rows * executor.plan.state_bytes > _KEPT_BATCH_BYTES):
+            return self.run(arguments, random), partial(self.vjp, arguments)
         kept = {"states": executor.new_states(rows)}
         readings = executor.forward(arguments.packed(), random, kept["states"])
-        # The backward pass overwrites the states, so a second pullback runs forward again.
+        # The backward pass overwrites the states. So the first pullback takes them out of `kept`, and a
+        # second one runs forward again.
         return readings, lambda seeds: self.vjp(arguments, seeds, kept.pop("states", None))
+
+    def with_counts(self, counts: Mapping[str, int]) -> "VectorProgram":
+        """The passes have run once for all counts, and the kernels are shared. Only the plan is new."""
+        self.require_memory()
+        forward, backward, placer, request = self.schedule
+        schedule = Schedule(
+            with_counts(forward, counts), backward and with_counts(backward, counts), placer, request
+        )
+        program = VectorProgram(self.module, self.context)
+        vars(program).update(ranks=self.ranks, schedule=schedule)
+        program.executor.kept_bytes = _KEPT_BYTES_FOR_A_COUNT
+        return program
 
     def _purpose(self) -> str:
         purpose = self.describe()
+        if order := len(self.context.request.tangents):
+            purpose = f"a derivative of order {order} of {purpose}"
         if self.context.request.has_gradient:
             purpose = f"the gradient of {purpose}"
         return f"{purpose}, on each of {self.ranks} ranks," if self.ranks > 1 else purpose
 
     def _advice(self) -> str:
-        if self.module.doubled:
+        request = self.context.request
+        if self.module.doubled and (request.has_gradient or request.tangents):
+            advice = "trajectories=N needs only a state vector, and parameter_shift gives its gradient"
+        elif self.module.doubled:
             advice = "method='trajectories' needs only a state vector"
         elif self.context.options.cluster:
             advice = "twice as many machines need half as much each"

@@ -1,10 +1,12 @@
 """An *engine* runs a module on checked arguments, and turns its readings into results."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import is_
 from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,8 +19,9 @@ from qcompile._support.validation import INITIAL_STATE
 from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
 from qcompile.ir.operations import Channel
-from qcompile.ir.request import Derivative, Request, Start
+from qcompile.ir.request import Derivative, Request, Start, Tangents
 from qcompile.ir.transform import cause_of_mixture, operations
+from qcompile.methods import method
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.choice import Variant, method_named
 from qcompile.methods.context import Clock, Context
@@ -26,13 +29,18 @@ from qcompile.methods.method import Gradient, Random, Seeds
 from qcompile.methods.options import Options
 from qcompile.passes.pipeline import PassRun, Pipeline
 from qcompile.programs.noise_checks import ChannelCheck
-from qcompile.programs.offsets import Offsets
+from qcompile.programs.offsets import offsets_of
+from qcompile.programs.results.entropy import check_no_infinite_part
 from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shared_shots import SharesShots
 from qcompile.programs.user_ir import apply_passes
 
 _Derived = TypeVar("_Derived")
 _ONE = np.ones(1)
+INFINITE_SLOPES = (
+    "the slope is infinite at sqrt(0), at arcsin(1) and at a damping strength of exactly 1, so keep clear of "
+    "those or leave the name out of wrt"
+)
 
 Pullback: TypeAlias = Callable[[Sequence[Array]], Gradient]
 
@@ -61,29 +69,29 @@ class Engine:
     ) -> None:
         self.options, self.start, self.activity = options, start, activity or Activity()
         self.amplitudes = lowered.amplitudes
-        method = method_named(options.method)
+        named = method_named(options.method)
         lowered = replace(lowered, start="zero" if start == "zero" else "given")
-        self.mixed_by = cause_of_mixture(lowered)
+        setting = None  # a reason outside the circuit to hold even a pure state as a mixture
+        if start == "density":
+            setting = "initial_density"
+        elif named and named.holds_mixture:
+            setting = f"method={named.name!r}"
+        reason = cause_of_mixture(lowered) or setting
+        self._lower(lowered, results, reason)
+        self.mixed_by = cause_of_mixture(self.module)
         """What in the circuit makes the state mixed, if anything does."""
-        cause = self.mixed_by
-        if cause is None and start == "density":
-            cause = "initial_density"
-        elif cause is None and method and method.holds_mixture:
-            cause = f"method={method.name!r}"
-        self._lower(lowered, results, cause)
+        if self.mixed_by and not reason:  # a user's pass has added noise, and a mixture needs other readouts
+            self._lower(lowered, results, self.mixed_by)
         self.channel_check: ChannelCheck | None = None
         if options.passes:
-            self.mixed_by = cause_of_mixture(self.module)
-            if self.mixed_by and not cause:  # a pass has added noise, and a mixture needs other readouts
-                self._lower(lowered, results, self.mixed_by)
             trusted = {each.branches for each in operations(lowered.body) if isinstance(each, Channel)}
             self.channel_check = ChannelCheck(self.module, trusted)
 
         results = self.results
         self.digit_bytes = max(result.digit_bytes for result in results)
-        self.is_exact_method = method is None or method.is_exact
+        self.is_exact_method = named is None or named.is_exact
         self.draws = not (self.is_exact_method and all(result.exact for result in results))
-        self.offsets = Offsets(self.module, self.activity.clock) if options.real_bytes == 4 else None
+        self.offsets = offsets_of(self.module, options.real_bytes, self.activity.clock)
         self._is_linear = all(result.is_linear for result in results)
         self._experiment = next((each.experiment for each in results if isinstance(each, SharesShots)), None)
         # Shared shots have a trajectory each, so their own spread includes that of the trajectories.
@@ -92,12 +100,12 @@ class Engine:
             for number, result in enumerate(results)
             if result.with_error and not self.is_exact_method and not isinstance(result, SharesShots)
         ]
-        self._variants: dict[Derivative, Variant] = {}
+        self._variants: dict[tuple[Derivative, Tangents], Variant] = {}
         self._derived: dict[Hashable, Any] = {}
 
-    def _lower(self, module: Module, results: Sequence[Result], cause_of_mixture: str | None) -> None:
-        if cause_of_mixture:
-            results = [result.of_mixture(module.dims, cause_of_mixture) for result in results]
+    def _lower(self, module: Module, results: Sequence[Result], mixed_by: str | None) -> None:
+        if mixed_by:
+            results = [result.of_mixture(module.dims, mixed_by) for result in results]
         readouts, numbers = _gather_readouts(results)
         self.results = tuple(results)
         self._parts = list(zip(results, numbers, strict=True))
@@ -143,22 +151,45 @@ class Engine:
         _, numbers = self._parts[number]
         return tuple(self.module.readouts[each] for each in numbers)
 
-    def variant(self, derivative: Derivative = "none") -> Variant:
-        variant = self._variants.get(derivative)
+    def for_tangents(self) -> "Engine":
+        """The same program with readouts that forward mode can take."""
+
+        def build() -> Engine:
+            results = [result.for_tangents(self.lowered.dims) for result in self.results]
+            if all(map(is_, results, self.results)):
+                return self
+            return type(self)(self.lowered, results, self.options, self.start, self.activity)
+
+        return self.derived("for tangents", build)
+
+    def variant(self, derivative: Derivative = "none", tangents: Tangents = ()) -> Variant:
+        variant = self._variants.get((derivative, tangents))
         if variant is None:
             pipeline = Pipeline(self.options.disabled, self.activity.log)
-            context = Context(Request(self.start, derivative), self.options, pipeline, self.activity.clock)
+            context = Context(
+                Request(self.start, derivative, tangents), self.options, pipeline, self.activity.clock
+            )
             module = self.offsets.rest if self.offsets else self.module
-            variant = self._variants.setdefault(derivative, Variant(module, context))
+            variant = self._variants.setdefault((derivative, tangents), Variant(module, context))
         self.activity.latest = variant
         return variant
 
     # Values
 
     def read(self, arguments: Arguments, random: Random) -> Readings:
-        return self._with_offsets(self.variant().executable.run(arguments, random), arguments)
+        """The readings or, if the arguments have tangents, their derivatives along those."""
+        if not arguments.tangents:
+            return self._with_offsets(self.variant().executable.run(arguments, random), arguments)
+        executable = self.variant("none", arguments.tangent_names).executable
+        readings = executable.run(arguments.with_start_derivatives(), random)
+        levels = 1 << len(arguments.tangents)
+        for number in self._numbers_of_states():
+            readings[number] = readings[number][:, levels - 1 :: levels].copy()
+        return self._with_offsets(readings, arguments)
 
     def forward(self, arguments: Arguments, random: Random = None) -> list[Any]:
+        if arguments.tangents:
+            return self.for_tangents()._derivatives(arguments)
         if self.digit_bytes:
             require(arguments.rows * self.digit_bytes, "the result", "ask for fewer rows, wires or shots")
         if not self._with_errors:
@@ -214,7 +245,8 @@ class Engine:
     def _rotated_engine(self) -> Self:
         assert self._experiment is not None
         samples = self._experiment.samples
-        # The user's passes must keep the whole reduced state, and must not see the change of basis.
+        # The user's passes run before the change of basis is added. A `density` readout tells them that more
+        # than the probabilities must be kept. The new engine takes its readouts from `samples` alone.
         (sampled,) = samples.readouts
         qubits = tuple(wire for wire in sampled.wires if not self.lowered.is_bit(wire))
         readouts = (sampled, Readout("density", qubits))
@@ -222,21 +254,40 @@ class Engine:
         rotated = self._experiment.with_change_of_basis(module)
         return type(self)(rotated, (samples,), replace(self.options, passes=()), self.start)
 
-    # Gradients
+    # Derivatives
+
+    def _numbers_of_states(self) -> list[int]:
+        return [number for number, readout in enumerate(self.module.readouts) if readout.kind == "state"]
+
+    def _jet(self, arguments: Arguments) -> list[Readings]:
+        """The readings along each subset of the tangents, for the derivatives of a nonlinear result."""
+        return [self.read(arguments.along(subset), None) for subset in range(1 << len(arguments.tangents))]
+
+    def _derivatives(self, arguments: Arguments) -> list[Array]:
+        jet = [self.read(arguments, None)] if self._is_linear else self._jet(arguments)
+        with np.errstate(all="ignore"):
+            derivatives = [result.derivative(_of_readouts(jet, numbers)) for result, numbers in self._parts]
+        if not all(map(all_finite, derivatives)):
+            raise InvalidValueError("a derivative overflows this dtype; scale the tangent down")
+        return derivatives
 
     def backward(
         self, arguments: Arguments, cotangents: Sequence[Array], names: Collection[str]
     ) -> tuple[Readings, Gradient]:
-        """At least the scalar readings, and the gradient by each of the names."""
+        """At least the scalar readings, and the gradient by each of the names.
+
+        With tangents, it is the gradient of the results' derivative along them, and there are no readings.
+        """
+        if arguments.tangents:
+            return [], self.for_tangents()._gradient_of_derivative(arguments, cotangents, names)
         executable = self.variant(derivative_by(names)).executable
-        readings = None
-        if not self._is_linear:  # the seeds then depend on the readings
-            readings = self._with_offsets(executable.run(arguments, np.random.default_rng(0)), arguments)
-        seeds = self._seeds(cotangents, readings)
-        scalars, gradient = executable.vjp(arguments, seeds)
-        return readings or self._with_offsets(scalars, arguments), self._chosen(
-            gradient, names, arguments, seeds
-        )
+        if self._is_linear:
+            seeds = self._seeds(cotangents, None)
+            scalars, gradient = executable.vjp(arguments, seeds)
+            return self._with_offsets(scalars, arguments), self._chosen(gradient, names, arguments, seeds)
+        readings, pull = executable.linearize(arguments, np.random.default_rng(0))
+        readings = self._with_offsets(readings, arguments)
+        return readings, self._pull_back(pull, arguments, cotangents, readings, names)
 
     def value_and_grad(self, arguments: Arguments, names: Collection[str]) -> tuple[Array, Gradient]:
         """For a single scalar output, whose value the backward pass finds on its way."""
@@ -250,12 +301,21 @@ class Engine:
         readings, pull = self.variant(derivative_by(names)).executable.linearize(arguments, random)
         readings = self._with_offsets(readings, arguments)
         needed = None if self._is_linear else readings
-
-        def pullback(cotangents: Sequence[Array]) -> Gradient:
-            seeds = self._seeds(cotangents, needed)
-            return self._chosen(pull(seeds)[1], names, arguments, seeds)
-
+        pullback = partial(self._pull_back, pull, arguments, readings=needed, names=names)
         return self.finish(readings, arguments, random), pullback
+
+    def _pull_back(
+        self,
+        pull: method.Pullback,
+        arguments: Arguments,
+        cotangents: Sequence[Array],
+        readings: Readings | None,
+        names: Collection[str],
+    ) -> Gradient:
+        if readings and (self.mixed_by or self.start == "density"):  # a pure state's slopes are all finite
+            self._check_finite(arguments, cotangents, [readings], names)
+        seeds = self._seeds(cotangents, readings)
+        return self._chosen(pull(seeds)[1], names, arguments, seeds)
 
     def _seeds(self, cotangents: Sequence[Array], readings: Readings | None) -> Seeds:
         seeds: list[Array | None] = [None] * len(self.module.readouts)
@@ -265,12 +325,79 @@ class Engine:
                 seeds[number] = seed
         return seeds
 
+    def _gradient_of_derivative(
+        self, arguments: Arguments, cotangents: Sequence[Array], names: Collection[str]
+    ) -> Gradient:
+        if self._is_linear:
+            return self._vjp(arguments, self._seeds(cotangents, None), names)
+        jet = self._jet(arguments)
+        self._check_finite(arguments, cotangents, jet, names)
+        return self._vjp_of_jet(arguments, self._seed_jet(self.results, cotangents, jet), names)
+
+    def _seed_jet(
+        self, results: Sequence[Result], cotangents: Sequence[Array], jet: list[Readings]
+    ) -> list[Seeds]:
+        seeds: list[list[Array | None]] = [[None] * len(self.module.readouts) for _ in jet]
+        for result, (_, numbers), cotangent in zip(results, self._parts, cotangents, strict=True):
+            for item, own in zip(seeds, result.seed_jet(cotangent, _of_readouts(jet, numbers)), strict=True):
+                for number, seed in zip(numbers, own, strict=True):
+                    item[number] = seed
+        return list(seeds)
+
+    def _vjp_of_jet(self, arguments: Arguments, seed_jet: list[Seeds], names: Collection[str]) -> Gradient:
+        """By the product rule, each tangent falls either on the seeds or on the readings."""
+        parts = [
+            self._vjp(arguments.along(subset), seeds, names)
+            for subset, seeds in enumerate(reversed(seed_jet))
+        ]
+        return {name: np.sum([part[name] for part in parts], axis=0) for name in names}
+
+    def _vjp(self, arguments: Arguments, seeds: Seeds, names: Collection[str]) -> Gradient:
+        """The gradient of the readings' derivative along the tangents."""
+        seeds, levels = list(seeds), 1 << len(arguments.tangents)
+        for number in self._numbers_of_states():
+            seed = seeds[number]
+            assert seed is not None
+            padded = np.zeros((len(seed), seed.shape[1] * levels), self.options.dtype)
+            padded[:, levels - 1 :: levels] = seed
+            seeds[number] = padded
+        executable = self.variant(derivative_by(names), arguments.tangent_names).executable
+        _, gradient = executable.vjp(arguments.with_start_derivatives(), seeds)
+        if INITIAL_STATE in gradient:
+            by_start = gradient[INITIAL_STATE][..., ::levels]
+            is_shared = by_start.ndim > arguments.arrays[INITIAL_STATE].ndim  # only its tangents are a batch
+            gradient[INITIAL_STATE] = by_start.sum(axis=0) if is_shared else by_start.copy()
+        return self._chosen(gradient, names, arguments, seeds)
+
+    def _check_finite(
+        self, arguments: Arguments, cotangents: Sequence[Array], jet: list[Readings], names: Collection[str]
+    ) -> None:
+        """Refuse a gradient in which a coefficient of infinity is not zero. See `Result.infinite_part`."""
+        parts = [result.infinite_part(_of_readouts(jet, numbers)[0]) for result, numbers in self._parts]
+        if not any(parts):
+            return
+        results = [part or result for part, result in zip(parts, self.results, strict=True)]
+        cotangents = [each if part else 0 * each for part, each in zip(parts, cotangents, strict=True)]
+        gradient = self._vjp_of_jet(arguments, self._seed_jet(results, cotangents, jet), names)
+        size = max(float(np.abs(each).max(initial=0)) for each in cotangents)
+        size *= math.prod(_largest(tangent) for tangent in arguments.tangents)
+        for name, array in gradient.items():
+            check_no_infinite_part(array, size, self.options.real_bytes, f"the derivative by {name!r}")
+
     def _chosen(
         self, gradient: Gradient, names: Collection[str], arguments: Arguments, seeds: Seeds
     ) -> Gradient:
         if self.offsets:
             self.offsets.add_to_gradient(gradient, arguments, seeds)
         return {name: check_gradient(name, gradient[name]) for name in names}
+
+
+def _of_readouts(jet: Sequence[Readings], numbers: Sequence[int]) -> list[Readings]:
+    return [[readings[number] for number in numbers] for readings in jet]
+
+
+def _largest(tangent: Arguments) -> float:
+    return max((float(np.abs(array).max(initial=0)) for array in tangent.arrays.values()), default=0.0)
 
 
 def derivative_by(names: Collection[str]) -> Derivative:
@@ -280,9 +407,8 @@ def derivative_by(names: Collection[str]) -> Derivative:
 def check_gradient(name: str, gradient: Array) -> Array:
     if not all_finite(gradient):
         raise InvalidValueError(
-            f"the gradient by {name!r} is not finite at these values: the slope is infinite at "
-            "sqrt(0), at arcsin(1) and at a damping strength of exactly 1, so keep clear of those or leave "
-            "the name out of wrt; or else a coefficient overflows this dtype"
+            f"the gradient by {name!r} is not finite at these values: {INFINITE_SLOPES}; or else a "
+            "coefficient overflows this dtype"
         )
     return gradient
 

@@ -65,16 +65,17 @@ def _after_pass(engine: Engine, name: object, backward: bool) -> list[Module]:
     variant, log = variant_to_show(engine, backward), engine.activity.log
     assert log is not None
     parts: Sequence[VectorProgram] = variant.executable.parts
-    shared = len(log)  # the passes up to here ran on the whole circuit
+    shared = len(log)  # the passes up to here ran on the whole circuit, and later ones run on each part
     if all(run.name != name for run in log):
         for part in parts:
-            part.schedule  # noqa: B018 (it runs the rest of the passes)
+            part.schedule  # noqa: B018 (it runs the rest of the passes, which add themselves to the log)
     check_choice("ir", "stage", name, [*STAGES, *dict.fromkeys(run.name for run in log)])
     runs = {position: run.after for position, run in enumerate(log) if run.name == name}
-    if len(parts) > 1 and max(runs) >= shared:
+    last = max(runs)  # a pass runs again after unrolling, and for the backward pass
+    if len(parts) > 1 and last >= shared:
         return [module for position, module in runs.items() if position >= shared]
-    module = runs[max(runs)]  # a pass runs again after unrolling, and for the backward pass
-    if max(runs) >= len(engine.options.passes):
+    module = runs[last]
+    if last >= len(engine.options.passes):
         module = _with_offsets(engine, module)
     return [adjoint(module, variant.context.request) if backward and not module.adjoint else module]
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from qcompile._support.arrays import Array, Shape
 from qcompile._support.errors import InvalidValueError
+from qcompile._support.states import unit_vectors
 from qcompile._support.validation import MATRIX_TOLERANCE
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
@@ -22,6 +23,7 @@ from qcompile.frontend.gates.table import Angles, NamedOutput, Wires
 from qcompile.frontend.observables.operators import Hermitian
 from qcompile.frontend.observables.pauli_sum import HERMITIAN_TOLERANCE
 from qcompile.frontend.symbolic import scopes
+from qcompile.frontend.symbolic.arrays import Symbolic, complex_entries
 from qcompile.ir.arrays import ArrayEvaluator
 from qcompile.methods.arguments import Arguments
 
@@ -39,6 +41,7 @@ class MatrixCheck:
 
     def __init__(self, circuit: Circuit, outputs: Iterable[Output]) -> None:
         self._found: dict[_Kind, dict[Angles, Wires]] = defaultdict(dict)
+        self._wires = tuple(range(circuit.num_wires))
         for instruction, counts in instructions(circuit._recording.statements):
             if isinstance(instruction.data, NamedOutput):
                 self._add_output(instruction.data.output)
@@ -63,6 +66,12 @@ class MatrixCheck:
             for wires, parts in scopes.hermitians_of(observable._scope):
                 size = math.isqrt(len(parts) // 2)
                 self._found[_Kind("Hermitian", (size, size))].setdefault(parts, wires)
+        if isinstance(output._target, Symbolic):
+            size = output._target.shape[-1]
+            pairs = complex_entries(output._target)
+            for start in range(0, len(pairs), size):
+                parts = tuple(part for pair in pairs[start : start + size] for part in pair)
+                self._found[_Kind("fidelity", (size,))].setdefault(parts, output._wires or self._wires)
 
     def __bool__(self) -> bool:
         return bool(self._groups)
@@ -95,6 +104,8 @@ def _check_as_constant(name: str, array: Array, where: str) -> None:
     try:
         if name == "Hermitian":
             Hermitian(array, 0)
+        elif name == "fidelity":
+            unit_vectors("fidelity: the target", array, len(array), np.complex128, batch=False)
         else:
             CONSTANT_CHECKS[name](array, array.shape[-1])
     except InvalidValueError as error:
@@ -134,5 +145,6 @@ _SCREENS: dict[str, Callable[[Array], Array]] = {
     "kraus": _has_orthonormal_columns,
     "diagonal": _are_phases,
     "prepare": _has_norm_one,
+    "fidelity": _has_norm_one,
     "Hermitian": _is_hermitian,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from qcompile._support.arrays import Array, finite_array
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.states import (
+    check_state_shape,
     density_matrices,
     norm_tolerance,
     normalized,
@@ -27,6 +29,8 @@ from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Random
 from qcompile.programs import inspection
 from qcompile.programs.derivatives import (
+    finite_derivatives,
+    hessians,
     jacobian,
     metric_tensors,
     require_jacobians,
@@ -45,6 +49,9 @@ if TYPE_CHECKING:
     from qcompile.programs.collective.sizing import Estimate
 
 Names = Iterable[str] | None
+
+_HIGHEST_ORDER = 8
+"""Each order doubles the memory, and may double the code of a kernel."""
 
 
 class Program:
@@ -102,13 +109,7 @@ class Program:
         self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
     ) -> tuple[Any, Any]:
         """The value of a scalar output and its gradient; for a batch, the gradient of the rows' sum."""
-        result = self._engine.results[0]
-        if self._is_tuple or result.shape or not result.exact:
-            self._require_exact("value_and_grad", self._engine.results)
-            found = "a tuple" if self._is_tuple else f"the array from {result.name}"
-            raise InvalidValueError(
-                f"value_and_grad needs a scalar output such as expval, not {found}; use vjp or jacobian"
-            )
+        self._require_scalar("value_and_grad", "vjp or jacobian")
         names = self._names(wrt)
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
         rows, gradient = engine.value_and_grad(arguments, names)
@@ -128,6 +129,77 @@ class Program:
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
         _, gradient = engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
         return self._user_form(values, gradient)
+
+    def jvp(
+        self, values: Any, tangent: Any, *, initial_state: Any = None, initial_density: Any = None
+    ) -> tuple[Any, Any]:
+        """The result, and its derivative along a tangent, which is like `values` but may leave names out."""
+        self._require_exact("jvp", self._engine.results)
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        along = self._with_tangents("jvp", arguments, [tangent])
+        with finite_derivatives(engine, along):
+            derivatives = engine.forward(along)
+        return self._results(engine.forward(arguments), arguments), self._results(derivatives, along)
+
+    def hvp(
+        self,
+        values: Any,
+        tangent: Any,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+    ) -> Any:
+        """The Hessian of a scalar output times a tangent; for a batch, that of the rows' sum."""
+        self._require_scalar("hvp", "qcompile.torch or qcompile.jax")
+        names = self._names(wrt)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        arguments = self._with_tangents("hvp", arguments, [tangent])
+        if arguments.is_batch and not arguments.batched:  # each of several tangents gets its own product
+            arguments = arguments.repeated(names, arguments.rows)
+        with finite_derivatives(engine, arguments):
+            return self._user_form(values, engine.backward(arguments, [np.ones(1)], names)[1])
+
+    def hessian(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+    ) -> Array:
+        """The second derivatives of a scalar output in `flatten` order; a batch gives one for each row."""
+        self._require_scalar("hessian", "qcompile.torch or qcompile.jax")
+        wanted = self._names(wrt, initial_state=False)
+        names = [name for name in self._signature.shapes if name in wanted]
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        with engine.naming_rows(arguments):
+            matrices = hessians(engine, arguments, names)
+        return matrices if arguments.batched else matrices[0]
+
+    def _derivative(
+        self, values: Any, tangents: Sequence[Any], *, initial_state: Any = None, initial_density: Any = None
+    ) -> Any:
+        """The mixed derivative of the output along each of the tangents, for torch, JAX and PennyLane."""
+        self._require_exact("a derivative", self._engine.results)
+        engine, arguments = self._prepare(values, initial_state, initial_density)
+        arguments = self._with_tangents("a derivative", arguments, tangents)
+        with finite_derivatives(engine, arguments):
+            return self._results(engine.forward(arguments), arguments)
+
+    def _derivative_vjp(
+        self,
+        values: Any,
+        tangents: Sequence[Any],
+        cotangent: Any,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+    ) -> dict[str, Array]:
+        """What `vjp` gives, for `_derivative` in place of the output."""
+        user, names = "a derivative", self._names(wrt)
+        self._require_exact(user, self._engine.results)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        arguments = self._with_tangents(user, arguments, tangents)
+        with finite_derivatives(engine, arguments):
+            _, gradient = engine.backward(arguments, self._cotangents(user, cotangent, arguments), names)
+        return dict(self._user_form(None, gradient))
 
     def linearize(
         self,
@@ -328,8 +400,41 @@ class Program:
             engine.channel_check.run(arguments)
         return engine, arguments
 
+    def _with_tangents(self, user: str, arguments: Arguments, tangents: Sequence[Any]) -> Arguments:
+        if len(tangents) > _HIGHEST_ORDER:
+            raise InvalidValueError(
+                f"{user}: the order is {len(tangents)}, and the limit is {_HIGHEST_ORDER}"
+            )
+        checked = []
+        for tangent in tangents:
+            start = None
+            if isinstance(tangent, Mapping) and INITIAL_STATE in tangent:
+                start = self._checked_start_tangent(user, tangent[INITIAL_STATE], arguments)
+                tangent = {name: each for name, each in tangent.items() if name != INITIAL_STATE}
+            checked.append(self._signature.tangent(f"{user}: the tangent", tangent, start))
+        counts = {each.rows for each in (arguments, *checked) if each.batched}
+        if len(counts) > 1:
+            raise InvalidValueError(
+                f"{user}: the values and the tangent are batches of different sizes, {sorted(counts)}"
+            )
+        rows = counts.pop() if counts else 1
+        return replace(arguments, rows=rows, tangents=tuple(replace(each, rows=rows) for each in checked))
+
+    def _checked_start_tangent(self, user: str, value: Any, arguments: Arguments) -> Array:
+        role, start = f"{user}: the tangent of initial_state", arguments.arrays.get(INITIAL_STATE)
+        if start is None or start.shape[-1] > self._engine.amplitudes:  # a density matrix is longer
+            raise InvalidValueError(f"{role} needs a start, so pass one: initial_state=...")
+        array = finite_array(role, value, allow_complex=True)
+        check_state_shape(role, array.shape, start.shape[-1], batch=True)
+        return np.ascontiguousarray(array, start.dtype)
+
     def _prepare_pure(self, user: str, values: Any, initial_state: Any) -> tuple[Engine, Arguments]:
         engine, arguments = self._prepare(values, initial_state)
+        if self._source.needs_zero_start:
+            raise InvalidValueError(
+                f"{user}: this program's module was optimized for its readouts, and may have lost gates that "
+                "change the state; compile the lowered module"
+            )
         if engine.mixed_by:
             raise InvalidValueError(
                 f"{user}: it compares pure states, and with {engine.mixed_by} the state is mixed"
@@ -363,10 +468,19 @@ class Program:
     def _results(self, rows: list[Any], arguments: Arguments) -> Any:
         results = self._engine.results
         if not self._is_tuple:
-            return rows[0] if arguments.batched else results[0].row(rows[0], 0)
-        if arguments.batched:
+            return rows[0] if arguments.is_batch else results[0].row(rows[0], 0)
+        if arguments.is_batch:
             return tuple(rows)
         return tuple(result.row(each, 0) for result, each in zip(results, rows, strict=True))
+
+    def _require_scalar(self, user: str, alternative: str) -> None:
+        result = self._engine.results[0]
+        if self._is_tuple or result.shape or not result.exact:
+            self._require_exact(user, self._engine.results)
+            found = "a tuple" if self._is_tuple else f"the array from {result.name}"
+            raise InvalidValueError(
+                f"{user} needs a scalar output such as expval, not {found}; use {alternative}"
+            )
 
     def _require_exact(self, user: str, results: Iterable[Result]) -> None:
         for result in results:
@@ -394,7 +508,7 @@ class Program:
             self._require_exact(user, [result])
             array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
             shape = (arguments.rows, *result.shape)
-            expected = shape if arguments.batched else result.shape
+            expected = shape if arguments.is_batch else result.shape
             if array.shape != expected:
                 raise InvalidValueError(
                     f"{user}: the cotangent of {result.name} must have shape {expected}, got {array.shape}"

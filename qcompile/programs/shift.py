@@ -12,9 +12,9 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.ir.expression import Expression, Scalar, entry
 from qcompile.ir.module import Node
-from qcompile.ir.operations import Channel, LevelRotation, Linear, Observation, Operation
+from qcompile.ir.operations import Channel, LevelRotation, LinearMap, Observation, Operation
 from qcompile.ir.partials import Partials, differentiate
-from qcompile.ir.transform import map_weights, operations
+from qcompile.ir.transform import given_counts, map_weights, operations, with_counts
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Random
 from qcompile.passes.loops import inline_loops
@@ -45,12 +45,12 @@ def _differences(*pairs: tuple[float, float]) -> Rule:
 
 
 def _rule(operation: Operation, result: Result) -> Rule | None:
-    if isinstance(operation, Channel | Linear):
+    if isinstance(operation, Channel | LinearMap):
         return None
     has_idle_states = bool(operation.controls) or isinstance(operation, LevelRotation)
     if isinstance(operation, Observation):  # an output is at most quadratic in a coefficient
         return _differences((1, 1 / 2))
-    if result.name == "state":  # the state is linear in each gate
+    if result.readouts[0].kind == "state":  # the state is linear in each gate
         return _differences((math.pi, 1 / 4)) if has_idle_states else ((math.pi, 1 / 2),)
     if has_idle_states:  # the generator has the eigenvalue 0 too, which adds the frequency 1/2
         return _differences((math.pi / 2, 1 / 2), (math.pi, (1 - math.sqrt(2)) / 4))
@@ -60,11 +60,18 @@ def _rule(operation: Operation, result: Result) -> Rule | None:
 class Shifter:
     """One output of a circuit in which each trained angle, in each iteration, is a value of its own."""
 
-    def __init__(self, engine: Engine, number: int) -> None:
+    def __init__(self, engine: Engine, number: int, counts: Mapping[str, int]) -> None:
+        if engine.module.doubled:
+            raise InvalidValueError(
+                "parameter_shift: in a module on doubled wires a gate is two rotations, which have no shift "
+                "rule; compile the lowered module, or use value_and_grad"
+            )
         self._expressions: list[Expression] = []
         self._rules: list[Rule | None] = []
         self._result = replace(engine.results[number], with_error=False)
-        inlined = inline_loops(engine.module.body, lambda node: isinstance(node, Operation) and node.trained)
+        inlined = inline_loops(
+            with_counts(engine.module, counts).body, lambda node: isinstance(node, Operation) and node.trained
+        )
         body = tuple(map(self._separate, inlined))
         self._first_coefficient = len(self._rules)
         readouts = tuple(
@@ -93,8 +100,8 @@ class Shifter:
         if (rule := self._rules[number]) is None:
             name = next(name for name, offset in partials if (name, offset) in group)
             raise InvalidValueError(
-                f"parameter_shift: {name!r} sets the strength of a channel, which has no shift rule; "
-                "leave it out of wrt, or use value_and_grad"
+                f"parameter_shift: {name!r} sets the strength of a channel or an entry of a matrix, which "
+                "has no shift rule; leave it out of wrt, or use value_and_grad"
             )
         return rule
 
@@ -138,5 +145,11 @@ class Shifter:
             yield total
 
 
-def shifter(engine: Engine, number: int) -> Shifter:
-    return engine.derived(("shifter", number), lambda: Shifter(engine, number))
+def shifter(engine: Engine, number: int, row: Arguments) -> Shifter:
+    counts = counts_in(engine, row)
+    return engine.derived(("shifter", number, *counts.values()), lambda: Shifter(engine, number, counts))
+
+
+def counts_in(engine: Engine, row: Arguments) -> dict[str, int]:
+    """The counts that a row gives to loops."""
+    return {name: int(row.arrays[name]) for name in given_counts(engine.module.body)}

@@ -150,14 +150,16 @@ class Signature:
                 arrays[name] = array
         return arrays
 
-    def tangent(self, user: str, tangent: Any) -> dict[str, Array]:
-        """Check a tangent, which is like the values but may leave names out. Return it in the IR's form."""
+    def tangent(self, user: str, tangent: Any, initial_state: Array | None) -> Arguments:
+        """Check a tangent, which is like the values but may leave names out."""
         if isinstance(tangent, Mapping):
             self.check_differentiable(user, tangent)
         elif tangent is not None and len(self.shapes) == 1:
             self.check_differentiable(user, self.shapes)
         arrays = self.checked(user, tangent, partial=True)
-        return {name: self.to_ir(name, array) for name, array in arrays.items()}
+        return self._with_rows(
+            {name: self.to_ir(name, array) for name, array in arrays.items()}, initial_state
+        )
 
     def to_ir(self, name: str, array: Array) -> Array:
         return _as_pairs(array) if self.dtypes.get(name) is complex else array
@@ -175,6 +177,9 @@ class Signature:
             }
         for name in self._complex:
             arrays[name] = _as_pairs(arrays[name])
+        return self._with_rows(arrays, initial_state)
+
+    def _with_rows(self, arrays: dict[str, Array], initial_state: Array | None) -> Arguments:
         sizes = {name: len(array) for name, array in arrays.items() if array.ndim > len(self._declared[name])}
         if initial_state is not None:
             arrays[INITIAL_STATE] = initial_state

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.ir.module import Module
+from qcompile.ir.transform import given_counts
 from qcompile.programs.matrix_checks import MatrixCheck
 from qcompile.programs.noise_checks import ChannelCheck, StrengthCheck
 
@@ -26,7 +27,7 @@ class Source(NamedTuple):
     def dtypes(self) -> dict[str, type]:
         """The type of each parameter of a circuit."""
         if isinstance(self.circuit, Module):
-            return {}
+            return dict.fromkeys(given_counts(self.circuit.body), int)
         return {name: declared.dtype for name, declared in self.circuit._recording.parameters.items()}
 
     @property

@@ -4,8 +4,10 @@ The verifier checks that a module is well formed. A module that is to be compile
 passes can start from, so it is checked further here, and whatever the passes will decide again is removed.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any, NoReturn
 
@@ -13,12 +15,26 @@ import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
 from qcompile._support.states import unit_vectors
-from qcompile._support.validation import show
+from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.ir.channels import check_levels
 from qcompile.ir.expression import Expression
 from qcompile.ir.masks import Span, mask_of
 from qcompile.ir.module import Loop, Module, Node, Readout
-from qcompile.ir.operations import Block, Channel, Constant, Gate, Linear, Operation, Rotation, Stochastic
+from qcompile.ir.operations import (
+    Block,
+    Channel,
+    Constant,
+    Entry,
+    Gate,
+    LevelRotation,
+    Linear,
+    Matrix,
+    Observe,
+    Operation,
+    Rotation,
+    Stochastic,
+    Term,
+)
 from qcompile.ir.printer import quote
 from qcompile.ir.transform import (
     controlled,
@@ -35,6 +51,8 @@ from qcompile.passes.pipeline import PassRun
 _MOST_TABLE_BITS = 5
 """A rotation whose words span more independent signs is split, since its table doubles with each."""
 _MOST_ITERATIONS = 1 << 53
+_REAL_FIELDS = ("weight", "angle", "real", "imag")
+"""All other numbers of a module, outside its matrices, are integers."""
 _FIXED_FIELDS = ("dims", "parameters", "start", "fresh", "bits", "doubled", "packed")
 
 
@@ -54,7 +72,7 @@ def accept_module(module: Module) -> Module:
     for operation in operations(module.body):
         _check_operation(operation, module)
     readouts = tuple(_checked_readout(readout, module) for readout in module.readouts)
-    body = map_operations(_running(module.body), _separated)
+    body = map_operations(_running(module.body), partial(_separated, dims=module.dims))
     return replace(module, body=body, readouts=readouts, layout=_kept_layout(module), lanes=0)
 
 
@@ -86,19 +104,27 @@ def _name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _frozen(value: Any) -> Any:
-    """The passes hash what they work on, so turn lists into tuples, and arrays into constants."""
-    if isinstance(value, np.ndarray):
-        return Constant(value) if value.dtype.kind in "fc" or value.ndim > 1 else tuple(value.tolist())
-    if isinstance(value, np.generic):
-        return value.item()
+def _frozen(value: Any, field_name: str = "") -> Any:
+    """The passes hash what they work on, so turn lists and arrays into tuples or, for numbers, constants."""
+    if field_name in ("matrix", "entries") and not isinstance(value, Constant) and not _holds_entries(value):
+        return Constant(value)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if hasattr(value, "_fields"):  # a named tuple
+        return type(value)(*map(_frozen, value, value._fields))
     if isinstance(value, list | tuple):
-        items = map(_frozen, value)
-        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+        return tuple(_frozen(item) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
         names = (field.name for field in fields(value) if field.compare)
-        return replace(value, **{name: _frozen(getattr(value, name)) for name in names})
+        return replace(value, **{name: _frozen(getattr(value, name), name) for name in names})
+    if isinstance(value, float) and field_name not in _REAL_FIELDS:
+        raise TypeError(f"{value} is not an integer")
     return value
+
+
+def _holds_entries(value: Any) -> bool:
+    """Whether these are the entries of a `Matrix`, and not those of a `Diagonal`."""
+    return all(isinstance(item, Entry) for item in value)
 
 
 def _as_scalar(weight: Any) -> Any:
@@ -114,6 +140,10 @@ def _check_header(module: Module) -> None:
         raise InvalidValueError("an adjoint module cannot be compiled; the forward one gives gradients too")
     if module.ranks > 1:
         raise InvalidValueError("a module that is spread over ranks cannot be compiled; use its lowered IR")
+    if module.tangents:
+        raise InvalidValueError("a module with tangent wires cannot be compiled; jvp adds them itself")
+    if INITIAL_STATE in dict(module.parameters):
+        raise InvalidValueError(f"a parameter cannot be named {INITIAL_STATE!r}, which stands for the start")
     if module.start == "resumed":
         raise InvalidValueError("one stage of a circuit's histories cannot be compiled; use its lowered IR")
     if not module.dims or not module.readouts:
@@ -129,13 +159,15 @@ def _check_operation(operation: Operation, module: Module) -> None:
         _refuse(
             "a channel, a measurement or a reset cannot act on doubled or packed wires", operation, module
         )
+    if (operation.moves | operation.reads) & mask_of(dict(module.packed)):
+        _refuse("a packed wire is changed and read through its qubits", operation, module)
     if isinstance(operation, Channel):
         check_levels("a channel", len(operation.branches[0].summands[0].matrix.array))
     if module.doubled:
         return
     if isinstance(operation, Linear):
         _refuse("a linear map acts only on doubled wires; write a channel", operation, module)
-    if isinstance(operation, Gate):
+    if isinstance(operation, Gate | Matrix):
         targets = replace(operation, controls=())
         if (targets.moves | targets.reads) & module.bits:
             _refuse("a bit can only be a gate's control", operation, module)
@@ -145,11 +177,13 @@ def _checked_readout(readout: Readout, module: Module) -> Readout:
     kind, observed = readout.kind, 0
     for part in operations(readout.body):
         observed |= part.moves | part.reads
-    if kind in ("expval", "samples") and readout.size < 1:
+    if kind == "values" and (observed or not all(isinstance(part, Observe) for part in readout.body)):
+        _refuse("a readout of values holds only terms of the identity", readout, module)
+    if kind in ("expval", "values", "samples") and readout.size < 1:
         _refuse("the size of this readout must be at least 1", readout, module)
     if kind == "variance" and readout.size != 1:
         _refuse("a variance has one observable", readout, module)
-    if readout.body and kind not in ("expval", "variance"):
+    if readout.body and kind not in ("expval", "values", "variance"):
         _refuse("only an expval or a variance holds observations", readout, module)
     if not readout.wires and kind in ("probabilities", "samples"):
         _refuse("this readout needs at least one wire", readout, module)
@@ -178,18 +212,22 @@ def _running(body: Iterable[Node]) -> tuple[Node, ...]:
             nodes.append(node)
         elif node.count > _MOST_ITERATIONS:
             raise InvalidValueError(f"a loop may have at most 2^53 iterations, got {show(node.count)}")
-        elif node.count:
+        elif node.count or node.given is not None:
             nodes.append(replace(node, body=_running(node.body)))
     return tuple(nodes)
 
 
-def _separated(operation: Operation) -> list[Operation]:
+def _separated(operation: Operation, dims: tuple[int, ...]) -> list[Operation]:
     """Take apart what fusion has joined, where the passes could not work on it as it is."""
     if isinstance(operation, Block):
         members = (
             derived_from(controlled(each, operation.controls), operation) for each in operation.members
         )
-        return [part for member in members for part in _separated(member)]
+        return [part for member in members for part in _separated(member, dims)]
+    if isinstance(operation, LevelRotation) and dims[operation.wire] == 2:  # only a qudit has a kernel for it
+        flips, is_reversed = 1 << operation.wire, operation.imaginary and operation.levels == (1, 0)
+        term = Term(-operation.angle if is_reversed else operation.angle, flips if operation.imaginary else 0)
+        return [Rotation(flips, (term,), operation.controls, origins=operation.origins)]
     if (
         isinstance(operation, Rotation)
         and len(Span(term.signs for term in operation.terms)) > _MOST_TABLE_BITS
@@ -209,7 +247,9 @@ def _kept_layout(module: Module) -> tuple[int, ...]:
 
 def _with_targets(result: Module, given: Module) -> Module:
     """A pass that goes through the text loses the targets of fidelities."""
-    if len(result.readouts) != len(given.readouts) or all(each.target is None for each in given.readouts):
+    if all(each.target is None for each in given.readouts) or len(result.readouts or ()) != len(
+        given.readouts
+    ):
         return result
     pairs = zip(result.readouts, given.readouts, strict=True)
     return replace(result, readouts=tuple(replace(new, target=old.target) for new, old in pairs))
@@ -219,11 +259,11 @@ def _check_same_interface(given: Module, result: Module) -> None:
     """The program's arguments and results must keep their shapes and their meaning."""
     for name in _FIXED_FIELDS:
         if getattr(result, name) != getattr(given, name):
-            raise InvalidValueError(
-                f"it changed the module's {name}; a pass may change only the body and the observables"
-            )
-    before, after = ([replace(readout, body=()) for readout in module.readouts] for module in (given, result))
+            raise InvalidValueError(f"it changed the module's {name}; a pass may change only the body")
+    # A readout's observables need not be the user's: with shots or noise they are terms or squares of those.
+    before, after = (
+        [(replace(readout, body=()), Counter(readout.body)) for readout in module.readouts]
+        for module in (given, result)
+    )
     if before != after:
-        raise InvalidValueError(
-            "it changed the readouts; a pass may change only the body and the observables"
-        )
+        raise InvalidValueError("it changed the readouts; a pass may change only the body")

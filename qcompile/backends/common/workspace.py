@@ -58,13 +58,17 @@ def state_sizes(plan: Plan, division: Division) -> dict[int, int]:
     return sizes
 
 
-def not_finite_error(signals: NDArray[np.int64], rows: int) -> InvalidValueError:
+class NotFiniteError(InvalidValueError):
+    """An expression has no finite value."""
+
+
+def not_finite_error(signals: NDArray[np.int64], rows: int) -> NotFiniteError:
     """The error for the fault that native code has recorded in `signals`."""
     row, number, first, second = signals.view(np.float64)[records.FAULT :][:4].tolist()
     operator = OPERATORS[int(number)]
     symbol = BINARY_OPERATORS.get(operator)
     formula = f"({first}) {symbol} ({second})" if symbol else f"{operator}({first})"
     where = f"in row {row:.0f} of these values" if rows > 1 else "at these values"
-    return InvalidValueError(
+    return NotFiniteError(
         f"an angle or a coefficient is not finite {where}: its expression computes {formula}"
     )

@@ -1,7 +1,9 @@
 """The requests for results that `compile` takes."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_flag, check_integer, check_sequence, show
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.observables.pauli_sum import as_observable
+from qcompile.frontend.symbolic.arrays import Symbolic, as_symbolic, is_symbolic
 
 Wires = Iterable[int] | None
 Bits = Iterable[Bit | int] | None
@@ -21,6 +24,7 @@ class Output:
     """A request for a result, made by a function such as `state` or `expval`.
 
     The fields hold that function's name and arguments. `_listed` says whether the observables came as a list.
+    `_target` is a fidelity's target, an entropy's base or a snapshot's name.
     The digests in stored checkpoints include the names of the fields, so the names must not change.
     """
 
@@ -62,10 +66,27 @@ def purity(wires: Wires = None) -> Output:
     return _on_wires("purity", wires, None)
 
 
-def fidelity(target: ArrayLike, wires: Wires = None) -> Output:
-    """⟨target|ρ|target⟩, where ρ is the reduced state of some wires; by default, of all."""
+def entropy(wires: Wires = None, *, base: float | None = None) -> Output:
+    """-Tr ρ·log ρ, where ρ is the reduced state of some wires; by default, of all. The default base is e."""
+    if base is not None and not (isinstance(base, Real) and 1 < base < math.inf):
+        raise InvalidValueError(f"entropy: base must be a number above 1, such as 2, got {show(base)}")
+    return Output("entropy", _check_list("entropy", "wires", wires), _target=base and float(base))
+
+
+def snapshot(name: str) -> Output:
+    """What `circuit.snapshot` took under this name, with a leading axis for each loop around it."""
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"snapshot: the name must be a string, got {show(name)}")
+    return Output("snapshot", _target=name)
+
+
+def fidelity(target: ArrayLike | Symbolic, wires: Wires = None) -> Output:
+    """⟨target|ρ|target⟩, where ρ is the reduced state of some wires; by default, of all.
+
+    A stack of targets gives an array. The target may be symbolic.
+    """
     try:
-        amplitudes = np.array(target)
+        amplitudes = as_symbolic(target, "fidelity") if is_symbolic(target) else np.array(target)
     except (TypeError, ValueError):
         raise InvalidTypeError(
             f"fidelity: the target must be an array of amplitudes, got {show(target)}"

@@ -9,7 +9,16 @@ from qcompile.frontend.gates.table import GATES, Instruction
 from qcompile.frontend.observables.words import letters_of
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
-from qcompile.ir.operations import Block, Dense, LevelRotation, Linear, Operation, Permutation, Rotation
+from qcompile.ir.operations import (
+    Block,
+    Dense,
+    LevelRotation,
+    Linear,
+    Matrix,
+    Operation,
+    Permutation,
+    Rotation,
+)
 from qcompile.ir.transform import gates_of, map_wires, operations
 
 
@@ -37,7 +46,7 @@ def _sweeps(body: Iterable[Node], loops: str) -> Iterator[tuple[Sweep | Exchange
     """Yield each sweep and exchange, with a text that describes the loops around it."""
     for node in body:
         if isinstance(node, Loop):
-            yield from _sweeps(node.body, f"{loops} for i{node.counter}<{node.count}")
+            yield from _sweeps(node.body, f"{loops} for i{node.counter}<{node.given or node.count}")
         elif isinstance(node, Sweep | Exchange):
             yield node, loops
 
@@ -85,5 +94,5 @@ def _kind(operation: Operation) -> str:
             return "rotation" if _targets(operation) else "p"
         case LevelRotation(_, (first, second), imaginary):
             return f"{'ry' if imaginary else 'rx'}[{first},{second}]"
-    kinds = {Block: "block", Dense: "matrix", Permutation: "permute", Linear: "channel"}
+    kinds = {Block: "block", Dense: "matrix", Matrix: "matrix", Permutation: "permute", Linear: "channel"}
     return kinds.get(type(operation), "diagonal")

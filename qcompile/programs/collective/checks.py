@@ -44,6 +44,8 @@ def check_contents(user: str, engine: Engine) -> None:
     for result in engine.results:
         if any(readout.kind not in _READOUTS for readout in result.readouts):
             raise unsupported(user, f"the output {result.name}")
+        if any(readout.kind == "state" and readout.at for readout in result.readouts):
+            raise unsupported(user, "a snapshot of the state")
 
 
 def unsupported(user: str, feature: str) -> InvalidValueError:

@@ -87,15 +87,16 @@ class ClusterEngine(Engine):
 
     def _spreads(self, arguments: Arguments, derivative: Derivative) -> bool:
         """Choose between spreading the state and dealing out the rows, and check that all ranks agree."""
-        (part,), cluster = self.variant(derivative).executable.parts, self.cluster
+        (part,), cluster = self.variant(derivative, arguments.tangent_names).executable.parts, self.cluster
         is_small = part.whole_state_bytes <= _SMALL_STATE_BYTES
         spreads = part.ranks > 1 and not (is_small and arguments.rows >= cluster.size)
         if spreads:  # every rank checks the free memory before any takes some
             part.executor  # noqa: B018
             size = memory_per_rank(part, self.results, arguments.rows if derivative == "none" else 1)
             require(size, "on each rank, this call", ADVICE, cluster.neighbours)
-        cluster.agree("the program that is called", self.fingerprint, derivative)
-        shared = (self._shared_part(array, name == INITIAL_STATE) for name, array in arguments.arrays.items())
+        cluster.agree("the program that is called", self.fingerprint, derivative, arguments.tangent_names)
+        named = [item for each in (arguments, *arguments.tangents) for item in each.arrays.items()]
+        shared = (self._shared_part(array, name == INITIAL_STATE) for name, array in named)
         cluster.agree("the values", *shared)
         return spreads
 
@@ -118,9 +119,11 @@ class ClusterEngine(Engine):
         return states
 
     def _with_start(self, arguments: Arguments, length: int) -> Arguments:
-        if self.start == "zero":
+        if INITIAL_STATE not in arguments.arrays:
             return arguments
-        return arguments.with_array(INITIAL_STATE, self._resized(arguments.arrays[INITIAL_STATE], length))
+        tangents = tuple(self._with_start(each, length) for each in arguments.tangents)
+        start = self._resized(arguments.arrays[INITIAL_STATE], length)
+        return replace(arguments.with_array(INITIAL_STATE, start), tangents=tangents)
 
     def _gathered(self, part: Array, axis: int, place: slice, length: int) -> Array:
         shape = list(part.shape)

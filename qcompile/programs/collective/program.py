@@ -103,5 +103,7 @@ class ClusterProgram(Program):
 
 
 for _name, _method in inspect.getmembers(ClusterProgram, inspect.isfunction):
-    if _name in ("__call__", "_fidelities") or not (_name.startswith("_") or _name in _LOCAL_METHODS):
+    if _name in ("__call__", "_fidelities", "_derivative", "_derivative_vjp") or not (
+        _name.startswith("_") or _name in _LOCAL_METHODS
+    ):
         setattr(ClusterProgram, _name, _collective(_method))

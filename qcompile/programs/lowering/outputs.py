@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.states import norm_tolerance, normalized, vectors_and_squares
 from qcompile._support.validation import show
@@ -14,12 +15,19 @@ from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.lowering import Lowered
 from qcompile.frontend.observables.observations import lower_observables
 from qcompile.frontend.observables.pauli_sum import without_constant
+from qcompile.frontend.symbolic.arrays import Symbolic, complex_entries
 from qcompile.ir.module import Readout
+from qcompile.ir.operations import Observe, Term
 from qcompile.methods.options import Options
 from qcompile.programs.lowering.estimates import lower_estimates
 from qcompile.programs.lowering.measured import lower_measured, wires_of_output
 from qcompile.programs.lowering.shared_shots import lower_shared_shots
-from qcompile.programs.results.exact import DensityMatrix, Purity, Result, Variances, state_result
+from qcompile.programs.results.entropy import Entropy
+from qcompile.programs.results.exact import DensityMatrix, Result, state_result
+from qcompile.programs.results.nonlinear import Purity, SymbolicFidelity, Variances
+from qcompile.programs.results.stacked import Stacked, snapshot_result
+
+_MOST_SNAPSHOTS = 100_000
 
 
 def lower_outputs(
@@ -39,6 +47,8 @@ def placed_output(output: object, circuit: Circuit) -> Output:
             "compile: the output must be made by a call such as qx.state() or qx.expval(observable), "
             f"or be a tuple of those; got {show(output)}"
         )
+    if isinstance(output._target, Symbolic):
+        circuit._recording.check_scope("fidelity", output._target._scope)
     given = output._observables
     placed = (
         circuit._placed_observable("observable" if len(given) == 1 else f"observable {number}", observable)
@@ -50,6 +60,10 @@ def placed_output(output: object, circuit: Circuit) -> Output:
 def _lower_output(output: Output, circuit: Circuit, lowered: Lowered, options: Options) -> Result:
     if output._name == "state":
         return _state(output, circuit, options)
+    if output._name == "snapshot":
+        return _snapshot(output._target, circuit, lowered, options)
+    if output._name == "fidelity":
+        return _fidelity(output._target, wires_of_output(output, circuit), circuit, options)
     if output._observables:
         return _observed(output, circuit, options)
     if output._name in ("probabilities", "samples", "counts"):
@@ -71,17 +85,48 @@ def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:
     levels = math.prod(circuit.dims[wire] for wire in wires)
     if name == "density_matrix":
         return DensityMatrix(name, (Readout("density", wires),), (levels, levels), options.dtype)
-    if name == "fidelity":
-        role = "fidelity: the target"
-        given, squares, tolerance = vectors_and_squares(
-            role, output._target, levels, np.complex128, batch=False
-        )
-        target = normalized(role, given, np.sqrt(squares), max(tolerance, norm_tolerance(options.dtype)))
-        return Result(name, (Readout("fidelity", wires, target=target),), ())
-    # The two parts of a pure state have the same purity.
     rest = tuple(sorted(set(range(circuit.num_wires)).difference(wires)))
     smaller = wires if levels**2 <= math.prod(circuit.dims) else rest
-    return Purity(name, (Readout("density", smaller),), (), wires=wires)
+    readouts = (Readout("density", smaller),)
+    if name == "purity":
+        return Purity(name, readouts, (), wires=wires)
+    unit = 1.0 if output._target is None else math.log(output._target)
+    return Entropy(name, readouts, (), wires=wires, unit=unit, real_bytes=options.real_bytes)
+
+
+def _fidelity(target: Array | Symbolic, wires: tuple[int, ...], circuit: Circuit, options: Options) -> Result:
+    role, levels = "fidelity: the target", math.prod(circuit.dims[wire] for wire in wires)
+    if target.shape[-1:] != (levels,) or len(target.shape) > 2 or not target.size:
+        raise InvalidValueError(
+            f"{role} must have shape ({show(levels)},), or (targets, {show(levels)}) for several, got "
+            f"{target.shape}"
+        )
+    shape = target.shape[:-1]
+    if isinstance(target, Symbolic):
+        parts = [part for pair in complex_entries(target) for part in pair]
+        terms = tuple(Term(part, 0, number) for number, part in enumerate(parts))
+        values = Readout("values", size=len(terms), body=(Observe(0, terms),))
+        state = Readout("state") if wires == tuple(range(circuit.num_wires)) else Readout("density", wires)
+        return SymbolicFidelity("fidelity", (state, values), shape, wires=wires, levels=levels)
+    given, squares, tolerance = vectors_and_squares(role, target, levels, np.complex128, batch=True)
+    targets = normalized(role, given, np.sqrt(squares), max(tolerance, norm_tolerance(options.dtype)))
+    readouts = tuple(Readout("fidelity", wires, target=each) for each in targets.reshape(-1, levels))
+    single = Result("fidelity", readouts[:1], ())
+    return Stacked("fidelity", readouts, shape, item=single, axes=shape) if shape else single
+
+
+def _snapshot(name: str, circuit: Circuit, lowered: Lowered, options: Options) -> Result:
+    names = [each for each, _, _ in lowered.snapshots]
+    if name not in names:
+        known = f"it has {show(names)}" if names else "add one with circuit.snapshot(name, output)"
+        raise InvalidValueError(f"snapshot: the circuit takes no snapshot {name!r}; {known}")
+    _, output, loop_counts = lowered.snapshots[names.index(name)]
+    if math.prod(loop_counts) > _MOST_SNAPSHOTS:
+        raise InvalidValueError(
+            f"snapshot: {name!r} is taken {math.prod(loop_counts):,} times, and the limit is "
+            f"{_MOST_SNAPSHOTS:,}; put an inner loop between one snapshot and the next"
+        )
+    return snapshot_result(_lower_output(output, circuit, lowered, options), names.index(name), loop_counts)
 
 
 def _observed(output: Output, circuit: Circuit, options: Options) -> Result:

@@ -7,7 +7,8 @@ import numpy as np
 
 from qcompile.ir.module import Module, Readout
 from qcompile.methods.options import Options
-from qcompile.programs.results.exact import DensityMatrix, Probabilities, Result, Variances, state_result
+from qcompile.programs.results.exact import DensityMatrix, Probabilities, Result, state_result
+from qcompile.programs.results.nonlinear import Variances
 from qcompile.programs.results.shots import Samples
 
 
@@ -16,7 +17,7 @@ def result_of_readout(readout: Readout, module: Module, options: Options) -> Res
     levels = tuple(module.dims[wire] for wire in readout.wires)
     match readout.kind:
         case "state":
-            return state_result(module.amplitudes, options.dtype)
+            return replace(state_result(module.amplitudes, options.dtype), readouts=readouts)
         case "probabilities":
             return Probabilities("probabilities", readouts, (math.prod(levels),), levels=levels)
         case "samples":
@@ -25,6 +26,6 @@ def result_of_readout(readout: Readout, module: Module, options: Options) -> Res
             return DensityMatrix("density_matrix", readouts, (math.prod(levels),) * 2, options.dtype)
         case "variance":
             return Variances("variance", readouts, ())
-        case "expval" if readout.size > 1:
-            return Result("expval", readouts, (readout.size,))
+        case "expval" | "values" if readout.size > 1:
+            return Result(readout.kind, readouts, (readout.size,))
     return Result(readout.kind, readouts, ())

@@ -1,7 +1,8 @@
-"""The exact outputs. Each makes its result from readings, and seeds from a cotangent."""
+"""The exact outputs that are linear in their readings. Each makes a result, and seeds from a cotangent."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,6 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings
-from qcompile.frontend.observables.observations import lower_observables
-from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.ir.module import Readout
 from qcompile.methods.method import Random
 
@@ -60,7 +59,28 @@ class Result:
 
     def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         """The cotangent of each reading. A linear result is given no readings."""
-        return [_flat(cotangent, self.dtype)]
+        return [flat_rows(cotangent, self.dtype)]
+
+    def derivative(self, jet: Sequence[Readings]) -> Array:
+        """The result's derivative along all the tangents, from a jet of readings. See `_support.jets`.
+
+        A linear result may be given only the last item.
+        """
+        return self.exact_values(jet[-1])
+
+    def seed_jet(self, cotangent: Array, jet: Sequence[Readings]) -> list[list[Array | None]]:
+        """The jet of `seeds`, for a fixed cotangent."""
+        seeds = self.seeds(cotangent, jet[0])
+        zeros = [None if seed is None else np.zeros_like(seed) for seed in seeds]
+        return [seeds, *(zeros for _ in jet[1:])]
+
+    def infinite_part(self, readings: Readings) -> "Result | None":
+        """If the slope is infinite along some directions here: a result that changes along just those."""
+        return None
+
+    def for_tangents(self, dims: tuple[int, ...]) -> "Result":
+        """The same result, from readouts that forward mode can take."""
+        return self
 
     def zero_cotangent(self) -> Array:
         shape = self.shape if self.exact else ()
@@ -85,7 +105,7 @@ class Result:
         return self
 
 
-def _flat(rows: Array, dtype: Any) -> Array:
+def flat_rows(rows: Array, dtype: Any) -> Array:
     return np.ascontiguousarray(rows.reshape(len(rows), math.prod(rows.shape[1:])), dtype)
 
 
@@ -108,7 +128,7 @@ class Probabilities(Measured):
                 len(rows), math.prod(self.levels[:column]), len(matrix), math.prod(self.levels[column + 1 :])
             )
             rows = np.einsum("rajb,jk->rakb", tensor, matrix.T if transposed else matrix)
-        return _flat(rows, np.float64)
+        return flat_rows(rows, np.float64)
 
     def exact_values(self, readings: Readings) -> Array:
         return self._confused(readings[0], transposed=False)
@@ -120,86 +140,4 @@ class Probabilities(Measured):
 class DensityMatrix(Result):
     def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
         require(2 * 16 * cotangent.size)
-        return [_flat(cotangent + cotangent.conj().swapaxes(1, 2), np.complex128)]
-
-
-@dataclass(frozen=True, eq=False)
-class Purity(Result):
-    """From a reduced state: that of `wires` or, for a pure state, that of the rest if it is smaller."""
-
-    wires: tuple[int, ...] = ()
-
-    is_linear = False
-
-    def exact_values(self, readings: Readings) -> Array:
-        parts = readings[0].view(np.float64)
-        squares: Array = np.einsum("ri,ri->r", parts, parts)
-        return squares
-
-    def linearized(self, readings: Readings, centres: Readings) -> Any:
-        return 2 * np.einsum("ri,i->r", readings[0].view(np.float64), centres[0][0].view(np.float64))
-
-    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
-        return [4 * cotangent[:, None] * readings[0]]
-
-    def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
-        return replace(self, readouts=(Readout("density", self.wires),))
-
-
-@dataclass(frozen=True, eq=False)
-class Variances(Result):
-    """One readout for each observable, whose row is the mean and the variance."""
-
-    observables: tuple[PauliSum, ...] = ()
-    """A module that was given to `compile` has none."""
-
-    def exact_values(self, readings: Readings) -> Array:
-        return np.stack([reading[:, 1] for reading in readings], axis=1).reshape(
-            len(readings[0]), *self.shape
-        )
-
-    def linearized(self, readings: Readings, centres: Readings) -> Any:
-        """The expectation value of (H - mean)², with the mean held fixed."""
-        shifts = np.stack(
-            [reading[:, 0] - centre[0, 0] for reading, centre in zip(readings, centres, strict=True)], axis=1
-        )
-        return self.exact_values(readings) + shifts.reshape(len(shifts), *self.shape) ** 2
-
-    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
-        columns = cotangent.reshape(len(cotangent), len(self.readouts)).T
-        return [np.ascontiguousarray(column[:, None], np.float64) for column in columns]
-
-    def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
-        if not self.observables:
-            raise InvalidValueError(
-                f"variance: with {cause} the state is mixed; read the expval of H and of H² instead"
-            )
-        both = [*self.observables, *(observable @ observable for observable in self.observables)]
-        try:
-            body = lower_observables(both, dims)
-        except InvalidValueError as error:  # the observables themselves have passed
-            reason = str(error).partition(": ")[2]
-            raise InvalidValueError(
-                f"variance: a mixed state needs the observable's square, where {reason}"
-            ) from None
-        return Moments(self.name, (Readout("expval", size=len(both), body=body),), self.shape)
-
-
-class Moments(Result):
-    """Variances, from a readout of each observable and then of each one's square."""
-
-    is_linear = False
-
-    def exact_values(self, readings: Readings) -> Array:
-        means, squares = np.split(readings[0], 2, axis=1)
-        variances: Array = np.maximum(squares - means**2, 0).reshape(len(means), *self.shape)
-        return variances
-
-    def linearized(self, readings: Readings, centres: Readings) -> Any:
-        means, squares = np.split(readings[0], 2, axis=1)
-        return (squares - 2 * centres[0][:, : means.shape[1]] * means).reshape(len(means), *self.shape)
-
-    def seeds(self, cotangent: Array, readings: Readings) -> list[Array | None]:
-        means, _ = np.split(readings[0], 2, axis=1)
-        factors = np.broadcast_to(_flat(cotangent, np.float64), means.shape)
-        return [np.hstack([-2 * means * factors, factors])]
+        return [flat_rows(cotangent + cotangent.conj().swapaxes(1, 2), np.complex128)]

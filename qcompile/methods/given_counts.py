@@ -1,0 +1,98 @@
+"""Run a module whose loops get their counts with each call."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from qcompile._support.arrays import Array
+from qcompile.backends.common.readings import Readings, Shots
+from qcompile.ir.transform import given_counts
+from qcompile.methods.arguments import Arguments
+from qcompile.methods.method import Executable, Gradient, Random, Seeds, Statistic
+
+_KEPT_EXECUTABLES = 64
+
+
+class GivenCounts(Executable):
+    """The rows of a batch that have the same counts run together."""
+
+    def __init__(self, general: Executable, build: Callable[[Mapping[str, int]], Executable]) -> None:
+        """`build` compiles the module again for some counts. It is needed if `general` cannot take them."""
+        super().__init__(general.module, general.context)
+        self._general, self._names = general, given_counts(general.module.body)
+
+        def for_counts(*counts: int) -> Executable:
+            by_name = dict(zip(self._names, counts, strict=True))
+            return general.with_counts(by_name) or build(by_name)
+
+        self._for_counts = lru_cache(_KEPT_EXECUTABLES)(for_counts)
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        return self._general.parts
+
+    def describe(self) -> str:
+        return self._general.describe()
+
+    def run(self, arguments: Arguments, random: Random) -> Readings:
+        return self.run_with_errors(arguments, random, ())[0]
+
+    def run_with_errors(
+        self, arguments: Arguments, random: Random, statistics: Sequence[Statistic]
+    ) -> tuple[Readings, list[Array | float]]:
+        groups, readings, errors = [], [], []
+        for rows, executable in self._groups(arguments):
+            own_readings, own_errors = executable.run_with_errors(arguments.sliced(rows), random, statistics)
+            groups.append(rows)
+            readings.append(own_readings)
+            errors.append(own_errors)
+        return _joined(groups, readings), _joined(groups, errors)
+
+    def vjp(self, arguments: Arguments, seeds: Seeds) -> tuple[Readings, Gradient]:
+        groups, readings = [], []
+        gradient: Gradient = {}
+        for rows, executable in self._groups(arguments):
+            own_seeds = [seed if seed is None or len(seed) == 1 else seed[rows] for seed in seeds]
+            own_readings, parts = executable.vjp(arguments.sliced(rows), own_seeds)
+            groups.append(rows)
+            readings.append(own_readings)
+            for name, part in parts.items():
+                if name not in gradient:
+                    gradient[name] = np.zeros(arguments.arrays[name].shape, part.dtype)
+                gradient[name][rows if name in arguments.batched else ...] += part
+        return _joined(groups, readings), gradient
+
+    def _groups(self, arguments: Arguments) -> Iterator[tuple[Array, Executable]]:
+        """The numbers of the rows that share their counts, with the executable for those."""
+        columns = [np.broadcast_to(arguments.arrays[name], arguments.rows).tolist() for name in self._names]
+        groups: dict[tuple[float, ...], list[int]] = defaultdict(list)
+        for row, counts in enumerate(zip(*columns, strict=True)):
+            groups[counts].append(row)
+        for counts, rows in (groups or {(0,) * len(self._names): []}).items():  # a batch may be empty
+            yield np.array(rows, np.int64), self._for_counts(*map(int, counts))
+
+
+def _joined(groups: Sequence[Array], lists: Sequence[Sequence[Any]]) -> list[Any]:
+    """Each group has a list of readings or of errors. Join them item by item, with the rows in order."""
+    if len(groups) == 1:
+        return list(lists[0])
+    order = np.argsort(np.concatenate(groups))
+    return [_in_order(parts, order) for parts in zip(*lists, strict=True)]
+
+
+def _in_order(parts: Sequence[Any], order: Array) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)[order]
+    if not isinstance(parts[0], Shots):  # a reading that is left out, or an error of 0
+        return parts[0]
+    # Each group has its own meaning for a key, so the new keys are rows in one table of all the outcomes.
+    keys, tables, count = [], [], 0
+    for shots in parts:
+        distinct, numbers = np.unique(shots.keys, return_inverse=True)
+        keys.append(count + numbers.reshape(shots.keys.shape))
+        tables.append(shots.digits(distinct))
+        count += len(distinct)
+    return Shots(np.concatenate(keys)[order], np.concatenate(tables).__getitem__)
