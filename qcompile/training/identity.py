@@ -17,6 +17,7 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.symbolic.arrays import Symbolic, complex_entries
 from qcompile.ir.expression import Expression, postorder
 from qcompile.ir.operations import Constant
 from qcompile.optimizers.objective import Objective, is_from_qcompile
@@ -60,6 +61,8 @@ class Identity:
                 return self._expression(value)
             case Instruction() if value.location:  # moving a gate within its file changes nothing
                 return self._plain(value._replace(location=None))
+            case Symbolic():
+                return self._plain((value.shape, complex_entries(value)))
             case Bit():
                 return value._number
             case Circuit():

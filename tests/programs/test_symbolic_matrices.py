@@ -118,7 +118,7 @@ class Case:
     def repeated(self):
         wires, size, _ = self.place(most=1)
         matrix = self.declare("r", isometry(self.rng, size, size))
-        with self.circuit.repeat(self.declare("n", 1)):
+        with self.circuit.repeat(self.declare("n", self.rng.integers(4))):
             self.circuit.unitary(matrix, *wires)
         self.expect(lambda v: [v["r"]] * int(v["n"]), wires)
 
@@ -146,7 +146,7 @@ class Case:
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))]
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 14))]
 )
 def test_random_circuits_match_numpy(seed):
     case = Case(seed)
@@ -157,11 +157,14 @@ def test_random_circuits_match_numpy(seed):
     value, gradient = program.value_and_grad(case.values)
     assert_close(value, case.expected(case.values))
     assert gradient.keys() == case.values.keys() - {"n"}
+    tangent = {}
     for name, array in gradient.items():
         direction = gaussian(case.rng, *array.shape)
         if not np.iscomplexobj(case.values[name]):
             direction = direction.real
         assert np.vdot(array, direction).real == pytest.approx(case.slope(name, direction), abs=1e-8), name
+        tangent[name] = direction
+    assert_close(program.jvp(case.values, tangent)[1], program.flatten(gradient) @ program.flatten(tangent))
 
 
 def test_a_new_matrix_or_a_batch_of_them_compiles_nothing():
@@ -204,6 +207,20 @@ def test_a_matrix_under_a_condition_and_a_channel_from_a_noise_model():
     noisy = circuit.with_noise(qx.NoiseModel(after={"unitary": ("kraus", damping)}))
     value, gradient = qx.compile(noisy, qx.expval(qx.Z(1))).value_and_grad({"u": [[0, 1], [1, 0]], "p": 0.3})
     assert (value, gradient["p"]) == pytest.approx((0.3, 1.0), abs=1e-12)
+
+
+def test_an_appended_snapshot_has_its_own_wires_and_parameters():
+    inner = qx.Circuit(1)
+    m = inner.parameter("m", (2, 2), complex)
+    with inner.repeat(3):
+        inner.unitary(m, 0).snapshot("e", qx.expval(qx.Hermitian(m + m.conj().T + np.diag([1, 0]), 0)))
+    inner.snapshot("f", qx.fidelity(m[:, 0]))
+    circuit = qx.Circuit(2).x(0).append(inner, [1], rename={"m": "u"}).h(1)
+    u = isometry(np.random.default_rng(0), 2, 2)
+    states = [np.linalg.matrix_power(u, power)[:, 0] for power in (1, 2, 3)]
+    energies, fidelity = qx.compile(circuit, (qx.snapshot("e"), qx.snapshot("f")))({"u": u})
+    assert_close(energies, [np.vdot(each, (u + u.conj().T + np.diag([1, 0])) @ each).real for each in states])
+    assert_close(fidelity, abs(np.vdot(states[0], states[2])) ** 2)
 
 
 def test_a_trained_state_reaches_the_ground_state():
