@@ -1,213 +1,236 @@
-"""Programs as JAX functions, which work under `jit`, `grad` and `vmap`.
+"""Programs as JAX functions, which work under every transformation and have derivatives of any order.
 
-A program runs in a callback on the host. Each `vmap` around it adds a leading axis to every argument, of
-length 1 where the argument is not mapped, so the program sees one batch however many there are.
+One primitive evaluates a term of `interop/terms.py` in a callback on the host. Its first operand and its
+first output are a *token*, a scalar without a meaning. A backward pass takes the token of its forward pass,
+so XLA runs it later, and it finds the forward states. Under `shard_map`, the token also has the mesh axes
+along which the outputs vary.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
+from qcompile._support.states import norm_tolerance
 from qcompile._support.validation import INITIAL_STATE, show
-from qcompile.interop.autodiff import Arrays, BroadcastingProgram, Cotangents, Pullback
+from qcompile.interop.autodiff import BroadcastingProgram
+from qcompile.interop.evaluation import Evaluator
+from qcompile.interop.terms import Form, Term, jvp_terms, vjp, vmap
 from qcompile.programs.program import Program
 
 if TYPE_CHECKING:
     import jax
     import jax.numpy as jnp
+    from jax.extend import core
+    from jax.interpreters import ad, batching, mlir
 else:
     jax, jnp = import_extra("jax", "jax"), import_extra("jax.numpy", "jax")
+    core, ad = import_extra("jax.extend.core", "jax"), import_extra("jax.interpreters.ad", "jax")
+    batching = import_extra("jax.interpreters.batching", "jax")
+    mlir = import_extra("jax.interpreters.mlir", "jax")
 
 __all__ = ["function"]
 
-_USER = "jax.function"
+_TOKEN = np.zeros((), np.bool_)
 
 
 def function(program: Program) -> Callable[..., Any]:
-    """The program as a function `f(values=None, *, initial_state=None)` with reverse-mode derivatives.
+    """The program as a function `f(values=None, *, initial_state=None)` of arrays, with any derivative.
 
     `values` is a dict by name, or a bare array if there is one parameter. Leading axes are a batch, and
-    broadcast. The result has the values' common precision.
+    broadcast. The result has the values' common precision. A row that is not finite gives NaN.
     """
-    model = BroadcastingProgram(_USER, program)
-    cache = _PullbackCache(model)
+    return _function(BroadcastingProgram("jax.function", program), normalizes=True)
+
+
+def _function(model: BroadcastingProgram, *, normalizes: bool) -> Callable[..., Any]:
+    """Unless it `normalizes`, its derivatives treat the initial state as a vector of any length."""
+    evaluator = Evaluator(model, always_nan=True)
 
     def run(values: Any = None, *, initial_state: Any = None) -> Any:
-        arrays = {
-            name: _float_array(name, value) for name, value in model.by_name(values, initial_state).items()
-        }
-        batch = model.batch_shape(arrays)
-        # Every value gets the same number of batch axes, so that the axes which vmap adds in front line up.
-        aligned = {
-            name: array.reshape((1,) * (len(batch) - len(model.batch_axes(name, array))) + array.shape)
-            for name, array in arrays.items()
-        }
-        dtype = jnp.finfo(jnp.result_type(float, *arrays.values())).dtype
-        return model.like_output(_run(_Call(model, cache, batch, dtype), aligned))
+        named = model.by_name(values, initial_state)
+        arrays = {name: _array(model, name, value) for name, value in named.items()}
+        model.batch_shape(arrays)
+        with jax.numpy_dtype_promotion("standard"):
+            dtype = jnp.finfo(jnp.result_type(float, *arrays.values())).dtype
+            if normalizes and isinstance(arrays.get(INITIAL_STATE), jax.core.Tracer):
+                arrays[INITIAL_STATE] = _normalized(model, arrays[INITIAL_STATE])
+        token, arrays = _varying_alike(arrays)
+        term = Term(arrays, {})
+        _, *results = _primitive.bind(token, *term.arrays(), node=_Node(evaluator, dtype, term.form()))
+        return model.like_output(results)
 
     return run
 
 
-def _float_array(name: str, value: Any) -> Any:
+def _array(model: BroadcastingProgram, name: str, value: Any) -> Any:
     try:
-        array = jnp.asarray(value)
+        array = value if isinstance(value, jax.Array) else jnp.asarray(value)
     except (TypeError, ValueError):
-        raise InvalidTypeError(f"{_USER}: {name!r} must be an array of numbers, got {show(value)}") from None
-    if jnp.iscomplexobj(array) and name != INITIAL_STATE:
-        raise InvalidTypeError(f"{_USER}: {name!r} must be an array of real numbers, got complex numbers")
-    return array if jnp.issubdtype(array.dtype, jnp.inexact) else array * 1.0
-
-
-class _PullbackCache:
-    """Keeps the latest forward run's pullback, since JAX can pass only arrays on to the backward pass.
-
-    The pullback is looked up by the values, so the callbacks stay pure in whatever order XLA runs them.
-    """
-
-    def __init__(self, model: BroadcastingProgram) -> None:
-        self._model = model
-        self._latest: tuple[Arrays, Sequence[str], Pullback] | None = None
-
-    def linearize(self, values: Arrays, wrt: Sequence[str]) -> list[Array]:
-        self._latest = None  # this frees the old states before the new ones are allocated
-        results, pullback = self._model.linearize(values, wrt)
-        self._latest = {name: array.copy() for name, array in values.items()}, wrt, pullback
-        return results
-
-    def vjp(self, values: Arrays, wrt: Sequence[str], cotangents: Cotangents) -> dict[str, Array]:
-        latest, self._latest = self._latest, None
-        if latest is not None:
-            cached_values, cached_wrt, pullback = latest
-            if cached_wrt == wrt and _are_equal(cached_values, values):
-                return pullback(cotangents)
-        return self._model.vjp(values, wrt, cotangents)
-
-
-def _are_equal(first: Arrays, second: Arrays) -> bool:
-    return first.keys() == second.keys() and all(
-        array.dtype == second[name].dtype and np.array_equal(array, second[name])
-        for name, array in first.items()
-    )
-
-
-@dataclass(frozen=True)
-class _Call:
-    """What is known of a call when it is traced. Its methods run on the host, with NumPy arrays."""
-
-    model: BroadcastingProgram
-    cache: _PullbackCache
-    batch: Shape
-    """The batch axes that the caller wrote, which follow those of `vmap`."""
-    dtype: Any
-
-    def result_types(self) -> list[Any]:
-        complex_dtype = jnp.promote_types(self.dtype, jnp.complex64)
-        return [
-            jax.ShapeDtypeStruct(self.batch + each.shape, complex_dtype if each.is_complex else self.dtype)
-            for each in self.model.outputs
-        ]
-
-    def forward(self, values: Arrays) -> list[Array]:
-        return self._cast(self.model.forward(_all_to_float64(values)))
-
-    def linearize(self, trained: Arrays, fixed: Arrays) -> tuple[list[Array], Array]:
-        vmap_shape = self._vmap_shape(self.model.batch_shape({**trained, **fixed}))
-        results = self.cache.linearize(self._values(trained, fixed, vmap_shape), sorted(trained))
-        return self._cast(results), np.zeros(vmap_shape, np.bool_)
-
-    def vjp(self, trained: Arrays, fixed: Arrays, token: Array, cotangents: Cotangents) -> dict[str, Array]:
-        vmap_shape = np.broadcast_shapes(
-            token.shape, *(each.shape[: token.ndim] for each in cotangents if each is not None)
+        raise InvalidTypeError(
+            f"{model.user}: {name!r} must be an array of numbers, got {show(value)}"
+        ) from None
+    if jnp.iscomplexobj(array) and name not in model.complex_names:
+        raise InvalidTypeError(
+            f"{model.user}: {name!r} must be an array of real numbers, got complex numbers"
         )
-        # JAX's cotangents, of results and of values, are the conjugates of the program's.
-        conjugates = [None if each is None else _to_float64(each).conj() for each in cotangents]
-        gradients = self.cache.vjp(self._values(trained, fixed, vmap_shape), sorted(trained), conjugates)
-        return {name: np.asarray(gradients[name].conj(), array.dtype) for name, array in trained.items()}
-
-    def _vmap_shape(self, batch: Shape) -> Shape:
-        return batch[: len(batch) - len(self.batch)]
-
-    def _values(self, trained: Arrays, fixed: Arrays, vmap_shape: Shape) -> Arrays:
-        """Each example of a `vmap` gets its own copy of the trained values, and so its own gradient."""
-        return _all_to_float64(fixed) | {
-            name: np.broadcast_to(array, vmap_shape + array.shape[len(vmap_shape) :])
-            for name, array in _all_to_float64(trained).items()
-        }
-
-    def _cast(self, results: list[Array]) -> list[Array]:
-        return [
-            np.asarray(array, kind.dtype) for array, kind in zip(results, self.result_types(), strict=True)
-        ]
+    return array
 
 
-def _to_float64(array: Array) -> Array:
-    """Real arrays are widened because NumPy does not count bfloat16 among its numeric types."""
-    return array if array.dtype.kind == "c" else array.astype(np.float64, copy=False)
+def _normalized(model: BroadcastingProgram, start: Any) -> Any:
+    """The program divides a start by its norm. Doing so here too lets JAX differentiate the division."""
+    if not jnp.issubdtype(start.dtype, jnp.inexact):
+        return start
+    norms = jnp.sqrt((start * start.conj()).real.sum(-1, keepdims=True))
+    is_close = abs(norms - 1) <= norm_tolerance(start.dtype, model.dtype)
+    return start / jnp.where(is_close, norms, 1)  # the program refuses the others
 
 
-def _all_to_float64(arrays: Arrays) -> dict[str, Array]:
-    return {name: _to_float64(array) for name, array in arrays.items()}
+def _varying_alike(arrays: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A token and the arrays, which under `shard_map` all vary along each mesh axis along which one does.
+
+    JAX then sums the gradients by a value that the devices share.
+    """
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return _TOKEN, arrays
+    token = reduce(jnp.logical_or, [jnp.zeros_like(each, bool, shape=()) for each in arrays.values()], _TOKEN)
+    return token, {name: jnp.where(token, array, array) for name, array in arrays.items()}
 
 
 @dataclass(frozen=True)
-class _Callback:
-    """A method of a `_Call` as a callback. Equal callbacks share the code that XLA has compiled."""
+class _Node:
+    """All that the primitive has besides its operands. Equal nodes share the code that XLA has compiled."""
 
-    method: Callable[..., Any]
-    call: _Call
+    evaluator: Evaluator
+    dtype: Any
+    """The precision of the results."""
+    form: Form
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self.method(self.call, *jax.tree.map(np.asarray, arguments))
+    def bind(self, token: Any, term: Term) -> list[Any]:
+        """The token and the outputs of another term of the same call."""
+        return list(_primitive.bind(token, *term.arrays(), node=replace(self, form=term.form())))
+
+    def output_dtypes(self, arrays: Sequence[Any]) -> list[Any]:
+        if self.form.is_gradient:
+            values = self.form.term(arrays).values
+            return [values[name].dtype for name in self.form.wrt]
+        complex_dtype = np.dtype(np.complex128 if self.dtype == np.float64 else np.complex64)
+        return [complex_dtype if each.is_complex else self.dtype for each in self.evaluator.model.outputs]
+
+    def evaluate(self, operands: Sequence[Any]) -> list[Array]:
+        """The outputs, computed on the host. JAX's cotangents are the conjugates of the program's."""
+        term = self.form.term([_to_numpy(operand) for operand in operands])
+        conjugates = {number: cotangent.conj() for number, cotangent in term.cotangents.items()}
+        outputs = self.evaluator(term._replace(cotangents=conjugates))
+        if self.form.is_gradient:
+            outputs = [gradient.conj() for gradient in outputs]
+        return [
+            np.asarray(output if dtype.kind == "c" else output.real, dtype)
+            for output, dtype in zip(outputs, self.output_dtypes(operands), strict=True)
+        ]
 
 
-def _on_host(callback: _Callback, types: Any, *arguments: Any) -> Any:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
-        return _traced_callback(callback, types, *arguments)
-    # Outside of tracing, a direct call is quicker, and an error keeps its type.
-    return jax.tree.map(jnp.asarray, callback(*arguments))
+def _to_numpy(operand: Any) -> Array:
+    """Real arrays are widened because NumPy does not count bfloat16 among its numeric types."""
+    array = np.asarray(operand)
+    return array if array.dtype.kind in "ciub" else array.astype(np.float64, copy=False)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _traced_callback(callback: _Callback, types: Any, *arguments: Any) -> Any:
-    return jax.pure_callback(callback, types, *arguments, vmap_method="expand_dims")
+# The rules of the primitive
 
 
-def _refuse_second_derivative(*_: object) -> NoReturn:
-    raise InvalidValueError(
-        f"{_USER}: a program has first derivatives only, and its gradient is being differentiated; use "
-        "jax.lax.stop_gradient, or take differences of gradients"
+def _run_now(token: Any, *operands: Any, node: _Node) -> list[Any]:
+    """Outside of `jit`, a direct call is quicker than a callback, and an error keeps its type."""
+    return [token, *map(jnp.asarray, node.evaluate(operands))]
+
+
+def _output_types(token: Any, *operands: Any, node: _Node) -> list[Any]:
+    model, values = node.evaluator.model, node.form.term(operands).values
+    if node.form.is_gradient:
+        return [token, *(values[name].update(weak_type=False) for name in node.form.wrt)]
+    batch = model.batch_shape(values)
+    pairs = zip(model.outputs, node.output_dtypes(operands), strict=True)
+    return [token, *(token.update(shape=batch + output.shape, dtype=dtype) for output, dtype in pairs)]
+
+
+def _run_in_callback(token: Any, *operands: Any, node: _Node) -> list[Any]:
+    """Each array that passes through a callback takes time, so the token does so only where it is needed."""
+    term = node.form.term(operands)
+    takes_token = bool(term.cotangents) and not term.tangents
+    gives_token = term.is_plain_call and bool(term.wrt)
+
+    def callback(_: Any, *arrays: Any) -> tuple[Array | None, list[Array]]:
+        return _TOKEN if gives_token else None, node.evaluate(arrays)
+
+    token_type, *types = [
+        jax.ShapeDtypeStruct(each.shape, each.dtype)
+        for each in _output_types(*map(jax.typeof, (token, *operands)), node=node)
+    ]
+    given, outputs = jax.pure_callback(
+        callback, (token_type if gives_token else None, types), token if takes_token else None, *operands
     )
+    return [given if gives_token else token, *outputs]
 
 
-def _forward(call: _Call, values: dict[str, Any]) -> Any:
-    return _on_host(_Callback(_Call.forward, call), call.result_types(), values)
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, node: _Node) -> tuple[list[Any], list[Any]]:
+    term = node.form.term(primals[1:])
+    changes = node.form.term([None if _is_zero(each) else each for each in tangents[1:]])
+    model = node.evaluator.model
+    model.check_differentiable(model.user, changes.values)
+    if term.is_plain_call and not term.wrt:  # reverse mode starts here too, and then reuses the states
+        term = term._replace(wrt=tuple(changes.values))
+    token, *outputs = node.bind(primals[0], term)
+    summands = [node.bind(token, each)[1:] for each in jvp_terms(term, changes)]
+    sums = [reduce(jnp.add, each) for each in zip(*summands, strict=True)]
+    return [token, *outputs], [_zero_like(token), *(sums or map(_zero_like, outputs))]
 
 
-def _linearize(call: _Call, primals: dict[str, Any]) -> tuple[Any, Any]:
-    trained = {name: primal.value for name, primal in primals.items() if primal.perturbed}
-    fixed = {name: primal.value for name, primal in primals.items() if not primal.perturbed}
-    # The backward pass takes the token, so XLA runs it after this pass. The token has the axes of `vmap`.
-    types = call.result_types(), jax.ShapeDtypeStruct((), jnp.bool_)
-    results, token = _on_host(_Callback(_Call.linearize, call), types, trained, fixed)
-    return results, (trained, fixed, token)
+def _is_zero(tangent: Any) -> bool:
+    return isinstance(tangent, ad.Zero) or tangent.dtype == jax.dtypes.float0
 
 
-def _backward(call: _Call, residuals: tuple[Any, Any, Any], cotangents: list[Any]) -> tuple[dict[str, Any]]:
-    trained, fixed, token = residuals
-    given = [None if isinstance(each, jax.custom_derivatives.SymbolicZero) else each for each in cotangents]
-    gradients = dict.fromkeys([*trained, *fixed])
-    if any(each is not None for each in given):
-        types = {name: jax.ShapeDtypeStruct(array.shape, array.dtype) for name, array in trained.items()}
-        gradients |= _on_host(_Callback(_Call.vjp, call), types, trained, fixed, token, given)
-    return (gradients,)
+def _zero_like(array: Any) -> Any:
+    return ad.Zero(jax.typeof(array).to_tangent_aval())
 
 
-_traced_callback.defjvp(_refuse_second_derivative)
-_run = jax.custom_vjp(_forward, nondiff_argnums=(0,))
-_run.defvjp(_linearize, _backward, symbolic_zeros=True)
+def _transpose(cotangents: Sequence[Any], token: Any, *operands: Any, node: _Node) -> list[Any]:
+    wanted = [ad.is_undefined_primal(each) for each in operands]
+    if node.form.term([flag or None for flag in wanted]).values:
+        user = node.evaluator.model.user
+        raise InvalidValueError(f"{user}: a program is not linear, so it has no transpose; use jax.vjp")
+    known = [None if flag else each for each, flag in zip(operands, wanted, strict=True)]
+    incoming = [None if _is_zero(each) else each for each in cotangents[1:]]
+    return [None, *vjp(node.form, known, incoming, wanted, lambda term: node.bind(token, term)[1:])]
+
+
+def _batch(
+    operands: Sequence[Any], axes: Sequence[int | None], *, node: _Node
+) -> tuple[list[Any], list[Any]]:
+    token = operands[0] if axes[0] is None else operands[0].any()  # a `cond` or a `while_loop` can map it
+
+    def apply(term: Term) -> list[Any]:
+        nonlocal token
+        token, *outputs = node.bind(token, term)
+        return outputs
+
+    term = node.form.term(operands[1:])
+    if all(axis is None for axis in axes[1:]):
+        outputs, axis = apply(term), None
+    else:
+        outputs, axis = vmap(node.evaluator.model, term, axes[1:], apply, jnp), 0
+    return [token, *outputs], [None, *[axis] * len(outputs)]
+
+
+_primitive = core.Primitive("qcompile")
+_primitive.multiple_results = True
+_primitive.def_impl(_run_now)
+_primitive.def_abstract_eval(_output_types)
+mlir.register_lowering(_primitive, mlir.lower_fun(_run_in_callback))
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch

@@ -1,17 +1,21 @@
 """Programs as differentiable PyTorch functions and modules."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape, finite_array
+from qcompile._support.arrays import Array, Shape, finite_array, number_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
+from qcompile._support.states import norm_tolerance
 from qcompile._support.validation import INITIAL_STATE, show
-from qcompile.interop.autodiff import BroadcastingProgram, Pullback
+from qcompile.interop.autodiff import BroadcastingProgram
+from qcompile.interop.evaluation import Evaluator
+from qcompile.interop.terms import Form, Term, jvp_terms, vjp, vmap
 from qcompile.programs.program import Program
 
 if TYPE_CHECKING:
@@ -21,19 +25,28 @@ else:
 
 __all__ = ["Layer", "function"]
 
+_WIDER = {"f": np.float64, "u": np.int64}
+
 
 def function(program: Program) -> Callable[..., Any]:
-    """The program as a function `f(values=None, *, initial_state=None)` of tensors, which autograd follows.
+    """The program as a function `f(values=None, *, initial_state=None)` of tensors, with any derivative.
 
     `values` is a dict by name, or a bare tensor if there is one parameter. Leading axes are a batch, and
     broadcast. The result has the tensors' common dtype and the first one's device.
     """
-    return partial(_call_function, BroadcastingProgram("torch.function", program))  # a partial can be pickled
+    return _function(BroadcastingProgram("torch.function", program), normalizes=True)
 
 
-def _call_function(model: BroadcastingProgram, values: Any = None, *, initial_state: Any = None) -> Any:
+def _function(model: BroadcastingProgram, *, normalizes: bool) -> Callable[..., Any]:
+    """Unless it `normalizes`, its derivatives treat the initial state as a vector of any length."""
+    return partial(_call_function, model, normalizes=normalizes)  # a partial can be pickled
+
+
+def _call_function(
+    model: BroadcastingProgram, values: Any = None, *, initial_state: Any = None, normalizes: bool = True
+) -> Any:
     named = model.by_name(values, initial_state)
-    return _call(model, named, _common_format(*named.values()))
+    return _call(model, named, _common_format(*named.values()), normalizes)
 
 
 class Layer(torch.nn.Module):  # type: ignore[misc]
@@ -41,7 +54,7 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
 
     `input` may be "initial_state". `init` is a dict that gives weights their values, or a function such as
     `torch.nn.init.normal_`; one such value or function serves for all. By default they are uniform in
-    [0, 2π). The result has the argument's dtype and device.
+    [0, 2π), and so are both parts of a complex weight. The result has the argument's dtype and device.
     """
 
     def __init__(self, program: Program, *, input: str, init: Any = None) -> None:
@@ -50,6 +63,7 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
         self._input = input
         self._model.check_names("Layer: input", [input], INITIAL_STATE)
         shapes = {name: shape for name, shape in program.parameters.items() if name != input}
+        self._model.check_differentiable("Layer", shapes)
         inits = init if isinstance(init, Mapping) else dict.fromkeys(shapes, init)
         for name in inits:
             if name not in shapes:
@@ -63,32 +77,37 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
             while hasattr(self, attribute) or (attribute != name and attribute in shapes):
                 attribute += "_"
             self._attributes[name] = attribute
-            weight = _initial_weight(name, shape, inits.get(name))
+            weight = _initial_weight(name, shape, inits.get(name), name in self._model.complex_names)
             self.register_parameter(attribute, torch.nn.Parameter(weight))
 
     def forward(self, x: Any) -> Any:
         """The program's output for `x` as the input. Leading axes are a batch."""
         weights = {name: getattr(self, attribute) for name, attribute in self._attributes.items()}
-        return _call(self._model, weights | {self._input: x}, _common_format(x))
+        return _call(self._model, weights | {self._input: x}, _common_format(x), normalizes=True)
 
     def extra_repr(self) -> str:
         return f"{self._model.program!r}, input={self._input!r}"
 
 
-def _initial_weight(name: str, shape: Shape, init: Any) -> Any:
+def _initial_weight(name: str, shape: Shape, init: Any, is_complex: bool) -> Any:
+    dtype = torch.promote_types(torch.get_default_dtype(), torch.complex64) if is_complex else None
     if init is None:
-        return torch.empty(shape).uniform_(0, math.tau)
+        return torch.empty(shape, dtype=dtype).uniform_(0, math.tau)
     value = init
     if callable(init):  # the function may fill the tensor in place, or return a new one
-        tensor = torch.full(shape, math.nan)  # if it does neither, these entries are refused below
+        tensor = torch.full(
+            shape, math.nan, dtype=dtype
+        )  # if it does neither, these entries are refused below
         returned = init(tensor)
         value = tensor if returned is None else returned
     role = f"Layer: the initial value of {name!r}"
-    array = finite_array(role, _to_numpy(value) if torch.is_tensor(value) else value)
+    array = finite_array(
+        role, _to_numpy(value) if torch.is_tensor(value) else value, allow_complex=is_complex
+    )
     if array.shape != shape:
         raise InvalidValueError(f"{role} must have shape {shape}, got {array.shape}")
     like = _common_format(torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value)
-    return like.tensor(array.copy())
+    return like.tensor(np.array(array, complex if is_complex else float))
 
 
 class _Format(NamedTuple):
@@ -112,89 +131,163 @@ def _common_format(*values: Any) -> _Format:
 
 
 def _to_numpy(tensor: Any) -> Array:
-    dtype = torch.promote_types(tensor.dtype, torch.complex64) if tensor.is_complex() else torch.float64
-    array: Array = tensor.detach().cpu().to(dtype).numpy(force=True)  # not every device has float64
+    if tensor.dtype not in (torch.float64, torch.complex64, torch.complex128, torch.int64):
+        if tensor.is_complex():
+            tensor = tensor.to(torch.complex64)
+        else:  # not every device has float64
+            tensor = tensor.cpu().to(torch.float64 if tensor.is_floating_point() else torch.int64)
+    array: Array = tensor.numpy(force=True)
     return array
-
-
-def _constant_array(role: str, value: Any) -> Array:
-    if _holds_tensor(value):
-        raise InvalidTypeError(
-            f"{role} is a list of tensors, which would get no gradients; join them with torch.stack"
-        )
-    return finite_array(role, value, allow_complex=True)
 
 
 def _holds_tensor(value: Any) -> bool:
     return any(map(_holds_tensor, value)) if isinstance(value, list | tuple) else torch.is_tensor(value)
 
 
-def _call(model: BroadcastingProgram, values: dict[str, Any], like: _Format) -> Any:
-    if torch.compiler.is_compiling():  # torch.compile would otherwise trace all of qcompile
-        return torch.compiler.disable(_call)(model, values, like)
-    wrt = []
-    if torch.is_grad_enabled():
-        wrt = [name for name, value in values.items() if getattr(value, "requires_grad", False)]
-    *results, _ = _Forward.apply(model, list(values), wrt, like, *values.values())
-    return model.like_output(results)
+def _call(model: BroadcastingProgram, values: dict[str, Any], like: _Format, normalizes: bool) -> Any:
+    if torch.compiler.is_dynamo_compiling():  # torch.compile would otherwise trace all of qcompile
+        return torch.compiler.disable(_call)(model, values, like, normalizes)
+    tensors = {name: _own_tensor(model, name, value) for name, value in values.items()}
+    if normalizes and torch.is_tensor(values.get(INITIAL_STATE)):
+        tensors[INITIAL_STATE] = _normalized(model, tensors[INITIAL_STATE])
+    return model.like_output(_Call(Evaluator(model, always_nan=False), like).apply(Term(tensors, {})))
 
 
-class _Forward(torch.autograd.Function):  # type: ignore[misc]
-    """Runs the program. The values are not saved, since the pullback has copies, so they may change in place.
-
-    The last output, `link`, is an empty tensor that is passed to `_Backward`. Through it, autograd sees that
-    a gradient depends on the values.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, model: BroadcastingProgram, names: list[str], wrt: list[str], like: _Format, *values: Any
-    ) -> tuple[Any, ...]:
-        named = dict(zip(names, values, strict=True))
-        arrays = {
-            name: _to_numpy(value)
-            if torch.is_tensor(value)
-            else _constant_array(f"{model.user}: {name!r}", value)
-            for name, value in named.items()
-        }
-        link = torch.empty(0)
-        if wrt:
-            results, ctx.pullback = model.linearize(arrays, wrt)
-            ctx.names = names
-            ctx.formats = {name: _common_format(named[name]) for name in wrt}
-            ctx.set_materialize_grads(False)
-            ctx.save_for_backward(link)
-        else:
-            results = model.forward(arrays)
-        return *map(like.tensor, results), link
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        cotangents = cotangents[:-1]  # the last one is the link's
-        gradients = {}
-        if any(each is not None for each in cotangents):
-            tensors = _Backward.apply(ctx.pullback, ctx.formats, *ctx.saved_tensors, *cotangents)
-            gradients = dict(zip(ctx.formats, tensors, strict=True))
-        return None, None, None, None, *map(gradients.get, ctx.names)
-
-
-class _Backward(torch.autograd.Function):  # type: ignore[misc]
-    """Runs the pullback. It is a node in the gradient's graph so that it can refuse a second derivative.
-
-    `once_differentiable` would not do: if no cotangent needs a gradient, it silently leaves the term out.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any, pullback: Pullback, formats: dict[str, _Format], link: Any, *cotangents: Any
-    ) -> tuple[Any, ...]:
-        # PyTorch's cotangent is ∂L/∂Re + i·∂L/∂Im, which is the program's convention too.
-        gradients = pullback([None if each is None else _to_numpy(each) for each in cotangents])
-        return tuple(like.tensor(gradients[name]) for name, like in formats.items())
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Any) -> NoReturn:
-        raise InvalidValueError(
-            "a program has first derivatives only, and its gradient is being differentiated (double "
-            "backward); detach the gradient, or take differences of gradients"
+def _own_tensor(model: BroadcastingProgram, name: str, value: Any) -> Any:
+    """A tensor that can be saved for the backward pass, so that the caller's own may change in place."""
+    if torch.is_tensor(value):
+        model.batch_axes(name, value)  # under vmap, a later error would quote a shape with the mapped axes
+        return value.clone() if torch.is_grad_enabled() else value
+    role = f"{model.user}: {name!r}"
+    if _holds_tensor(value):
+        raise InvalidTypeError(
+            f"{role} is a list of tensors, which would get no gradients; join them with torch.stack"
         )
+    array = number_array(role, value, "fiubc")
+    return torch.from_numpy(np.array(array, _WIDER.get(array.dtype.kind), order="C"))
+
+
+def _normalized(model: BroadcastingProgram, start: Any) -> Any:
+    """The program divides a start by its norm. Doing so here too lets autograd follow the division."""
+    if not (start.is_floating_point() or start.is_complex()):
+        return start
+    is_double = start.dtype.to_real() == torch.float64
+    tolerance = norm_tolerance(np.float64 if is_double else np.float32, model.dtype)
+    norms = (start * start.conj()).real.sum(-1, keepdim=True).sqrt()
+    return start / torch.where((norms - 1).abs() <= tolerance, norms, 1)  # the program refuses the others
+
+
+@dataclass(frozen=True)
+class _Call:
+    """What a call of a program shares with all of its derivatives."""
+
+    evaluator: Evaluator
+    like: _Format
+
+    def apply(self, term: Term) -> tuple[Any, ...]:
+        if term.is_plain_call and torch.is_grad_enabled():
+            # `vmap` hides that a tensor needs a gradient, so its rule comes back here to look again.
+            wrt = [name for name, value in term.values.items() if value.requires_grad or name in term.wrt]
+            term = term._replace(wrt=tuple(wrt))
+        outputs: tuple[Any, ...] = _TermFunction.apply(_Node(self, term.form()), *term.arrays())
+        return outputs
+
+
+@dataclass(frozen=True)
+class _Node:
+    """All that a term's node in the graph has besides tensors. `torch.func` does not look into this class."""
+
+    call: _Call
+    form: Form
+
+
+class _TermFunction(torch.autograd.Function):  # type: ignore[misc]
+    """Evaluates a term. PyTorch's cotangent is ∂L/∂Re + i·∂L/∂Im, which is the program's convention too."""
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Any, ...]:
+        node, *tensors = inputs
+        evaluator = node.call.evaluator
+        outputs = evaluator(node.form.term(_numbers_of(evaluator.model.user, tensors)))
+        if not node.form.is_gradient:
+            return tuple(map(node.call.like.tensor, outputs))
+        values = node.form.term(tensors).values
+        return tuple(
+            _gradient_tensor(output, values[name])
+            for name, output in zip(node.form.wrt, outputs, strict=True)
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.node, *tensors = inputs
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+        call, form = ctx.node.call, ctx.node.form
+        return None, *vjp(form, ctx.saved_tensors, incoming, ctx.needs_input_grad[1:], call.apply)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *changes: Any) -> tuple[Any, ...]:
+        call, form = ctx.node.call, ctx.node.form
+        summands = map(call.apply, jvp_terms(form.term(ctx.saved_tensors), form.term(changes)))
+        return tuple(reduce(_Add.apply, each) for each in zip(*summands, strict=True))
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], node: _Node, *tensors: Any) -> tuple[Any, int]:
+        model = node.call.evaluator.model
+        return tuple(vmap(model, node.form.term(tensors), axes[1:], node.call.apply, torch)), 0
+
+
+class _Add(torch.autograd.Function):  # type: ignore[misc]
+    """The sum of two tensors of one shape, for use in a rule for forward mode.
+
+    PyTorch turns forward mode off for plain operations in such a rule, so that an outer `jvp` would silently
+    take `+` for a constant. It turns it on again for a Function.
+    """
+
+    @staticmethod
+    def forward(first: Any, second: Any) -> Any:
+        return first + second
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> tuple[Any, Any]:
+        return cotangent, cotangent
+
+    @staticmethod
+    def jvp(ctx: Any, first: Any, second: Any) -> Any:
+        return _Add.apply(first, second)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], *tensors: Any) -> tuple[Any, int]:
+        stacked = [
+            tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+            for tensor, axis in zip(tensors, axes, strict=True)
+        ]
+        return _Add.apply(*stacked), 0
+
+
+def _numbers_of(user: str, tensors: Sequence[Any]) -> list[Array]:
+    """A tracer would either give no numbers, or silently record the outputs as constants."""
+    if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+        raise InvalidValueError(
+            f"{user}: a program runs outside of PyTorch, so torch.export, make_fx and torch.func.linearize "
+            "cannot record it; use torch.compile or torch.func.jvp, or save the layer with torch.save"
+        )
+    try:
+        return list(map(_to_numpy, tensors))
+    except (RuntimeError, TypeError) as error:
+        raise InvalidTypeError(
+            f"{user}: a program needs the numbers of dense tensors, and got a tensor that has none. In the "
+            "place of vectorize=True or is_grads_batched=True, use jacrev, hessian or vmap of torch.func"
+        ) from error
+
+
+def _gradient_tensor(gradient: Array, value: Any) -> Any:
+    return torch.from_numpy(gradient if value.is_complex() else gradient.real).to(value.device, value.dtype)

@@ -158,25 +158,6 @@ def test_an_overflow_reaches_the_gradient(cosine):
     assert layer.w.grad.isnan().all()
 
 
-def test_a_second_derivative_is_an_error():
-    circuit = qx.Circuit(1)
-    f = qx.torch.function(qx.compile(circuit.rx(circuit.parameter("t"), 0), qx.expval(qx.Z(0))))
-    x = normal()
-    (slope,) = torch.autograd.grad(f(x**2), x, create_graph=True)
-    close(slope, -2 * x * torch.sin(x**2))
-    with pytest.raises(qx.QCompileError, match="double backward"):
-        torch.autograd.grad(slope, x)
-    with pytest.raises(qx.QCompileError, match="double backward"):
-        torch.autograd.functional.hessian(f, x)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_forward_mode_tangent_is_not_dropped(cosine):
-    forward_ad = torch.autograd.forward_ad
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
-        qx.torch.function(cosine)({"x": forward_ad.make_dual(torch.ones(()), torch.ones(())), "w": [0, 0]})
-
-
 def test_a_layer_trains_between_others(cosine):
     with torch.random.fork_rng():
         torch.manual_seed(0)

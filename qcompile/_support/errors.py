@@ -21,6 +21,10 @@ class InvalidAttributeError(QCompileError, AttributeError):
     """An object is taken for one of another kind."""
 
 
+class NotFiniteError(InvalidValueError):
+    """An angle, a coefficient or a derivative is not finite, although the values are."""
+
+
 class ParseError(InvalidValueError):
     """Text cannot be read. The message starts with the source's name, line and column."""
 

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape, all_finite
+from qcompile._support.arrays import Array, Shape
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.programs.program import Program
@@ -22,6 +22,7 @@ class BroadcastingProgram:
 
     The initial state is one more named value here. Results and cotangents are lists with an item for each
     output. A gradient is that of Re Σ conj(cotangent)·result, and has the shape of its value.
+    Derivatives treat the initial state as a vector that is not normalised.
     """
 
     def __init__(self, user: str, program: object) -> None:
@@ -43,9 +44,13 @@ class BroadcastingProgram:
         self.check_names = program._signature.check_names
         self._is_tuple = program._is_tuple
         # A bound value may be a batch, so it is passed with each call and broadcasts with the other values.
-        self._bound = program._signature.bound
+        self.bound = dict(program._signature.bound)
         self._unbound_program = type(program)(engine, program._source, {})
-        self._shapes = self._unbound_program.parameters | {INITIAL_STATE: (engine.amplitudes,)}
+        self.shapes = self._unbound_program.parameters | {INITIAL_STATE: (engine.amplitudes,)}
+        dtypes = program._signature.dtypes
+        self.complex_names = {INITIAL_STATE, *(name for name in dtypes if dtypes[name] is complex)}
+        self.check_differentiable = program._signature.check_differentiable
+        self.dtype = engine.options.dtype
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BroadcastingProgram, (self.user, self.program)
@@ -78,7 +83,7 @@ class BroadcastingProgram:
 
     def batch_axes(self, name: str, value: Any) -> Shape:
         """The lengths of one value's batch axes."""
-        shape, given = self._shapes[name], tuple(value.shape)
+        shape, given = self.shapes[name], tuple(value.shape)
         count = len(given) - len(shape)
         if count < 0 or given[count:] != shape:
             raise InvalidValueError(
@@ -89,7 +94,7 @@ class BroadcastingProgram:
 
     def batch_shape(self, values: Mapping[str, Any]) -> Shape:
         """The shape to which the batch axes of all the values broadcast."""
-        axes = {name: self.batch_axes(name, value) for name, value in {**self._bound, **values}.items()}
+        axes = {name: self.batch_axes(name, value) for name, value in {**self.bound, **values}.items()}
         try:
             return np.broadcast_shapes(*axes.values())
         except ValueError:
@@ -105,19 +110,11 @@ class BroadcastingProgram:
         results, pullback = self._unbound_program.linearize(**self._arguments(values, batch), wrt=wrt)
         return self._unflatten(results, batch), self._wrap_pullback(pullback, values, wrt, batch)
 
-    def vjp(self, values: Arrays, wrt: Sequence[str], cotangents: Cotangents) -> dict[str, Array]:
-        batch = self.batch_shape(values)
-
-        def pullback(cotangent: Any) -> Any:
-            return self._unbound_program.vjp(cotangent=cotangent, wrt=wrt, **self._arguments(values, batch))
-
-        return self._wrap_pullback(pullback, values, wrt, batch)(cotangents)
-
     def derivative(self, values: Arrays, tangents: Tangents) -> list[Array]:
         """The mixed derivative of the results along each of the tangents; with none, the results.
 
         A tangent is a dict by name, in which a name that is left out is zero. Its batch axes broadcast with
-        those of the values. The initial state counts as a vector that is not normalised.
+        those of the values.
         """
         if not tangents:
             return self.forward(values)
@@ -130,18 +127,10 @@ class BroadcastingProgram:
     def derivative_vjp(
         self, values: Arrays, tangents: Tangents, wrt: Sequence[str], cotangents: Cotangents
     ) -> dict[str, Array]:
-        """The gradient of Re Σ conj(cotangent)·derivative by the values. The cotangents broadcast too."""
-        batch = self._common_batch(values, tangents, cotangents)
+        """The gradient of Re Σ conj(cotangent)·derivative by the values named in `wrt`."""
+        batch = self._common_batch(values, tangents)
         arguments = self._arguments(values, batch)
         rows = [self._rows(tangent, batch) for tangent in tangents]
-        arrays = [*{**self._bound, **values}.items(), *(item for each in tangents for item in each.items())]
-        if math.prod(batch) != 1 and all(math.prod(self.batch_axes(*item)) == 1 for item in arrays):
-            # Only the cotangents are a batch, and the gradient is linear in them.
-            cotangents = [
-                None if each is None else _flatten(each, batch, output.shape).sum(axis=0)
-                for each, output in zip(cotangents, self.outputs, strict=True)
-            ]
-            batch = ()
 
         def pullback(cotangent: Any) -> Any:
             if not tangents:
@@ -150,29 +139,25 @@ class BroadcastingProgram:
                 tangents=rows, cotangent=cotangent, wrt=wrt, **arguments
             )
 
-        return self._wrap_pullback(pullback, values, wrt, batch, is_normalized=False)(cotangents)
+        return self._wrap_pullback(pullback, values, wrt, batch)(cotangents)
 
-    def _common_batch(self, values: Arrays, tangents: Tangents, cotangents: Cotangents = ()) -> Shape:
-        axes = [self.batch_shape(values)]
-        axes += [self.batch_axes(name, array) for tangent in tangents for name, array in tangent.items()]
-        for cotangent, output in zip(cotangents, self.outputs, strict=False):
-            if cotangent is not None:
-                axes.append(cotangent.shape[: cotangent.ndim - len(output.shape)])
-        return np.broadcast_shapes(*axes)
+    def _common_batch(self, values: Arrays, tangents: Tangents) -> Shape:
+        axes = [self.batch_axes(name, array) for tangent in tangents for name, array in tangent.items()]
+        return np.broadcast_shapes(self.batch_shape(values), *axes)
 
     def _rows(self, named: Arrays, batch: Shape) -> dict[str, Array]:
         """The arrays with one batch axis. An array with a single row is shared, and not repeated."""
         arrays = {}
         for name, array in named.items():
             if math.prod(self.batch_axes(name, array)) == 1:
-                arrays[name] = array.reshape(self._shapes[name])
+                arrays[name] = array.reshape(self.shapes[name])
             else:
-                arrays[name] = _flatten(array, batch, self._shapes[name])
+                arrays[name] = _flatten(array, batch, self.shapes[name])
         return arrays
 
     def _arguments(self, values: Arrays, batch: Shape) -> dict[str, Any]:
         """The keyword arguments for the program."""
-        arrays = self._rows({**self._bound, **values}, batch)
+        arrays = self._rows({**self.bound, **values}, batch)
         return {"initial_state": arrays.pop(INITIAL_STATE, None), "values": arrays}
 
     def _unflatten(self, results: Any, batch: Shape) -> list[Array]:
@@ -180,42 +165,20 @@ class BroadcastingProgram:
         return [np.reshape(result, batch + output.shape) for result, output in pairs]
 
     def _wrap_pullback(
-        self,
-        pullback: Callable[[Any], Arrays],
-        values: Arrays,
-        wrt: Sequence[str],
-        batch: Shape,
-        is_normalized: bool = True,
+        self, pullback: Callable[[Any], Arrays], values: Arrays, wrt: Sequence[str], batch: Shape
     ) -> Pullback:
         """Make the program's pullback take cotangents with the batch's axes, and give the values' shapes."""
         axes = {name: self.batch_axes(name, values[name]) for name in wrt}
-        start = values[INITIAL_STATE].copy() if is_normalized and INITIAL_STATE in wrt else None
 
         def wrapped(cotangents: Cotangents) -> dict[str, Array]:
-            if not all(each is None or all_finite(each) for each in cotangents):
-                # Loss scaling relies on an overflow reaching the gradients, and then skips the step.
-                return {name: np.full(axes[name] + self._shapes[name], np.nan) for name in axes}
             rows = [
                 None if cotangent is None else _flatten(cotangent, batch, output.shape)
                 for cotangent, output in zip(cotangents, self.outputs, strict=True)
             ]
             flat = pullback(self.like_output(rows))
-            gradients = {
-                name: _unbroadcast(flat[name], batch, axes[name], self._shapes[name]) for name in axes
-            }
-            if start is not None:
-                gradients[INITIAL_STATE] = _through_normalization(gradients[INITIAL_STATE], start)
-            return gradients
+            return {name: unbroadcast(flat[name], batch, axes[name], self.shapes[name]) for name in axes}
 
         return wrapped
-
-
-def _through_normalization(gradient: Array, start: Array) -> Array:
-    """The program divides an initial state by its norm, so a change along that state has no effect."""
-    norms = np.linalg.norm(start, axis=-1, keepdims=True)
-    unit = start / norms
-    orthogonal: Array = (gradient - unit * np.vecdot(unit, gradient).real[..., None]) / norms
-    return orthogonal if start.dtype.kind == "c" else orthogonal.real
 
 
 def _flatten(array: Array, batch: Shape, shape: Shape) -> Array:
@@ -225,9 +188,9 @@ def _flatten(array: Array, batch: Shape, shape: Shape) -> Array:
     return full.reshape(shape if count == 1 else (count, *shape))
 
 
-def _unbroadcast(gradient: Array, batch: Shape, value_axes: Shape, shape: Shape) -> Array:
-    """Sum a gradient over the batch axes along which its value was repeated."""
-    if math.prod(value_axes) not in (1, math.prod(batch)):  # a shared value's gradient is summed already
+def unbroadcast(gradient: Array, batch: Shape, value_axes: Shape, shape: Shape) -> Array:
+    """Sum a gradient with a flat batch axis over the batch axes along which its value was repeated."""
+    if gradient.size != math.prod(value_axes + shape):  # the program sums that of a shared value itself
         padded = (1,) * (len(batch) - len(value_axes)) + value_axes
         repeated = tuple(axis for axis, length in enumerate(padded) if length == 1)
         gradient = gradient.reshape(batch + shape).sum(axis=repeated)

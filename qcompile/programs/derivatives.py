@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from qcompile._support.arrays import Array, split
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import NotFiniteError
 from qcompile._support.memory import require
 from qcompile._support.validation import INITIAL_STATE
-from qcompile.backends.common.workspace import NotFiniteError
 from qcompile.ir.expression import is_trained
 from qcompile.ir.operations import Channel, LinearMap, Operation
 from qcompile.ir.transform import executed, operations, weights, with_counts
@@ -163,7 +162,7 @@ def finite_derivatives(engine: Engine, arguments: Arguments) -> Iterator[None]:
         yield
     except NotFiniteError as error:
         with engine.naming_rows(replace(arguments, tangents=())):
-            raise InvalidValueError(
+            raise NotFiniteError(
                 f"a derivative is not finite at these values: {INFINITE_SLOPES}; or else it overflows"
             ) from error
 

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.ma  # NumPy would load it in some call, and a fork during an import leaves its lock held
 
 from qcompile._support.arrays import Array, all_finite
-from qcompile._support.errors import InvalidValueError, MemoryLimitError
+from qcompile._support.errors import InvalidValueError, MemoryLimitError, NotFiniteError
 from qcompile._support.memory import require
 from qcompile._support.validation import INITIAL_STATE
 from qcompile.backends.common.readings import Readings
@@ -406,7 +406,7 @@ def derivative_by(names: Collection[str]) -> Derivative:
 
 def check_gradient(name: str, gradient: Array) -> Array:
     if not all_finite(gradient):
-        raise InvalidValueError(
+        raise NotFiniteError(
             f"the gradient by {name!r} is not finite at these values: {INFINITE_SLOPES}; or else a "
             "coefficient overflows this dtype"
         )

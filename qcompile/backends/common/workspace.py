@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import NotFiniteError
 from qcompile.backends.common.native import records
 from qcompile.backends.common.native.records import ARRAY
 from qcompile.backends.common.plan import Plan
@@ -56,10 +56,6 @@ def state_sizes(plan: Plan, division: Division) -> dict[int, int]:
     else:
         sizes[ARRAY.state] *= plan.copies
     return sizes
-
-
-class NotFiniteError(InvalidValueError):
-    """An expression has no finite value."""
 
 
 def not_finite_error(signals: NDArray[np.int64], rows: int) -> NotFiniteError:
