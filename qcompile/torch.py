@@ -1,7 +1,8 @@
 """Programs as differentiable PyTorch functions and modules."""
 
+import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -131,13 +132,10 @@ def _common_format(*values: Any) -> _Format:
 
 
 def _to_numpy(tensor: Any) -> Array:
-    if tensor.dtype not in (torch.float64, torch.complex64, torch.complex128, torch.int64):
-        if tensor.is_complex():
-            tensor = tensor.to(torch.complex64)
-        else:  # not every device has float64
-            tensor = tensor.cpu().to(torch.float64 if tensor.is_floating_point() else torch.int64)
+    if tensor.dtype in (torch.bfloat16, torch.complex32):  # NumPy has no such types
+        tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
     array: Array = tensor.numpy(force=True)
-    return array
+    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
 
 
 def _holds_tensor(value: Any) -> bool:
@@ -185,12 +183,31 @@ class _Call:
     like: _Format
 
     def apply(self, term: Term) -> tuple[Any, ...]:
+        if not _is_recording():
+            return self.evaluate(term)
         if term.is_plain_call and torch.is_grad_enabled():
             # `vmap` hides that a tensor needs a gradient, so its rule comes back here to look again.
             wrt = [name for name, value in term.values.items() if value.requires_grad or name in term.wrt]
             term = term._replace(wrt=tuple(wrt))
         outputs: tuple[Any, ...] = _TermFunction.apply(_Node(self, term.form()), *term.arrays())
         return outputs
+
+    def evaluate(self, term: Term) -> tuple[Any, ...]:
+        outputs = self.evaluator(_numbers_of(self.evaluator.model.user, term))
+        if not term.cotangents:
+            return tuple(map(self.like.tensor, outputs))
+        pairs = zip(term.wrt, outputs, strict=True)
+        return tuple([_gradient_tensor(output, term.values[name]) for name, output in pairs])
+
+
+def _is_recording() -> bool:
+    """Whether any part of PyTorch follows operations. If none does, a term can save the cost of a node."""
+    return bool(
+        torch.is_grad_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch.jit.is_tracing()
+    )
 
 
 @dataclass(frozen=True)
@@ -206,16 +223,8 @@ class _TermFunction(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(*inputs: Any) -> tuple[Any, ...]:
-        node, *tensors = inputs
-        evaluator = node.call.evaluator
-        outputs = evaluator(node.form.term(_numbers_of(evaluator.model.user, tensors)))
-        if not node.form.is_gradient:
-            return tuple(map(node.call.like.tensor, outputs))
-        values = node.form.term(tensors).values
-        return tuple(
-            _gradient_tensor(output, values[name])
-            for name, output in zip(node.form.wrt, outputs, strict=True)
-        )
+        node: _Node = inputs[0]
+        return node.call.evaluate(node.form.term(inputs[1:]))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -239,6 +248,10 @@ class _TermFunction(torch.autograd.Function):  # type: ignore[misc]
     def vmap(info: Any, axes: tuple[Any, ...], node: _Node, *tensors: Any) -> tuple[Any, int]:
         model = node.call.evaluator.model
         return tuple(vmap(model, node.form.term(tensors), axes[1:], node.call.apply, torch)), 0
+
+
+# PyTorch looks up this signature in every call, which would take a tenth of a small layer's time.
+_TermFunction.forward.__signature__ = inspect.signature(_TermFunction.forward)  # type: ignore[attr-defined]
 
 
 class _Add(torch.autograd.Function):  # type: ignore[misc]
@@ -273,7 +286,7 @@ class _Add(torch.autograd.Function):  # type: ignore[misc]
         return _Add.apply(*stacked), 0
 
 
-def _numbers_of(user: str, tensors: Sequence[Any]) -> list[Array]:
+def _numbers_of(user: str, term: Term) -> Term:
     """A tracer would either give no numbers, or silently record the outputs as constants."""
     if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
         raise InvalidValueError(
@@ -281,7 +294,7 @@ def _numbers_of(user: str, tensors: Sequence[Any]) -> list[Array]:
             "cannot record it; use torch.compile or torch.func.jvp, or save the layer with torch.save"
         )
     try:
-        return list(map(_to_numpy, tensors))
+        return term.mapped(lambda _, tensor: _to_numpy(tensor))
     except (RuntimeError, TypeError) as error:
         raise InvalidTypeError(
             f"{user}: a program needs the numbers of dense tensors, and got a tensor that has none. In the "

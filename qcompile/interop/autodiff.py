@@ -95,8 +95,11 @@ class BroadcastingProgram:
     def batch_shape(self, values: Mapping[str, Any]) -> Shape:
         """The shape to which the batch axes of all the values broadcast."""
         axes = {name: self.batch_axes(name, value) for name, value in {**self.bound, **values}.items()}
+        distinct = set(axes.values()) - {()}
+        if len(distinct) < 2:  # NumPy's function shows in the time of a small call
+            return distinct.pop() if distinct else ()
         try:
-            return np.broadcast_shapes(*axes.values())
+            return np.broadcast_shapes(*distinct)
         except ValueError:
             listed = ", ".join(f"{name!r} has {shape}" for name, shape in axes.items() if shape)
             raise InvalidValueError(f"{self.user}: the batch axes do not broadcast: {listed}") from None
@@ -162,7 +165,7 @@ class BroadcastingProgram:
 
     def _unflatten(self, results: Any, batch: Shape) -> list[Array]:
         pairs = zip(results if self._is_tuple else [results], self.outputs, strict=True)
-        return [np.reshape(result, batch + output.shape) for result, output in pairs]
+        return [np.asarray(result).reshape(batch + output.shape) for result, output in pairs]
 
     def _wrap_pullback(
         self, pullback: Callable[[Any], Arrays], values: Arrays, wrt: Sequence[str], batch: Shape
@@ -194,4 +197,4 @@ def unbroadcast(gradient: Array, batch: Shape, value_axes: Shape, shape: Shape) 
         padded = (1,) * (len(batch) - len(value_axes)) + value_axes
         repeated = tuple(axis for axis, length in enumerate(padded) if length == 1)
         gradient = gradient.reshape(batch + shape).sum(axis=repeated)
-    return np.reshape(gradient, value_axes + shape)
+    return np.asarray(gradient).reshape(value_axes + shape)

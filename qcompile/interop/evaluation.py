@@ -6,7 +6,7 @@ import numpy as np
 
 from qcompile._support.arrays import Array, all_finite
 from qcompile._support.errors import InvalidValueError, NotFiniteError
-from qcompile.interop.autodiff import Arrays, BroadcastingProgram, Pullback, unbroadcast
+from qcompile.interop.autodiff import BroadcastingProgram, Pullback, unbroadcast
 from qcompile.interop.terms import Term
 
 
@@ -23,7 +23,7 @@ class Evaluator:
         """
         self.model = model
         self._always_nan = always_nan
-        self._latest: tuple[Arrays, tuple[str, ...], Pullback] | None = None
+        self._latest: tuple[object, Pullback] | None = None
 
     def __call__(self, term: Term) -> list[Array]:
         try:
@@ -48,22 +48,22 @@ class Evaluator:
             return self.model.forward(term.values)
         self._latest = None  # this frees the old states before the new ones are allocated
         results, pullback = self.model.linearize(term.values, term.wrt)
-        self._latest = {name: array.copy() for name, array in term.values.items()}, term.wrt, pullback
+        self._latest = _key(term), pullback
         return results
 
     def _take_pullback(self, term: Term) -> Pullback | None:
         latest, self._latest = self._latest, None
         if latest is None or term.tangents:
             return None
-        values, wrt, pullback = latest
-        return pullback if set(wrt) == set(term.wrt) and _are_equal(values, term.values) else None
+        key, pullback = latest
+        return pullback if key == _key(term) else None
 
 
-def _are_equal(first: Arrays, second: Arrays) -> bool:
-    return first.keys() == second.keys() and all(
-        array.dtype == second[name].dtype and np.array_equal(array, second[name])
-        for name, array in first.items()
-    )
+def _key(term: Term) -> object:
+    """It is the same for a plain call and a gradient if the call's pullback gives that gradient."""
+    return set(term.wrt), [
+        (name, each.dtype, each.shape, each.tobytes()) for name, each in term.values.items()
+    ]
 
 
 def _is_finite(term: Term) -> bool:
