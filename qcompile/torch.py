@@ -1,6 +1,5 @@
 """Programs as differentiable PyTorch functions and modules."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -183,13 +182,15 @@ class _Call:
     like: _Format
 
     def apply(self, term: Term) -> tuple[Any, ...]:
-        if not _is_recording():
+        is_transformed = torch._C._are_functorch_transforms_active()
+        if not (is_transformed or _is_recording()):  # this saves the cost of a node
             return self.evaluate(term)
         if term.is_plain_call and torch.is_grad_enabled():
             # `vmap` hides that a tensor needs a gradient, so its rule comes back here to look again.
             wrt = [name for name, value in term.values.items() if value.requires_grad or name in term.wrt]
-            term = term._replace(wrt=tuple(wrt))
-        outputs: tuple[Any, ...] = _TermFunction.apply(_Node(self, term.form()), *term.arrays())
+            term = Term(term.values, {}, wrt=tuple(wrt))
+        kind = _FuncTermFunction if is_transformed else _TermFunction
+        outputs: tuple[Any, ...] = kind.apply(_Node(self, term.form()), *term.arrays())
         return outputs
 
     def evaluate(self, term: Term) -> tuple[Any, ...]:
@@ -201,12 +202,9 @@ class _Call:
 
 
 def _is_recording() -> bool:
-    """Whether any part of PyTorch follows operations. If none does, a term can save the cost of a node."""
+    """Whether reverse mode, forward mode or the tracer of `torch.jit` follows operations."""
     return bool(
-        torch.is_grad_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
-        or torch.jit.is_tracing()
+        torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0 or torch.jit.is_tracing()
     )
 
 
@@ -222,16 +220,9 @@ class _TermFunction(torch.autograd.Function):  # type: ignore[misc]
     """Evaluates a term. PyTorch's cotangent is ∂L/∂Re + i·∂L/∂Im, which is the program's convention too."""
 
     @staticmethod
-    def forward(*inputs: Any) -> tuple[Any, ...]:
-        node: _Node = inputs[0]
-        return node.call.evaluate(node.form.term(inputs[1:]))
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.node, *tensors = inputs
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:
+        _FuncTermFunction.setup_context(ctx, inputs, None)
+        return _FuncTermFunction.forward(*inputs)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
@@ -244,14 +235,25 @@ class _TermFunction(torch.autograd.Function):  # type: ignore[misc]
         summands = map(call.apply, jvp_terms(form.term(ctx.saved_tensors), form.term(changes)))
         return tuple(reduce(_Add.apply, each) for each in zip(*summands, strict=True))
 
+
+class _FuncTermFunction(_TermFunction):
+    """The same in the form that `torch.func` requires, which takes PyTorch longer to call."""
+
+    @staticmethod
+    def forward(node: _Node, *tensors: Any) -> tuple[Any, ...]:
+        return node.call.evaluate(node.form.term(tensors))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.node, *tensors = inputs
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], node: _Node, *tensors: Any) -> tuple[Any, int]:
         model = node.call.evaluator.model
         return tuple(vmap(model, node.form.term(tensors), axes[1:], node.call.apply, torch)), 0
-
-
-# PyTorch looks up this signature in every call, which would take a tenth of a small layer's time.
-_TermFunction.forward.__signature__ = inspect.signature(_TermFunction.forward)  # type: ignore[attr-defined]
 
 
 class _Add(torch.autograd.Function):  # type: ignore[misc]

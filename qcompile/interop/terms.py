@@ -65,11 +65,13 @@ class Form(NamedTuple):
     def term(self, arrays: Sequence[Any]) -> Term:
         """The inverse of `Term.arrays`. An array that is None is left out."""
         remaining = iter(arrays)
-        values, cotangents, *tangents = [
-            {key: array for key, array in zip(keys, remaining, strict=False) if array is not None}
-            for keys in self.keys
-        ]
-        return Term(values, cotangents, tuple(tangents), self.wrt)
+        groups: list[Group] = []
+        for keys in self.keys:
+            groups.append({})
+            for key in keys:
+                if (array := next(remaining)) is not None:
+                    groups[-1][key] = array
+        return Term(groups[0], groups[1], tuple(groups[2:]), self.wrt)
 
 
 Apply: TypeAlias = Callable[[Term], Sequence[Any]]
