@@ -96,7 +96,7 @@ def _varying_alike(arrays: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
 
     JAX then sums the gradients by a value that the devices share.
     """
-    if not jax.sharding.get_abstract_mesh().manual_axes:
+    if jax.sharding.get_abstract_mesh().empty:
         return _TOKEN, arrays
     token = reduce(jnp.logical_or, [jnp.zeros_like(each, bool, shape=()) for each in arrays.values()], _TOKEN)
     return token, {name: jnp.where(token, array, array) for name, array in arrays.items()}
