@@ -222,7 +222,7 @@ def _batch(
     if all(axis is None for axis in axes[1:]):
         outputs, axis = apply(term), None
     else:
-        outputs, axis = vmap(node.evaluator.model, term, axes[1:], apply, jnp), 0
+        outputs, axis = vmap(node.evaluator.model, term, axes[1:], apply, batching.bdim_at_front), 0
     return [token, *outputs], [None, *[axis] * len(outputs)]
 
 

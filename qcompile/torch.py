@@ -253,7 +253,7 @@ class _FuncTermFunction(_TermFunction):
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], node: _Node, *tensors: Any) -> tuple[Any, int]:
         model = node.call.evaluator.model
-        return tuple(vmap(model, node.form.term(tensors), axes[1:], node.call.apply, torch)), 0
+        return tuple(vmap(model, node.form.term(tensors), axes[1:], node.call.apply, _to_front)), 0
 
 
 class _Add(torch.autograd.Function):  # type: ignore[misc]
@@ -282,25 +282,28 @@ class _Add(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], *tensors: Any) -> tuple[Any, int]:
         stacked = [
-            tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
-            for tensor, axis in zip(tensors, axes, strict=True)
+            _to_front(tensor, axis, info.batch_size) for tensor, axis in zip(tensors, axes, strict=True)
         ]
         return _Add.apply(*stacked), 0
 
 
+def _to_front(tensor: Any, axis: int | None, size: int) -> Any:
+    return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+
+
 def _numbers_of(user: str, term: Term) -> Term:
-    """A tracer would either give no numbers, or silently record the outputs as constants."""
     if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
-        raise InvalidValueError(
-            f"{user}: a program runs outside of PyTorch, so torch.export, make_fx and torch.func.linearize "
-            "cannot record it; use torch.compile or torch.func.jvp, or save the layer with torch.save"
+        raise InvalidValueError(  # the tracer would silently record the outputs as constants
+            f"{user}: a program runs outside of PyTorch, so make_fx and torch.func.linearize cannot record "
+            "it; use torch.func.jvp"
         )
     try:
         return term.mapped(lambda _, tensor: _to_numpy(tensor))
     except (RuntimeError, TypeError) as error:
         raise InvalidTypeError(
-            f"{user}: a program needs the numbers of dense tensors, and got a tensor that has none. In the "
-            "place of vectorize=True or is_grads_batched=True, use jacrev, hessian or vmap of torch.func"
+            f"{user}: a program runs outside of PyTorch, and cannot read the numbers of this tensor. In "
+            "place of torch.export, use torch.save; in place of vectorize=True or is_grads_batched=True, use "
+            "torch.func; and make a sparse or meta tensor a dense one"
         ) from error
 
 

@@ -249,7 +249,7 @@ def test_a_third_derivative_equals_its_closed_form(f):
     x = 0.7
     expected = -12 * x * np.cos(x**2) + 8 * x**3 * np.sin(x**2)
     for derivative in (jax.grad, jax.jacfwd):
-        assert derivative(derivative(derivative(value)))(x) == pytest.approx(expected, abs=1e-10)
+        assert jax.jit(derivative(derivative(derivative(value))))(x) == pytest.approx(expected, abs=1e-10)
 
 
 def test_a_gradient_can_be_held_constant(f):
@@ -260,16 +260,14 @@ def test_a_gradient_can_be_held_constant(f):
     assert slope == pytest.approx(-np.sin(0.3), abs=1e-14)
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(jax.jit, marks=pytest.mark.slow)])
-def test_a_row_that_is_not_finite_gives_nan(f, wrap):
+def test_a_row_that_is_not_finite_gives_nan(f):
     x, w = jnp.array([0.3, jnp.nan, 0.5, jnp.inf]), normal(2)
 
     def everything(f, x, w):
         return f(x, w), jax.grad(lambda x, w: f(x, w)[0].sum(), (0, 1))(x, w)
 
-    for found, expected in zip(
-        *map(jax.tree.leaves, [wrap(partial(everything, g))(x, w) for g in (f, formula)]), strict=True
-    ):
+    leaves = [jax.tree.leaves(jax.jit(partial(everything, each))(x, w)) for each in (f, formula)]
+    for found, expected in zip(*leaves, strict=True):
         assert np.isnan(found[1]).all()
         if len(found) == len(x):
             assert_close(found[::2], expected[::2])

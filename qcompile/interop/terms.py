@@ -76,6 +76,8 @@ class Form(NamedTuple):
 
 Apply: TypeAlias = Callable[[Term], Sequence[Any]]
 """Gives a term's outputs, in such a way that the framework can differentiate them."""
+ToFront: TypeAlias = Callable[[Any, int | None, int], Any]
+"""Moves an array's axis to the front. If the axis is None, it repeats the array along a new one of a size."""
 
 
 def jvp_terms(term: Term, changes: Term) -> list[Term]:
@@ -130,11 +132,11 @@ def _without(tangents: tuple[Group, ...], number: int) -> tuple[Group, ...]:
 
 
 def vmap(
-    model: BroadcastingProgram, term: Term, axes: Sequence[int | None], apply: Apply, library: Any
+    model: BroadcastingProgram, term: Term, axes: Sequence[int | None], apply: Apply, to_front: ToFront
 ) -> list[Any]:
     """A term's outputs with a mapped axis in front, from one term that has one more batch axis.
 
-    `axes` has the mapped axis of each array, or None. `library` is `torch` or `jax.numpy`.
+    `axes` has the mapped axis of each array, or None.
     """
     form, arrays = term.form(), term.arrays()
     size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
@@ -142,10 +144,8 @@ def vmap(
     mapped_keys = {*term.wrt, *term.cotangents, *(key for group in form.term(axes).groups for key in group)}
     keys = [key for group in form.keys for key in group]
     for place, (key, array, axis) in enumerate(zip(keys, list(arrays), axes, strict=True)):
-        if axis is not None:
-            arrays[place] = library.moveaxis(array, axis, 0)
-        elif key in mapped_keys:
-            arrays[place] = library.broadcast_to(array, (size, *array.shape))
+        if key in mapped_keys:
+            arrays[place] = to_front(array, axis, size)
     stacked = form.term(arrays)
 
     # Batch axes line up at their ends, so the new axis has to come before the most that any value has.
