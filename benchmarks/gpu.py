@@ -46,6 +46,8 @@ EXAMPLES = [
     "qudit_classifier",
     "grover_sat",
     "qnspsa_vqe",
+    "differential_equation",
+    "variational_evolution",
 ]
 _DTYPES = ("complex128", "complex64")
 _SHARDS = 8

@@ -31,6 +31,21 @@ def gradient(setup: Setup) -> Prepared | None:
     )
 
 
+def hessian(setup: Setup) -> Prepared:
+    """The form "whole" is `jax.hessian`, which holds every column's states at once; "columns" is a loop."""
+    _configure(setup)
+    energy = _energy(setup.workload)
+
+    def loss(values: Any, start: Any) -> Any:
+        return energy(_state(setup.workload, values, start))
+
+    def by_columns(values: Any, start: Any) -> Any:
+        _, column = jax.linearize(lambda point: jax.grad(loss)(point, start), values)
+        return jax.lax.map(column, jax.numpy.eye(len(values)))
+
+    return _jit(setup, jax.hessian(loss) if setup.form == "whole" else by_columns)
+
+
 def batch(setup: Setup) -> Prepared:
     _configure(setup)
     workload = setup.workload
@@ -96,7 +111,10 @@ def _jit(setup: Setup, function: Callable[[Any, Any], Any]) -> Prepared:
     # The start state is an argument: otherwise XLA would run a circuit without parameters while compiling.
     start = jax.numpy.zeros(setup.workload.state_size, setup.precision).at[0].set(1)
     compiled = jax.jit(function).lower(setup.workload.angles(), start).compile()
-    return Prepared(lambda values: jax.block_until_ready(compiled(values, start)))
+    return Prepared(
+        lambda values: jax.block_until_ready(compiled(values, start)),
+        stats=lambda: {"peak_bytes": compiled.memory_analysis().temp_size_in_bytes},
+    )
 
 
 def _state(workload: Workload, values: Any, start: Any) -> Any:

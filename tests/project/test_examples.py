@@ -61,6 +61,8 @@ MARKS = {
     "qudit_classifier": ACCURATE,
     "grover_sat": {"success_probability": (121 / 128 - 1e-12, 121 / 128 + 1e-12), "dirty_work": (-1, 1e-20)},
     "qnspsa_vqe": {"energy": (-3.00001, -2.99)},
+    "differential_equation": {"largest_error": (0, 0.02)},
+    "variational_evolution": {"least_fidelity": (0.999, 1.00001), "magnetization_error": (0, 0.01)},
 }
 
 
@@ -115,6 +117,8 @@ def test_an_example_meets_its_mark(metrics, name, seed):
         ("qudit_classifier", "steps=200", "steps=1", "accuracy"),
         ("grover_sat", "flag_broken_clauses()\n        # Reflect", "# Reflect", "; the work qubits"),
         ("qnspsa_vqe", "steps=300", "steps=1", "the energy"),
+        ("differential_equation", "slopes - 2 *", "slopes - 3 *", "the largest error"),
+        ("variational_evolution", "= 6, 4, 1.5, 75", "= 6, 1, 1.5, 15", "0.999; the magnetization"),
     ],
     ids=list(MARKS),
 )
