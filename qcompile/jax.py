@@ -146,7 +146,12 @@ def _to_numpy(operand: Any) -> Array:
 
 def _run_now(token: Any, *operands: Any, node: _Node) -> list[Any]:
     """Outside of `jit`, a direct call is quicker than a callback, and an error keeps its type."""
-    return [token, *map(jnp.asarray, node.evaluate(operands))]
+    return [token, *map(jnp.asarray, node.evaluate(_with_shapes(operands)))]
+
+
+def _with_shapes(operands: Sequence[Any]) -> list[Any]:
+    """A constant in a traced function reaches a rule as a Python number."""
+    return [each if hasattr(each, "shape") else np.asarray(each, jax.typeof(each).dtype) for each in operands]
 
 
 def _output_types(token: Any, *operands: Any, node: _Node) -> list[Any]:
@@ -191,7 +196,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, node: _Node) -> tup
 
 
 def _is_zero(tangent: Any) -> bool:
-    return isinstance(tangent, ad.Zero) or tangent.dtype == jax.dtypes.float0
+    return isinstance(tangent, ad.Zero) or jax.typeof(tangent).dtype == jax.dtypes.float0
 
 
 def _zero_like(array: Any) -> Any:
@@ -211,6 +216,7 @@ def _transpose(cotangents: Sequence[Any], token: Any, *operands: Any, node: _Nod
 def _batch(
     operands: Sequence[Any], axes: Sequence[int | None], *, node: _Node
 ) -> tuple[list[Any], list[Any]]:
+    operands = _with_shapes(operands)
     token = operands[0] if axes[0] is None else operands[0].any()  # a `cond` or a `while_loop` can map it
 
     def apply(term: Term) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -212,7 +212,7 @@ def _is_recording() -> bool:
 class _Node:
     """All that a term's node in the graph has besides tensors. `torch.func` does not look into this class."""
 
-    call: _Call
+    call: _Call = field(repr=False)  # `torch.jit.trace` compares the text of two traces
     form: Form
 
 

@@ -98,6 +98,11 @@ TRANSFORMS = {
     "two calls": (lambda f: jax.jit(both(lambda x, w: f(f(x, w)[0], w))), (2,), ()),
     "scan": (lambda f: both(scanned(f)), (3,), ()),
     "checkpoint": (lambda f: jax.jit(both(jax.checkpoint(f))), (2,), ()),
+    "a constant in a scan": (
+        lambda f: jax.vmap(both(scanned(lambda _, w: f(0.5, w))), (None, 0)),
+        (3,),
+        (2,),
+    ),
     "jvp": (pushed, (3, 1), (2,)),
     "jacfwd": (lambda f: jax.jit(jax.jacfwd(f, (0, 1))), (3,), ()),
     "hessian": (lambda f: jax.jit(jax.hessian(loss(f), (0, 1))), (2,), ()),
@@ -319,6 +324,24 @@ def test_complex_and_integer_parameters():
     assert (gradient["z"], gradient["n"].dtype) == (pytest.approx(-0.6 * np.sin(0.09)), jax.dtypes.float0)
     with pytest.raises(qx.QCompileError, match="'n' is an integer"):
         jax.grad(function)({"z": 0.3, "n": 1.0})
+
+
+@pytest.mark.slow
+def test_a_trained_matrix_in_a_loop_with_a_given_count():
+    circuit = qx.Circuit(1)
+    u, n = circuit.parameter("u", (2, 2), dtype=complex), circuit.parameter("n", dtype=int)
+    with circuit.repeat(n):
+        circuit.unitary(u, 0)
+    function = qx.jax.function(qx.compile(circuit, qx.expval(qx.Z(0))))
+
+    def value(t, n):
+        cos, sin = jnp.cos(t / 2), jnp.sin(t / 2)
+        return function({"u": jnp.array([[cos, -1j * sin], [-1j * sin, cos]]), "n": n})
+
+    t, counts = jnp.array([0.3, 0.4, jnp.nan]), jnp.array([1, 3, 2])
+    assert_close(jax.jit(jax.vmap(jax.hessian(value)))(t, counts), -(counts**2) * jnp.cos(counts * t))
+    with pytest.raises(qx.QCompileError, match="unitary"):
+        function({"u": jnp.ones((2, 2)), "n": 1})
 
 
 def test_strict_promotion(program):
