@@ -69,7 +69,7 @@ def conformance(seconds: float, options: Sequence[str]) -> Iterator[tuple[bool, 
         done = python(["-m", "pytest", "-q", "-p", "no:cacheprovider", *options, *arguments], seconds)
         return done.returncode == 0, done.stdout + done.stderr
 
-    collected, listing = run("--collect-only", "tests/test_cuda_conformance.py")
+    collected, listing = run("--collect-only", "tests/backends/test_cuda_conformance.py")
     if not collected:
         yield False, listing
         return

@@ -20,6 +20,7 @@ from tests.methods.test_mixed_conformance import (
     force_histories,
     random_dims,
 )
+from tests.programs.test_campaign_derivatives import check_derivatives, draw_case
 
 pytestmark = pytest.mark.usefixtures("gpu")
 CUDA = {"device": "cuda"}
@@ -144,3 +145,10 @@ def test_histories_and_trajectories(monkeypatch):
     force_histories(monkeypatch, 1 << 10)
     check_bits(Case(12, (2, 2, 2), 10, GATES + DYNAMIC + DYNAMIC), method="statevector", **CUDA)
     check_trajectories(Case(7, (2, 2), 6, GATES + NOISE), **CUDA)
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
+def test_derivatives_matrices_and_snapshots(machine, seed):
+    machine(tile=32, shared_tile=32, run=1)
+    case = draw_case(seed)
+    check_derivatives(case, {"dtype": DTYPES[seed // 2 % 2], "method": None, **CUDA})

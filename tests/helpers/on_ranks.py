@@ -10,7 +10,7 @@ from scipy.stats import chisquare
 
 import qcompile as qx
 from qcompile import ir
-from qcompile.programs.engine import Engine
+from qcompile.methods.arguments import Arguments
 from tests.helpers.oracle import Case, assert_close, derivative
 
 COMM = MPI.COMM_WORLD
@@ -118,18 +118,56 @@ def test_rows_are_dealt_out(monkeypatch):
     circuit = qx.Circuit(1)
     circuit.ry(circuit.parameter("x") * circuit.parameter("w"), 0)
     program, x = qx.compile(circuit, qx.expval(qx.Z(0)), comm=COMM), np.arange(8.0)
-    seen, inputs = [], Engine.inputs
-    monkeypatch.setattr(
-        Engine,
-        "inputs",
-        lambda self, given, form: seen.append(given.rows) or inputs(self, given, form),
-    )
+    seen, packed = [], Arguments.packed
+    monkeypatch.setattr(Arguments, "packed", lambda self: seen.append(self.rows) or packed(self))
     value, gradient = program.value_and_grad({"x": x, "w": 0.3})
     assert seen == [8 // SIZE]
     assert_close(value, np.cos(0.3 * x))
     assert_close(gradient["x"], -0.3 * np.sin(0.3 * x))
     assert_close(gradient["w"], -x @ np.sin(0.3 * x))
     assert_close(program.bind({"x": 2.0})(0.3), np.cos(0.6))
+
+
+@pytest.mark.parametrize("qubits", [4, 9])
+def test_forward_mode(machine, qubits):
+    machine(128, tile=8, run=1)
+    case = Case(40 + qubits, qubits, 20)
+    tangent = case.random.normal(size=case.values.shape)
+    _, change = qx.compile(case.circuit, comm=COMM).jvp(case.values, tangent)
+    assert_close(change, own(derivative(case.state, case.values) @ tangent))
+    program, alone = (
+        qx.compile(case.circuit, qx.expval(case.observable), comm=each) for each in (COMM, None)
+    )
+    assert_close(program.jvp(case.values, tangent)[1], derivative(case.energy, case.values) @ tangent)
+    assert_close(program.hvp(case.values, tangent), alone.hvp(case.values, tangent))
+    assert_close(program.hessian(case.values), alone.hessian(case.values))
+    start, change = unit_vector(case.random, 2, 1 << qubits)
+    wrt = ["w", "initial_state"]
+    expected = alone.hvp(case.values, {"initial_state": change}, wrt=wrt, initial_state=start)
+    found = program.hvp(case.values, {"initial_state": own(change)}, wrt=wrt, initial_state=own(start))
+    assert_close(found["w"], expected["w"])
+    assert_close(found["initial_state"], own(expected["initial_state"]))
+
+
+def test_snapshots_matrices_and_given_counts(machine):
+    machine(128, tile=8, run=1)
+    circuit, random = qx.Circuit(7), np.random.default_rng(0)
+    angle, matrix = circuit.parameter("angle"), circuit.parameter("u", (4, 4), dtype=complex)
+    with circuit.repeat(3):
+        for wire in range(7):
+            circuit.rx(angle, wire).cx(wire, (wire + 1) % 7)
+        circuit.unitary(matrix, 0, 5).snapshot("series", qx.expval(qx.X(0) @ qx.Y(1) + qx.Z(6)))
+    with circuit.repeat(circuit.parameter("n", dtype=int)):
+        circuit.ry(angle, 0).cx(0, 3).rx(0.4, 1)
+    values = {"angle": 0.3, "u": np.linalg.qr(unit_vector(random, 4, 4))[0], "n": [2, 0, 5]}
+    outputs = qx.snapshot("series"), qx.probabilities([0, 3])
+    cotangents = random.normal(size=(3, 3)), random.normal(size=(3, 4))
+    program, alone = (qx.compile(circuit, outputs, comm=each) for each in (COMM, None))
+    for rows in (values, values | {"n": 2}):
+        for found, expected in zip(program(rows), alone(rows), strict=True):
+            assert_close(found, expected)
+    for name, expected in alone.vjp(values, cotangents).items():
+        assert_close(program.vjp(values, cotangents)[name], expected)
 
 
 def test_jacobians_and_metrics():

@@ -131,7 +131,9 @@ def draw_output(case, is_pure):
             slope, constant = random.choice([0, 0, 0.5]), random.choice([0, 0, -2])
             return (
                 qx.expval(observable + slope * case.symbols["x"] + constant),
-                lambda truth: truth.moment(terms, 1) + slope * truth.values["x"] + constant,
+                lambda truth: (
+                    truth.moment(terms, 1) + (slope * truth.values["x"] + constant) * truth.moment([], 0)
+                ),
             )
         case "expvals":
             observables, lists = zip(*(draw_observable(case) for _ in range(3)), strict=True)
