@@ -48,8 +48,9 @@ TOPICS = {
     "variance fidelity samples counts",
     "programs.md#values-and-initial-states": "Program.__call__ Program.parameters Program.bind "
     "Program.flatten Program.unflatten",
-    "programs.md#derivatives": "Program.value_and_grad Program.vjp Program.linearize Program.jacobian "
-    "Program.parameter_shift Program.metric_tensor Program.kernel_matrix",
+    "derivatives.md": "Program.value_and_grad Program.vjp Program.linearize Program.jacobian "
+    "Program.jvp Program.hvp Program.hessian Program.parameter_shift "
+    "Program.metric_tensor Program.kernel_matrix",
     "compiler.md": "Program.explain Program.ir Program.module Program.source Program.stats",
     "mpi.md#sizing-a-job": "Program.estimate",
     "drawing.md": "plot_counts Circuit.draw Circuit.plot Program.draw Program.plot",

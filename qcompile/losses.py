@@ -261,7 +261,7 @@ def _outcome_values(program: Program, observable: PauliSum) -> Array:
             "wires, as in qx.probabilities([0, 1])"
         )
     wires = wires_of_output(output, circuit)
-    observable = circuit._placed_observable("CVaR", observable)
+    observable = circuit._observable_on_own_wires("CVaR", observable)
     if missing := observable._wires & ~mask_of(wires):
         raise InvalidValueError(
             f"CVaR: the observable acts on the wires {list(wires_of(missing))}, which the program's "

@@ -1,4 +1,4 @@
-"""Write a user's file whole or not at all, for the same readers as before."""
+"""Write a user's file atomically, and keep its permissions."""
 
 import io
 import os
@@ -56,7 +56,8 @@ def _renamed_into_place(target: Path, old: os.stat_result | None) -> Iterator[Bi
     else:
         os.close(os.open(target, os.O_WRONLY))  # a rename alone would pass over the file's write protection
     partial = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.part"
-    # Whoever opens a file can go on reading it after its mode changes, so a replacement starts private.
+    # A replacement starts private. Permissions are checked only at `open`, so someone who opened it before
+    # `_copy_access` could read what is written later.
     mode = 0o666 if old is None else 0o600
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -78,11 +79,14 @@ def _copy_access(target: Path, old: os.stat_result, partial: Path) -> None:
         try:
             os.chown(partial, -1, old.st_gid)
         except PermissionError:
-            raise OSError("you are not in its group, so a new file would have other readers") from None
+            raise OSError(
+                "you are not in its group, which a new file could not keep; save it under another name"
+            ) from None
     if new.st_uid != old.st_uid:
         with suppress(PermissionError):
             os.chown(partial, old.st_uid, -1)
     if sys.platform == "linux":
-        with suppress(OSError):  # the list that the folder hands down, if it has one
+        # Drop any access control list that is inherited from the folder. `copystat` copies the old file's.
+        with suppress(OSError):
             os.removexattr(partial, "system.posix_acl_access")
     shutil.copystat(target, partial)

@@ -34,6 +34,7 @@ class ArrayEvaluator:
         self._constants = np.array(constants)[:, None]
         used = {node.payload for node in nodes if node.operator == "counter"}
         self._counts = [count if loop in used else 1 for loop, count in enumerate(loop_counts)]
+        self.iterations = math.prod(self._counts)
         rows: dict[Scalar, int] = {constant: row for row, constant in enumerate(constants)}
         self._groups = []
         for (_, operator, source), members in _by_height(nodes):
@@ -52,7 +53,7 @@ class ArrayEvaluator:
 
         A few points come at a time. A value that is undefined is NaN or infinite.
         """
-        total, step = rows * math.prod(self._counts), max(_MOST_NUMBERS // self._size, 1)
+        total, step = rows * self.iterations, max(_MOST_NUMBERS // self._size, 1)
         for first in range(0, total, step):
             count = min(step, total - first)
             values = np.empty((self._size, count))

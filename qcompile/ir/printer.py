@@ -37,8 +37,9 @@ from qcompile.ir.operations import (
     Tangent,
     Term,
 )
+from qcompile.ir.transform import is_entrywise, walk
 
-VERSION = 1
+VERSION = 2
 
 _LINE_WIDTH = 100
 _INLINE_WIDTH = 60  # Naming every longer expression keeps the text linear in the nodes, and shallow.
@@ -101,10 +102,22 @@ def parameter_text(name: str) -> str:
     return "$" + (name if plain else json.dumps(name, ensure_ascii=False))
 
 
+def _version_needed(module: Module) -> int:
+    """The oldest version of the format that holds the module, so that older releases can read it."""
+    if module.tangents or any(readout.kind == "values" for readout in module.readouts):
+        return 2
+    for node in walk(module.body):
+        if isinstance(node, Snapshot) or (isinstance(node, Loop) and node.given is not None):
+            return 2
+        if isinstance(node, Operation) and is_entrywise(node):
+            return 2
+    return 1
+
+
 def _header(module: Module) -> list[str]:
     qubits = all(dimension == 2 for dimension in module.dims)
     lines = [
-        f"qcompile-ir {VERSION}",
+        f"qcompile-ir {_version_needed(module)}",
         _words("wires", len(module.dims)) if qubits else _words("dims", *module.dims),
     ]
     for name, shape in module.parameters:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from qcompile._support.errors import InvalidTypeError
 from qcompile.ir.expression import Scalar, scale
 from qcompile.ir.masks import mask_of, parity, wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep
@@ -249,7 +250,15 @@ def _map_summands(summands: Iterable[Summand], rewrite: Callable[[Scalar], Scala
 
 def map_operations(body: Iterable[Node], rewrite: Callable[[Operation], Iterable[Node]]) -> tuple[Node, ...]:
     """A body with each operation, inside loops too, replaced by the list that `rewrite` returns for it."""
-    return map_runs(body, lambda run: [new for operation in run for new in rewrite(operation)])
+
+    def rewrite_run(run: list[Operation]) -> Iterator[Node]:
+        for operation in run:
+            nodes = rewrite(operation)
+            if not isinstance(nodes, Iterable):
+                raise InvalidTypeError("map_operations: the function must return a list, such as [operation]")
+            yield from nodes
+
+    return map_runs(body, rewrite_run)
 
 
 def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNode:

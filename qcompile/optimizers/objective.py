@@ -82,7 +82,7 @@ class Objective:
         if not (callable(given) or hasattr(given, "value_and_grad")):
             raise InvalidTypeError(
                 f"the {self.role} must be a Program, a function or an object with value_and_grad, "
-                f"got {show(given)}"
+                f"got {show(given)}; for data, make such an object with qx.losses"
             )
         if not isinstance(keywords, Mapping | None):
             raise InvalidTypeError(f"{self.role}_kwargs must be a dict, got {show(keywords)}")

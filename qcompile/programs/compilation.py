@@ -16,6 +16,7 @@ from qcompile.ir.module import Module
 from qcompile.ir.operations import Measure, Operation
 from qcompile.ir.transform import cause_of_mixture, executed
 from qcompile.methods.options import Options
+from qcompile.passes.deferral import without_idle_resets
 from qcompile.programs.engine import Engine
 from qcompile.programs.lowering.outputs import lower_outputs, placed_output
 from qcompile.programs.lowering.readouts import result_of_readout
@@ -46,7 +47,7 @@ def compile(
     trajectories: int | None = None,
     comm: Any = None,
 ) -> Program:
-    """Take a snapshot of a circuit and its output. Machine code is made when a call first needs it.
+    """Compile a copy of a circuit and its output. Machine code is made when a call first needs it.
 
     An `ir.Module` may stand for both, since it has its own readouts. `passes` are your own functions from
     `Module` to `Module`. With `comm`, an mpi4py communicator, its ranks share the work, and each of them has
@@ -133,7 +134,13 @@ def _take_module(given: Module, output: object, options: Options) -> _Lowered:
         for node, n in executed(module.body)
         if isinstance(node, Operation) and not isinstance(node, Measure)
     )
-    # The given layout is kept in the snapshot, since it tells whether the module relies on a zero start.
-    snapshot = replace(module, layout=module.layout or tuple(given.layout))
-    source = Source(snapshot, (), len(module.readouts) > 1, gates, noise_check)
-    return module, tuple(result_of_readout(readout, module, options) for readout in module.readouts), source
+    # The given layout is kept in the source, since it tells whether the module relies on a zero start.
+    kept = replace(module, layout=module.layout or tuple(given.layout))
+    from_zero = replace(module, body=tuple(without_idle_resets(module.body, (1 << len(module.dims)) - 1)))
+    for_given_start = module if len(from_zero.body) < len(module.body) else None
+    source = Source(kept, (), len(module.readouts) > 1, gates, noise_check, for_given_start)
+    return (
+        from_zero,
+        tuple(result_of_readout(readout, module, options) for readout in module.readouts),
+        source,
+    )

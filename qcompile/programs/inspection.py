@@ -1,6 +1,7 @@
 """Show what the compiler made of a program: its IR, its generated code, its sweeps and its counts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from qcompile._support.errors import InvalidValueError, MemoryLimitError
 from qcompile._support.validation import check_choice
@@ -39,13 +40,25 @@ def variant_to_show(engine: Engine, gradient: bool) -> Variant:
     return engine.variant("by parameters" if gradient else "none")
 
 
-def modules_at(engine: Engine, stage: object, backward: bool) -> list[Module]:
+def _as_written(engine: Engine, source: Source) -> Module:
+    """The lowered module with the resets that do nothing from |0…0⟩, so that it serves any start."""
+    whole = source.for_given_start
+    if whole and isinstance(source.circuit, Circuit):
+        whole = lower_circuit(source.circuit, origins=True).for_given_start
+    return replace(engine.lowered, body=whole.body) if whole else engine.lowered
+
+
+def modules_at(engine: Engine, source: Source, stage: object, backward: bool) -> list[Module]:
     """The IR at a stage or after a pass. The name of a pass needs a `traced` engine.
 
     There are several modules once a circuit has been cut into the stages of its histories.
     """
     if stage == "lowered":
-        return [adjoint(engine.lowered, Request(derivative="by start")) if backward else engine.lowered]
+        return [
+            adjoint(engine.lowered, Request(derivative="by start"))
+            if backward
+            else _as_written(engine, source)
+        ]
     executable = variant_to_show(engine, backward).executable
     parts: Sequence[VectorProgram] = executable.parts
     if stage == "scheduled":

@@ -24,6 +24,7 @@ from qcompile.ir.transform import weights
 from qcompile.methods.arguments import Arguments
 
 _TRACE_TOLERANCE, _WEIGHT_TOLERANCE = 1e-5, 1e-12
+_MOST_ITERATIONS = 10_000_000
 _NO_ARGUMENTS = Arguments({}, frozenset(), 1)
 
 _Counts = tuple[int, ...]
@@ -60,7 +61,7 @@ class StrengthCheck:
     def _refuse(
         self, strength: Expression, name: str, arguments: Arguments, row: int, counters: list[int]
     ) -> None:
-        """The slow evaluation says what is undefined, if anything is."""
+        """Evaluate it again, slowly, to say what is wrong. That also allows for rounding."""
         user = f"{name}({expression_text(strength, self._declared)})"
         if arguments.batched:
             user += f" in row {row}"
@@ -82,6 +83,11 @@ class ChannelCheck:
             if branches in trusted:
                 continue
             evaluator = ArrayEvaluator(weights(channel), counts)
+            if evaluator.iterations > _MOST_ITERATIONS:
+                raise InvalidValueError(
+                    f"a channel whose weights use a loop's counter is checked in each iteration, and may "
+                    f"have at most {_MOST_ITERATIONS:,}, in `{quote(channel, module)}`"
+                )
             if channel.trained:
                 self._trained.append((channel, evaluator))
             else:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from qcompile._support.arrays import Array
 from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
-from qcompile.ir.operations import Observe, Term
+from qcompile.ir.operations import Linear, Observe, Operation, Term
 from qcompile.ir.request import Derivative, Request
 from qcompile.ir.transform import is_entrywise, operations
 from qcompile.methods.arguments import Arguments
@@ -39,10 +39,14 @@ def split_constants(readout: Readout) -> tuple[Readout, tuple[Term, ...]]:
 
 def offsets_of(module: Module, real_bytes: int, clock: Clock) -> "Offsets | None":
     kinds = ["values"]
-    # Some derivatives by the entries of a matrix change the norm, and a constant term then counts.
-    if real_bytes == 4 and not any(each.trained and is_entrywise(each) for each in operations(module.body)):
+    if real_bytes == 4 and not any(map(_may_change_norm, operations(module.body))):
         kinds.append("expval")
     return Offsets(module, kinds, clock) if any(each.kind in kinds for each in module.readouts) else None
+
+
+def _may_change_norm(operation: Operation) -> bool:
+    """A constant term then counts for more than its coefficient. Only a user's own IR has a `Linear` here."""
+    return isinstance(operation, Linear) or (operation.trained and is_entrywise(operation))
 
 
 class Offsets:

@@ -311,13 +311,15 @@ class Program:
         origins = check_flag("ir", "origins", origins)
         needs_trace = origins or not (isinstance(stage, str) and stage in inspection.STAGES)
         engine = inspection.traced(self._engine, self._source) if needs_trace else self._engine
-        modules = inspection.modules_at(engine, stage, check_flag("ir", "adjoint", adjoint))
+        modules = inspection.modules_at(engine, self._source, stage, check_flag("ir", "adjoint", adjoint))
         return "\n".join(to_text(module, origins=origins) for module in modules)
 
     def module(self, stage: str = "optimized", *, adjoint: bool = False) -> Module:
         """The `ir.Module` that `ir` prints."""
         engine = inspection.traced(self._engine, self._source)
-        first, *others = inspection.modules_at(engine, stage, check_flag("module", "adjoint", adjoint))
+        first, *others = inspection.modules_at(
+            engine, self._source, stage, check_flag("module", "adjoint", adjoint)
+        )
         if others:
             raise InvalidValueError(
                 f"module: at the stage {stage!r} this program is {len(others) + 1} modules, one for each "

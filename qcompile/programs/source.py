@@ -12,7 +12,7 @@ from qcompile.programs.noise_checks import ChannelCheck, StrengthCheck
 
 class Source(NamedTuple):
     circuit: Circuit | Module
-    """A snapshot. With the outputs it tells which problem this is, whatever the compiler makes of them."""
+    """A copy. With the outputs it tells which problem this is, whatever the compiler makes of them."""
     outputs: tuple[Output, ...]
     """A module has its own readouts, and so none."""
     is_tuple: bool

@@ -55,7 +55,7 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> PrimitiveJob:
-        """Start a job that estimates each pub's observables. It takes a snapshot of the pubs."""
+        """Start a job that estimates each pub's observables. It takes a copy of the pubs."""
         precision = self._default_precision if precision is None else precision
         return submit([self._task(_coerce_pub(pub, precision)) for pub in pubs])
 

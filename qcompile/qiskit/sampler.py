@@ -48,7 +48,7 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         return self._seed
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> PrimitiveJob:
-        """Start a job that samples each pub's classical registers. It takes a snapshot of the pubs."""
+        """Start a job that samples each pub's classical registers. It takes a copy of the pubs."""
         coerced = [SamplerPub.coerce(pub, self._default_shots if shots is None else shots) for pub in pubs]
         for number, pub in enumerate(coerced):
             if not pub.circuit.cregs and not pub.circuit.clbits:

@@ -102,7 +102,7 @@ class CircuitBase:
                     f"for a qudit, use {instead}"
                 )
 
-    def _placed_observable(self, user: str, observable: PauliSum) -> PauliSum:
+    def _observable_on_own_wires(self, user: str, observable: PauliSum) -> PauliSum:
         """Put an observable on this circuit's wires. Refuse a wire or a parameter that the circuit lacks."""
         observable = placed_by_label(user, observable, self._wire_of)
         if observable._wires:

@@ -228,7 +228,7 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
 
     @property
     def instructions(self) -> tuple[View, ...]:
-        """A read-only snapshot of the gates as written. Loops and conditions hold their bodies."""
+        """A read-only copy of the gates as written. Loops and conditions hold their bodies."""
         self._recording.check_complete("instructions")
         return Viewer(self._recording.parameters, self._dims).views(self._recording.statements)
 

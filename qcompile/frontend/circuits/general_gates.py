@@ -15,6 +15,9 @@ from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Angle, AnyArray
 from qcompile.frontend.symbolic.sources import checked_apply
 
+_FIRST_POWER = 1
+"""The data of a qudit gate is the power to which it is raised."""
+
 
 class GeneralGates(CircuitBase):
     def shift(self, wire: int, k: int = 1, *, controls: ControlWires = None) -> Self:
@@ -24,15 +27,15 @@ class GeneralGates(CircuitBase):
 
     def clock(self, wire: int, *, controls: ControlWires = None) -> Self:
         """Gives level j of a qudit the phase ω^j, where ω = exp(2πi/d)."""
-        return self._record("clock", (), self._wires("clock", (wire,)), controls, 1)
+        return self._record("clock", (), self._wires("clock", (wire,)), controls, data=_FIRST_POWER)
 
     def fourier(self, wire: int, *, controls: ControlWires = None) -> Self:
         """The Fourier transform of a qudit, with the entries ω^(jk)/√d."""
-        return self._record("fourier", (), self._wires("fourier", (wire,)), controls, 1)
+        return self._record("fourier", (), self._wires("fourier", (wire,)), controls, data=_FIRST_POWER)
 
     def csum(self, a: int, b: int, *, controls: ControlWires = None) -> Self:
         """Adds the level of `a` to that of `b`, modulo the dimension of `b`."""
-        return self._record("csum", (), self._wires("csum", (a, b)), controls, 1)
+        return self._record("csum", (), self._wires("csum", (a, b)), controls, data=_FIRST_POWER)
 
     def unitary(self, matrix: AnyArray, *wires: int, controls: ControlWires = None) -> Self:
         """A unitary matrix, constant or symbolic. The first wire is the most significant digit."""
@@ -58,11 +61,11 @@ class GeneralGates(CircuitBase):
                 f"{name}: the word must be an observable like X(0) @ Y(1), got {show(word)}"
             )
         word = self._generator(name, word)
-        terms = hermitian_terms(name, word) or {(0, 0): 0.0}  # a zero coefficient leaves no term
+        terms = hermitian_terms(name, word) or {(0, 0): 0.0}  # a zero coefficient leaves no term, so take 0·I
         if len(terms) > 1:
             raise InvalidValueError(f"{name}: the word must have one term, got {len(terms)}: {show(word)}")
-        [(masks, coefficient)] = terms.items()
-        letters = dict(letters_of(*masks))
+        [((flips, signs), coefficient)] = terms.items()
+        letters = dict(letters_of(flips, signs))
         wires = self._wires(name, letters)
         self._check_qubits(name, wires)
         scaled_angle = checked_apply("multiply", coefficient, self._angle(name, angle))
@@ -83,9 +86,11 @@ class GeneralGates(CircuitBase):
         duration = self._angle(name, time, "the time")
         steps = check_iterations(name, "steps", steps, least=1)
         order = check_order(name, order)
-        angles = {
-            letters_of(*masks): checked_apply("multiply", 2.0, checked_apply("multiply", weight, duration))
-            for masks, weight in hermitian_terms(name, hamiltonian).items()
+        angles = {  # exp(-i·weight·time·P) is a rotation about P by 2·weight·time
+            letters_of(flips, signs): checked_apply(
+                "multiply", 2.0, checked_apply("multiply", weight, duration)
+            )
+            for (flips, signs), weight in hermitian_terms(name, hamiltonian).items()
         }
         wires = self._wires(name, {wire for word in angles for wire, _ in word})
         self._check_qubits(name, wires)
@@ -104,4 +109,4 @@ class GeneralGates(CircuitBase):
                 f"{user}: a symbolic qx.Hermitian matrix can only be measured; write the operator as Pauli "
                 "terms with symbolic coefficients"
             )
-        return self._placed_observable(user, observable)
+        return self._observable_on_own_wires(user, observable)

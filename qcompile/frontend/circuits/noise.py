@@ -146,7 +146,11 @@ def _check_key(key: object) -> _Key:
         return key
     if isinstance(key, int | np.integer) and not isinstance(key, bool) and key > 0:
         return int(key)
-    hint = "; for measurements, give readout" if key == "measure" else ""
+    hint = (
+        "; for measurements, give readout"
+        if key == "measure"
+        else "; a gate has the name of its method, such as 'cx'"
+    )
     raise InvalidValueError(f"NoiseModel: {show(key)} is neither a gate's name nor a number of wires{hint}")
 
 

@@ -69,7 +69,11 @@ class _OpenLoop(NamedTuple):
 
 
 class Recording:
-    """The methods that take `user`, the name of the method that was called, start their errors with it."""
+    """What a circuit has recorded so far, and the loops and conditions that are open.
+
+    `user` is the name of the public method that uses this recording, with which an error starts. A value's
+    *scope* is the parameters and the loops that it was made from.
+    """
 
     def __init__(self) -> None:
         self.parameters: dict[str, Declaration] = {}
@@ -81,7 +85,7 @@ class Recording:
         self.snapshots: list[str] = []
         """The names of the snapshots."""
         self.conditions: list[Controls] = []
-        """For each open `when` block, its condition joined with the conditions around it."""
+        """For each open `when` block, the (bit, value) pairs that it and the blocks around it require."""
         self.open_loops: list[_OpenLoop] = []
         self.unentered: Block | None = None
         """A block that was made and has not been entered yet. The user may have forgotten its `with`."""
@@ -90,7 +94,7 @@ class Recording:
         self._iterations = 1
         """How many times an instruction that is added now will run."""
         self._valid_scopes: set[Scope] = set()
-        """The scopes of the open loops, and the scopes that have already passed `check_scope`."""
+        """The scopes of the open loops. `scopes.check_declared` adds those that it has passed, as a cache."""
         self._used_wires: set[int] = set()
         self._searched = 0
         """The number of statements whose wires are in `_used_wires`."""
@@ -119,8 +123,8 @@ class Recording:
     def extend(self, user: str, statements: Sequence[Statement]) -> None:
         """Add statements inside the open loops and conditions."""
         self.check_entered(user)
-        sizes = Counter(loop_counts for _, loop_counts in instructions(statements))
-        for loop_counts in sizes:
+        by_loops = Counter(loop_counts for _, loop_counts in instructions(statements))
+        for loop_counts in by_loops:
             self.check_nesting(user, loop_counts)
         if self.conditions:
             outer = self.conditions[-1]
@@ -128,7 +132,7 @@ class Recording:
         if self.location:
             statements = mapped(statements, lambda each: [each._replace(location=self.location)])
         self.statements += statements
-        self.size += self._iterations * sum(size * math.prod(counts) for counts, size in sizes.items())
+        self.size += self._iterations * sum(number * math.prod(counts) for counts, number in by_loops.items())
 
     def used_wires(self) -> set[int]:
         """The targets and controls of all statements. No loop may be open."""
@@ -168,12 +172,16 @@ class Recording:
         self._valid_scopes.add(scope)
 
     def close_loop(self, depth: int, *, keep: bool) -> None:
-        """End the loop at a depth. Unless it is kept, all that was recorded since it opened is forgotten."""
+        """End the loop at a depth. Unless it is kept, all that was recorded since it opened is forgotten.
+
+        Any deeper loop ends too: one that was entered by hand may never have been left.
+        """
         loop = self.open_loops[depth]
         body = tuple(self.statements[loop.start.statements :])
         del self.statements[loop.start.statements :]
         del self.open_loops[depth:]
         self._iterations = math.prod(outer.times for outer in self.open_loops)
+        # A value that was made in this loop is no longer valid, so the cache starts again.
         self._valid_scopes = {outer.scope for outer in self.open_loops}
         if not keep:
             self.roll_back(loop.start)

@@ -39,7 +39,7 @@ def checked_output(circuit: CircuitBase, output: object) -> Output:
             raise InvalidValueError(f"{user}: its output cannot depend on a loop variable")
         circuit._recording.check_scope(user, each._scope)
     if output._observables:
-        placed = tuple(circuit._placed_observable(user, each) for each in output._observables)
+        placed = tuple(circuit._observable_on_own_wires(user, each) for each in output._observables)
         return replace(output, _observables=placed)
     if output._name == "state":
         return output

@@ -68,9 +68,10 @@ class Parser(ExpressionParser):
         """The first token of each node, by identity, and of each header field, by name."""
 
     def module(self) -> Module:
-        if self.accept("qcompile-ir") and (version := self.integer(what="a version number")) != VERSION:
+        version = self.integer(what="a version number") if self.accept("qcompile-ir") else VERSION
+        if not 1 <= version <= VERSION:
             self.fail_at_last_token(
-                f"the text is in version {version} of the format, and this qcompile reads version {VERSION}"
+                f"the text is in version {version} of the format, and this qcompile reads up to {VERSION}"
             )
         header = self.header()
         body, readouts = [], []

@@ -51,7 +51,9 @@ def placed_output(output: object, circuit: Circuit) -> Output:
         circuit._recording.check_scope("fidelity", output._target._scope)
     given = output._observables
     placed = (
-        circuit._placed_observable("observable" if len(given) == 1 else f"observable {number}", observable)
+        circuit._observable_on_own_wires(
+            "observable" if len(given) == 1 else f"observable {number}", observable
+        )
         for number, observable in enumerate(given)
     )
     return replace(output, _observables=tuple(placed))
