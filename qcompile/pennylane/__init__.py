@@ -2,7 +2,8 @@
 
 The device runs a tape in three steps. `preprocessing` rewrites the tape with supported operations and
 measurements. `structure` separates what has to be compiled from the numbers that change between calls.
-`tape_program` compiles a structure once, and runs it with each call's numbers.
+`tape_program` compiles a structure once, and runs it with each call's numbers. If those are arrays of
+Autograd, PyTorch or JAX, the program runs as a function of that framework, which then differentiates it.
 
 PennyLane names a wire by any hashable value. In this package that is a *label*, and a *wire* is a number.
 """

@@ -18,6 +18,7 @@ from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.decomposition import decompose
+from qcompile.pennylane.trained_arrays import TracedArray
 from qcompile.pennylane.wire_order import default_wire_order
 
 # PennyLane's templates do their arithmetic through autoray, and a symbolic array supports NumPy's functions.
@@ -204,6 +205,8 @@ def _is_symbolic(value: Any) -> bool:
 
 def _unwrap(value: Any) -> Any:
     """Take a value out of its framework's tensor. A symbol or a sparse matrix stays as it is."""
+    if isinstance(value, TracedArray):
+        value = value.value
     if isinstance(value, float | Symbolic) or hasattr(value, "toarray"):
         return value
     return qml.math.unwrap([value])[0]

@@ -1,7 +1,7 @@
 """Decompose PennyLane's operations into those that `gates.split` accepts."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pennylane as qml
@@ -11,17 +11,19 @@ from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import IsVariable
 from qcompile.pennylane.gates import has_only_angles, is_applied_as_array
 
+Matrices: TypeAlias = Literal["kept", "linearized", "decomposed"]
+"""What becomes of a variable matrix. The angles of a linearized one give only its first derivative."""
+
 
 def decompose(
-    operations: Iterable[Any], is_variable: IsVariable = lambda _: False, *, first_order: bool = False
+    operations: Iterable[Any], is_variable: IsVariable = lambda _: False, matrices: Matrices = "decomposed"
 ) -> list[Any]:
-    """With `first_order`, only the first derivatives by the variable parameters have to be right."""
     done = []
     stack = list(operations)[::-1]
     with qml.QueuingManager.stop_recording():
         while stack:
             operation = stack.pop()
-            parts = _parts(operation, is_variable, first_order)
+            parts = _parts(operation, is_variable, matrices)
             if parts is None:
                 done.append(operation)
             else:
@@ -29,13 +31,13 @@ def decompose(
     return done
 
 
-def _parts(operation: Any, is_variable: IsVariable, first_order: bool) -> list[Any] | None:
+def _parts(operation: Any, is_variable: IsVariable, matrices: Matrices) -> list[Any] | None:
     """One step of the decomposition, or None for an operation that is accepted as it is."""
     if has_only_angles(operation) or isinstance(operation, trained_arrays.FixedUnitary):
         return None
     if isinstance(operation, qml.ops.Controlled):
         # PennyLane's own rules remove controls at the price of more gates, but controls cost nothing here.
-        parts = _parts(operation.base, is_variable, first_order)
+        parts = _parts(operation.base, is_variable, matrices)
         if parts is None and type(operation) in (qml.ops.Controlled, qml.ops.ControlledOp):
             return None
         if parts is None:  # PennyLane loses a ControlledQubitUnitary's control values when it rebinds one
@@ -48,7 +50,7 @@ def _parts(operation: Any, is_variable: IsVariable, first_order: bool) -> list[A
         if type(base) in (qml.U2, qml.U3):  # PennyLane's rule uses %, which a symbolic angle lacks
             theta, phi, lam = base.data if type(base) is qml.U3 else (np.pi / 2, *base.data)
             return [qml.U3(-theta, -lam, -phi, base.wires)]
-        parts = _parts(base, is_variable, first_order)
+        parts = _parts(base, is_variable, matrices)
         if parts is not None:
             return [qml.ops.Adjoint(part) for part in reversed(parts)]
     if isinstance(operation, qml.ops.Exp):
@@ -57,14 +59,16 @@ def _parts(operation: Any, is_variable: IsVariable, first_order: bool) -> list[A
         parts = exponentials.power(operation, is_variable)
         if parts is not None:
             return parts
-    return _parts_of_gate(operation, is_variable, first_order)
+    return _parts_of_gate(operation, is_variable, matrices)
 
 
-def _parts_of_gate(operation: Any, is_variable: IsVariable, first_order: bool) -> list[Any] | None:
+def _parts_of_gate(operation: Any, is_variable: IsVariable, matrices: Matrices) -> list[Any] | None:
     if _is_known_by_generator(operation):
         return exponentials.evolution(operation.generator(), -operation.data[0], is_variable)
     if any(map(is_variable, operation.data)):
-        if first_order and isinstance(operation, qml.QubitUnitary):
+        if matrices == "kept" and is_applied_as_array(operation):
+            return None
+        if matrices == "linearized" and isinstance(operation, qml.QubitUnitary):
             return trained_arrays.linearized(operation)
         if isinstance(operation, qml.BasisState):
             return _bits_as_rotations(operation)

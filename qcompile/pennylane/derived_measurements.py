@@ -5,17 +5,19 @@ Each is computed from an output by PennyLane's own arithmetic, which the caller'
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import pennylane as qml
 from pennylane import measurements
 
-from qcompile.pennylane.broadcasting import Expansion
 from qcompile.pennylane.decomposition import decompose
 from qcompile.pennylane.errors import UnsupportedError
+from qcompile.pennylane.frameworks import is_traced
 from qcompile.pennylane.observables import diagonalizing_gates
 from qcompile.pennylane.structure import OUTPUTS
-from qcompile.pennylane.trained_arrays import is_traced
+
+Expansion: TypeAlias = tuple[Sequence[Any], Callable[[Sequence[Any]], Any]]
+"""The tapes that replace a tape, and the function that makes its result from theirs."""
 
 
 def is_derived(measurement: Any) -> bool:
@@ -23,13 +25,6 @@ def is_derived(measurement: Any) -> bool:
         type(measurement) not in OUTPUTS
         or (isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None)
         or _has_trained_eigenvalues(measurement)
-    )
-
-
-def has_complex_output(tape: Any) -> bool:
-    """Whether a measurement is a state or a density matrix, or is derived from one."""
-    return any(
-        type(each) not in OUTPUTS or isinstance(each, measurements.StateMP) for each in tape.measurements
     )
 
 
@@ -88,7 +83,7 @@ def _basis_change(observable: Any) -> list[Any]:
             f"probs cannot be differentiated by the eigenbasis of the {observable.name} on wires "
             f"{observable.wires.tolist()}; mark its parameters as not trainable"
         )
-    return decompose(rotations)
+    return decompose(rotations, is_traced, "kept")
 
 
 def _mean_or_variance(measurement: Any, probabilities: Any) -> Any:

@@ -11,18 +11,17 @@ from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
 from qcompile._support.validation import check_seed
-from qcompile.pennylane.broadcasting import has_broadcast_matrix
-from qcompile.pennylane.derived_measurements import has_complex_output
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
+from qcompile.pennylane.frameworks import FRAMEWORKS, is_traced
 from qcompile.pennylane.gates import has_only_angles
 from qcompile.pennylane.higher_derivatives import nesting_depth
 from qcompile.pennylane.parameter_shift import corrected_parameter_shift
 from qcompile.pennylane.preprocessing import preprocess
-from qcompile.pennylane.sampling import TapeSampler
+from qcompile.pennylane.sampling import SHADOWS, TapeSampler
 from qcompile.pennylane.structure import SplitTape, TapeStructure
 from qcompile.pennylane.tape_program import TapeProgram
-from qcompile.pennylane.trained_arrays import is_traced
+from qcompile.pennylane.trained_arrays import holds_wide_traced_matrix
 from qcompile.programs.options import check_options
 
 _PREPROCESS = qml.transform(preprocess)
@@ -39,8 +38,8 @@ def _compile(structure: TapeStructure, options: tuple[tuple[str, Any], ...]) -> 
 class QubitDevice(Device):  # type: ignore[misc]
     """`qml.device("qcompile.qubit")`. It compiles a circuit once, and later calls only change its numbers.
 
-    `seed` is for shots: "global" draws one from NumPy's global generator. `dtype`, `device`, `fusion` and
-    `threads` are those of `qcompile.compile`.
+    `seed` is for shots: "global" draws one from NumPy's global generator, and a JAX key is taken too.
+    `dtype`, `device`, `fusion` and `threads` are those of `qcompile.compile`.
     """
 
     name = "qcompile.qubit"
@@ -61,17 +60,19 @@ class QubitDevice(Device):  # type: ignore[misc]
         self._options = ("dtype", precision), ("device", device), ("fusion", fusion), ("threads", threads)
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it
+        elif qml.math.get_interface(seed) == "jax":
+            import jax
+
+            is_key = jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
+            seed = np.ravel(jax.random.key_data(seed) if is_key else seed)
         self._random = check_seed("qcompile.qubit", seed)
 
     def supports_derivatives(self, execution_config: Any = None, circuit: Any = None) -> bool:
         if execution_config is None:
             return True
-        method = execution_config.gradient_method
         if circuit is not None and circuit.shots:
             return False
-        if method == "best":  # for a higher derivative, PennyLane then chooses the parameter shift
-            return execution_config.derivative_order <= 1 and _nesting_depth(circuit) <= 1
-        return method in ("adjoint", "device")
+        return execution_config.gradient_method in ("best", "backprop", "adjoint", "device")
 
     supports_vjp = supports_jvp = supports_derivatives
 
@@ -82,20 +83,14 @@ class QubitDevice(Device):  # type: ignore[misc]
                 f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}, which defers "
                 "measurements"
             )
-        if circuit is not None and config.gradient_method:
-            config = _corrected_config(circuit, config)
-        if not (config.gradient_method and self.supports_derivatives(config, circuit)):
+        if not config.gradient_method:
             return config
-        is_eager = config.interface.value in ("autograd", "torch", "jax")  # as opposed to "jax-jit"
-        if is_eager and circuit is not None and has_complex_output(circuit):
-            # PennyLane's own product with a complex Jacobian would give a real parameter a complex gradient.
-            config = replace(config, use_device_jacobian_product=True)
-        on_execution = config.grad_on_execution
-        if on_execution is None:
-            on_execution = circuit is None or _wants_gradient(circuit)
-        return replace(
-            config, gradient_method="adjoint", use_device_gradient=True, grad_on_execution=on_execution
-        )
+        if not self.supports_derivatives(config, circuit):
+            return config if circuit is None else _corrected_config(circuit, config)
+        # With "backprop" the framework differentiates the program, to any order. PennyLane's "adjoint" would
+        # take higher derivatives as zero, and a higher `derivative_order` would only turn its cache on.
+        method = "adjoint" if circuit is not None and _needs_callback(circuit, config) else "backprop"
+        return replace(config, gradient_method=method, use_device_gradient=True, derivative_order=1)
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:
         pipeline = qml.CompilePipeline()
@@ -103,14 +98,15 @@ class QubitDevice(Device):  # type: ignore[misc]
         return pipeline
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        return tuple(map(self._execute, circuits))
+        is_backprop = execution_config is not None and execution_config.gradient_method == "backprop"
+        framework = execution_config.interface.value.removesuffix("-jit") if is_backprop else "numpy"
+        return tuple(self._execute(tape, framework) for tape in circuits)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
         return tuple(self._jacobian(tape) for tape in circuits)
 
     def execute_and_compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
-        pairs = list(map(self._value_and_jacobian, circuits))
-        return tuple(value for value, _ in pairs), tuple(jacobian for _, jacobian in pairs)
+        return tuple(map(self._execute, circuits)), tuple(map(self._jacobian, circuits))
 
     def compute_jvp(self, circuits: Any, tangents: Any, execution_config: Any = None) -> Any:
         return tuple(map(self._jvp, circuits, tangents))
@@ -130,14 +126,21 @@ class QubitDevice(Device):  # type: ignore[misc]
     def _run(self, split: SplitTape, random: np.random.Generator | None = None) -> tuple[Any, ...]:
         return self._program(split).run(split, random)
 
-    def _execute(self, tape: Any) -> Any:
+    def _execute(self, tape: Any, default_framework: str = "numpy") -> Any:
+        """The results belong to the framework of the tape's values, or if it has none, to the default."""
         if not tape.measurements:
             return ()
-        if has_broadcast_matrix(tape):  # jax.vmap adds its rows after the preprocessing
+        if _needs_a_tape_for_each_row(tape):
             tapes, join = qml.transforms.broadcast_expand(tape)
-            return join(tuple(map(self._execute, tapes)))
+            return join(tuple(self._execute(each, default_framework) for each in tapes))
         if not tape.shots:
-            return _tuple_or_item(self._run(SplitTape.of(tape)))
+            split = SplitTape.of(tape)
+            framework = split.framework()
+            if framework == "numpy" and default_framework in FRAMEWORKS:
+                framework = default_framework
+            if framework == "numpy":
+                return _tuple_or_item(self._run(split))
+            return _tuple_or_item(self._program(split).run_in(framework, split))
         by_measurement = TapeSampler(tape, self._run, self._random).results()
         by_shots = tuple(map(_tuple_or_item, zip(*by_measurement, strict=True)))
         return by_shots if tape.shots.has_partitioned_shots else by_shots[0]
@@ -151,15 +154,6 @@ class QubitDevice(Device):  # type: ignore[misc]
 
     def _jacobian(self, tape: Any) -> Any:
         return _tuple_or_item([_tuple_or_item(each) for each in self._derivatives(tape)])
-
-    def _value_and_jacobian(self, tape: Any) -> tuple[Any, Any]:
-        split = SplitTape.of(tape)
-        program = self._program(split)
-        has_batch_of_states = split.preparation is not None and split.preparation.batch_size is not None
-        if program.is_scalar and tape.trainable_params and split.by_row is None and not has_batch_of_states:
-            value, gradient = program.value_and_grad(split, tape.trainable_params)
-            return value, _tuple_or_item(gradient)
-        return _tuple_or_item(program.run(split)), self._jacobian(tape)
 
     def _jvp(self, tape: Any, tangents: Any) -> Any:
         if not tape.trainable_params:
@@ -206,8 +200,6 @@ def _corrected_config(tape: Any, config: Any) -> Any:
 
 
 def _nesting_depth(tape: Any) -> int:
-    if tape is None:
-        return 0
     return nesting_depth([*tape.get_parameters(trainable_only=False), *_traced_hidden_parameters(tape)])
 
 
@@ -216,10 +208,27 @@ def _traced_hidden_parameters(tape: Any) -> list[Any]:
     return [value for each in composite for value in hidden_parameters(each) if is_traced(value)]
 
 
-def _wants_gradient(tape: Any) -> bool:
-    """One run gives an expectation value with its gradient. A Jacobian waits until it is asked for."""
-    is_scalar = [type(each) for each in tape.measurements] == [qml.measurements.ExpectationMP]
-    return is_scalar and any(is_traced(value) for operation in tape.operations for value in operation.data)
+def _needs_callback(tape: Any, config: Any) -> bool:
+    """Whether `jax.jit` traces a matrix that is too wide to be a parameter, in a first derivative at most.
+
+    PennyLane's "adjoint" hands the device the values in a callback, where the matrix is a constant.
+    """
+    if config.interface.value != "jax-jit":
+        return False
+    return (
+        any(map(holds_wide_traced_matrix, [*tape.operations, *tape.observables])) and _nesting_depth(tape) < 2
+    )
+
+
+def _needs_a_tape_for_each_row(tape: Any) -> bool:
+    """A constant matrix is part of a program, and the shots of a shadow are already the rows of a batch."""
+    if any(isinstance(each, SHADOWS) for each in tape.measurements):
+        return tape.batch_size is not None
+    return any(
+        each.batch_size is not None and not any(map(is_traced, each.data))
+        for each in tape.operations
+        if not has_only_angles(each) and not isinstance(each, qml.StatePrep)
+    )
 
 
 def _tuple_or_item(items: Sequence[Any]) -> Any:

@@ -13,8 +13,8 @@ import pennylane as qml
 from scipy import linalg
 
 from qcompile.pennylane.errors import UnsupportedError
+from qcompile.pennylane.frameworks import is_complex, is_traced
 from qcompile.pennylane.gates import MAX_MATRIX_WIRES, has_only_angles
-from qcompile.pennylane.trained_arrays import is_complex, is_traced
 
 IsVariable: TypeAlias = Callable[[Any], bool]
 """A test for the parameters that must become angles, and so may not enter a constant matrix."""
@@ -41,7 +41,9 @@ def evolution(generator: Any, time: Any, is_variable: IsVariable) -> list[Any]:
         )
     is_trained = any(map(is_variable, generator.data))
     if not is_trained and generator.batch_size is None and len(wires) <= _MAX_EIGENBASIS_WIRES:
-        return _in_eigenbasis(qml.math.unwrap(qml.matrix(generator, wire_order=wires)), time, wires)
+        matrix = qml.matrix(generator, wire_order=wires)
+        if not qml.math.is_abstract(matrix):  # under `jax.jit`, even constant coefficients may give a tracer
+            return _in_eigenbasis(qml.math.unwrap(matrix), time, wires)
     variables = [value for value in (time, *generator.data) if is_variable(value)]
     if variables and qml.math.get_interface(*variables) not in ("torch", "jax"):
         raise UnsupportedError(
@@ -131,7 +133,7 @@ def _real_angles(angles: list[Any], wires: Any) -> tuple[list[Any], list[Any]]:
     """Return the angles' real parts and the operations that check them. An imaginary part is an error.
 
     Under `jax.jit` the values are not known yet. The check is then a phase whose angle is imaginary if any of
-    these angles is not real, and the device refuses that phase when it runs.
+    these angles is not real, and that phase makes the results NaN.
     """
     imaginary = sum(
         qml.math.sum(qml.math.abs(qml.math.imag(qml.math.detach(angle))))

@@ -9,8 +9,10 @@ import pennylane as qml
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.observables.pauli_sum import PauliSum
+from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.operations import Constant
-from qcompile.pennylane.trained_arrays import FixedUnitary
+from qcompile.pennylane.frameworks import is_traced
+from qcompile.pennylane.trained_arrays import FixedUnitary, traced_matrix
 
 MAX_MATRIX_WIRES = 10
 """An operation that has no decomposition is applied as its matrix, on up to this many wires."""
@@ -78,7 +80,8 @@ _CHANNELS: dict[type, Callable[..., Any]] = {
 }
 _WITHOUT_EFFECT = (qml.Barrier, qml.WireCut, qml.Snapshot)
 _WITH_ANGLES = {*_GATES, *_CHANNELS, qml.PauliRot, qml.MultiRZ, *_WITHOUT_EFFECT}
-_MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, FixedUnitary)
+_MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, qml.SpecialUnitary, FixedUnitary)
+_ARRAY_KINDS = (qml.QubitUnitary, qml.DiagonalQubitUnitary, qml.QubitChannel)
 
 
 class GateStructure(NamedTuple):
@@ -89,9 +92,9 @@ class GateStructure(NamedTuple):
     num_params: int
     pauli_word: str = ""
     array: Constant | None = None
-    """The matrix, the diagonal or the Kraus operators, if the operation is applied as a constant."""
-    constant_name: str | None = None
-    """The operation's name, if its parameters are not angles and so have no derivative."""
+    """The matrix, the diagonal or the Kraus operators, if they are constant and not a parameter."""
+    array_name: str | None = None
+    """The operation's name, if it is applied as an array."""
     controls: tuple[tuple[Hashable, int], ...] = ()
 
     @property
@@ -111,7 +114,7 @@ def has_only_angles(operation: Any) -> bool:
 
 
 def is_applied_as_array(operation: Any) -> bool:
-    """Whether the operation is best applied as a constant matrix, or as constant Kraus operators."""
+    """Whether the operation is best applied as a matrix, or as Kraus operators."""
     if isinstance(operation, qml.ops.Controlled):
         return is_applied_as_array(operation.base)
     if isinstance(operation, qml.operation.Channel) or type(operation) in _MATRICES:
@@ -126,7 +129,8 @@ def is_applied_as_array(operation: Any) -> bool:
 def split(operation: Any, values: list[Any]) -> GateStructure:
     """Return the operation's structure, and append a value for each of its parameters to `values`.
 
-    A parameter of a constant array gets the placeholder 0, so that `values` keeps the tape's numbering.
+    A parameter of a constant array gets the placeholder 0, so that `values` keeps the tape's numbering. A
+    traced array is one value, whatever parameters it came from.
     """
     kind, labels, data = type(operation), operation.wires.labels, operation.data
     if kind in _GATES or (kind in _CHANNELS and not _is_past_full_mixing(operation)):
@@ -148,10 +152,15 @@ def split(operation: Any, values: list[Any]) -> GateStructure:
         return base._replace(controls=(*controls, *base.controls))
     if not is_applied_as_array(operation):
         raise InvalidValueError(f"the operation {operation.name} is not supported, and was not decomposed")
-    values += [0.0] * len(data)
     name = "QubitUnitary" if kind is FixedUnitary else operation.name
     kind, array = _as_array(operation)
-    return GateStructure(kind, labels, len(data), array=Constant(array), constant_name=name)
+    if is_traced(array):
+        values.append(traced_matrix(name, labels, array, is_broadcast=operation.batch_size is not None))
+        return GateStructure(kind, labels, 1, array_name=name)
+    if operation.batch_size is not None:
+        raise InvalidValueError(f"{name}: a broadcast matrix must be expanded to one for each tape")
+    values += [0.0] * len(data)
+    return GateStructure(kind, labels, len(data), array=Constant(qml.math.unwrap(array)), array_name=name)
 
 
 def _is_past_full_mixing(channel: Any) -> bool:
@@ -159,19 +168,19 @@ def _is_past_full_mixing(channel: Any) -> bool:
     if not isinstance(channel, qml.DepolarizingChannel):
         return False
     strength = channel.data[0]
-    return isinstance(strength, float | int | np.ndarray) and bool(np.any(strength > 0.75))
+    if isinstance(strength, Symbolic):
+        return False
+    return bool(qml.math.is_abstract(strength) or qml.math.any(strength > 0.75))
 
 
 def _as_array(operation: Any) -> tuple[type, Any]:
     """The class that applies a plain array as the operation acts, and that array."""
-    if operation.batch_size is not None:
-        raise InvalidValueError(f"{operation.name}: a broadcast matrix must be expanded to one for each tape")
     if isinstance(operation, qml.operation.Channel):
-        return qml.QubitChannel, qml.math.unwrap(operation.kraus_matrices())
+        return qml.QubitChannel, qml.math.stack(operation.kraus_matrices())
     if isinstance(operation, qml.DiagonalQubitUnitary):
-        return qml.DiagonalQubitUnitary, qml.math.unwrap(operation.data[0])
+        return qml.DiagonalQubitUnitary, operation.data[0]
     if operation.has_matrix:
-        return qml.QubitUnitary, qml.math.unwrap(operation.matrix())
+        return qml.QubitUnitary, operation.matrix()
     return qml.QubitUnitary, operation.sparse_matrix().toarray()
 
 
@@ -180,16 +189,17 @@ def add(
 ) -> None:
     wires = [wire_of[label] for label in gate.targets]
     controls = {wire_of[label]: level for label, level in gate.controls}
-    if gate.array is not None:
+    if gate.kind in _ARRAY_KINDS:
+        array = angles[0] if gate.array is None else gate.array.array
         try:
             if gate.kind is qml.QubitChannel:
-                circuit.kraus(gate.array.array, *wires)
+                circuit.kraus(array, *wires)
             elif gate.kind is qml.DiagonalQubitUnitary:
-                circuit.diagonal(gate.array.array, *wires, controls=controls)
+                circuit.diagonal(array, *wires, controls=controls)
             else:
-                circuit.unitary(gate.array.array, *wires, controls=controls)
+                circuit.unitary(array, *wires, controls=controls)
         except InvalidValueError as error:
-            raise InvalidValueError(f"{gate.constant_name} on wires {list(gate.targets)}: {error}") from None
+            raise InvalidValueError(f"{gate.array_name} on wires {list(gate.targets)}: {error}") from None
     elif gate.kind is qml.PauliRot:
         word = PauliSum({tuple(zip(wires, gate.pauli_word, strict=True)): 1.0})
         circuit.pauli_rotation(angles[0], word, controls=controls)

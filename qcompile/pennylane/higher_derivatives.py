@@ -35,17 +35,18 @@ def refusing_second_derivatives(
 
 
 def _guard(tape: Any, result: Any) -> None:
-    """Make PyTorch raise if the gradient of the tape's result is differentiated by the tape's parameters.
+    """Make PyTorch raise if the gradient of the tape's result is differentiated.
 
     PyTorch does not announce a second derivative. So a gradient that keeps its graph gets a term that is
-    zero and depends on the parameters, and a backward pass through that term raises.
+    zero and depends on the parameters and the cotangents, and a backward pass through that term raises.
     """
     import torch
 
-    def add_term(gradients: Sequence[Any], _: Any) -> tuple[Any, ...] | None:
+    def add_term(gradients: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...] | None:
         if not torch.is_grad_enabled():  # in a backward pass, only create_graph=True enables it
             return None
-        zero: Any = sum(0 * value.real.sum() for value in parameters)
+        inputs = [*parameters, *(each for each in cotangents if each is not None)]
+        zero: Any = sum(0 * value.real.sum() for value in inputs)
         zero.register_hook(_refuse)
         return tuple(each if each is None else each + zero for each in gradients)
 

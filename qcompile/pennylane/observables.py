@@ -11,9 +11,10 @@ import pennylane as qml
 from scipy import sparse
 
 from qcompile._support.errors import InvalidValueError
-from qcompile.frontend.observables.operators import X, Y, Z, from_flip_rows
+from qcompile.frontend.observables.operators import Hermitian, X, Y, Z, from_flip_rows
 from qcompile.frontend.observables.pauli_sum import PauliSum
-from qcompile.frontend.observables.weights import Coefficient
+from qcompile.pennylane.frameworks import is_complex, is_traced
+from qcompile.pennylane.trained_arrays import traced_matrix
 
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z", qml.H: "H"}
 _PAULIS = {"X": X, "Y": Y, "Z": Z}
@@ -23,7 +24,10 @@ class ObservableStructure(NamedTuple):
     """An observable without its real coefficients, as a tree."""
 
     kind: str
-    """A leaf is "I", "X", "Y", "Z", "H" or "matrix". Others are "sum", "product", "power" or "scaled"."""
+    """A leaf is "I", "X", "Y", "Z", "H", "matrix" or "traced matrix".
+
+    Other nodes are "sum", "product", "power" or "scaled".
+    """
     labels: tuple[Hashable, ...] = ()
     operands: tuple["ObservableStructure", ...] = ()
     num_params: int = 0
@@ -50,10 +54,10 @@ def split(observable: Any, values: list[Any]) -> ObservableStructure:
     if isinstance(observable, qml.ops.SProd):
         factor = observable.scalar
         complex_factor = None
-        if isinstance(factor, float) or not np.iscomplexobj(factor):
+        if isinstance(factor, float) or not is_complex(factor) or is_traced(factor):
             values.append(factor)
-        elif np.imag(factor) == 0:
-            values.append(np.real(factor))
+        elif qml.math.all(qml.math.imag(factor) == 0):
+            values.append(qml.math.real(factor))
         else:
             values.append(0.0)
             complex_factor = complex(factor)
@@ -65,8 +69,12 @@ def split(observable: Any, values: list[Any]) -> ObservableStructure:
         return ObservableStructure("power", (), (split(observable.base, values),), exponent=observable.z)
     if not (observable.has_sparse_matrix or observable.has_matrix):
         raise InvalidValueError(f"the observable {observable.name} is not supported: it has no matrix")
+    matrix = observable.matrix() if observable.has_matrix else observable.sparse_matrix()
+    if observable.has_matrix and is_traced(matrix):
+        values.append(traced_matrix(observable.name, observable.wires, matrix, matrix.ndim > 2))
+        return ObservableStructure("traced matrix", observable.wires.labels, num_params=1)
     values += [0.0] * len(observable.data)
-    matrix = qml.math.unwrap(observable.matrix()) if observable.has_matrix else observable.sparse_matrix()
+    matrix = qml.math.unwrap(matrix) if observable.has_matrix else matrix
     return matrix_structure(matrix, observable.wires, len(observable.data))
 
 
@@ -80,7 +88,7 @@ def matrix_structure(matrix: Any, labels: Sequence[Hashable], num_params: int = 
 
 
 def build(
-    node: ObservableStructure, coefficients: Iterator[Coefficient], wire_of: Mapping[Hashable, int]
+    node: ObservableStructure, coefficients: Iterator[Any], wire_of: Mapping[Hashable, int]
 ) -> PauliSum:
     """Build the observable, taking a coefficient from the iterator for each value that `split` appended."""
     own_coefficients = [next(coefficients) for _ in range(node.num_params)]
@@ -101,6 +109,8 @@ def build(
             return (X(wires[0]) + Z(wires[0])) / math.sqrt(2)
         case "matrix":
             return _from_entries(node.entries, wires)
+        case "traced matrix":
+            return Hermitian(own_coefficients[0], *wires)
     return _PAULIS[node.kind](wires[0])
 
 

@@ -10,12 +10,13 @@ from pennylane.exceptions import ParameterFrequenciesUndefinedError
 from pennylane.gradients import generate_shift_rule, param_shift
 from pennylane.transforms.core import Transform
 
-from qcompile.pennylane.decomposition import decompose
+from qcompile.pennylane.decomposition import Matrices, decompose
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
+from qcompile.pennylane.frameworks import is_traced
 from qcompile.pennylane.gates import has_only_angles
 from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
-from qcompile.pennylane.trained_arrays import DECOMPOSED_ARRAYS, is_traced
+from qcompile.pennylane.trained_arrays import DECOMPOSED_ARRAYS
 
 
 class _ParameterShift(Transform):  # type: ignore[misc]
@@ -43,7 +44,7 @@ def corrected_parameter_shift(*, first_order: bool, is_torch: bool) -> Any:
 def _shifted(tape: Any, *arguments: Any, **options: Any) -> Any:
     if any(isinstance(each, qml.measurements.PurityMP) for each in tape.measurements):
         raise UnsupportedError(
-            "the parameter shift does not hold for a purity; the adjoint method gives its first derivative"
+            "the parameter shift does not hold for a purity; leave diff_method at its default"
         )
     if tape.shots:
         options.setdefault("fallback_fn", _refuse_finite_differences)
@@ -95,15 +96,16 @@ def _is_controlled_rotation(operation: Any) -> bool:
 def _with_shiftable_operations(tape: Any, first_order: bool) -> Any:
     if not any(map(_needs_decomposing, tape.operations)):
         return tape
+    matrices: Matrices = "linearized" if first_order else "decomposed"
     operations = []
     for each in tape.operations:
         if not _needs_decomposing(each):
             operations.append(each)
         elif isinstance(each, qml.ops.Conditional):
-            parts = decompose([each.base], is_traced, first_order=first_order)
+            parts = decompose([each.base], is_traced, matrices)
             operations += [qml.ops.Conditional(each.meas_val, part) for part in parts]
         else:
-            operations += decompose([each], is_traced, first_order=first_order)
+            operations += decompose([each], is_traced, matrices)
     tape = tape.copy(operations=operations)
     tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
     return tape

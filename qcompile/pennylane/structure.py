@@ -1,6 +1,7 @@
 """Split a tape into a hashable structure, which is compiled once, and the numbers of one call.
 
-The numbers are in the order of the tape's parameters, so a parameter has the same index here as in the tape.
+The numbers are in the order of the tape's parameters. Unless an array is traced, a parameter has the same
+index here as in the tape.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -11,13 +12,13 @@ import pennylane as qml
 from pennylane import measurements
 from scipy import sparse
 
-from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.operations import Constant
 from qcompile.pennylane import gates, observables
+from qcompile.pennylane.frameworks import framework_of, is_traced, real_vector
 from qcompile.pennylane.gates import GateStructure
 from qcompile.pennylane.observables import ObservableStructure
-from qcompile.pennylane.trained_arrays import TrainedStatePrep
+from qcompile.pennylane.trained_arrays import TracedArray
 
 _OUTPUTS_OF_WIRES = {
     measurements.StateMP: "state",
@@ -28,7 +29,6 @@ _OUTPUTS_OF_WIRES = {
 _OUTPUTS_OF_OBSERVABLES = {measurements.ExpectationMP: "expval", measurements.VarianceMP: "variance"}
 OUTPUTS = _OUTPUTS_OF_WIRES | _OUTPUTS_OF_OBSERVABLES
 """The measurements that a program gives directly, with the name of the output for each."""
-PREPARATIONS = (qml.StatePrep, TrainedStatePrep)
 
 
 class OutputStructure(NamedTuple):
@@ -39,6 +39,7 @@ class OutputStructure(NamedTuple):
     observable: ObservableStructure | None = None
     shots: int | None = None
     target: Constant | None = None
+    """The state of a fidelity. Without it, a fidelity takes its state from a parameter."""
     num_unused_params: int = 0
     """The number of the tape's parameters that belong to an observable which the output has replaced."""
 
@@ -53,6 +54,8 @@ class TapeStructure(NamedTuple):
     num_params: int
     broadcast_params: tuple[int, ...]
     """The indices of the parameters that have a value for each row."""
+    array_params: tuple[tuple[int, tuple[int, ...]], ...]
+    """The index and the shape of each parameter that is a traced array."""
 
     def labels(self) -> list[Hashable]:
         """The label of every wire, in the order of first use."""
@@ -64,7 +67,7 @@ class TapeStructure(NamedTuple):
 
     def constant_params(self) -> dict[int, str]:
         """The index of each parameter that has no derivative, with the words for what it belongs to."""
-        owners = [gate.constant_name for gate in self.gates for _ in range(gate.num_params)]
+        owners = [gate.array_name for gate in self.gates for _ in range(gate.num_params)]
         for output in self.outputs:
             owners += ["an observable's matrix"] * output.num_unused_params
             for node in output.nodes():
@@ -77,10 +80,8 @@ class TapeStructure(NamedTuple):
 
 class SplitTape(NamedTuple):
     structure: TapeStructure
-    shared: Array
-    """A value for each parameter. A broadcast parameter has the placeholder 0."""
-    by_row: Array | None
-    """A column for each broadcast parameter, if there are any."""
+    values: list[Any]
+    """A value for each parameter: a number, a number for each row, or a TracedArray."""
     preparation: Any
     """The StatePrep that starts the tape, or None. It becomes the initial state of the call."""
 
@@ -100,25 +101,38 @@ class SplitTape(NamedTuple):
         preparation: Any,
     ) -> "SplitTape":
         broadcast = tuple(index for index, value in enumerate(values) if getattr(value, "ndim", 0))
-        by_row = None
-        if broadcast:
-            by_row = _real_array([values[index] for index in broadcast]).T
-            values = [0.0 if getattr(value, "ndim", 0) else value for value in values]
-        structure = TapeStructure(tuple(gates), tuple(outputs), len(values), broadcast)
-        return SplitTape(structure, _real_array(values), by_row, preparation)
+        arrays = tuple((index, each.shape) for index, each in enumerate(values) if type(each) is TracedArray)
+        structure = TapeStructure(tuple(gates), tuple(outputs), len(values), broadcast, arrays)
+        return SplitTape(structure, values, preparation)
+
+    def framework(self) -> str:
+        arrays = [self.values[index].value for index, _ in self.structure.array_params]
+        start = () if self.preparation is None else self.preparation.data
+        numbers = [value for value in self.values if type(value) is not TracedArray]
+        return framework_of([*numbers, *arrays, *start])
+
+    def by_name(self, framework: str) -> dict[str, Any]:
+        """The values of the program's parameters. "shared" has the placeholder 0 for those of the others."""
+        shared = self.values.copy()
+        named = {}
+        if self.structure.broadcast_params:
+            rows = [shared[index] for index in self.structure.broadcast_params]
+            named["by_row"] = real_vector(rows, framework)
+        for index in self.structure.broadcast_params:
+            shared[index] = 0.0
+        for index, _ in self.structure.array_params:
+            named[f"array_{index}"] = shared[index].value
+            shared[index] = 0.0
+        return {"shared": real_vector(shared, framework), **named}
 
 
 def split_operations(operations: Sequence[Any], values: list[Any]) -> tuple[list[GateStructure], Any]:
     """Return the operations' structures and the StatePrep that starts them, and append to `values`."""
-    if not operations or not isinstance(operations[0], PREPARATIONS):
+    if not operations or not isinstance(operations[0], qml.StatePrep):
         return [gates.split(operation, values) for operation in operations], None
     preparation, *rest = operations
-    labels, num_params = preparation.wires.labels, len(preparation.data)
-    values += [0.0] * num_params
-    if isinstance(preparation, TrainedStatePrep):
-        first = GateStructure(TrainedStatePrep, labels, num_params)
-    else:
-        first = GateStructure(qml.StatePrep, labels, num_params, constant_name="StatePrep")
+    values.append(0.0)
+    first = GateStructure(qml.StatePrep, preparation.wires.labels, 1, array_name="StatePrep")
     return [first, *(gates.split(operation, values) for operation in rest)], preparation
 
 
@@ -137,27 +151,21 @@ def _split_measurement(measurement: Any, values: list[Any]) -> OutputStructure:
         return OutputStructure(OUTPUTS[kind], (), observables.matrix_structure(diagonal, measurement.wires))
     if isinstance(observable, qml.Projector) and kind is measurements.ExpectationMP:
         # As a sum of Pauli words, a projector on n wires would have at least 2ⁿ terms.
+        state, labels = _projected_state(observable), observable.wires.labels
+        if is_traced(state):
+            values.append(TracedArray(state, (2 ** len(labels),)))
+            return OutputStructure("fidelity", labels)
         values.append(0.0)
-        target = Constant(_projected_state(observable))
-        return OutputStructure("fidelity", observable.wires.labels, target=target, num_unused_params=1)
+        return OutputStructure("fidelity", labels, target=Constant(state), num_unused_params=1)
     return OutputStructure(OUTPUTS[kind], (), observables.split(observable, values))
 
 
-def _projected_state(projector: Any) -> Array:
+def _projected_state(projector: Any) -> Any:
     """A Projector holds either the amplitudes of its state, or a bit for each wire."""
-    amplitudes_or_bits = np.asarray(projector.data[0])
-    if len(amplitudes_or_bits) > len(projector.wires):
-        return amplitudes_or_bits
-    state = np.zeros((2,) * len(projector.wires))
-    state[tuple(amplitudes_or_bits.astype(int))] = 1
-    return state.ravel()
-
-
-def _real_array(values: list[Any]) -> Array:
-    try:
-        array = np.array(values)
-    except ValueError:
-        raise InvalidValueError("the broadcast parameters of a tape must all have one length") from None
-    if array.dtype.kind == "c" and array.imag.any():
-        raise InvalidValueError(f"an angle must be real, got {array[array.imag != 0][0]}")
-    return array.real
+    given, count = projector.data[0], len(projector.wires)
+    if not is_traced(given):
+        given = np.asarray(qml.math.unwrap(given))
+    if len(given) > count:
+        return given
+    index = sum(bit * 2**place for place, bit in enumerate(given[::-1]))
+    return 1.0 * (index == np.arange(2**count))

@@ -1,17 +1,21 @@
-"""Rewrite a state or a matrix that is being differentiated, so that its parameters are real numbers.
+"""States and matrices that are being differentiated.
 
+Without shots, most of them become parameters of the program. The parameter shift needs angles instead.
 PennyLane can decompose such arrays into angles, but the derivative is singular wherever an entry is zero.
 Where that decomposition cannot be avoided, this module refuses the singular cases.
 """
 
+from collections.abc import Hashable, Sequence
 from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
 
+from qcompile.frontend.gates.matrices import MOST_MATRIX_LEVELS, MOST_VECTOR_LEVELS
 from qcompile.pennylane.errors import UnsupportedError
+from qcompile.pennylane.frameworks import is_traced
 
 _MAX_TRAINED_UNITARY_WIRES = 4
 """A trained unitary on n wires takes 4ⁿ rotations."""
@@ -20,38 +24,40 @@ DECOMPOSED_ARRAYS = (qml.MottonenStatePreparation, qml.QubitUnitary, qml.BasisRo
 _ZERO_ENTRY = 1e-7
 
 
-def is_traced(value: Any) -> bool:
-    """Whether a framework may differentiate by the value. Autograd then wraps it, so it is no ndarray."""
-    return not isinstance(value, np.ndarray) and bool(qml.math.requires_grad(value))
+class TracedArray(NamedTuple):
+    """A matrix or a state that a framework follows. It becomes a complex parameter of the program."""
+
+    value: Any
+    shape: tuple[int, ...]
+    """The shape in one row of a batch."""
 
 
-def is_complex(value: Any) -> bool:
-    """Whether the value's type is complex, in any framework."""
-    return isinstance(value, complex) or "complex" in str(getattr(value, "dtype", ""))
+def traced_matrix(
+    name: str, labels: Sequence[Hashable], array: Any, is_broadcast: bool = False
+) -> TracedArray:
+    shape = tuple(array.shape[1:] if is_broadcast else array.shape)
+    most_levels = MOST_MATRIX_LEVELS if len(shape) > 1 else MOST_VECTOR_LEVELS
+    if shape[-1] > most_levels:
+        raise UnsupportedError(
+            f"the matrix of {name} on wires {list(labels)} cannot be trained, since it acts on more than "
+            f"{most_levels.bit_length() - 1} wires; mark it as not trainable"
+        )
+    return TracedArray(array, shape)
 
 
-class TrainedStatePrep(qml.operation.StatePrepBase):  # type: ignore[misc]
-    """A prepared state whose parameters are the real parts of its amplitudes, then the imaginary parts."""
-
-    grad_method = "A"
-
-    @classmethod
-    def of(cls, preparation: Any) -> "TrainedStatePrep":
-        state = qml.math.T(preparation.data[0])  # broadcast rows go last
-        if is_complex(state):
-            parts = [*qml.math.real(state), *qml.math.imag(state)]
-        else:
-            parts = [*state, *np.zeros(len(state)).tolist()]
-        return cls(*parts, wires=preparation.wires)
-
-    @property
-    def ndim_params(self) -> tuple[int, ...]:
-        return (0,) * len(self.data)
-
-    def state_vector(self, wire_order: Any = None) -> Any:
-        real, imaginary = np.split(np.array(np.broadcast_arrays(*self.data)), 2)
-        with qml.QueuingManager.stop_recording():
-            return qml.StatePrep((real + 1j * imaginary).T, self.wires).state_vector(wire_order)
+def holds_wide_traced_matrix(operator: Any) -> bool:
+    """Whether `traced_matrix` would refuse the operator, or a part of it."""
+    if isinstance(operator, qml.ops.SymbolicOp):
+        return holds_wide_traced_matrix(operator.base)
+    if isinstance(operator, qml.ops.CompositeOp):
+        return any(map(holds_wide_traced_matrix, operator.operands))
+    if isinstance(operator, qml.DiagonalQubitUnitary):
+        most_levels = MOST_VECTOR_LEVELS
+    elif isinstance(operator, qml.QubitUnitary | qml.BlockEncode | qml.SpecialUnitary | qml.Hermitian):
+        most_levels = MOST_MATRIX_LEVELS
+    else:
+        return False
+    return 2 ** len(operator.wires) > most_levels and is_traced(operator.data[0])
 
 
 class FixedUnitary(qml.QubitUnitary):  # type: ignore[misc]
@@ -131,6 +137,6 @@ def _check_is_smooth(operation: Any, array: Any) -> None:
 def _no_derivative(operation: Any, where: str) -> UnsupportedError:
     return UnsupportedError(
         f"PennyLane's decomposition of {operation.name} on wires {operation.wires.tolist()} has no "
-        f"derivative {where}; mark its array as not trainable. Under max_diff=1 a QubitUnitary needs no "
-        "decomposition, nor does a StatePrep that starts a circuit without shots"
+        f"derivative {where}; mark its array as not trainable. With the default diff_method and "
+        "no shots, a QubitUnitary needs no decomposition, nor does a StatePrep that starts the circuit"
     )

@@ -133,6 +133,17 @@ def gradient_of(loss, x, interface):
         return np.array(jax.grad(loss)(jax.numpy.array(x)))
 
 
+def hessian_product(loss, x, direction, interface):
+    if interface == "autograd":
+        return gradient_of(lambda x: qml.math.sum(qml.grad(loss)(x) * direction), x, interface)
+    if interface == "torch":
+        torch = pytest.importorskip("torch")
+        return torch.autograd.functional.vhp(loss, torch.tensor(x), torch.tensor(direction))[1].numpy()
+    jax = pytest.importorskip("jax")
+    with jax.enable_x64():
+        return np.array(jax.jvp(jax.grad(loss), [jax.numpy.array(x)], [jax.numpy.array(direction)])[1])
+
+
 def check_values_and_gradient(case):
     case.is_broadcast = case.chance(0.15)
     case.draw_circuit(noise=0.0 if case.is_broadcast else 0.15, feedback=0.2)
@@ -147,9 +158,13 @@ def check_values_and_gradient(case):
         assert_close(found, right)
     if case.chance(0.6):
         check_gradient(case, node, measurements, x)
+        entropies = qml.measurements.VnEntropyMP | qml.measurements.MutualInfoMP  # singular at a pure state
+        if not any(isinstance(each, entropies) for each in case.tape(measurements, x).measurements):
+            check_second_derivative(case, node, measurements, x)
 
 
-def check_gradient(case, node, measurements, x):
+def random_loss(case, measurements, x):
+    """A real linear function of the results."""
     weights = [
         case.random.normal(size=(*np.shape(each), 2)) @ [1, 1j] for each in case.exact(measurements, x)
     ]
@@ -160,11 +175,31 @@ def check_gradient(case, node, measurements, x):
             for result, weight in zip(results, weights, strict=True)
         )
 
+    return loss
+
+
+def random_interface(case):
+    return case.pick(["autograd"] * 26 + ["torch"] * 3 + ["jax"]) if case.seed >= 12 else "autograd"
+
+
+def check_second_derivative(case, node, measurements, x):
+    loss = random_loss(case, measurements, x)
+    first, second = case.random.normal(size=(2, *x.shape))
+    step = 5 * STEP  # a second difference magnifies the rounding more
+    corners = [
+        one * other * loss(case.exact(measurements, x + step * (one * first + other * second)))
+        for one, other in product((1, -1), repeat=2)
+    ]
+    found = hessian_product(lambda x: loss(node(x)), x, first, random_interface(case))
+    assert np.sum(found * second) == pytest.approx(sum(corners) / (2 * step) ** 2, rel=1e-5, abs=1e-5)
+
+
+def check_gradient(case, node, measurements, x):
+    loss = random_loss(case, measurements, x)
     # The slope along one random direction is wrong if any entry of the gradient is.
     direction = case.random.normal(size=x.shape)
     ahead, behind = (loss(case.exact(measurements, x + step * direction)) for step in (STEP, -STEP))
-    interface = case.pick(["autograd"] * 26 + ["torch"] * 3 + ["jax"]) if case.seed >= 12 else "autograd"
-    gradient = gradient_of(lambda x: loss(node(x)), x, interface)
+    gradient = gradient_of(lambda x: loss(node(x)), x, random_interface(case))
     assert_close(np.sum(gradient * direction), (ahead - behind) / (2 * STEP), 1e-5)
 
 

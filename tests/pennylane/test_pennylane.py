@@ -192,15 +192,15 @@ def test_jax_differentiates_complex_outputs(complex_nodes):
     assert_close(*map(results, complex_nodes), tolerance=1e-4)
 
 
-def test_second_derivatives_are_right_or_refused():
+@pytest.mark.parametrize("max_diff", [1, 2])
+@pytest.mark.parametrize("diff_method", ["best", "adjoint", "parameter-shift"])
+def test_every_method_gives_a_second_derivative(diff_method, max_diff):
     def circuit(x):
         qml.RY(x, 0)
         return qml.expval(qml.Z(0))
 
-    x = pnp.array(0.4)
-    assert_close(qml.grad(qml.grad(both(circuit, max_diff=2)[0]))(x), -np.cos(0.4))
-    with pytest.raises(qx.QCompileError, match="only first derivatives"):
-        qml.grad(qml.grad(both(circuit, max_diff=2, diff_method="adjoint")[0]))(x)
+    node, _ = both(circuit, diff_method=diff_method, max_diff=max_diff)
+    assert_close(qml.grad(qml.grad(node))(pnp.array(0.4)), -np.cos(0.4))
 
 
 def test_evolution_without_a_decomposition_has_a_gradient():
@@ -273,7 +273,7 @@ def test_broadcasting(rows, trained, device_vjp):
     ours, theirs = both(classifier, 3, device_vjp=device_vjp)
     with qml.Tracker(ours.device) as tracker:
         assert_close(np.array(ours(inputs, weights)), np.array(theirs(inputs, weights)))
-    assert tracker.totals["simulations"] == (rows if trained and not device_vjp else 1)
+    assert tracker.totals["simulations"] == 1
     scales = RANDOM.normal(size=(2, rows))
     assert_close(
         *(
@@ -305,7 +305,7 @@ def test_state_preparation_and_wire_order(wires, rows):
     assert_close(*(node(amplitudes) for node in both(function, wires)))
 
 
-def test_a_trained_preparation_is_decomposed():
+def test_a_trained_embedding():
     def function(amplitudes):
         qml.AmplitudeEmbedding(amplitudes, [0, 1], normalize=True), qml.RX(0.3, 1)
         return qml.expval(qml.X(0) @ qml.Z(1))
@@ -398,7 +398,7 @@ def test_what_is_unsupported_is_named():
     with pytest.raises(qx.QCompileError, match=r"QubitUnitary on wires \[0\].*unitary"):
         qml.QNode(lambda: (qml.QubitUnitary(np.ones((2, 2)), 0), qml.state())[1], device)()
     with pytest.raises(qx.QCompileError, match="an observable's matrix"):
-        qml.grad(qml.QNode(lambda m: qml.expval(qml.Hermitian(m, 0)), device))(pnp.eye(2))
+        device.compute_derivatives(qml.tape.QuantumScript([], [qml.expval(qml.Hermitian(np.eye(2), 0))]))
     with pytest.raises(ValueError, match="Postselection"):
         qml.QNode(lambda: (qml.measure(0, postselect=1), qml.probs(1))[1], device)()
     with pytest.raises(qx.QCompileError, match="dtype"):

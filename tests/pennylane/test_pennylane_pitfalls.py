@@ -11,6 +11,7 @@ from pennylane import numpy as pnp  # noqa: E402
 from pennylane.tape import QuantumScript, make_qscript  # noqa: E402
 
 X, Y, Z = (qml.matrix(gate(0)) for gate in (qml.X, qml.Y, qml.Z))
+SHIFT = {"diff_method": "parameter-shift"}
 INTERFACES = ["autograd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("torch", "jax", "jit"))]
 
 
@@ -105,7 +106,7 @@ def test_exponentials(generator, interface):
 
 
 def test_the_parameter_shift_leaves_the_coefficient_of_an_exponential_alone():
-    circuit = node(lambda x: (qml.exp(0.5 * qml.X(0), 1j * x), qml.expval(qml.Z(0)))[1], max_diff=2)
+    circuit = node(lambda x: (qml.exp(0.5 * qml.X(0), 1j * x), qml.expval(qml.Z(0)))[1], **SHIFT)
     assert np.allclose([circuit(pnp.array(0.7)), slope(circuit, 0.7)], [np.cos(0.7), -np.sin(0.7)])
 
 
@@ -190,7 +191,7 @@ def test_a_torch_state_with_a_zero_entry_is_refused_only_when_differentiated():
 
 def test_the_parameter_shift_refuses_a_purity():
     with pytest.raises(qx.QCompileError, match="purity"):
-        slope(node(lambda x: (qml.IsingXX(x, [0, 1]), qml.purity(0))[1], max_diff=2), 0.6)
+        slope(node(lambda x: (qml.IsingXX(x, [0, 1]), qml.purity(0))[1], **SHIFT), 0.6)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +199,7 @@ def test_the_parameter_shift_refuses_a_purity():
     [
         (lambda x: (qml.H(1), qml.StatePrep(turn(x)[0], 0)), {}, "where an entry is zero"),
         (lambda x: qml.StatePrep(turn(x)[0], 0), {"shots": 10}, "where an entry is zero"),
-        (lambda x: qml.QubitUnitary(turn(x), 0), {"max_diff": 2}, "where an entry is zero"),
+        (lambda x: qml.QubitUnitary(turn(x), 0), {**SHIFT, "max_diff": 2}, "where an entry is zero"),
         (lambda x: qml.BasisRotation([0, 1], turn(x + 1)), {}, "except under JAX"),
         (lambda x: qml.AmplitudeDamping(x + 0.5, 0), {"shots": 10}, "no shift rule for AmplitudeDamping"),
         (lambda x: qml.exp(qml.X(0), x + 1), {}, "not unitary"),
@@ -218,29 +219,31 @@ def squared_rotation(x):
 CURVATURE = 2 * np.cos(0.25) - np.sin(0.25)  # of sin(x²) at 0.5
 
 
-def test_autograd_gives_a_second_derivative_by_default_and_refuses_a_third():
-    second = qml.grad(qml.grad(node(squared_rotation)))
+def test_the_parameter_shift_gives_autograd_a_second_derivative_and_refuses_a_third():
+    second = qml.grad(qml.grad(node(squared_rotation, **SHIFT)))
     assert np.isclose(second(pnp.array(0.5)), CURVATURE)
     with pytest.raises(qx.QCompileError, match="no third derivative"):
         slope(second, 0.5)
 
 
 @pytest.mark.slow
-def test_jax_gives_a_second_derivative_by_default():
+def test_the_parameter_shift_gives_jax_a_second_derivative():
     jax = pytest.importorskip("jax")
-    assert np.isclose(slope(jax.grad(node(squared_rotation)), 0.5, "jax"), CURVATURE)
+    assert np.isclose(slope(jax.grad(node(squared_rotation, **SHIFT)), 0.5, "jax"), CURVATURE)
 
 
 @pytest.mark.slow
-def test_torch_needs_max_diff_for_a_second_derivative():
+def test_the_parameter_shift_needs_max_diff_for_a_second_derivative_in_torch():
     torch = pytest.importorskip("torch")
     x, functional = torch.tensor(0.5, dtype=torch.float64), torch.autograd.functional
-    assert np.isclose(functional.hessian(node(squared_rotation, max_diff=2), x), CURVATURE)
+    assert np.isclose(functional.hessian(node(squared_rotation, **SHIFT, max_diff=2), x), CURVATURE)
     # This keeps the graph of the gradient too, but differentiates it only by the cotangent.
     assert np.isclose(functional.jvp(node(squared_rotation), x, torch.ones_like(x))[1], np.cos(0.25))
+    with pytest.raises(qx.QCompileError, match="max_diff=2"):
+        functional.jvp(node(squared_rotation, **SHIFT), x, torch.ones_like(x))
     for shots in (None, 10):
         with pytest.raises(qx.QCompileError, match="max_diff=2"):
-            functional.hessian(node(squared_rotation, shots=shots), x)
+            functional.hessian(node(squared_rotation, **SHIFT, shots=shots), x)
 
 
 def imported_mean(operations, operator, wires=None):
