@@ -31,7 +31,6 @@ class BroadcastingProgram:
             raise InvalidTypeError(f"{user}: expected a Program from qx.compile, got {show(program)}")
         self.user = user
         self.program = program
-        # Only the rest of this method uses private parts of a Program.
         engine = program._engine
         program._require_exact(user, engine.results)
         if engine.draws:

@@ -17,7 +17,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError, NotFiniteError
 from qcompile.ir.functions import NUMBERS, is_undefined
 
 FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt", "tanh")
@@ -206,7 +206,7 @@ def saturating(operator: str, operands: Sequence[float]) -> float:
     with np.errstate(all="ignore"):
         result = float(getattr(np, operator)(*operands))
     if is_undefined(NUMBERS[operator], operands[0], operands[-1], result):
-        raise InvalidValueError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
+        raise NotFiniteError(f"{operator}({', '.join(map(repr, operands))}) is not a finite real number")
     return result
 
 
@@ -313,7 +313,7 @@ def evaluate(root: Scalar, values: Mapping[str, Any], counters: Mapping[int, int
 
 def finite_weight(value: float) -> float:
     if math.isinf(value):
-        raise InvalidValueError(
+        raise NotFiniteError(
             "an angle or a coefficient is not a finite real number: its expression overflows"
         )
     return value

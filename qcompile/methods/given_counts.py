@@ -26,7 +26,8 @@ class GivenCounts(Executable):
 
         def for_counts(*counts: int) -> Executable:
             by_name = dict(zip(self._names, counts, strict=True))
-            return general.with_counts(by_name) or build(by_name)
+            sharing_code = general.with_counts(by_name)
+            return build(by_name) if sharing_code is None else sharing_code
 
         self._for_counts = lru_cache(_KEPT_EXECUTABLES)(for_counts)
 
@@ -62,7 +63,10 @@ class GivenCounts(Executable):
             for name, part in parts.items():
                 if name not in gradient:
                     gradient[name] = np.zeros(arguments.arrays[name].shape, part.dtype)
-                gradient[name][rows if name in arguments.batched else ...] += part
+                if name in arguments.batched:
+                    gradient[name][rows] = part
+                else:
+                    gradient[name] += part
         return _joined(groups, readings), gradient
 
     def _groups(self, arguments: Arguments) -> Iterator[tuple[Array, Executable]]:
@@ -95,4 +99,5 @@ def _in_order(parts: Sequence[Any], order: Array) -> Any:
         keys.append(count + numbers.reshape(shots.keys.shape))
         tables.append(shots.digits(distinct))
         count += len(distinct)
-    return Shots(np.concatenate(keys)[order], np.concatenate(tables).__getitem__)
+    table = np.concatenate(tables)
+    return Shots(np.concatenate(keys)[order], digits=lambda rows: table[rows])

@@ -45,7 +45,7 @@ _RAISE, _AT_ZERO = np.array([[0, 0], [1, 0]]), np.array([[1, 0], [0, 0]])
 
 def tangent_names(module: Module, tangents: Tangents) -> list[dict[str, str]]:
     """For each direction, the new parameter that holds its part in each of the module's parameters."""
-    mark = "'"
+    mark = "'"  # the part of direction 1 in `x` is named `x'1`, with more marks if a user's name has one
     while tangents and any(mark in name for name, _ in module.parameters):
         mark += "'"
     return [{name: f"{name}{mark}{order}" for name in names} for order, names in enumerate(tangents, 1)]
@@ -57,7 +57,7 @@ def add_tangent_wires(module: Module, limits: Limits, names: Sequence[dict[str, 
     derivatives, shapes = _Derivatives(wires, names), dict(module.parameters)
     added = tuple((new, shapes[name]) for each in names for name, new in each.items())
     observe = derivatives.of_trace if module.doubled else derivatives.of_observation
-    local = module.layout[len(module.global_wires) :]
+    local_qubits = [wire for wire in module.layout[len(module.global_wires) :] if module.dims[wire] == 2]
     return replace(
         module,
         dims=module.dims + (2,) * len(wires),
@@ -65,7 +65,7 @@ def add_tangent_wires(module: Module, limits: Limits, names: Sequence[dict[str, 
         parameters=module.parameters + added,
         tangents=wires,
         layout=module.layout + wires,
-        lanes=min(limits.lanes, len(wires) + sum(module.dims[wire] == 2 for wire in local)),
+        lanes=min(limits.lanes, len(wires) + len(local_qubits)),
     )
 
 
@@ -105,6 +105,8 @@ class _Derivatives:
         if isinstance(operation, Matrix):
             entries = tuple(entry for part in parts for entry in self._raised_entries(*part))
             return [replace(operation, wires=operation.wires + self._wires, entries=entries)]
+        # The factors commute, and the square of each one's raising part is zero. So their product is the
+        # exponential of the sum of those parts, which is what the changes in the angle add to the rotation.
         return [operation, *(_tangent(*part) for part in parts[1:])]
 
     def _raised_summands(self, wires: tuple[int, ...], linear: Operation) -> Iterator[Summand]:
@@ -138,7 +140,7 @@ class _Derivatives:
                     for weight, signs, output in terms
                     for more in (0, 1 << wire)
                 ]
-            yield Observe(part.flips | mask_of(self._wires) & ~mask_of(wires), tuple(terms))
+            yield Observe(part.flips | mask_of(set(self._wires) - set(wires)), tuple(terms))
 
     def of_trace(self, observation: Operation) -> Iterator[Operation]:
         """A density matrix appears once, so controls pick the derivative that goes with each coefficient."""

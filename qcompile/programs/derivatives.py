@@ -111,14 +111,16 @@ def _shifted_runs(engine: Engine, number: int, row: Arguments) -> float:
         for node, repeats in executed(module.body + engine.readouts_of(number)[0].body)
         if isinstance(node, Operation)
     )
-    return angles if result.readouts[0].kind == "state" else 2 * angles
+    return angles if result.name == "state" else 2 * angles
 
 
 def _prefers_forward(engine: Engine, number: int, row: Arguments, names: Sequence[str]) -> bool:
     result, size = engine.results[number], _size(row, names)
     if result.name == "state" and result.shape[0] < engine.amplitudes:
         return True  # it is one rank's slice, and a backward pass would mix the ranks' cotangents
-    if not size or not engine.is_exact_method or INITIAL_STATE in names or result.name == "variance":
+    if not size or not engine.is_exact_method or INITIAL_STATE in names:  # only the backward pass serves
+        return False
+    if result.name == "variance":  # forward mode would have to square the observables
         return False
     forward = min(_shifted_runs(engine, number, row), _RUNS_FOR_A_TANGENT * size)
     return forward < _RUNS_FOR_A_GRADIENT * _real_numbers(result) and _real_numbers(result) > _FEW_OUTPUTS
@@ -161,6 +163,7 @@ def finite_derivatives(engine: Engine, arguments: Arguments) -> Iterator[None]:
     try:
         yield
     except NotFiniteError as error:
+        # On the way out, this runs the plain call. If that fails too, its error is the one to report.
         with engine.naming_rows(replace(arguments, tangents=())):
             raise NotFiniteError(
                 f"a derivative is not finite at these values: {INFINITE_SLOPES}; or else it overflows"
@@ -210,7 +213,7 @@ def _metric_tensor(engine: Engine, row: Arguments, names: Sequence[str], chunk: 
         tangents = tangents.astype(np.complex128, copy=False)
         for tangent in tangents:
             tangent -= np.vdot(state, tangent) * state
-        if len(tangents) == _size(row, names):
+        if len(tangents) == _size(row, names):  # one chunk holds them all
             parts = tangents.view(np.float64)
             return check_gradient(", ".join(names), parts @ parts.T)
         _, gradient = engine.backward(row.repeated(names, len(tangents)), [tangents], names)

@@ -1,7 +1,7 @@
 """An *engine* runs a module on checked arguments, and turns its readings into results."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,7 @@ from qcompile.methods.options import Options
 from qcompile.passes.pipeline import PassRun, Pipeline
 from qcompile.programs.noise_checks import ChannelCheck
 from qcompile.programs.offsets import offsets_of
-from qcompile.programs.results.entropy import check_no_infinite_part
+from qcompile.programs.results.entropy import check_null_weight
 from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shared_shots import SharesShots
 from qcompile.programs.user_ir import apply_passes
@@ -183,6 +183,7 @@ class Engine:
         executable = self.variant("none", arguments.tangent_names).executable
         readings = executable.run(arguments.with_start_derivatives(), random)
         levels = 1 << len(arguments.tangents)
+        # The tangent wires are a state's lowest digits, and the highest derivative has them all at 1.
         for number in self._numbers_of_states():
             readings[number] = readings[number][:, levels - 1 :: levels].copy()
         return self._with_offsets(readings, arguments)
@@ -260,7 +261,7 @@ class Engine:
         return [number for number, readout in enumerate(self.module.readouts) if readout.kind == "state"]
 
     def _jet(self, arguments: Arguments) -> list[Readings]:
-        """The readings along each subset of the tangents, for the derivatives of a nonlinear result."""
+        """The readings along each subset of the tangents, as `_support.jets` orders them."""
         return [self.read(arguments.along(subset), None) for subset in range(1 << len(arguments.tangents))]
 
     def _derivatives(self, arguments: Arguments) -> list[Array]:
@@ -269,6 +270,11 @@ class Engine:
             derivatives = [result.derivative(_of_readouts(jet, numbers)) for result, numbers in self._parts]
         if not all(map(all_finite, derivatives)):
             raise InvalidValueError("a derivative overflows this dtype; scale the tangent down")
+        weights = self._null_weights(jet[0], len(arguments.tangents))
+        for weight, (_, numbers), derivative in zip(weights, self._parts, derivatives, strict=True):
+            if weight:
+                change, size = weight.derivative(_of_readouts(jet, numbers)), _size_of_tangents(arguments)
+                check_null_weight(change, derivative, size, self.options.real_bytes, "this derivative")
         return derivatives
 
     def backward(
@@ -312,10 +318,11 @@ class Engine:
         readings: Readings | None,
         names: Collection[str],
     ) -> Gradient:
-        if readings and (self.mixed_by or self.start == "density"):  # a pure state's slopes are all finite
-            self._check_finite(arguments, cotangents, [readings], names)
         seeds = self._seeds(cotangents, readings)
-        return self._chosen(pull(seeds)[1], names, arguments, seeds)
+        gradient = self._chosen(pull(seeds)[1], names, arguments, seeds)
+        if readings:
+            self._check_entropies(gradient, arguments, cotangents, [readings])
+        return gradient
 
     def _seeds(self, cotangents: Sequence[Array], readings: Readings | None) -> Seeds:
         seeds: list[Array | None] = [None] * len(self.module.readouts)
@@ -331,8 +338,9 @@ class Engine:
         if self._is_linear:
             return self._vjp(arguments, self._seeds(cotangents, None), names)
         jet = self._jet(arguments)
-        self._check_finite(arguments, cotangents, jet, names)
-        return self._vjp_of_jet(arguments, self._seed_jet(self.results, cotangents, jet), names)
+        gradient = self._vjp_of_jet(arguments, self._seed_jet(self.results, cotangents, jet), names)
+        self._check_entropies(gradient, arguments, cotangents, jet)
+        return gradient
 
     def _seed_jet(
         self, results: Sequence[Result], cotangents: Sequence[Array], jet: list[Readings]
@@ -346,9 +354,10 @@ class Engine:
 
     def _vjp_of_jet(self, arguments: Arguments, seed_jet: list[Seeds], names: Collection[str]) -> Gradient:
         """By the product rule, each tangent falls either on the seeds or on the readings."""
+        every = len(seed_jet) - 1
         parts = [
-            self._vjp(arguments.along(subset), seeds, names)
-            for subset, seeds in enumerate(reversed(seed_jet))
+            self._vjp(arguments.along(every ^ on_seeds), seeds, names)
+            for on_seeds, seeds in enumerate(seed_jet)
         ]
         return {name: np.sum([part[name] for part in parts], axis=0) for name in names}
 
@@ -364,25 +373,32 @@ class Engine:
         executable = self.variant(derivative_by(names), arguments.tangent_names).executable
         _, gradient = executable.vjp(arguments.with_start_derivatives(), seeds)
         if INITIAL_STATE in gradient:
-            by_start = gradient[INITIAL_STATE][..., ::levels]
+            by_start = gradient[INITIAL_STATE][..., ::levels]  # the start itself has the tangent wires at 0
             is_shared = by_start.ndim > arguments.arrays[INITIAL_STATE].ndim  # only its tangents are a batch
             gradient[INITIAL_STATE] = by_start.sum(axis=0) if is_shared else by_start.copy()
         return self._chosen(gradient, names, arguments, seeds)
 
-    def _check_finite(
-        self, arguments: Arguments, cotangents: Sequence[Array], jet: list[Readings], names: Collection[str]
+    def _null_weights(self, readings: Readings, order: int) -> list[Result | None]:
+        """For each result, the one that shows where its derivatives of this order are infinite, if needed."""
+        if order == 1 and not (self.mixed_by or self.start == "density"):  # a pure state's slopes are finite
+            return [None] * len(self._parts)
+        return [result.null_weight([readings[each] for each in numbers]) for result, numbers in self._parts]
+
+    def _check_entropies(
+        self, gradient: Gradient, arguments: Arguments, cotangents: Sequence[Array], jet: list[Readings]
     ) -> None:
-        """Refuse a gradient in which a coefficient of infinity is not zero. See `Result.infinite_part`."""
-        parts = [result.infinite_part(_of_readouts(jet, numbers)[0]) for result, numbers in self._parts]
-        if not any(parts):
+        """Take the same gradient of the null weights alone. The other results get a cotangent of zero."""
+        weights = self._null_weights(jet[0], len(arguments.tangents) + 1)
+        if not any(weights):
             return
-        results = [part or result for part, result in zip(parts, self.results, strict=True)]
-        cotangents = [each if part else 0 * each for part, each in zip(parts, cotangents, strict=True)]
-        gradient = self._vjp_of_jet(arguments, self._seed_jet(results, cotangents, jet), names)
-        size = max(float(np.abs(each).max(initial=0)) for each in cotangents)
-        size *= math.prod(_largest(tangent) for tangent in arguments.tangents)
-        for name, array in gradient.items():
-            check_no_infinite_part(array, size, self.options.real_bytes, f"the derivative by {name!r}")
+        results = [weight or result for weight, result in zip(weights, self.results, strict=True)]
+        cotangents = [each if weight else 0 * each for weight, each in zip(weights, cotangents, strict=True)]
+        changes = self._vjp_of_jet(arguments, self._seed_jet(results, cotangents, jet), list(gradient))
+        size = _largest(cotangents) * _size_of_tangents(arguments)
+        for name, change in changes.items():
+            check_null_weight(
+                change, gradient[name], size, self.options.real_bytes, f"the derivative by {name!r}"
+            )
 
     def _chosen(
         self, gradient: Gradient, names: Collection[str], arguments: Arguments, seeds: Seeds
@@ -396,8 +412,12 @@ def _of_readouts(jet: Sequence[Readings], numbers: Sequence[int]) -> list[Readin
     return [[readings[number] for number in numbers] for readings in jet]
 
 
-def _largest(tangent: Arguments) -> float:
-    return max((float(np.abs(array).max(initial=0)) for array in tangent.arrays.values()), default=0.0)
+def _largest(arrays: Iterable[Array]) -> float:
+    return max((float(np.abs(array).max(initial=0)) for array in arrays), default=0.0)
+
+
+def _size_of_tangents(arguments: Arguments) -> float:
+    return math.prod(_largest(tangent.arrays.values()) for tangent in arguments.tangents)
 
 
 def derivative_by(names: Collection[str]) -> Derivative:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qcompile._support.arrays import Array, Shape
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import InvalidValueError, NotFiniteError
 from qcompile._support.states import unit_vectors
 from qcompile._support.validation import MATRIX_TOLERANCE
 from qcompile.frontend.circuits.circuit import Circuit
@@ -110,7 +110,8 @@ def _check_as_constant(name: str, array: Array, where: str) -> None:
             CONSTANT_CHECKS[name](array, array.shape[-1])
     except InvalidValueError as error:
         _, _, reason = str(error).partition(": ")
-        raise InvalidValueError(f"{name} {where}: {reason}") from None
+        kind = InvalidValueError if np.isfinite(array).all() else NotFiniteError
+        raise kind(f"{name} {where}: {reason}") from None
 
 
 # A screen takes a stack of arrays, and gives some truth values for each, of which none may be false.

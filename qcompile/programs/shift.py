@@ -51,7 +51,9 @@ def _rule(operation: Operation, result: Result) -> Rule | None:
     if isinstance(operation, Observation):  # an output is at most quadratic in a coefficient
         return _differences((1, 1 / 2))
     if result.readouts[0].kind == "state":  # the state is linear in each gate
-        return _differences((math.pi, 1 / 4)) if has_idle_states else ((math.pi, 1 / 2),)
+        if has_idle_states or result.readouts[0].at:  # a snapshot may come before the gate
+            return _differences((math.pi, 1 / 4))
+        return ((math.pi, 1 / 2),)
     if has_idle_states:  # the generator has the eigenvalue 0 too, which adds the frequency 1/2
         return _differences((math.pi / 2, 1 / 2), (math.pi, (1 - math.sqrt(2)) / 4))
     return _differences((math.pi / 2, 1 / 2)) if operation.moves | operation.reads else ()

@@ -111,6 +111,11 @@ def check_derivatives(case, options):
     program, point, names = problem.program, problem.point, problem.names
     results = problem.call(program, point)
     assert_close(flat(results), problem.expected(point), dtype)
+    if random.random() < 0.15:
+        jacobians = problem.call(program.jacobian, point, wrt=["w"])
+        tangent = problem.draw_tangent(["w"])
+        found = flat(jacobian["w"] @ tangent["w"] for jacobian in jacobians)
+        assert_close(found, along(problem.expected, point, [tangent]), dtype)
     order = int(random.choice([0, 1, 1, 1, 2]))
     some = [[name for name in names if random.random() < 0.7] for _ in range(order)]
     tangents, last = list(map(problem.draw_tangent, some)), problem.draw_tangent(names)

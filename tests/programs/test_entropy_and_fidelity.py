@@ -95,3 +95,18 @@ def test_several_targets_constant_and_symbolic(wires, method):
     assert_close(along(mixed, second), cotangent @ derivative(slope, np.array(0.0)))
     with pytest.raises(qx.QCompileError, match=r"fidelity.*norm 1"):
         program(values | {"t": 2 * targets})
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_the_refusal_does_not_depend_on_scales(dtype):
+    weak = qx.Circuit(1)
+    weak.bit_flip(0.01 * weak.parameter("p"), 0)
+    with pytest.raises(qx.QCompileError, match="is infinite"):
+        qx.compile(weak, qx.entropy(), dtype=dtype).value_and_grad(0.0)
+    assert_close(qx.compile(cat_state(2), qx.entropy([0]), dtype=dtype).jvp(math.pi, 1.0)[1], 0, dtype)
+    several, p = qx.Circuit(4), 1e-3
+    strength = several.parameter("p")
+    for wire in range(4):
+        several.bit_flip(strength, wire)
+    program = qx.compile(several, qx.entropy(), dtype=dtype)
+    assert_close(program.value_and_grad(p)[1], 4 * math.log((1 - p) / p), dtype)

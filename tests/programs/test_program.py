@@ -409,7 +409,7 @@ def test_shots_that_cannot_fit_are_refused():
         (lambda p: qx.expval(np.eye(2)), "qx.Hermitian"),
         (lambda p: qx.Circuit(1).measure(0).h(0), "ends a chain of calls"),
         (lambda p: qx.Circuit(1).rz(1e308, 0), "twice its value"),
-        (lambda p: abs(qx.Circuit(1).parameter("t")), "do not support abs"),
+        (lambda p: np.floor(qx.Circuit(1).parameter("t")), "do not support"),
         (lambda p: qx.compile(qx.Circuit(1), dtype=None), "got None"),
         (lambda p: qx.compile(qx.Circuit(1), [qx.state()]), r"got \[<output state>\]"),
     ],

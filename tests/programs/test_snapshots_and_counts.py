@@ -88,3 +88,16 @@ def test_version_2_of_the_text():
     assert ir.to_text(module) == text
     early, values, late = qx.compile(module)({"n": 3, "c": 0.6})
     assert_close([early, values, late], [0.6**2 - 0.8**2, 1.2, np.cos(2 * np.arccos(0.6) + 0.3)])
+
+
+def test_gates_after_a_snapshot_add_nothing_to_its_shift_rule():
+    circuit = qx.Circuit(1)
+    x = circuit.parameter("x")
+    with circuit.repeat(3):
+        circuit.ry(x, 0).snapshot("states", qx.state())
+    halves = np.arange(1, 4) / 2
+    expected = halves[:, None] * np.column_stack([-np.sin(0.3 * halves), np.cos(0.3 * halves)])
+    assert_close(qx.compile(circuit, qx.snapshot("states")).parameter_shift(0.3), expected)
+    circuit.snapshot("near", qx.fidelity([np.cos(x), np.sin(x)])).bit_flip(0.1, 0)
+    with pytest.raises(qx.QCompileError, match="no shift rule"):
+        qx.compile(circuit, qx.snapshot("near")).parameter_shift(0.3)

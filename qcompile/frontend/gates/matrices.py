@@ -118,7 +118,9 @@ def lower_matrix(instruction: Instruction, dims: Sequence[int]) -> list[Matrix]:
     size = math.prod(dims[wire] for wire in last)
     places = [(level, level if name == "diagonal" else 0) for level in range(size)]
     matrices = []
-    if name == "prepare":  # this puts an amplitude of 1 at the start of each block
+    if name == "prepare":
+        # These matrices take |0⟩ to the sum of all levels, which puts a 1 at the start of each block. The
+        # block's own matrix has one column, and turns that 1 into its part of the state.
         matrices = [Matrix((wire,), tuple(Entry(row, 0, 1.0) for row in range(dims[wire]))) for wire in first]
     for number, levels in enumerate(product(*(range(dims[wire]) for wire in first))):
         selected = tuple(sorted([*controls, *zip(first, levels, strict=True)]))

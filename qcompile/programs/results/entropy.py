@@ -17,7 +17,7 @@ import numpy as np
 
 from qcompile._support import jets
 from qcompile._support.arrays import Array
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import NotFiniteError
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings
 from qcompile.programs.results.exact import flat_rows
@@ -25,6 +25,8 @@ from qcompile.programs.results.nonlinear import OfSpectrum
 
 _NULL = {4: 1e-6, 8: 1e-14}
 """By the bytes of a real number: an eigenvalue below this cannot be told from 0."""
+_NEGLIGIBLE = {4: 1e-3, 8: 1e-8}
+"""The share of a derivative that may come from such eigenvalues. Some of them are tiny, and not 0."""
 _STEP, _MARGIN = 0.25, 40.0
 """For the trapezoid rule in log s. Both leave errors below the rounding."""
 
@@ -35,6 +37,7 @@ class Entropy(OfSpectrum):
     """The logarithm of the base."""
     real_bytes: int = 8
     is_null_weight: bool = False
+    """Whether the derivatives are those of the null weight, for which f' is 1 at 0, and 0 elsewhere."""
 
     def exact_values(self, readings: Readings) -> Array:
         spectra = np.linalg.eigvalsh(_matrices(readings))
@@ -42,13 +45,11 @@ class Entropy(OfSpectrum):
         return np.asarray(np.maximum(entropies, 0) / self.unit)
 
     def derivative(self, jet: Sequence[Readings]) -> Array:
-        if null_weight := self.infinite_part(jet[0]):
-            sizes = [
-                np.abs(jet[1 << number][0]).max(initial=0) for number in range(len(jet).bit_length() - 1)
-            ]
-            size = max(math.prod(sizes), np.abs(jet[-1][0]).max(initial=0))
-            check_no_infinite_part(null_weight._along_all(jet), size, self.real_bytes, "this derivative")
-        return self._along_all(jet)
+        """Along the last tangent the derivative is Tr f'(ρ)·ρ', and the product rule gives the others."""
+        half = len(jet) // 2
+        slopes = [flat_rows(slope, np.complex128) for slope in self._slopes(jet[:half])]
+        changes = [matrix for (matrix,) in jet[half:]]
+        return jets.derivative_of_product(np.vecdot, slopes, changes, half - 1).real.copy()
 
     def linearized(self, readings: Readings, centres: Readings) -> Any:
         (slope,) = self._slopes([centres])
@@ -57,16 +58,9 @@ class Entropy(OfSpectrum):
     def seed_jet(self, cotangent: Array, jet: Sequence[Readings]) -> list[list[Array | None]]:
         return [[flat_rows(2 * cotangent[:, None, None] * each, np.complex128)] for each in self._slopes(jet)]
 
-    def infinite_part(self, readings: Readings) -> "Entropy | None":
+    def null_weight(self, readings: Readings) -> "Entropy | None":
         is_singular = (np.linalg.eigvalsh(_matrices(readings)) < _NULL[self.real_bytes]).any()
         return replace(self, is_null_weight=True) if is_singular else None
-
-    def _along_all(self, jet: Sequence[Readings]) -> Array:
-        """Along the last tangent the derivative is Tr f'(ρ)·ρ', and the product rule gives the others."""
-        half = len(jet) // 2
-        slopes = [flat_rows(slope, np.complex128) for slope in self._slopes(jet[:half])]
-        changes = [matrix for (matrix,) in jet[half:]]
-        return jets.derivative_of_product(np.vecdot, slopes, changes, half - 1).real.copy()
 
     def _slopes(self, jet: Sequence[Readings]) -> list[Array]:
         """The jet of f'(ρ)."""
@@ -91,19 +85,24 @@ class Entropy(OfSpectrum):
         for count in range(2, order + 2):
             numbers = np.sort(np.indices((len(spectrum),) * count), axis=0)
             lowest, highest = numbers[0], numbers[-1]
+            # The usual recursion serves where the points run from 0 to a positive one, and so lie apart.
             from_zero = (tables[-1][tuple(numbers[1:])] - tables[-1][tuple(numbers[:-1])]) / positive[highest]
             regular = 0.0 if self.is_null_weight else -_of_logarithm(positive, count)
-            tables.append(np.where(is_null[highest], 0.0, np.where(is_null[lowest], from_zero, regular)))
+            tables.append(np.select([is_null[highest], is_null[lowest]], [0.0, from_zero], regular))
         return tables
 
 
-def check_no_infinite_part(change: Array, size: float, real_bytes: int, what: str) -> None:
-    """`change` is a derivative of the null weight, and `size` is what the tangents' lengths make of 1."""
-    # An eigenvalue x² that passes for 0 still has the slope 2x.
-    if np.abs(change).max(initial=0) > 10 * math.sqrt(_NULL[real_bytes]) * size:
-        raise InvalidValueError(
-            f"entropy: {what} is infinite at these values, where an eigenvalue of the reduced state leaves "
-            "0, as at a product state or at a noise strength of 0; move away from them, or use purity"
+def check_null_weight(change: Array, derivative: Array, size: float, real_bytes: int, what: str) -> None:
+    """Refuse a derivative of the entropy unless the same derivative of the null weight is next to nothing.
+
+    `size` is the product of the sizes of the tangents and the cotangent, which scales the rounding errors.
+    """
+    allowed = 10 * _NULL[real_bytes] * size + _NEGLIGIBLE[real_bytes] * np.abs(derivative)
+    if (np.abs(change) > allowed).any():
+        raise NotFiniteError(
+            f"entropy: {what} is infinite at these values, or too steep for this dtype: an eigenvalue of the "
+            "reduced state leaves 0, as at a product state or at a noise strength of 0. Move away from them, "
+            "or use purity"
         )
 
 
@@ -119,6 +118,7 @@ def _of_logarithm(points: Array, count: int) -> Array:
     resolvents = 1 / np.add.outer(points, shifts)
     table = np.empty((len(points),) * count)
     for first in np.ndindex(table.shape[:-2]):
+        # The points are evenly spaced in log s, so ds = s·step.
         weights = _STEP * shifts * np.prod(resolvents[list(first)], axis=0)
         table[first] = (resolvents * weights) @ resolvents.T
     return table if count % 2 == 0 else -table

@@ -74,8 +74,8 @@ class Result:
         zeros = [None if seed is None else np.zeros_like(seed) for seed in seeds]
         return [seeds, *(zeros for _ in jet[1:])]
 
-    def infinite_part(self, readings: Readings) -> "Result | None":
-        """If the slope is infinite along some directions here: a result that changes along just those."""
+    def null_weight(self, readings: Readings) -> "Result | None":
+        """For an entropy whose reduced state has zero eigenvalues here: their sum. See `entropy`."""
         return None
 
     def for_tangents(self, dims: tuple[int, ...]) -> "Result":

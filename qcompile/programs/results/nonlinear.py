@@ -179,4 +179,9 @@ class SymbolicFidelity(Nonlinear):
         )
 
     def of_mixture(self, dims: tuple[int, ...], cause: str) -> Result:
-        return replace(self, readouts=(Readout("density", self.wires), self.readouts[1]))
+        state, targets = self.readouts
+        return (
+            replace(self, readouts=(Readout("density", self.wires), targets))
+            if state.kind == "state"
+            else self
+        )

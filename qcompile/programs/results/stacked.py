@@ -43,8 +43,8 @@ class Stacked(Result):
         by_item = [self.item.seed_jet(each, own) for each, own in pairs]
         return [[seed for own in by_item for seed in own[along]] for along in range(len(jet))]
 
-    def infinite_part(self, readings: Readings) -> Result | None:
-        parts = (self.item.infinite_part(own) for (own,) in self._by_item([readings]))
+    def null_weight(self, readings: Readings) -> Result | None:
+        parts = (self.item.null_weight(own) for (own,) in self._by_item([readings]))
         part = next(filter(None, parts), None)
         return part and replace(self, item=part)
 
