@@ -209,15 +209,15 @@ def _traced_hidden_parameters(tape: Any) -> list[Any]:
 
 
 def _needs_callback(tape: Any, config: Any) -> bool:
-    """Whether `jax.jit` traces a matrix that is too wide to be a parameter, in a first derivative at most.
+    """Whether `jax.jit` traces a matrix that is too wide to be a parameter, but can be a constant.
 
-    PennyLane's "adjoint" hands the device the values in a callback, where the matrix is a constant.
+    PennyLane's "adjoint" hands the device the values in a callback, and takes only first derivatives.
     """
     if config.interface.value != "jax-jit":
         return False
-    return (
-        any(map(holds_wide_traced_matrix, [*tape.operations, *tape.observables])) and _nesting_depth(tape) < 2
-    )
+    wide = list(filter(holds_wide_traced_matrix, [*tape.operations, *tape.observables]))
+    arrays = [value for operator in wide for value in operator.data if qml.math.ndim(value)]
+    return bool(wide) and nesting_depth(arrays) == 0 and _nesting_depth(tape) <= 1
 
 
 def _needs_a_tape_for_each_row(tape: Any) -> bool:

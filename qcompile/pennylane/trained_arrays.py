@@ -21,6 +21,7 @@ _MAX_TRAINED_UNITARY_WIRES = 4
 """A trained unitary on n wires takes 4ⁿ rotations."""
 DECOMPOSED_ARRAYS = (qml.MottonenStatePreparation, qml.QubitUnitary, qml.BasisRotation)
 """The operations whose array PennyLane decomposes into angles."""
+_MOST_KRAUS_LEVELS = 4
 _ZERO_ENTRY = 1e-7
 
 
@@ -46,7 +47,7 @@ def traced_matrix(
 
 
 def holds_wide_traced_matrix(operator: Any) -> bool:
-    """Whether `traced_matrix` would refuse the operator, or a part of it."""
+    """Whether the operator, or a part of it, has a traced array that is too wide to be a parameter."""
     if isinstance(operator, qml.ops.SymbolicOp):
         return holds_wide_traced_matrix(operator.base)
     if isinstance(operator, qml.ops.CompositeOp):
@@ -55,9 +56,11 @@ def holds_wide_traced_matrix(operator: Any) -> bool:
         most_levels = MOST_VECTOR_LEVELS
     elif isinstance(operator, qml.QubitUnitary | qml.BlockEncode | qml.SpecialUnitary | qml.Hermitian):
         most_levels = MOST_MATRIX_LEVELS
+    elif isinstance(operator, qml.operation.Channel):
+        most_levels = _MOST_KRAUS_LEVELS
     else:
         return False
-    return 2 ** len(operator.wires) > most_levels and is_traced(operator.data[0])
+    return 2 ** len(operator.wires) > most_levels and any(map(is_traced, operator.data))
 
 
 class FixedUnitary(qml.QubitUnitary):  # type: ignore[misc]

@@ -138,7 +138,8 @@ def hessian_product(loss, x, direction, interface):
         return gradient_of(lambda x: qml.math.sum(qml.grad(loss)(x) * direction), x, interface)
     if interface == "torch":
         torch = pytest.importorskip("torch")
-        return torch.autograd.functional.vhp(loss, torch.tensor(x), torch.tensor(direction))[1].numpy()
+        point, tangent = torch.tensor(x), torch.tensor(direction)
+        return torch.autograd.functional.vhp(lambda x: loss(x) + 0 * x.sum(), point, tangent)[1].numpy()
     jax = pytest.importorskip("jax")
     with jax.enable_x64():
         return np.array(jax.jvp(jax.grad(loss), [jax.numpy.array(x)], [jax.numpy.array(direction)])[1])
