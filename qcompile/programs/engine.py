@@ -325,6 +325,8 @@ class Engine:
         return gradient
 
     def _seeds(self, cotangents: Sequence[Array], readings: Readings | None) -> Seeds:
+        if len(self.results) == 1:  # this shows in a call on a few qubits
+            return self.results[0].seeds(cotangents[0], readings or [])
         seeds: list[Array | None] = [None] * len(self.module.readouts)
         for (result, numbers), cotangent in zip(self._parts, cotangents, strict=True):
             own = [readings[number] for number in numbers] if readings else []

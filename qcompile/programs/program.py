@@ -551,7 +551,8 @@ class Program:
 
     def _user_form(self, values: Any, gradient: dict[str, Array]) -> Any:
         """An array for a bare array, unless the gradient by the initial state has to be told apart."""
-        gradient = {name: self._signature.from_ir(name, array) for name, array in gradient.items()}
+        if self._signature.complex_names:
+            gradient = {name: self._signature.from_ir(name, array) for name, array in gradient.items()}
         if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
             return gradient
         return next(iter(gradient.values()))

@@ -83,7 +83,7 @@ class Signature:
         self.bound = bound
         self.dtypes = {name: (dtypes or {}).get(name, float) for name in self._declared}
         """float, complex or int, for every parameter."""
-        self._complex = [name for name, dtype in self.dtypes.items() if dtype is complex]
+        self.complex_names = [name for name, dtype in self.dtypes.items() if dtype is complex]
         self.shapes = {
             name: shape[:-1] if self.dtypes[name] is complex else shape
             for name, shape in self._declared.items()
@@ -175,12 +175,15 @@ class Signature:
             arrays = {
                 name: self.bound[name] if name in self.bound else arrays[name] for name in self._declared
             }
-        for name in self._complex:
+        for name in self.complex_names:
             arrays[name] = _as_pairs(arrays[name])
         return self._with_rows(arrays, initial_state)
 
     def _with_rows(self, arrays: dict[str, Array], initial_state: Array | None) -> Arguments:
-        sizes = {name: len(array) for name, array in arrays.items() if array.ndim > len(self._declared[name])}
+        sizes = {}
+        for name, array in arrays.items():
+            if array.ndim > len(self._declared[name]):
+                sizes[name] = len(array)
         if initial_state is not None:
             arrays[INITIAL_STATE] = initial_state
             if initial_state.ndim > 1:
@@ -198,7 +201,7 @@ class Signature:
     def _layout(self) -> Layout:
         """Integers have no place in the vector, so that a gradient has the same layout as the values."""
         shapes = {name: self.shapes[name] for name in self.differentiable}
-        return Layout(shapes, complex_names=[name for name in self._complex if name in shapes])
+        return Layout(shapes, complex_names=[name for name in self.complex_names if name in shapes])
 
     def flatten(self, values: Any) -> Array:
         if isinstance(values, Mapping):  # a gradient has no entry for an integer
