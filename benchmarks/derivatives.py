@@ -51,7 +51,7 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 
 def _compile(workload: Workload) -> qx.Program:
-    return qx.compile(build_circuit(workload), energy(workload))
+    return qx.compile(build_circuit(workload), energy(workload), tier="fused")
 
 
 def hvp_times(name: str) -> list[float]:
@@ -75,7 +75,7 @@ def metric_times(width: int) -> list[float]:
     circuit = qx.Circuit(width)
     coupling = sum(qx.Z(wire) @ qx.Z(wire + 1) for wire in range(width - 1))
     field = circuit.parameter("field") * sum(qx.X(wire) for wire in range(width))
-    program = qx.compile(circuit.evolve(coupling + field, 2.0, steps=TROTTER_STEPS), qx.state())
+    program = qx.compile(circuit.evolve(coupling + field, 2.0, steps=TROTTER_STEPS), qx.state(), tier="fused")
     return best_times(partial(program, 0.7), partial(program.metric_tensor, 0.7))
 
 

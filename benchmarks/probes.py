@@ -36,7 +36,7 @@ def compile_time(threads: int, name: str, scan: bool, gradient: bool) -> dict[st
         workload = build(name)
         building, circuit = _timed(adapter.build_circuit, workload, scan)
         output = adapter.energy(workload) if gradient else qx.state()
-    program = qx.compile(circuit, output, threads=threads)
+    program = qx.compile(circuit, output, threads=threads, tier="fused")
     if gradient:
         program.ir("optimized", adjoint=True)  # from here on, `stats` compiles and describes the gradient
     stats = program.stats
@@ -66,7 +66,7 @@ def train_steps(threads: int, precision: str, steps: int) -> list[float]:
     """A step of `train`, and a bare `value_and_grad`."""
     workload = build("local:10:16")
     circuit, angles = adapter.build_circuit(workload), workload.angles()
-    program = qx.compile(circuit, adapter.energy(workload), dtype=precision, threads=threads)
+    program = qx.compile(circuit, adapter.energy(workload), dtype=precision, threads=threads, tier="fused")
     tasks = (
         lambda: qx.train(program, angles, steps=steps, progress=False),
         lambda: [program.value_and_grad(angles) for _ in range(steps)],
@@ -108,7 +108,10 @@ def growth(threads: int, gates: int, terms: int) -> dict[str, float]:
     for number in range(gates // 2):
         circuit.ry(angles[number], number % width).cx(number % width, (number + 1) % width)
     observable = qx.PauliSum.from_labels(((label, 1.0) for label in labels), label_order="wire0_first")
-    program, values = qx.compile(circuit, qx.expval(observable), threads=threads), random.random(gates // 2)
+    program, values = (
+        qx.compile(circuit, qx.expval(observable), threads=threads, tier="fused"),
+        random.random(gates // 2),
+    )
     program.value_and_grad(values)
     first = time.perf_counter() - start
     return {
@@ -119,7 +122,7 @@ def growth(threads: int, gates: int, terms: int) -> dict[str, float]:
 
 
 def _first_call(circuit: Any, output: Any, threads: int, values: Array) -> tuple[Any, float]:
-    program = qx.compile(circuit, output, threads=threads)
+    program = qx.compile(circuit, output, threads=threads, tier="fused")
     return program, program(values)
 
 

@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -86,3 +87,13 @@ def machine(monkeypatch):
         monkeypatch.setattr(execution, "_THREADED_WORK", 0)
 
     return pretend
+
+
+@pytest.fixture(autouse=True)
+def _fused_tier_for_tests_of_the_compiler(request):
+    """Most tests call a program only a few times, and would never reach the code that these are about."""
+    from qcompile.methods.tiers import many_calls
+
+    is_of_compiler = request.path.parent.name in ("backends", "codegen", "passes", "methods", "helpers")
+    with many_calls() if is_of_compiler else nullcontext():
+        yield

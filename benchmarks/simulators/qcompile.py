@@ -79,7 +79,9 @@ def _append(circuit: Any, gates: Iterable[Gate], values: Any) -> None:
 def _compile(setup: Setup, output: Any) -> tuple[Any, Callable[[], dict[str, float]]]:
     circuit, fusion = build_circuit(setup.workload, setup.form == "scan"), setup.form != "unfused"
     start = time.perf_counter()
-    program = qx.compile(circuit, output, dtype=setup.precision, threads=setup.threads, fusion=fusion)
+    program = qx.compile(
+        circuit, output, dtype=setup.precision, threads=setup.threads, fusion=fusion, tier="fused"
+    )
     seconds = time.perf_counter() - start
 
     def stats() -> dict[str, float]:

@@ -44,7 +44,9 @@ def _modes(loaded: job.Job) -> dict[str, Any]:
         disabled = {"fused+skip": (), "fused": skipping, "unfused+skip": FUSING_PASSES - skipping, **disabled}
     modes, reference, difference = {}, None, 0.0
     for name in reversed(disabled):  # the unfused results come first, and the others are held against them
-        modes[name], results = _measure(loaded.compile(disable=disabled[name]), loaded, _SECONDS_FOR_A_MODE)
+        modes[name], results = _measure(
+            loaded.compile(disable=disabled[name], tier="fused"), loaded, _SECONDS_FOR_A_MODE
+        )
         reference = reference or results
         for ours, unfused in zip(results, reference, strict=True):
             difference = max(difference, float(np.max(np.abs(ours - unfused), initial=0)))
@@ -61,7 +63,7 @@ def _passes(loaded: job.Job, default: dict[str, Any]) -> dict[str, dict[str, Any
 
     usual, report = schedules(loaded.compile()), {}
     for name in OPTIONAL_PASSES:
-        program = loaded.compile(disable=[name])
+        program = loaded.compile(disable=[name], tier="fused")
         try:
             if schedules(program) == usual:
                 report[name] = default | {"effect": "none"}

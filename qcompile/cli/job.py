@@ -163,7 +163,12 @@ class Job:
         return cause_of_mixture(module) is not None or (method is not None and method.holds_mixture)
 
     def compile(
-        self, output: Output | None = None, *, disable: Collection[str] = (), comm: object = None
+        self,
+        output: Output | None = None,
+        *,
+        disable: Collection[str] = (),
+        comm: object = None,
+        tier: str | None = None,
     ) -> qx.Program:
         """By default the output is the expectation value, or else the state, or a mixture's probabilities."""
         arguments = self.arguments
@@ -178,6 +183,7 @@ class Job:
             disable=[*arguments.disable, *disable],
             method=arguments.method,
             comm=comm,
+            tier=tier,
         )
 
     def _default_output(self) -> Output:

@@ -100,7 +100,7 @@ def sum_layout(
     lanes: tuple[int, ...],
     shifts: tuple[int, ...],
     adjoint: bool,
-    looped: bool,
+    loads_all: bool,
 ) -> SumLayout:
     """Lay out a weighted sum of matrices, each as `sparse_parts` gives it. None is a weight that varies."""
     size, width = len(rows) * len(shifts), len(lanes)
@@ -120,7 +120,7 @@ def sum_layout(
             varies[positions] = True
         else:
             fixed[positions] += weight * values
-    if looped:
+    if loads_all:
         return SumLayout((), places.size // width, tuple(Sparse.of(*layout) for layout in layouts))
 
     by_part = fixed.reshape(-1, width)

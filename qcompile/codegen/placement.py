@@ -1,5 +1,6 @@
 """Translate a kernel from wires to registers and lanes, splitting its shape from its run-time data."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
@@ -54,11 +55,14 @@ times the digit where the mask is a qudit. Qubits take the low weights, so they 
 _STEPS_BETWEEN_RESCALES = {(4, "forward"): 4, (4, "backward"): 2, (8, "forward"): 14, (8, "backward"): 6}
 """By the bytes of a real number. So many omitted cosines cannot overflow, even in a product of states."""
 
+_PAULI_SUMS = (Rotation, Observe)
+_LARGEST_GENERAL_MATRIX = 4
+"""In the general tier, a matrix of more rows than this is applied in a loop."""
 _LARGEST_SHARED_RANK = 8
 """An observable with more independent words than this gets a table for each tile."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PlacedStep:
     shape: Step
     operation: Operation | None = None
@@ -79,6 +83,8 @@ class PlacedStep:
     layout: SumLayout | None = None
     weights: tuple[Scalar, ...] = ()
     """For a sum of matrices, their layout and the weight of each."""
+    position: int | None = None
+    """For Pauli words, the position in the kernel of the operation that has their weights."""
     tangent_lanes: int = 0
     """For a `Tangent`, the bits of the lane number that are its wires."""
 
@@ -87,25 +93,33 @@ class PlacedStep:
         return isinstance(self.shape, PauliStep) and self.shape.omits_cosine
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class PlacedKernel:
     shape: KernelShape
     steps: list[PlacedStep]
 
 
 class Placer:
-    """Places the kernels of one module, each once."""
+    """Places the kernels of one module. Those that differ only in the weights of Pauli words are placed once.
 
-    def __init__(self, geometry: Geometry, real_bytes: int) -> None:
+    For the general tier it gives up what would tell shapes apart, such as the zeros of a matrix.
+    """
+
+    def __init__(self, geometry: Geometry, real_bytes: int, is_general: bool = False) -> None:
         self.geometry = geometry
         self.real_bytes = real_bytes
-        self._placed: dict[int, tuple[Kernel, PlacedKernel]] = {}  # holding a kernel keeps its id unique
+        self.is_general = is_general
+        self._placed: dict[Hashable, PlacedKernel] = {}
         self._registers: dict[tuple[int, ...], _Registers] = {}
 
     def place(self, kernel: Kernel, sweep: Sweep, two_states: bool) -> PlacedKernel:
-        if id(kernel) not in self._placed:
-            self._placed[id(kernel)] = kernel, self._place(kernel, sweep, two_states)
-        return self._placed[id(kernel)][1]
+        # Only the table of an observable may depend on the tile.
+        tile = sweep.tile if kernel.body and isinstance(kernel.body[0], Observe) else ()
+        key = kernel.slots, two_states, tile, *map(_structure, kernel.body)
+        placed = self._placed.get(key)
+        if placed is None:
+            placed = self._placed[key] = self._place(kernel, sweep, two_states)
+        return placed
 
     def shape_of(self, kernel: Kernel, sweep: Sweep, two_states: bool) -> KernelShape:
         return self.place(kernel, sweep, two_states).shape
@@ -116,12 +130,14 @@ class Placer:
         if kernel.body and isinstance(kernel.body[0], Observation):
             mode = "seed" if two_states else "measure"
         if kernel.slots not in self._registers:
-            self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry)
+            self._registers[kernel.slots] = _Registers(kernel.slots, self.geometry, self.is_general)
         registers = self._registers[kernel.slots]
         steps: list[PlacedStep] = []
         omitted, has_deferred_scale = 0, False
         for count, operation in enumerate(kernel.body, 1):
             step = registers.place(operation, mode, sweep.tile)
+            if isinstance(operation, Rotation | Observe):
+                step.position = count - 1
             steps.append(step)
             if step.omits_cosine:
                 omitted += 1
@@ -136,14 +152,23 @@ class Placer:
         return PlacedKernel(shape._replace(registers=0) if shape.looped else shape, steps)
 
 
+def _structure(operation: Operation) -> Hashable:
+    """All that an operation's placement depends on."""
+    if not isinstance(operation, _PAULI_SUMS):
+        return operation
+    terms = operation.terms
+    signs = terms[0].signs if len(terms) == 1 else tuple([term.signs for term in terms])
+    return isinstance(operation, Observe), operation.flips, signs, operation.controls, operation.trained
+
+
 class _Registers:
     """The vectors that a kernel holds, numbered with the first slot as the lowest digit.
 
     The kernel's loop keeps each slot's pivot at level 0, so a register's level on a pivot never changes.
     """
 
-    def __init__(self, slots: tuple[int, ...], geometry: Geometry) -> None:
-        self.geometry = geometry
+    def __init__(self, slots: tuple[int, ...], geometry: Geometry, is_general: bool) -> None:
+        self.geometry, self.is_general = geometry, is_general
         self.pivots = Span(slots).pivots
         self.positions = [0]
         for slot in slots:
@@ -205,7 +230,9 @@ class _Registers:
         lane_mask = sum(1 << lane for lane in range(geometry.width) if lane & tested == wanted)
         selector = self._digits(list(outside))
         value = sum(weight * outside[mask.bit_length() - 1] for mask, weight in selector)
-        return Guard(active, bool(in_lanes), bool(outside)), lane_mask, (selector,) if outside else (), value
+        by_lane = bool(in_lanes) or (self.is_general and geometry.width > 1)
+        by_iteration = bool(outside) or self.is_general
+        return Guard(active, by_lane, by_iteration), lane_mask, (selector,) if by_iteration else (), value
 
     def _pauli(
         self, operation: Rotation | Observe, guard: Guard, mode: Mode, tile: tuple[int, ...]
@@ -213,7 +240,7 @@ class _Registers:
         geometry = self.geometry
         outer, flip = ~geometry.lane_mask, self._offset(operation.flips)
         signs, by_tile = None, False
-        if len(operation.terms) == 1 and not operation.controls:
+        if len(operation.terms) == 1 and not operation.controls and not self.is_general:
             word = operation.terms[0].signs
             in_slots = self._offset(word)
             signs = tuple(bool((position & in_slots).bit_count() & 1) for position in self.positions)
@@ -230,18 +257,19 @@ class _Registers:
                 parities = span.basis
                 rows = [span.coordinates(term.signs & outer) for term in operation.terms]
         lanes = [geometry.lane_bits(term.signs) for term in operation.terms]
+        selects = bool(parities) or self.is_general
         shape = PauliStep(
             partners=tuple(self.numbers[position ^ flip] for position in self.positions),
             lane_flips=geometry.lane_bits(operation.flips),
             imaginary=operation.imaginary,
             signs=signs,
-            selects=bool(parities),
-            by_lane=signs is not None or any(lanes),
+            selects=selects,
+            by_lane=signs is not None or any(lanes) or self.is_general,
             accumulates=mode in OBSERVING_MODES or (mode == "backward" and operation.trained),
             guard=guard,
             omits_cosine=signs is not None and isinstance(operation, Rotation),
         )
-        selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if parities else ()
+        selectors = (tuple((mask, 1 << bit) for bit, mask in enumerate(parities)),) if selects else ()
         words = tuple(zip(rows, lanes, strict=True))
         return PlacedStep(shape, operation, selectors, rows=1 << len(parities), words=words, by_tile=by_tile)
 
@@ -306,18 +334,21 @@ class _Registers:
     def _diagonal(self, gate: Diagonal, guard: Guard, mode: Mode) -> PlacedStep:
         selector = self._digits([wire for wire in gate.wires if not self.geometry.lane_mask >> wire & 1])
         rows, lanes = self._index_offsets(gate.wires, [mask.bit_length() - 1 for mask, _ in selector])
+        selects = bool(selector) or self.is_general
+        if self.is_general and len(lanes) == 1:
+            lanes *= self.geometry.width
         shape = PauliStep(
             partners=tuple(range(len(self))),
             lane_flips=0,
             imaginary=False,
             signs=None,
-            selects=bool(selector),
-            by_lane=len(lanes) > 1,
+            selects=selects,
+            by_lane=len(lanes) > 1 or self.is_general,
             accumulates=False,
             guard=guard,
         )
         entries = Constant(gate.entries.array.conj()) if mode == "backward" else gate.entries
-        selectors = (selector,) if selector else ()
+        selectors = (selector,) if selects else ()
         return PlacedStep(
             shape, gate, selectors, rows=len(rows), row_offsets=rows, lane_offsets=lanes, constant=entries
         )
@@ -331,22 +362,26 @@ class _Registers:
         lane_bits = geometry.lane_bits(gate.moves)
         shifts = tuple(shift for shift in range(geometry.width) if shift & lane_bits == shift)
         step = PlacedStep(RescaleStep(), gate, rows=len(rows), row_offsets=rows, lane_offsets=lanes)
-        looped, summed = is_looped(gate, geometry.dims), isinstance(gate, Linear | Matrix | ObserveMatrix)
+        size, is_backward = len(rows) * len(shifts), mode == "backward"
+        looped = size > _LARGEST_GENERAL_MATRIX if self.is_general else is_looped(gate, geometry.dims)
+        # A small permutation has few patterns, and needs no arithmetic.
+        loads_all = looped or (self.is_general and not isinstance(gate, Permutation))
+        summed = isinstance(gate, Linear | Matrix | ObserveMatrix)
+        pattern = () if looped else pattern_of(None, rows, lanes, shifts)
         if isinstance(gate, Linear | Matrix | ObserveMatrix):
-            summands = _summands(gate, size=len(rows) * len(shifts))
+            summands = _summands(gate, size)
             matrices = tuple(
                 (each, weight if isinstance(weight, float) else None) for weight, each in summands
             )
             step.weights = tuple(weight for weight, _ in summands)
-            step.layout = sum_layout(matrices, rows, lanes, shifts, mode == "backward", looped)
-            pattern = step.layout.pattern
-        else:
-            if not isinstance(gate, Block):
-                matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
-                step.constant, step.scale = effective_matrix(
-                    matrix, mode == "backward", not (gate.controls or looped)
-                )
-            pattern = () if looped else pattern_of(step.constant, rows, lanes, shifts)
+            step.layout = sum_layout(matrices, rows, lanes, shifts, is_backward, loads_all)
+            pattern = pattern if loads_all else step.layout.pattern
+        elif not isinstance(gate, Block):
+            matrix = gate.images if isinstance(gate, Permutation) else gate.matrix
+            step.constant, step.scale = effective_matrix(
+                matrix, is_backward, not (gate.controls or loads_all)
+            )
+            pattern = pattern if loads_all else pattern_of(step.constant, rows, lanes, shifts)
         accumulates = mode in OBSERVING_MODES or (mode == "backward" and gate.trained)
         if looped:
             step.shape = MatrixStep((), shifts, (), accumulates, guard._replace(active=()), summed)

@@ -50,6 +50,8 @@ class Geometry:
         return self.dims[first_wire(direction)]
 
     def size(self, directions: Iterable[int]) -> int:
+        if not self.mixed_radix:
+            return 1 << len(tuple(directions))
         return math.prod(map(self.extent, directions))
 
     def touched_by(self, sweep: Sweep) -> int:

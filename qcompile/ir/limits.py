@@ -41,6 +41,8 @@ class Limits:
     """The most distinct kernels of several operations in a module."""
     tile_tables: bool = True
     """Whether an observable may have a table that is filled again for each tile."""
+    is_general: bool = False
+    """Whether each operation runs on its own, by one of a small set of kernels that every circuit shares."""
 
 
 DEFAULT_LIMITS = Limits()
@@ -49,11 +51,12 @@ DEFAULT_LIMITS = Limits()
 UNROLLED_LEVELS = 6
 """A matrix with more rows than this does not fit in registers."""
 _SPARSE_LEVELS, _SPARSE_PARTS = 64, 64
+_MATRICES = (Dense, Permutation, Block, Linear, Matrix, ObserveMatrix)
 
 
 def is_looped(operation: Operation, dims: tuple[int, ...]) -> bool:
     """Whether the operation gets a looped kernel of its own, in place of straight-line code."""
-    if not isinstance(operation, Dense | Permutation | Block | Linear | Matrix | ObserveMatrix):
+    if not isinstance(operation, _MATRICES):
         return False
     levels = math.prod(dims[wire] for wire in operation.wires)
     if levels <= UNROLLED_LEVELS:

@@ -5,6 +5,7 @@ i XOR mask. Tiles and register blocks are spans of such directions.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 
 def mask_of(wires: Iterable[int]) -> int:
@@ -15,6 +16,7 @@ def mask_of(wires: Iterable[int]) -> int:
     return mask
 
 
+@lru_cache(maxsize=4096)
 def wires_of(mask: int) -> tuple[int, ...]:
     """The wires in a mask, in ascending order."""
     wires = []

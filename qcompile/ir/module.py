@@ -7,6 +7,7 @@ serves every batch size.
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import wraps
@@ -138,6 +139,17 @@ class Module:
     adjoint: bool = False
     """In an adjoint module the readouts come first and seed the cotangent. The body then undoes each
     operation, in the order listed, on the state and the cotangent; its loops count down."""
+    _census: Counter[type] | None = field(default=None, init=False, compare=False, repr=False)
+
+    @property
+    def census(self) -> Counter[type]:
+        """How many nodes of each class the body runs, counting every iteration. It is found once."""
+        if self._census is None:
+            object.__setattr__(self, "_census", _count_nodes(self.body))
+        return cast(Counter[type], self._census)
+
+    def has(self, *kinds: type) -> bool:
+        return any(kind in self.census for kind in kinds)
 
     @property
     def global_wires(self) -> tuple[int, ...]:
@@ -169,7 +181,19 @@ class Module:
         return name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack_module, (pack({each.name: getattr(self, each.name) for each in fields(self)}),)
+        return _unpack_module, (
+            pack({each.name: getattr(self, each.name) for each in fields(self) if each.init}),
+        )
+
+
+def _count_nodes(body: tuple[Node, ...]) -> Counter[type]:
+    counts = Counter(map(type, body))
+    if counts.keys() & {Loop, Sweep, Kernel}:
+        for node in body:
+            if isinstance(node, Loop | Sweep | Kernel):
+                repeats = node.count if isinstance(node, Loop) else 1
+                counts.update({kind: repeats * count for kind, count in _count_nodes(node.body).items()})
+    return counts
 
 
 def _unpack_module(packed: Packed) -> Module:

@@ -22,7 +22,6 @@ from qcompile.ir.operations import (
     Gate,
     LevelRotation,
     Linear,
-    LinearMap,
     Matrix,
     Measure,
     Observe,
@@ -42,25 +41,35 @@ AnyGateOrMatrix = TypeVar("AnyGateOrMatrix", bound=Gate | Matrix)
 AnyOperation = TypeVar("AnyOperation", bound=Operation)
 _STRUCTURE = (Loop, Sweep, Kernel, Exchange, Snapshot)
 """The nodes that are not operations."""
+_CONTAINERS = (Loop, Sweep, Kernel)
 
 
 def walk(body: Iterable[Node]) -> Iterator[Node]:
     """Every node, containers before their contents. A loop's body is visited once."""
     for node in body:
         yield node
-        if isinstance(node, Loop | Sweep | Kernel):
+        if isinstance(node, _CONTAINERS):
             yield from walk(node.body)
 
 
 def operations(body: Iterable[Node]) -> Iterator[Operation]:
-    return (node for node in walk(body) if not isinstance(node, _STRUCTURE))
+    for node in body:
+        if not isinstance(node, _STRUCTURE):
+            yield node
+        elif isinstance(node, _CONTAINERS):
+            yield from operations(node.body)
+
+
+def count_operations(module: Module) -> int:
+    """How many operations the body runs, counting every iteration."""
+    return sum(count for kind, count in module.census.items() if kind not in _STRUCTURE)
 
 
 def executed(body: Iterable[Node], repeats: int = 1) -> Iterator[tuple[Node, int]]:
     """Every node, with the number of times that it runs."""
     for node in body:
         yield node, repeats
-        if isinstance(node, Loop | Sweep | Kernel):
+        if isinstance(node, _CONTAINERS):
             yield from executed(node.body, repeats * node.count if isinstance(node, Loop) else repeats)
 
 
@@ -102,12 +111,11 @@ def cause_of_mixture(module: Module) -> str | None:
     """What makes the module's final state mixed, if anything does."""
     if module.doubled:
         return "a density matrix"
-    kinds = {type(operation) for operation in operations(module.body)}
-    if Channel in kinds:
+    if module.has(Channel):
         return "noise"
-    if Measure in kinds:
+    if module.has(Measure):
         return "a measurement before the end"
-    if Reset in kinds:
+    if module.has(Reset):
         return "a reset" if module.start == "zero" else "a reset of a given start"
     ancillas = (
         module.fresh & ~module.bits & ~mask_of(qubit for _, qubits in module.packed for qubit in qubits)
@@ -117,7 +125,10 @@ def cause_of_mixture(module: Module) -> str | None:
 
 def is_lossy(sweep: Sweep) -> bool:
     """Whether the sweep's input cannot be had by undoing it."""
-    return any(isinstance(operation, LinearMap) for operation in operations(sweep.body))
+    kinds = {
+        type(each) for node in sweep.body for each in (node.body if isinstance(node, Kernel) else (node,))
+    }
+    return Linear in kinds or Matrix in kinds
 
 
 def is_entrywise(operation: Operation) -> bool:
@@ -125,9 +136,11 @@ def is_entrywise(operation: Operation) -> bool:
     return isinstance(operation, Matrix) or (isinstance(operation, Channel) and operation.entrywise)
 
 
-def given_counts(body: Iterable[Node]) -> list[str]:
+def given_counts(module: Module) -> list[str]:
     """The parameters that give the counts of loops."""
-    names = (node.given for node in walk(body) if isinstance(node, Loop))
+    if not module.has(Loop):
+        return []
+    names = (node.given for node in walk(module.body) if isinstance(node, Loop))
     return list(dict.fromkeys(name for name in names if name is not None))
 
 

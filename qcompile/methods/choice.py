@@ -94,11 +94,11 @@ class Variant:
     @compiled_property
     def executable(self) -> Executable:
         method, module, context = self.choice.method, self.simplified, self.context
-        general = _build(method, module, context)
-        if not given_counts(general.module.body):
-            return general
+        for_any = _build(method, module, context)
+        if not given_counts(for_any.module):
+            return for_any
         return GivenCounts(
-            general, lambda counts: _build(method, with_counts(general.module, counts), context)
+            for_any, lambda counts: _build(method, with_counts(for_any.module, counts), context)
         )
 
 

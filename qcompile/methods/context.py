@@ -1,15 +1,16 @@
 """What a method is told about the compilation that it is part of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
+from qcompile._support.collector import collector_paused
 from qcompile._support.interrupts import compile_lock
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
-from qcompile.methods.options import Options
+from qcompile.methods.options import Options, Tier
 from qcompile.passes.pipeline import Pipeline
 
 _Value = TypeVar("_Value")
@@ -28,9 +29,11 @@ class Context:
     options: Options
     pipeline: Pipeline
     clock: Clock
+    tier: Tier = "fused"
 
     def limits(self, module: Module, ranks: int = 1) -> Limits:
-        return self.options.backend.limits(module, self.options.real_bytes, self.request, ranks)
+        limits = self.options.backend.limits(module, self.options.real_bytes, self.request, ranks)
+        return replace(limits, is_general=self.tier == "general")
 
     def unroll(self, module: Module) -> Module:
         """Unroll the module's loops as far as pays for a state vector of its wires."""
@@ -52,7 +55,7 @@ class compiled_property(Generic[_Value]):
         self._compute, self._name = compute, compute.__name__
 
     def __get__(self, owner: _HasContext, kind: Any = None) -> _Value:
-        with compile_lock:
+        with compile_lock, collector_paused():
             known: dict[str, _Value] = vars(owner)
             if self._name not in known:  # another thread may have been first
                 clock = owner.context.clock

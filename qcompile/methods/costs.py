@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterable
 
-from qcompile.ir.module import Loop, Module, Node
-from qcompile.ir.operations import Channel, Operation
+from qcompile.ir.module import Loop, Module
+from qcompile.ir.operations import Channel, Measure, Reset, Stochastic
 from qcompile.ir.printer import quote
 from qcompile.ir.transform import executed, operations, walk
 from qcompile.methods.context import Context
 from qcompile.methods.method import Cost, Refusal
 from qcompile.passes.deferral import involves_outcomes
 
-_CALL_SECONDS = 1e-5
+CALL_SECONDS = 1e-5
 _BINDING_SECONDS = 3e-8
 """The time to compute one operation's coefficients."""
 _BYTE_SECONDS = 3e-11
@@ -34,10 +34,6 @@ def power_of_two(exponent: float) -> float:
     return float(2.0 ** min(exponent, _LARGEST_EXPONENT))
 
 
-def count_operations(body: Iterable[Node]) -> int:
-    return sum(repeats for node, repeats in executed(body) if isinstance(node, Operation))
-
-
 def sweep_seconds(operation_count: int, state_bytes: int, two_states: bool) -> float:
     each = min(state_bytes, 1 << _LARGEST_EXPONENT) * _BYTE_SECONDS
     if state_bytes > _LARGE_STATE_BYTES:
@@ -52,17 +48,24 @@ def vector_cost(operation_count: int, qubits: float, context: Context) -> Cost:
     whole, fraction = divmod(min(qubits + len(context.request.tangents), _MOST_QUBITS), 1)
     size = round(2 * context.options.real_bytes * 2**fraction) << int(whole)
     count = operation_count + 1  # starting the state and reading it out count as one more operation
-    seconds = _CALL_SECONDS + sweep_seconds(count, size, two_states=False)
+    seconds = CALL_SECONDS + sweep_seconds(count, size, two_states=False)
     if context.request.has_gradient:
         return Cost(seconds + sweep_seconds(count, size, two_states=True), 2 * size)
     return Cost(seconds, size)
+
+
+def stochastic_operations(module: Module) -> list[tuple[Stochastic, int]]:
+    """The channels, measurements and resets, each with the number of times that it runs."""
+    if not module.has(Channel, Measure, Reset):
+        return []
+    return [(node, repeats) for node, repeats in executed(module.body) if isinstance(node, Stochastic)]
 
 
 def refuse_mixture(module: Module, context: Context) -> Refusal | None:
     """For a method that holds pure states: the noise or the start that rules it out, if there is any."""
     if context.request.start == "density":
         return Refusal("it cannot start from initial_density")
-    for operation in operations(module.body):
+    for operation, _ in stochastic_operations(module):
         if isinstance(operation, Channel):
             return Refusal(f"it cannot hold the noise of `{quote(operation, module)}`")
     return None
@@ -70,7 +73,7 @@ def refuse_mixture(module: Module, context: Context) -> Refusal | None:
 
 def refuse_outcomes_in_given_loops(module: Module) -> Refusal | None:
     """For a method whose cost doubles with each outcome, and so cannot be told before the call."""
-    for loop in walk(module.body):
+    for loop in walk(module.body if module.has(Loop) else ()):
         if isinstance(loop, Loop) and loop.given is not None:
             for operation in operations(loop.body):
                 if involves_outcomes(operation, module.bits):

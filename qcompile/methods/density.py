@@ -15,9 +15,10 @@ from qcompile.backends.common.checkpoints import FEWEST_COPIES
 from qcompile.backends.common.readings import Readings
 from qcompile.ir.channels import MOST_RECORDED_LEVELS
 from qcompile.ir.module import Module
+from qcompile.ir.transform import count_operations
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Context
-from qcompile.methods.costs import count_operations, qubits_of, refuse_amplitudes, vector_cost
+from qcompile.methods.costs import qubits_of, refuse_amplitudes, vector_cost
 from qcompile.methods.method import (
     BuildInner,
     Cost,
@@ -48,7 +49,7 @@ class Density(Method):
                 f"{levels}; use method='statevector' or 'trajectories'"
             )
         qubits = 2 * qubits_of(module, module.stored_wires) - qubits_of(module, bits)  # a bit has no column
-        cost = vector_cost(2 * count_operations(module.body), qubits, context)
+        cost = vector_cost(2 * count_operations(module), qubits, context)
         if context.request.has_gradient:
             state_bytes = cost.bytes // 2  # that cost has a state and a cotangent
             return cost._replace(bytes=FEWEST_COPIES * state_bytes + state_bytes)

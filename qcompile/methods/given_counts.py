@@ -19,24 +19,24 @@ _KEPT_EXECUTABLES = 64
 class GivenCounts(Executable):
     """The rows of a batch that have the same counts run together."""
 
-    def __init__(self, general: Executable, build: Callable[[Mapping[str, int]], Executable]) -> None:
-        """`build` compiles the module again for some counts. It is needed if `general` cannot take them."""
-        super().__init__(general.module, general.context)
-        self._general, self._names = general, given_counts(general.module.body)
+    def __init__(self, for_any: Executable, build: Callable[[Mapping[str, int]], Executable]) -> None:
+        """`build` compiles the module again for some counts. It is needed if `for_any` cannot take them."""
+        super().__init__(for_any.module, for_any.context)
+        self._for_any, self._names = for_any, given_counts(for_any.module)
 
         def for_counts(*counts: int) -> Executable:
             by_name = dict(zip(self._names, counts, strict=True))
-            sharing_code = general.with_counts(by_name)
+            sharing_code = for_any.with_counts(by_name)
             return build(by_name) if sharing_code is None else sharing_code
 
         self._for_counts = lru_cache(_KEPT_EXECUTABLES)(for_counts)
 
     @property
     def parts(self) -> Sequence[Any]:
-        return self._general.parts
+        return self._for_any.parts
 
     def describe(self) -> str:
-        return self._general.describe()
+        return self._for_any.describe()
 
     def run(self, arguments: Arguments, random: Random) -> Readings:
         return self.run_with_errors(arguments, random, ())[0]

@@ -10,18 +10,18 @@ from qcompile._support.arrays import Array
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings, row_bytes
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Channel, Measure, Reset
-from qcompile.ir.transform import executed
+from qcompile.ir.operations import Channel
+from qcompile.ir.transform import count_operations
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.averages import stack_readings
 from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.costs import (
-    count_operations,
     power_of_two,
     qubits_of,
     refuse_amplitudes,
     refuse_mixture,
     refuse_outcomes_in_given_loops,
+    stochastic_operations,
     vector_cost,
 )
 from qcompile.methods.history_tree import HistoryTree
@@ -60,14 +60,13 @@ class Histories(Method):
 
     def _cost(self, module: Module, context: Context) -> Cost:
         stages, outcome_bits = 2, 0.0  # one stage starts the state, and one has the readouts
-        for node, repeats in executed(module.body):
-            if isinstance(node, Channel | Measure | Reset):
-                branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
-                stages += repeats
-                outcome_bits += repeats * math.log2(branches)
+        for node, repeats in stochastic_operations(module):
+            branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
+            stages += repeats
+            outcome_bits += repeats * math.log2(branches)
         runs = self._runs(module, context)
         histories = power_of_two(outcome_bits)
-        one = vector_cost(count_operations(module.body), qubits_of(module, _quantum_wires(module)), context)
+        one = vector_cost(count_operations(module), qubits_of(module, _quantum_wires(module)), context)
         each = _COPYING_SLOWDOWN * one.seconds
         seconds = histories * each
         if runs is not None:

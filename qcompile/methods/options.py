@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from qcompile.ir.module import Module
 
 if TYPE_CHECKING:
     from qcompile.backends.mpi.cluster import Cluster
+
+Tier: TypeAlias = Literal["general", "fused"]
+"""See `methods.tiers`."""
 
 MOST_TRAJECTORIES = 999_999_999
 """NumPy's limit for the draws that share shots among trajectories."""
@@ -26,6 +29,7 @@ class Options:
     threads: int | None = None
     method: str | None = None
     trajectories: int | None = None
+    tier: Tier | None = None
     device: str = "cpu"
     passes: tuple[Callable[[Module], Module], ...] = ()
     """The user's own passes."""

@@ -59,7 +59,7 @@ class VectorProgram(Executable):
         options, request, pipeline = self.context.options, self.context.request, self.context.pipeline
         rank = options.backend.rank if self.ranks > 1 else 0
         # The placer maps each kernel's wires to registers and lanes. Both directions have the same layout.
-        placer = Placer(Geometry(self.optimized, rank), options.real_bytes)
+        placer = Placer(Geometry(self.optimized, rank), options.real_bytes, self.limits.is_general)
         forward = pipeline.schedule(self.optimized, self.limits, placer.shape_of)
         backward = (
             pipeline.schedule(self.adjoint, self.limits, placer.shape_of) if request.has_gradient else None

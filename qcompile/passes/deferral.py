@@ -21,7 +21,7 @@ def defer_measurements(module: Module) -> Module:
 
     Resets of wires that are still at level 0 go too.
     """
-    if not any(isinstance(operation, Measure | Reset) for operation in operations(module.body)):
+    if not module.has(Measure, Reset):
         return module
     body: list[tuple[Node, ...]] = [(node,) for node in without_idle_resets(module.body, module.zero_wires)]
     readouts = module.readouts

@@ -19,10 +19,6 @@ class Group:
         self.taken: list[Operation] = []
         self.load = 0
 
-    @property
-    def full(self) -> bool:
-        return self.load >= self.length
-
     def admit(self, operation: Operation) -> bool:
         outer = ~self.geometry.lane_mask
         span = self.span.extended([direction & outer for direction in operation.directions])
@@ -57,11 +53,17 @@ def fill(group: Group, pending: deque[Operation], lookahead: int, patience: int 
     """
     skipped: list[Operation] = []
     moved = read = 0
-    while pending and not group.full and len(skipped) < lookahead + patience * len(group.taken):
+    is_ordered = bool(pending) and not isinstance(pending[0], Observation)  # terms of a sum have no order
+    while pending and lookahead:
         operation = pending.popleft()
         if operation.moves & read or operation.reads & moved or not group.admit(operation):
             skipped.append(operation)
-            if not isinstance(operation, Observation):  # terms of a sum have no order
+            lookahead -= 1
+            if is_ordered:
                 moved |= operation.moves
                 read |= operation.reads
+        elif group.load >= group.length:
+            break
+        else:
+            lookahead += patience
     pending.extendleft(reversed(skipped))

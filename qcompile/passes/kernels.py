@@ -4,6 +4,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits, is_looped
@@ -22,9 +23,9 @@ _LOOKAHEAD = 48
 class _Registers(Group):
     """The operations of one kernel."""
 
-    @property
-    def full(self) -> bool:
-        return super().full or (bool(self.taken) and self.is_looped(self.taken[0]))
+    def weight(self, operation: Operation) -> int:
+        """A looped operation fills its kernel."""
+        return self.length if self.is_looped(operation) else 1
 
     def is_looped(self, operation: Operation) -> bool:
         return is_looped(operation, self.geometry.dims)
@@ -147,6 +148,21 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
         return plain
 
     return _map_sweeps(module, limits, schedule)
+
+
+def single_kernels(module: Module) -> Module:
+    """Give each operation a kernel of its own. Such a kernel waits for the cache, so it needs no padding."""
+    outer = ~Geometry(module).lane_mask
+
+    @cache
+    def slots(directions: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(Span(direction & outer for direction in directions).basis)
+
+    def split(sweep: Sweep) -> Sweep:
+        kernels = [Kernel(slots(each.directions), (each,)) for each in operations(sweep.body)]
+        return replace(sweep, body=tuple(kernels))
+
+    return map_sections(module, lambda body, _: map_sweeps(body, split))
 
 
 def limit_kernels(module: Module, limits: Limits, shape_of: ShapeOf) -> Module:

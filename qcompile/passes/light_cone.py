@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count
 
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.masks import mask_of, wires_of
-from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, takes_module
+from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Snapshot, Sweep, takes_module
 from qcompile.ir.operations import Channel, Measure, Operation
 from qcompile.ir.transform import is_entrywise, map_operations, operations
 
 _EVERY_WIRE = ~0
+_BARRIERS = (Snapshot, Sweep, Kernel, Exchange)
 
 
 @takes_module
@@ -20,6 +22,8 @@ def prune_light_cone(module: Module) -> Module:
     """
     if not module.readouts or any(readout.kind == "state" for readout in module.readouts):
         return module
+    if module.has(Sweep, Exchange):
+        raise InvalidValueError("prune_light_cone: the module is scheduled already; give it an earlier stage")
     if module.doubled or module.packed:  # the readouts do not name the wires that the gates act on
         return module
     cone = _Cone(*readout_footprint(module.readouts))
@@ -66,15 +70,12 @@ class _Cone:
             if isinstance(node, Loop):
                 if inner := self._prune_loop(node):
                     kept.append(replace(node, body=inner))
-                continue
-            if isinstance(node, Snapshot):  # its readouts are in the cone from the end on
+            elif isinstance(node, _BARRIERS):  # a snapshot's readouts are in the cone from the end on
                 kept.append(node)
-                continue
-            (operation,) = operations([node])
-            if operation.moves & self.read or operation.reads & self.moved or is_entrywise(operation):
-                self.moved |= operation.moves
-                self.read |= operation.reads
-                kept.append(operation)
+            elif node.moves & self.read or node.reads & self.moved or is_entrywise(node):
+                self.moved |= node.moves
+                self.read |= node.reads
+                kept.append(node)
         return tuple(reversed(kept))
 
     def _prune_loop(self, loop: Loop) -> tuple[Node, ...]:

@@ -22,6 +22,8 @@ _FEWEST_OPERATIONS = 16
 @takes_module
 def unroll_loops(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Unroll as far as saves sweeps. A state of one tile saves none, and keeps its loops."""
+    if not module.has(Loop):
+        return module
     geometry = Geometry(module)
     one_tile = geometry.amplitudes <= limits.shared_tile << limits.lanes
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Loop, Module, Snapshot
 from qcompile.ir.request import Request
-from qcompile.ir.transform import walk
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.deferral import defer_measurements
 from qcompile.passes.dense import fuse_dense
 from qcompile.passes.distribution import distribute
 from qcompile.passes.growth import skip_zero_tiles
-from qcompile.passes.kernels import ShapeOf, limit_kernels, schedule_kernels
+from qcompile.passes.kernels import ShapeOf, limit_kernels, schedule_kernels, single_kernels
 from qcompile.passes.layout import choose_layout
 from qcompile.passes.light_cone import prune_light_cone
 from qcompile.passes.loops import unroll_loops
@@ -66,7 +66,7 @@ class Pipeline:
 
     def simplify(self, module: Module) -> Module:
         """Run the passes that know nothing of the machine. They settle which wires the state needs."""
-        if any(isinstance(node, Snapshot) for node in walk(module.body)):
+        if module.has(Snapshot):
             module = self.run_required(place_snapshots, module)
         module = self.run(defer_measurements, module)
         module = self.run(recognize_rotations, module)
@@ -76,15 +76,20 @@ class Pipeline:
 
     def unroll(self, module: Module, limits: Limits) -> Module:
         """Unroll the loops. Gates from different iterations may then cancel, so simplify again."""
-        has_loops = any(isinstance(node, Loop) for node in module.body)
+        has_loops = module.has(Loop)
         module = self.run(unroll_loops, module, limits)
         return self.simplify(module) if has_loops and self.is_enabled(unroll_loops) else module
 
     def optimize(self, module: Module, limits: Limits, request: Request, ranks: int = 1) -> Module:
         """Group operations on a vector into sweeps. The forward and backward passes share this work."""
-        grow = self.is_enabled(skip_zero_tiles)
-        reorder = self.is_enabled(schedule_sweeps)
         module = self.run(pack_qudits, module, limits)
+        # On a state of one tile, the general tier would spend more time on ordering the gates than it saves.
+        is_quick = (
+            limits.is_general
+            and Geometry(module).amplitudes << len(request.tangents) <= limits.tile << limits.lanes
+        )
+        grow = self.is_enabled(skip_zero_tiles) and not is_quick
+        reorder = self.is_enabled(schedule_sweeps)
         module = self.run_required(choose_layout, module, limits, grow=grow)
         if ranks > 1:
             module = self.run_required(distribute, module, ranks, request, reorder=reorder)
@@ -97,10 +102,12 @@ class Pipeline:
         module = self.run(merge_diagonals, module)
         if request.tangents:
             module = self.run_required(add_tangents, module, names)
-        return self.run(skip_zero_tiles, module)
+        return self.run(skip_zero_tiles, module) if grow else module
 
     def schedule(self, module: Module, limits: Limits, shape_of: ShapeOf) -> Module:
         """Group the operations of each sweep into kernels, in a forward or an adjoint module."""
+        if limits.is_general:
+            return self.run_required(single_kernels, module)
         module = self.run_required(schedule_kernels, module, limits, fuse=self.is_enabled(schedule_kernels))
         return self.run_required(limit_kernels, module, limits, shape_of)
 

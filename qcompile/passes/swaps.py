@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from qcompile.ir.module import Module, Node, Snapshot, takes_module
 from qcompile.ir.operations import Permutation
-from qcompile.ir.transform import map_wires, swap, walk
+from qcompile.ir.transform import map_wires, swap
 
 
 @takes_module
@@ -14,7 +14,7 @@ def relabel_swaps(module: Module) -> Module:
     There it leaves a zero start as it is. A given state keeps its swaps, which are quicker than a copy in
     another order. So do loops, since a body must restore its layout, and circuits with snapshots.
     """
-    if module.start != "zero" or any(isinstance(node, Snapshot) for node in walk(module.body)):
+    if module.start != "zero" or module.has(Snapshot):
         return module
     names = list(range(len(module.dims)))
     body: list[Node] = []

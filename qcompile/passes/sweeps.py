@@ -1,16 +1,16 @@
 """Group operations into sweeps, each of which brings the state through the cache once."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.masks import mask_of
+from qcompile.ir.masks import Span, mask_of
 from qcompile.ir.module import Module, Node, Sweep, takes_module
 from qcompile.ir.operations import LinearMap, Observe, Operation
-from qcompile.ir.transform import map_runs, segments, still_zero, walk
+from qcompile.ir.transform import map_runs, segments, still_zero
 from qcompile.passes.grouping import Group, fill
 from qcompile.passes.growth import growth_stages, inactive_wires
 
@@ -20,12 +20,16 @@ _LOOKAHEAD, _PATIENCE = 128, 8
 _LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
 
 
+def _weight(operation: Operation) -> int:
+    """An observable's table grows with its terms, and a replay keeps a tile for each linear map."""
+    if isinstance(operation, LinearMap):
+        return _LINEAR_WEIGHT
+    return len(operation.terms) if isinstance(operation, Observe) else 1
+
+
 class _Tile(Group):
     def weight(self, operation: Operation) -> int:
-        """An observable's table grows with its terms, and a replay keeps a tile for each linear map."""
-        if isinstance(operation, LinearMap):
-            return _LINEAR_WEIGHT
-        return len(operation.terms) if isinstance(operation, Observe) else 1
+        return _weight(operation)
 
 
 @takes_module
@@ -36,7 +40,7 @@ def schedule_sweeps(
 
     With `grow` and a zero start, the order also keeps the state small for as long as it can.
     """
-    if any(isinstance(node, Sweep) for node in walk(module.body)):
+    if module.has(Sweep):
         raise InvalidValueError("schedule_sweeps: the module has sweeps already; give it an earlier stage")
     geometry = Geometry(module)
     inactive = inactive_wires(module) if grow else 0
@@ -64,6 +68,20 @@ def schedule_sweeps(
     return replace(module, body=tuple(body), readouts=readouts)
 
 
+def _cut(run: list[Operation]) -> Iterator[tuple[Operation, ...]]:
+    """The operations in their own order, in parts that are short enough for a sweep."""
+    part: list[Operation] = []
+    load = 0
+    for operation in run:
+        part.append(operation)
+        load += _weight(operation)
+        if load >= _ONE_TILE_LENGTH:
+            yield tuple(part)
+            part, load = [], 0
+    if part:
+        yield tuple(part)
+
+
 def _sweeps(
     run: list[Operation], inactive: int, geometry: Geometry, limits: Limits, fuse: bool
 ) -> list[Sweep]:
@@ -72,6 +90,8 @@ def _sweeps(
     tile = min(limits.tile, max(vectors // limits.workers, limits.shared_tile))
     length = _LENGTH if vectors > tile else _ONE_TILE_LENGTH
     tangents = [1 << wire for wire in geometry.outer_wires if geometry.tangents >> wire & 1]
+    if fuse and limits.is_general and vectors <= limits.tile:  # every operation fits the one tile
+        return [Sweep(Span(ascending).reduced(), part) for part in _cut(run)]
     sweeps = []
     pending = deque(run)
     while pending:

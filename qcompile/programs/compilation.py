@@ -6,6 +6,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from qcompile._support.collector import collector_paused
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
 from qcompile._support.validation import show
 from qcompile.frontend.circuits import outputs
@@ -45,13 +46,15 @@ def compile(
     passes: Iterable[Callable[[Module], Module]] = (),
     method: str | None = None,
     trajectories: int | None = None,
+    tier: str | None = None,
     comm: Any = None,
 ) -> Program:
     """Compile a copy of a circuit and its output. Machine code is made when a call first needs it.
 
     An `ir.Module` may stand for both, since it has its own readouts. `passes` are your own functions from
-    `Module` to `Module`. With `comm`, an mpi4py communicator, its ranks share the work, and each of them has
-    to make every call.
+    `Module` to `Module`. A program starts on ready kernels, and generates its own once that pays; `tier`
+    forces "general" or "fused". With `comm`, an mpi4py communicator, its ranks share the
+    work, and each of them has to make every call.
     """
     checked_options = partial(
         check_options,
@@ -63,6 +66,7 @@ def compile(
         passes=passes,
         method=method,
         trajectories=trajectories,
+        tier=tier,
     )
     if comm is None:
         options = checked_options()
@@ -87,7 +91,8 @@ def _build(
 ) -> tuple[Any, Source]:
     start = perf_counter()
     if isinstance(circuit, Circuit):
-        module, results, source = _lower_circuit(circuit, output, options)
+        with collector_paused():
+            module, results, source = _lower_circuit(circuit, output, options)
     elif isinstance(circuit, Module):
         module, results, source = _take_module(circuit, output, options)
     else:

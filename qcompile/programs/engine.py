@@ -27,6 +27,7 @@ from qcompile.methods.choice import Variant, method_named
 from qcompile.methods.context import Clock, Context
 from qcompile.methods.method import Gradient, Random, Seeds
 from qcompile.methods.options import Options
+from qcompile.methods.tiers import Tiers
 from qcompile.passes.pipeline import PassRun, Pipeline
 from qcompile.programs.noise_checks import ChannelCheck
 from qcompile.programs.offsets import offsets_of
@@ -100,7 +101,7 @@ class Engine:
             for number, result in enumerate(results)
             if result.with_error and not self.is_exact_method and not isinstance(result, SharesShots)
         ]
-        self._variants: dict[tuple[Derivative, Tangents], Variant] = {}
+        self._tiers: dict[tuple[Derivative, Tangents], Tiers] = {}
         self._derived: dict[Hashable, Any] = {}
 
     def _lower(self, module: Module, results: Sequence[Result], mixed_by: str | None) -> None:
@@ -162,25 +163,34 @@ class Engine:
 
         return self.derived("for tangents", build)
 
-    def variant(self, derivative: Derivative = "none", tangents: Tangents = ()) -> Variant:
-        variant = self._variants.get((derivative, tangents))
-        if variant is None:
-            pipeline = Pipeline(self.options.disabled, self.activity.log)
-            context = Context(
-                Request(self.start, derivative, tangents), self.options, pipeline, self.activity.clock
+    def tiers(self, derivative: Derivative = "none", tangents: Tangents = ()) -> Tiers:
+        tiers = self._tiers.get((derivative, tangents))
+        if tiers is None:
+            pipeline, request = (
+                Pipeline(self.options.disabled, self.activity.log),
+                Request(self.start, derivative, tangents),
             )
+            context = Context(request, self.options, pipeline, self.activity.clock)
             module = self.offsets.rest if self.offsets else self.module
-            variant = self._variants.setdefault((derivative, tangents), Variant(module, context))
-        self.activity.latest = variant
-        return variant
+            tiers = self._tiers.setdefault((derivative, tangents), Tiers(module, context))
+        self.activity.latest = tiers.fused
+        return tiers
+
+    def variant(self, derivative: Derivative = "none", tangents: Tangents = ()) -> Variant:
+        """The fused tier, which is the one that a program shows."""
+        return self.tiers(derivative, tangents).fused
+
+    def _executable(self, derivative: Derivative, arguments: Arguments) -> method.Executable:
+        tangents = arguments.tangent_names if arguments.tangents else ()
+        return self.tiers(derivative, tangents).for_call(arguments).executable
 
     # Values
 
     def read(self, arguments: Arguments, random: Random) -> Readings:
         """The readings or, if the arguments have tangents, their derivatives along those."""
         if not arguments.tangents:
-            return self._with_offsets(self.variant().executable.run(arguments, random), arguments)
-        executable = self.variant("none", arguments.tangent_names).executable
+            return self._with_offsets(self._executable("none", arguments).run(arguments, random), arguments)
+        executable = self._executable("none", arguments)
         readings = executable.run(arguments.with_start_derivatives(), random)
         levels = 1 << len(arguments.tangents)
         # The tangent wires are a state's lowest digits, and the highest derivative has them all at 1.
@@ -196,7 +206,7 @@ class Engine:
         if not self._with_errors:
             return self.finish(self.read(arguments, random), arguments, random)
         statistics = [partial(self._exact_values, number) for number in self._with_errors]
-        readings, errors = self.variant().executable.run_with_errors(arguments, random, statistics)
+        readings, errors = self._executable("none", arguments).run_with_errors(arguments, random, statistics)
         finished = self.finish(self._with_offsets(readings, arguments), arguments, random)
         for number, of_method in zip(self._with_errors, errors, strict=True):
             mean, of_shots = finished[number]
@@ -286,7 +296,7 @@ class Engine:
         """
         if arguments.tangents:
             return [], self.for_tangents()._gradient_of_derivative(arguments, cotangents, names)
-        executable = self.variant(derivative_by(names)).executable
+        executable = self._executable(derivative_by(names), arguments)
         if self._is_linear:
             seeds = self._seeds(cotangents, None)
             scalars, gradient = executable.vjp(arguments, seeds)
@@ -304,7 +314,7 @@ class Engine:
         self, arguments: Arguments, names: Collection[str], random: Random
     ) -> tuple[list[Any], Pullback]:
         arguments = arguments.copied()
-        readings, pull = self.variant(derivative_by(names)).executable.linearize(arguments, random)
+        readings, pull = self._executable(derivative_by(names), arguments).linearize(arguments, random)
         readings = self._with_offsets(readings, arguments)
         needed = None if self._is_linear else readings
         pullback = partial(self._pull_back, pull, arguments, readings=needed, names=names)
@@ -372,7 +382,7 @@ class Engine:
             padded = np.zeros((len(seed), seed.shape[1] * levels), self.options.dtype)
             padded[:, levels - 1 :: levels] = seed
             seeds[number] = padded
-        executable = self.variant(derivative_by(names), arguments.tangent_names).executable
+        executable = self._executable(derivative_by(names), arguments)
         _, gradient = executable.vjp(arguments.with_start_derivatives(), seeds)
         if INITIAL_STATE in gradient:
             by_start = gradient[INITIAL_STATE][..., ::levels]  # the start itself has the tangent wires at 0

@@ -1,5 +1,6 @@
 """The text of `Program.explain`: the choice of method, the work of each pass, and the cost of each sweep."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from qcompile.ir.transform import executed, operations, sections
 from qcompile.methods.choice import AMPLE_BYTES, Variant
 from qcompile.methods.costs import sweep_seconds
 from qcompile.methods.method import Cost, Method, Refusal
+from qcompile.methods.tiers import Tiers
 from qcompile.methods.vector_program import VectorProgram
 from qcompile.passes.pipeline import PassRun
 from qcompile.programs.engine import Engine
@@ -19,8 +21,8 @@ from qcompile.programs.inspection import variant_to_show
 _MOST_SWEEPS = 40
 
 
-def explain(engine: Engine, gradient: bool) -> str:
-    """The engine must be a `traced` one."""
+def explain(engine: Engine, gradient: bool, tiers: Tiers) -> str:
+    """The engine must be a `traced` one, and the tiers those of the program's own."""
     variant = variant_to_show(engine, gradient)
     parts: Sequence[VectorProgram] = variant.executable.parts
     assert engine.activity.log is not None
@@ -29,7 +31,7 @@ def explain(engine: Engine, gradient: bool) -> str:
     by_stage = engine.activity.log[len(whole_circuit) :]
     passes = [[run] for run in whole_circuit]
     passes += _by_pass(by_stage) if len(parts) > 1 else [[run] for run in by_stage]
-    texts = [_methods(variant), _passes(passes)]
+    texts = [_methods(variant), _tier(tiers), _passes(passes)]
     if sweeps:
         header = ("sweep", "runs", "operations", "kernels", "touches", "estimated time")
         rows = [(f"{number} {label}", *row) for number, (label, *row) in enumerate(sweeps[:_MOST_SWEEPS], 1)]
@@ -63,6 +65,23 @@ def _methods(variant: Variant) -> str:
             "",
             *(f"{method.name:{width}}  {_answer(method, answer)}" for method, answer in answers.items()),
         ]
+    )
+
+
+def _tier(tiers: Tiers) -> str:
+    forced = tiers.context.options.tier
+    if tiers.general is None:
+        return "It runs in the fused tier" + (", as was asked for." if forced else ".")
+    rest = "What follows describes the fused tier."
+    if forced:
+        return f"It runs in the general tier, as was asked for. {rest}"
+    lost, compile_seconds, _ = tiers.estimate
+    rows = max(math.ceil((compile_seconds - tiers.lost_seconds) / lost), 1)
+    when = "with its next call" if rows == 1 else f"after {rows - 1:,} more calls or rows of a batch"
+    return (
+        f"It runs in the general tier, which loses about {_duration(lost)} a row.\n"
+        f"It moves to the fused tier {when}, when the loss reaches the estimated\n"
+        f"{_duration(compile_seconds)} of compiling. {rest}"
     )
 
 

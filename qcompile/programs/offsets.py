@@ -71,7 +71,7 @@ class Offsets:
     def _program(self, derivative: Derivative, arguments: Arguments) -> VectorProgram:
         request = Request("zero", derivative, arguments.tangent_names)
         if request not in self._programs:
-            context = Context(request, Options(threads=1), Pipeline(), self._clock)
+            context = Context(request, Options(threads=1), Pipeline(), self._clock, "general")
             self._programs.setdefault(request, VectorProgram(self._empty, context))
         return self._programs[request]
 

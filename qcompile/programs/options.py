@@ -1,7 +1,7 @@
 """Check the options of `compile`."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_choice, check_flag, check_integer, show
 from qcompile.backends import BACKENDS
 from qcompile.methods.choice import METHODS
-from qcompile.methods.options import MOST_TRAJECTORIES, Options
+from qcompile.methods.options import MOST_TRAJECTORIES, Options, Tier
 from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
 
 _MOST_THREADS = 1024
@@ -25,6 +25,7 @@ def check_options(
     method: object = None,
     trajectories: object = None,
     passes: object = (),
+    tier: object = None,
 ) -> Options:
     runs = _count("trajectories", trajectories, MOST_TRAJECTORIES)
     return Options(
@@ -32,6 +33,7 @@ def check_options(
         device=check_choice("compile", "device", device, BACKENDS),
         method=_method(method, runs),
         trajectories=runs,
+        tier=None if tier is None else cast(Tier, check_choice("compile", "tier", tier, get_args(Tier))),
         threads=_count("threads", threads, _MOST_THREADS),
         disabled=_disabled(disable, check_flag("compile", "fusion", fusion)),
         passes=_passes(passes),

@@ -328,10 +328,11 @@ class Program:
         return first
 
     def explain(self, *, gradient: bool = False) -> str:
-        """Text on which method was chosen and why, what each pass changed, and what each sweep costs."""
+        """Text on the method, the tier in use, what each pass changed, and what each sweep costs."""
         if check_flag("explain", "gradient", gradient):
             self._require_exact("explain", self._engine.results)
-        return explain(inspection.traced(self._engine, self._source), bool(gradient))
+        tiers = self._engine.tiers("by parameters" if gradient else "none")
+        return explain(inspection.traced(self._engine, self._source), bool(gradient), tiers)
 
     def source(self, kind: str = "llvm", *, adjoint: bool = False) -> str:
         """The generated kernels as "llvm", "asm" or "ptx"; with `adjoint`, those of a gradient."""

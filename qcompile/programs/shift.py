@@ -154,4 +154,4 @@ def shifter(engine: Engine, number: int, row: Arguments) -> Shifter:
 
 def counts_in(engine: Engine, row: Arguments) -> dict[str, int]:
     """The counts that a row gives to loops."""
-    return {name: int(row.arrays[name]) for name in given_counts(engine.module.body)}
+    return {name: int(row.arrays[name]) for name in given_counts(engine.module)}

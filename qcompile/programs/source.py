@@ -27,7 +27,7 @@ class Source(NamedTuple):
     def dtypes(self) -> dict[str, type]:
         """The type of each parameter of a circuit."""
         if isinstance(self.circuit, Module):
-            return dict.fromkeys(given_counts(self.circuit.body), int)
+            return dict.fromkeys(given_counts(self.circuit), int)
         return {name: declared.dtype for name, declared in self.circuit._recording.parameters.items()}
 
     @property

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from qcompile import optimizers
 from qcompile._support.arrays import Array, all_finite, finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_count, check_real, show
+from qcompile.methods.tiers import many_calls
 from qcompile.optimizers.objective import TRAINING, VALIDATION, Objective
 from qcompile.optimizers.optimizer import Optimizer, State
 from qcompile.optimizers.quasi_newton import QuasiNewton
@@ -110,6 +111,11 @@ class Run:
 
     def advance(self) -> None:
         """Take one step."""
+        # A program that changed its tier on the way would round otherwise in a run that is resumed.
+        with many_calls() if self.objective.builtin else nullcontext():
+            self._advance()
+
+    def _advance(self) -> None:
         step, vector, state, _, _, candidates, _ = self.position
         self.objective.step = step
         optimizer = self.optimizer

@@ -179,6 +179,7 @@ def draw_options(case, machine, monkeypatch):
         "threads": int(random.integers(1, 4)),
         "fusion": random.random() < 0.9,
         "disable": [name for name in passes.__all__ if random.random() < 0.05],
+        "tier": str(random.choice(["general", "fused", "fused"])),
         "method": "density" if case.size <= 32 and random.random() < 0.1 else None,
     }
 

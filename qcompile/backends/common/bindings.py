@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from qcompile.backends.common.native import records
 from qcompile.backends.common.native.records import (
@@ -23,11 +24,11 @@ from qcompile.ir.expression import Expression, Scalar, postorder
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import parity, parity_patterns
+from qcompile.ir.module import Kernel
 from qcompile.ir.operations import (
     Block,
     Constant,
     Dense,
-    Diagonal,
     LinearMap,
     Observe,
     ObserveMatrix,
@@ -36,11 +37,34 @@ from qcompile.ir.operations import (
 )
 from qcompile.ir.transform import map_wires
 
+_PAULI_SUMS = (Rotation, Observe)
+
+
+class WordsForm(NamedTuple):
+    """The binding of a step of Pauli words, without its weights and its place in the sweep's scratch."""
+
+    kind: int
+    width: int
+    header: TermList
+    places: list[tuple[int, int, int, int]]
+    """The fields of each `TermRecord` between its node and its output."""
+    first_size: int
+    second_size: int
+    sum_size: int
+
 
 class SweepBindings:
     def __init__(
-        self, pools: Pools, geometry: Geometry, parameter_numbers: Mapping[str, int], tile_axes: Sequence[int]
+        self,
+        pools: Pools,
+        geometry: Geometry,
+        parameter_numbers: Mapping[str, int],
+        tile_axes: Sequence[int],
+        forms: dict[tuple[PlacedStep, bool], WordsForm],
     ) -> None:
+        """The sweeps of a plan share `forms`."""
+        self._forms = forms
+        self._constant_steps: dict[PlacedStep, StepData] = {}
         self.nodes: list[NodeRecord] = []
         self.bindings: list[Binding] = []
         self.coefficient_count = 0
@@ -51,12 +75,23 @@ class SweepBindings:
         self._node_numbers: dict[Scalar, int] = {}
         self._last_rescale: int | None = None
 
-    def add(self, step: PlacedStep, *, replayed: bool = False) -> StepData:
-        """Bind a step, and return its kernel's data. A `replayed` step runs forward in a backward sweep."""
+    def add(self, step: PlacedStep, kernel: Kernel, replayed: bool) -> StepData:
+        """Bind a kernel's step, and return its data. A `replayed` step runs forward in a backward sweep."""
+        operation = step.operation if step.position is None else kernel.body[step.position]
+        if isinstance(operation, _PAULI_SUMS):
+            return self._words(step, operation.terms, replayed)
+        data = self._constant_steps.get(step)
+        if data is None:
+            data = self._other(step, replayed)
+            if step.constant is not None and step.scale == 1:  # its coefficients serve its next use too
+                self._constant_steps[step] = data
+        return data
+
+    def _other(self, step: PlacedStep, replayed: bool) -> StepData:
         shape = step.shape
         binding: Binding | None
         if isinstance(shape, PauliStep):
-            binding = self._table(step, shape, replayed)
+            binding = self._diagonal(step, shape)
         elif isinstance(shape, MatrixStep) and shape.summed:
             return self._sum(step, shape)
         elif isinstance(shape, MatrixStep):
@@ -97,8 +132,12 @@ class SweepBindings:
 
     def _reserve(self, count: int) -> int:
         position = self.coefficient_count
-        self.coefficient_count += -(-count // self._width) * self._width  # keeps vectors aligned
+        self.coefficient_count += self._rounded(count)
         return position
+
+    def _rounded(self, count: int) -> int:
+        """Whole vectors, so that each table is aligned."""
+        return -(-count // self._width) * self._width
 
     def _reserve_sums(self, vectors: int) -> int:
         position = self.sum_count
@@ -109,43 +148,61 @@ class SweepBindings:
         """A looped kernel needs room for a copy of the vectors that it multiplies."""
         return 0 if shape.groups else self._reserve(2 * step.rows * self._width)
 
-    def _table(self, step: PlacedStep, shape: PauliStep, replayed: bool) -> Binding:
-        operation = step.operation
+    def _words(self, step: PlacedStep, terms: Sequence[Term], replayed: bool) -> StepData:
+        """Bind a step of Pauli words. Nearly every step is one, so all but its weights is worked out once."""
+        form = self._forms.get((step, replayed))
+        if form is None:
+            form = self._form(step, replayed)
+            if not step.by_tile:
+                self._forms[step, replayed] = form
+        kind, width, header, places, first_size, second_size, sum_size = form
+        fields = list(header)
+        for term, place in zip(terms, places, strict=True):
+            fields += (self._weight(term.weight), *place, term.output)
+        first = self.coefficient_count
+        second, sums = first + first_size, self.sum_count if sum_size else NONE
+        self.coefficient_count, self.sum_count = second + second_size, self.sum_count + sum_size
+        self.bindings.append(Binding(kind, self._pools.append(fields), first, second, sums, step.rows, width))
+        return StepData(first, second, sums, step.lane_mask, step.control_value)
+
+    def _form(self, step: PlacedStep, replayed: bool) -> WordsForm:
+        operation, shape = step.operation, step.shape
+        assert isinstance(operation, Rotation | Observe) and isinstance(shape, PauliStep)
         if isinstance(operation, Observe):
             kind = records.WEIGHTS
         elif shape.raises:
             kind = records.TANGENT
         else:
             kind = records.ROTATION if shape.omits_cosine else records.ROTATIONS
-        width = self._width if shape.by_lane else 1
-        first = self._reserve(step.rows * width)
-        second = self._reserve(step.rows * width) if kind in (records.ROTATIONS, records.TANGENT) else 0
-        if isinstance(operation, Diagonal):
-            record = self._pools.append(self._matrix_record(step, shifts=(0,)))
-            return Binding(records.DIAGONAL, record, first, second, NONE, step.rows, width)
-        assert isinstance(operation, Rotation | Observe)
-        terms = self._terms(operation, step, replayed)
-        record = self._pools.records(
-            [TermList(len(terms), 2 if shape.halved else 1, step.tangent_lanes), *terms]
-        )
-        sums = self._reserve_sums(step.rows) if shape.accumulates else NONE
-        return Binding(kind, record, first, second, sums, step.rows, width)
-
-    def _terms(self, operation: Rotation | Observe, step: PlacedStep, replayed: bool) -> list[TermRecord]:
         # The qubits come first among the axes, so they are the low bits of a tile's number.
         axes = self._tile_axes if step.by_tile else ()
         tile_bits = parity_patterns((term.signs for term in operation.terms), axes)
         self.depends_on_tile |= step.by_tile
-        terms = []
+        places = []
         for term, (row, lanes), tiles in zip(operation.terms, step.words, tile_bits, strict=True):
             sign = _sign(term, operation.flips)
             if replayed:  # the binder negates every angle of a backward sweep
                 sign = -sign
             if step.by_tile and parity(term.signs & self._global_ones):  # no selector reads the global wires
                 sign = -sign
-            node = self._weight(term.weight)
-            terms.append(TermRecord(node, sign, row, self._pools.lane_signs(lanes), tiles, term.output))
-        return terms
+            places.append((sign, row, self._pools.lane_signs(lanes), tiles))
+        width = self._width if shape.by_lane else 1
+        size = self._rounded(step.rows * width)
+        return WordsForm(
+            kind,
+            width,
+            TermList(len(places), 2 if shape.halved else 1, step.tangent_lanes),
+            places,
+            first_size=size,
+            second_size=size if kind in (records.ROTATIONS, records.TANGENT) else 0,
+            sum_size=step.rows * self._width if shape.accumulates else 0,
+        )
+
+    def _diagonal(self, step: PlacedStep, shape: PauliStep) -> Binding:
+        width = self._width if shape.by_lane else 1
+        first, second = self._reserve(step.rows * width), self._reserve(step.rows * width)
+        record = self._pools.append(self._matrix_record(step, shifts=(0,)))
+        return Binding(records.DIAGONAL, record, first, second, NONE, step.rows, width)
 
     def _matrix(self, step: PlacedStep, shape: MatrixStep, replayed: bool) -> Binding | None:
         if shape.groups and not any("loaded" in parts for parts in shape.pattern):
@@ -221,7 +278,8 @@ class SweepBindings:
     def _node(self, value: Scalar) -> int:
         numbers = self._node_numbers
         if value not in numbers:
-            for node in postorder([value], numbers) if isinstance(value, Expression) else [value]:
+            is_leaf = not isinstance(value, Expression) or value.operands == (0.0,)  # such as a plain entry
+            for node in (value,) if is_leaf else postorder([value], numbers):
                 record = self._node_record(node)
                 numbers[node] = len(self.nodes)
                 self.nodes.append(record)
@@ -237,7 +295,7 @@ class SweepBindings:
         if node.operator == "entry":
             (name, offset), (shift,) = node.payload, node.operands
             first = self._node(shift) if isinstance(shift, Expression) else NONE
-            return NodeRecord(functions.ENTRY, first, self._parameter_numbers[name], offset, trained=True)
+            return NodeRecord(functions.ENTRY, first, self._parameter_numbers[name], offset, True)
         first, second = self._node(node.operands[0]), self._node(node.operands[-1])
         if node.operator == "lookup":
             second = self._pools.constant(node.payload)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Pools(ABC):
         return position
 
     def records(self, records: Iterable[Sequence[int]]) -> int:
-        return self.append([field for record in records for field in record])
+        return self.append(chain.from_iterable(records))
 
     def shared(self, integers: tuple[int, ...]) -> int:
         if integers not in self._shared:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qcompile.backends.common.bindings import SweepBindings
+from qcompile.backends.common.bindings import SweepBindings, WordsForm
 from qcompile.backends.common.native.records import ARRAY, SweepRecord
 from qcompile.backends.common.pools import Pools
-from qcompile.codegen.placement import Placer
+from qcompile.codegen.placement import PlacedStep, Placer
 from qcompile.ir.module import Module
 
 
@@ -47,9 +47,12 @@ class SweepEncoder:
         self.placer, self.pools = placer, pools
         self.vector_bytes = 2 * placer.geometry.width * placer.real_bytes
         self._parameter_numbers = {name: number for number, (name, _) in enumerate(module.parameters)}
+        self._forms: dict[tuple[PlacedStep, bool], WordsForm] = {}
 
     def new_bindings(self, tile_axes: Sequence[int] = ()) -> SweepBindings:
-        return SweepBindings(self.pools, self.placer.geometry, self._parameter_numbers, tile_axes)
+        return SweepBindings(
+            self.pools, self.placer.geometry, self._parameter_numbers, tile_axes, self._forms
+        )
 
     def record(self, bindings: SweepBindings, role: Role) -> SweepRecord:
         """A sweep with these bindings, and no kernels yet."""

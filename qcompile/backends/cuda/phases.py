@@ -109,7 +109,7 @@ class SweepPhases:
         axes, registers = tiling.iteration_axes(call.kernel, call.source), self._geometry.size(slots)
         bindings, steps = self._encoder.new_bindings(), []
         for step in placed.steps:
-            data = bindings.add(step, replayed=call.replayed)
+            data = bindings.add(step, call.kernel, call.replayed)
             rows, controls = (tiling.selector(each, axes, slots) for each in _selectors(step))
             tables = data.first_table, data.second_table
             steps.append(
