@@ -26,7 +26,7 @@ MAX_DIAGONAL_QUBITS = 12
 # OpenQASM 3
 
 MAX_QASM3_CHARACTERS = 8 * 2**20
-"""The text with its includes. The reference parser takes about a millisecond a line."""
+"""The text with its includes. The reference parser takes about a millisecond for a line that it reads."""
 
 STEPS_BEFORE_ESTIMATE = 250_000
 """The steps that a top-level statement runs before its total work is estimated. They take a few seconds.

@@ -3,6 +3,7 @@
 | Module         | Job                                                                    |
 |----------------|------------------------------------------------------------------------|
 | `syntax`       | parses text into syntax trees, with the reference parser               |
+| `plain`        | parses the simplest statements without that parser, to save time       |
 | `reader`       | runs statements and control flow; it extends `operations`              |
 | `operations`   | applies gates, measures and calls subroutines; it extends `evaluator`  |
 | `evaluator`    | evaluates expressions, and stores their values in variables            |

@@ -273,10 +273,26 @@ class Evaluator(ABC):
         return _inclusive_range(start, step, end)
 
     def qubits(self, node: Any) -> int | list[int]:
+        if (wire := self._numbered_qubit(node)) is not None:
+            return wire
         place = self.locate(node)
         if not isinstance(place, Qubits):
             raise InvalidValueError(f"{_name_of(node)} is not a qubit or a register of qubits")
         return place.wires
+
+    def _numbered_qubit(self, node: Any) -> int | None:
+        """A shortcut for the most common operand, such as `q[3]`. Another or a wrong one gives None."""
+        if not isinstance(node, ast.IndexedIdentifier) or len(node.indices) != 1:
+            return None
+        index = node.indices[0]
+        if not isinstance(index, list) or len(index) != 1 or not isinstance(index[0], ast.IntegerLiteral):
+            return None
+        found = self.scope.find(node.name.name)
+        position: int = index[0].value
+        if not isinstance(found, Qubits) or isinstance(found.wires, int) or position >= len(found.wires):
+            return None
+        self.budget.count_steps(1)
+        return found.wires[position]
 
     def variable(self, node: Any) -> Variable:
         place = self.locate(node)

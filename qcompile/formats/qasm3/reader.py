@@ -17,6 +17,7 @@ from qcompile.formats.qasm3.callables import GLOBAL_PHASE
 from qcompile.formats.qasm3.evaluator import unsupported
 from qcompile.formats.qasm3.operations import Operations, Return
 from qcompile.formats.qasm3.outcomes import Truth, both, negation
+from qcompile.formats.qasm3.plain import PlainGate
 from qcompile.formats.qasm3.scope import Qubits, Scope
 from qcompile.formats.qasm3.syntax import error_at
 from qcompile.formats.qasm3.values import BitString
@@ -25,7 +26,7 @@ from qcompile.frontend.circuits.circuit import Circuit
 
 _LARGE_CIRCUIT = 10_000
 _BATCH_SIZE = 2_000
-"""The statements that are parsed ahead in a large circuit, which takes about a second."""
+"""The statements that are parsed ahead in a large circuit, which takes up to a second."""
 
 
 def read(source: Source) -> Circuit:
@@ -72,7 +73,9 @@ class _Reader(Operations):
         for node in self._looking_ahead(nodes):
             try:
                 self.budget.start_top_level_statement()
-                if not isinstance(node, ast.QuantumGateDefinition | ast.SubroutineDefinition):
+                if isinstance(node, PlainGate):
+                    self._callables.check_calls([node], self._source)
+                elif not isinstance(node, ast.QuantumGateDefinition | ast.SubroutineDefinition):
                     self._callables.check_calls(syntax.walk([node]), self._source)
                 self._run([node])
             except RecursionError:

@@ -1,7 +1,7 @@
 """Run the reference parser one statement at a time, so that a bad file fails at its first fault.
 
 `openqasm3.parse` prints some errors, loses the place of others, and predicts in a mode that is eight times
-slower, so its lexer, parser and visitor are driven from here.
+slower, so its lexer, parser and visitor are driven from here. The plainest statements go round all three.
 """
 
 import re
@@ -17,6 +17,7 @@ from openqasm3 import parser as reference
 
 from qcompile._support.errors import ParseError
 from qcompile.formats.limits import MAX_INTEGER_BITS, MAX_NESTING, MAX_QASM3_CHARACTERS, MAX_QUBITS
+from qcompile.formats.qasm3.plain import PlainStatements
 from qcompile.formats.source import Source, quote
 
 TOO_DEEP = "this statement is nested too deeply, or has too long an expression; split it"
@@ -40,7 +41,8 @@ def parse(source: Source) -> Iterator[Any]:
         raise source.error(f"OpenQASM 3 text is limited to {MAX_QASM3_CHARACTERS // 2**20} MiB", 0)
     if word := _OVERLONG_WORD.search(source.text):
         raise source.error(f"a name or a number is limited to {2 * MAX_QUBITS:,} characters", word.start())
-    stream = CommonTokenStream(_CheckedLexer(source))
+    lexer = _CheckedLexer(source)
+    stream = CommonTokenStream(lexer)
     parser = _Parser(stream)
     parser.removeErrorListeners()
     parser._errHandler = BailErrorStrategy()  # The Python runtime has no setter.
@@ -55,6 +57,17 @@ def parse(source: Source) -> Iterator[Any]:
         if first.type == _Lexer.SEMICOLON:  # as in `gate g a { ... };`
             stream.consume()
             continue
+        if first.type == _Lexer.Identifier and first is stream.tokens[-1]:  # the lexer has not gone further
+            plain = PlainStatements(lexer.whole_text, first.start, first.line, first.column)
+            if statement := plain.next():
+                while following := plain.next():
+                    yield statement
+                    statement = following
+                # As after any statement, a fault in the next token is reported before the statement runs.
+                lexer.resume_after(plain)
+                stream.consume()
+                yield statement
+                continue
         try:
             statement = _as_node(parser, _parse_rule(parser, parser.statementOrScope, source))
         except reference.QASM3ParsingError as error:
@@ -134,7 +147,8 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
     """Refuses what the parser would take too long over, or would misread."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(InputStream(_UNUSUAL_SPACE.sub(" ", source.text)))
+        self.whole_text = _UNUSUAL_SPACE.sub(" ", source.text)
+        super().__init__(InputStream(self.whole_text))
         self.removeErrorListeners()
         self.addErrorListener(self)
         self._source = source
@@ -142,6 +156,12 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
         # The parser recurses for each open bracket, each prefix operator in a row, and each `**`.
         self._depth = self._prefixes = self._powers = 0
         self._expression_length = 0
+
+    def resume_after(self, plain: PlainStatements) -> None:
+        self.inputStream.seek(plain.offset)
+        self.line, self.column = plain.line, plain.column
+        self._count(_Lexer.SEMICOLON)
+        self._previous_kind = _Lexer.SEMICOLON
 
     def syntaxError(self, *_: object) -> None:
         offset = self._tokenStartCharIndex

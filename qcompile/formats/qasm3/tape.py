@@ -14,7 +14,7 @@ from qcompile.formats.qasm3 import inversion
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, both, cases
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.statements import Statement, instructions, mapped
+from qcompile.frontend.gates.statements import Statement, instructions, located, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 
 
@@ -49,7 +49,7 @@ class Tape:
             condition = tuple((outcome.slot, level) for outcome, level in path)
             statements = mapped(statements, lambda each: [each._replace(condition=condition)])
         if location:
-            statements = mapped(statements, lambda each: [each._replace(location=location)])
+            statements = located(statements, location)
         self.statements += statements
 
     def reset(self, wire: int, location: Location | None) -> None:

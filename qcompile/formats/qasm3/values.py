@@ -96,6 +96,8 @@ _PROMOTED_WIDTH = 32
 """The standard follows C99, where narrower integers are promoted before any arithmetic."""
 _TYPED_BY_LEFT = ("**", "<<", ">>")
 """The operators whose result has the type of the left operand alone."""
+_WITH_A_FLOAT = ({float}, {float, int})
+"""The types of two plain numbers whose arithmetic is that of reals."""
 _REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
 _COMPARISONS = {
     "==": operator.eq,
@@ -176,6 +178,8 @@ def checked(value: Any) -> Any:
 def convert(value: Any, target: Type) -> Any:
     """The value that a cast gives, or that a variable of this type takes."""
     kind, width = target
+    if kind == "float" and type(value) in (float, int):  # a shortcut for the most common case
+        return real(value)
     if kind == "bool":
         return truth(value)
     if kind == "bit":
@@ -227,7 +231,7 @@ def unary(symbol: str, value: Any) -> Any:
     if symbol == "!":
         return negation(truth(value))
     if symbol == "-":
-        return binary("*", -1, value)
+        return -real(value) if type(value) is float else binary("*", -1, value)
     if isinstance(value, BitString):
         return BitString(tuple(map(negation, value.bits)), value.signed)
     return combine(_complement, value)
@@ -241,6 +245,8 @@ def _complement(value: Any) -> int:
 
 
 def binary(symbol: str, left: Any, right: Any) -> Any:
+    if symbol in _REAL and {type(left), type(right)} in _WITH_A_FLOAT:  # a shortcut for a constant angle
+        return checked_apply(_REAL[symbol], real(left), real(right))
     if isinstance(right, BitString) and not isinstance(left, BitString) and symbol in ("==", "!=", *_BITWISE):
         left, right = right, left
     result = _bit_by_bit(symbol, left, right) if isinstance(left, BitString) else None

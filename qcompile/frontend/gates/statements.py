@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from qcompile.frontend.gates.table import Instruction, inverse_of
+from qcompile.frontend.gates.table import Instruction, Location, inverse_of
 from qcompile.ir.expression import Expression, Scalar, add, counter, entry, rewriter, scale
 from qcompile.ir.operations import Controls
 
@@ -55,6 +55,11 @@ def mapped(
         else:
             result += rewrite(statement)
     return result
+
+
+def located(statements: Iterable[Statement], location: Location) -> list[Statement]:
+    """Mark each instruction with its place in a file."""
+    return mapped(statements, lambda instruction: [instruction.at(location)])
 
 
 def controlled(gates: Iterable[Statement], controls: Controls) -> list[Statement]:

@@ -74,6 +74,11 @@ class Instruction(NamedTuple):
     position: int | None = None
     """Its number in the circuit. It is set only while a circuit is lowered with origins."""
 
+    def at(self, location: Location) -> "Instruction":
+        """With this location. A reader asks for every gate, and `_replace` would take twice as long."""
+        name, angles, wires, controls, data, condition, invert, _, position = self
+        return Instruction(name, angles, wires, controls, data, condition, invert, location, position)
+
 
 CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")
 QUDIT_GATES = ("shift", "clock", "fourier", "csum")
@@ -131,6 +136,19 @@ def word_masks(word: str, wires: Wires) -> tuple[int, int]:
 
 def _pauli(word: str) -> _Lowering:
     return lambda angles, wires, controls: (pauli_rotation(angles[0], word, wires, controls),)
+
+
+def _rx(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    return (Rotation(1 << wires[0], (Term(angles[0], 0),), controls),)
+
+
+def _ry(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    mask = 1 << wires[0]
+    return (Rotation(mask, (Term(angles[0], mask),), controls),)
+
+
+def _rz(angles: Angles, wires: Wires, controls: Controls) -> tuple[Gate, ...]:
+    return (Rotation(0, (Term(angles[0], 1 << wires[0]),), controls),)
 
 
 def _commuting_words(**factors: float) -> _Lowering:
@@ -223,7 +241,6 @@ def _u_inverse(angles: Angles) -> Angles:
     return (theta, lam, phi, *gamma)
 
 
-_rx, _ry, _rz = _pauli("X"), _pauli("Y"), _pauli("Z")
 _xx_yy = _commuting_words(XX=1 / 2, YY=1 / 2)
 _single_excitation = _commuting_words(XY=-1 / 2, YX=1 / 2)
 _double_excitation = _commuting_words(
