@@ -1,7 +1,7 @@
 """Convert the instructions of a QuantumCircuit, for `from_qiskit` and for the primitives."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from qiskit.quantum_info import Clifford
 from qiskit.synthesis import synth_permutation_basic
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
+from qcompile.formats.standard_gates import STANDARD_GATES
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.statements import inverted
 from qcompile.frontend.gates.table import GATES
@@ -26,6 +27,9 @@ from qcompile.templates.embeddings import amplitude_embedding
 _GATE_NAMES = {
     gate.base_class: name for name, gate in library.get_standard_gate_name_mapping().items() if name in GATES
 } | {library.GlobalPhaseGate: "gphase", library.U1Gate: "p", library.U3Gate: "u"}
+
+_SHORT_FORMS = {library.RCCXGate: STANDARD_GATES["rccx"], library.RC3XGate: STANDARD_GATES["rc3x"]}
+"""Two controlled gates do the work of each, where their definitions have 9 and 18 gates."""
 
 
 class Measurements(NamedTuple):
@@ -57,19 +61,27 @@ class _TestedBit(NamedTuple):
     measurements_before_test: int
 
 
-def convert_circuit(source: QuantumCircuit, circuit: Circuit, scope: Scope) -> Measurements:
-    """Add the instructions of `source` to the empty `circuit`."""
+def convert_circuit(
+    source: QuantumCircuit, circuit: Circuit, scope: Scope, *, shorten: bool = False
+) -> Measurements:
+    """Add the instructions of `source` to the empty `circuit`.
+
+    With `shorten`, a gate may become fewer gates than its definition has. That suits a circuit that is only
+    run, but not one to whose gates the user may add noise.
+    """
     place = _Place(range(source.num_qubits), range(source.num_clbits))
     wire_of_clbit = dict(sorted(_measured_clbits(source, place)))
-    converter = _Converter(circuit, scope, wire_of_clbit)
+    converter = _Converter(circuit, scope, wire_of_clbit, shorten)
     converter.add_block(source, place, is_outermost=True)
     return Measurements(list(wire_of_clbit), set(converter.final_clbits))
 
 
-def _placed_instructions(block: QuantumCircuit, place: _Place) -> Iterator[tuple[Any, _Place]]:
+def _placed_instructions(
+    block: QuantumCircuit, instructions: Iterable[Any], place: _Place
+) -> Iterator[tuple[Any, _Place]]:
     wire_of = dict(zip(block.qubits, place.wires, strict=True))
     number_of = dict(zip(block.clbits, place.clbits, strict=False))
-    for instruction in block.data:
+    for instruction in instructions:
         wires = [wire_of[qubit] for qubit in instruction.qubits]
         clbits = [number_of[clbit] for clbit in instruction.clbits]
         yield instruction, _Place(wires, clbits, place.controls, place.must_be_unitary)
@@ -79,9 +91,8 @@ def _measured_clbits(block: QuantumCircuit, block_place: _Place) -> Iterator[tup
     """The clbit and the wire of each measurement, including those in control flow and in definitions."""
     if not block_place.clbits:
         return
-    for instruction, place in _placed_instructions(block, block_place):
-        if not place.clbits:
-            continue
+    with_clbits = [instruction for instruction in block.data if instruction.clbits]
+    for instruction, place in _placed_instructions(block, with_clbits, block_place):
         operation = instruction.operation
         if isinstance(operation, qk.Measure):
             yield place.clbits[0], place.wires[0]
@@ -93,7 +104,8 @@ def _measured_clbits(block: QuantumCircuit, block_place: _Place) -> Iterator[tup
 
 
 class _Converter:
-    def __init__(self, circuit: Circuit, scope: Scope, wire_of_clbit: dict[int, int]) -> None:
+    def __init__(self, circuit: Circuit, scope: Scope, wire_of_clbit: dict[int, int], shorten: bool) -> None:
+        self._short_forms = _SHORT_FORMS if shorten else {}
         self._circuit = circuit
         self._scope = dict(scope)
         self._bits = {clbit: circuit._recording.new_bit(wire, 2) for clbit, wire in wire_of_clbit.items()}
@@ -107,16 +119,18 @@ class _Converter:
         phase = angle(block.global_phase, self._scope)
         if isinstance(phase, Symbolic) or phase != 0:
             self._circuit.gphase(phase, controls=block_place.controls)
-        for position, (instruction, place) in enumerate(_placed_instructions(block, block_place)):
+        for position, (instruction, place) in enumerate(_placed_instructions(block, block.data, block_place)):
             operation = operation_of(instruction)
-            if isinstance(operation, qk.Barrier):
+            # Qiskit's classes are abstract, which makes `isinstance` slow, so a standard gate skips it.
+            is_other = not instruction.is_standard_gate()
+            if is_other and isinstance(operation, qk.Barrier):
                 continue
             self._mark_used(place)
-            if isinstance(operation, qk.Delay):
+            if is_other and isinstance(operation, qk.Delay):
                 continue
             try:
                 self._check_tested_bits_unchanged()
-                if isinstance(operation, qk.ControlFlowOp):
+                if is_other and isinstance(operation, qk.ControlFlowOp):
                     number_of = dict(zip(block.clbits, block_place.clbits, strict=True))
                     self._add_control_flow(operation, place, number_of)
                 else:
@@ -143,9 +157,11 @@ class _Converter:
         circuit = self._circuit
         wires, controls = place.wires, place.controls
         kind = operation.base_class if isinstance(operation, qk.Instruction) else None
-        if kind in _GATE_NAMES and not _has_open_controls(operation):
+        if kind in _GATE_NAMES and (len(wires) == 1 or not _has_open_controls(operation)):
             angles = [angle(value, self._scope) for value in operation.params]
             getattr(circuit, _GATE_NAMES[kind])(*angles, *wires, controls=controls)
+        elif kind in self._short_forms and not controls:
+            self._short_forms[kind].apply(circuit, *wires)
         elif isinstance(operation, qk.ControlledGate) and acts_as_its_base_gate(operation):
             self._add_controlled(operation, place)
         elif isinstance(operation, qk.AnnotatedOperation):

@@ -4,6 +4,7 @@
 gate, which goes stale after `reverse_ops`, `assign_parameters` or an edit of the definition.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,7 @@ def matrix_of(operation: Any) -> Any:
         raise InvalidValueError(f"{subject} needs a constant matrix, and Qiskit gave none: {error}") from None
 
 
+@lru_cache(maxsize=256)
 def _is_from_library(gate_class: type) -> bool:
     """Whether the class is Qiskit's own. A user's subclass is not, since it may do something else."""
     return gate_class.__module__.startswith(f"{library.__name__}.")

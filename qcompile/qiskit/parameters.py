@@ -55,6 +55,8 @@ def declare(parameters: Iterable[Parameter], new_array: Callable[[str, tuple[int
 
 def angle(value: Any, scope: Scope) -> Real:
     """Convert a real number, parameter or expression."""
+    if isinstance(value, float):
+        return float(value)
     if not _is_compound(value):
         return _real(_leaf(value, scope))
     return _evaluate(value, lambda leaf: lift(_real(_leaf(leaf, scope))), _apply_to_reals)

@@ -34,7 +34,7 @@ class ConvertedPub:
         # With one vector in Qiskit's order, circuits that differ only in parameters' names share a program.
         vector = self.circuit.parameter("parameter_values", len(parameters))
         scope = dict(zip(parameters, vector, strict=True))
-        self.measured_clbits = convert_circuit(pub.circuit, self.circuit, scope).clbits
+        self.measured_clbits = convert_circuit(pub.circuit, self.circuit, scope, shorten=True).clbits
         values = pub.parameter_values
         self.rows = values.as_array(parameters).reshape(values.size, len(parameters))
 
