@@ -68,6 +68,8 @@ def check_count(user: str, role: str, value: object, least: int) -> int:
 
 
 def check_real(user: str, role: str, value: object, wanted: str = "one real number") -> float:
+    if isinstance(value, (float, int)) and not isinstance(value, bool) and abs(value) < 1e300:
+        return float(value)  # a shortcut for the most common cases
     number = unwrapped(value)
     if not isinstance(number, Real) or isinstance(number, bool):
         raise InvalidTypeError(f"{user}: {role} must be {wanted}, got {show(value)}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 
@@ -116,14 +116,16 @@ def without_terminal_measurements(
         """Walk backwards, and note what each statement uses."""
         kept: list[Statement] = []
         for statement in reversed(statements):
-            contents = [instruction for instruction, _ in instructions([statement])]
+            if isinstance(statement, Repetition):
+                contents = [instruction for instruction, _ in instructions(statement.body)]
+                if not statement.given and any(map(_is_plain_measurement, contents)):
+                    kept += reversed(strip_loop(statement))
+                else:
+                    kept.append(statement)
+                for instruction in contents:
+                    note_uses(instruction)
+                continue
             if (
-                isinstance(statement, Repetition)
-                and not statement.given
-                and any(map(_is_plain_measurement, contents))
-            ):
-                kept += reversed(strip_loop(statement))
-            elif (
                 _is_plain_measurement(statement)
                 and statement.wires[0] not in later_wires
                 and statement.data not in later_bits
@@ -131,12 +133,17 @@ def without_terminal_measurements(
                 terminal[_bit_of(statement)] = statement
             else:
                 kept.append(statement)
-            for instruction in contents:
-                later_wires.update(instruction.wires, dict(instruction.controls))
-                later_bits.update(dict(instruction.condition))
-                if instruction.name == "measure":
-                    later_bits.add(instruction.data)
+            note_uses(statement)
         return kept[::-1]
+
+    def note_uses(instruction: Instruction) -> None:
+        later_wires.update(instruction.wires)
+        for wire, _ in instruction.controls:
+            later_wires.add(wire)
+        for bit, _ in instruction.condition:
+            later_bits.add(bit)
+        if instruction.name == "measure":
+            later_bits.add(instruction.data)
 
     def strip_loop(loop: Repetition) -> list[Statement]:
         """Only the last iteration can hold a terminal measurement. If it does, it leaves the loop."""
@@ -147,13 +154,19 @@ def without_terminal_measurements(
         return [loop._replace(times=loop.times - 1), *last] if loop.times > 1 else last
 
     cut = len(statements)
-    while cut and not any(each.name == "snapshot" for each, _ in instructions([statements[cut - 1]])):
+    while cut and not _has_snapshot(statements[cut - 1]):
         cut -= 1
     return [*statements[:cut], *strip(statements[cut:])], terminal
 
 
-def _is_plain_measurement(statement: Statement) -> TypeGuard[Instruction]:
-    return isinstance(statement, Instruction) and statement.name == "measure" and not statement.condition
+def _has_snapshot(statement: Statement) -> bool:
+    if isinstance(statement, Repetition):
+        return any(map(_has_snapshot, statement.body))
+    return statement.name == "snapshot"
+
+
+def _is_plain_measurement(instruction: Instruction) -> bool:
+    return instruction.name == "measure" and not instruction.condition
 
 
 def _bit_of(measurement: Instruction) -> int:
@@ -203,16 +216,19 @@ class _Lowering:
             if isinstance(statement, Repetition):
                 if inner := self.statements(statement.body, (*counts, statement.times)):
                     body.append(Loop(len(counts), statement.times, inner, statement.given))
-            elif isinstance(statement.data, NamedOutput):
+                continue
+            name, angles, wires, controls, data, condition, invert, location, position = statement
+            if isinstance(data, NamedOutput):
                 body.append(Snapshot(len(self.snapshots)))
-                self.snapshots.append((statement.data.name, statement.data.output, counts))
-            elif statement.position is not None:
-                origins = (Origin(statement.position, statement.location),)
+                self.snapshots.append((data.name, data.output, counts))
+            elif position is not None:
+                origins = (Origin(position, location),)
                 body += [replace(operation, origins=origins) for operation in self._instruction(statement)]
-            elif statement.angles:
+            elif angles and name in GATES and data is None and not condition:  # the most common case
+                body += GATES[name].lower(angles, wires, controls)
+            elif angles:
                 body += self._instruction(statement)
             else:
-                name, _, wires, controls, data, condition, invert, _, _ = statement
                 key = name, wires, controls, data, condition, invert
                 if key not in self._without_angles:
                     self._without_angles[key] = self._instruction(statement)
@@ -247,7 +263,7 @@ class _Lowering:
         return [measurement]
 
     def _gate(self, instruction: Instruction) -> Sequence[Gate]:
-        name, angles, wires, controls, data, *_ = instruction
+        name, angles, wires, controls, data = instruction[:5]
         dims = self._circuit.dims
         if name == "swap":
             return (swap(dims[wires[0]], wires, controls),)

@@ -12,8 +12,8 @@ import math
 import pickle
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
-from weakref import WeakValueDictionary
+from typing import Any, ClassVar, TypeAlias
+from weakref import ref
 
 import numpy as np
 
@@ -35,6 +35,19 @@ def _arithmetic(operator: str) -> tuple[Callable[..., Scalar], Callable[..., Sca
     return plain, lambda right, left: plain(left, right)
 
 
+class _Reference(ref["Expression"]):
+    """An entry of the table of nodes. With a `WeakValueDictionary`, a new node would cost twice as much."""
+
+    __slots__ = ("key",)
+    key: tuple[Any, ...]
+    table: ClassVar[dict[tuple[Any, ...], _Reference]] = {}
+
+    def forget(self) -> None:
+        """Leave the table once the node has gone, unless an equal node has taken the place already."""
+        if self.table.get(self.key) is self:
+            self.table.pop(self.key, None)
+
+
 class Expression:
     """One node. Build it with the functions of this module, which also fold constants.
 
@@ -48,7 +61,6 @@ class Expression:
     """
 
     __slots__ = ("__weakref__", "operands", "operator", "payload", "trained")
-    _interned: WeakValueDictionary[Any, Expression] = WeakValueDictionary()  # noqa: RUF012
 
     operator: str
     operands: tuple[Scalar, ...]
@@ -58,13 +70,16 @@ class Expression:
 
     def __new__(cls, operator: str, operands: tuple[Scalar, ...] = (), payload: Any = None) -> Expression:
         key = (operator, operands, payload)
-        node = cls._interned.get(key)
+        reference = _Reference.table.get(key)
+        node = None if reference is None else reference()
         if node is None:
-            node = super().__new__(cls)
+            node = object.__new__(cls)
             node.operator, node.operands, node.payload = key
-            has_trained_operand = operator != "stop_gradient" and any(map(is_trained, operands))
-            node.trained = operator == "entry" or has_trained_operand
-            cls._interned[key] = node
+            node.trained = operator == "entry" or (
+                operator != "stop_gradient" and any(map(is_trained, operands))
+            )
+            reference = _Reference.table[key] = _Reference(node, _Reference.forget)
+            reference.key = key
         return node
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -139,9 +154,9 @@ def is_trained(value: Scalar) -> bool:
 
 def entry(name: str, offset: int, shift: Scalar = 0.0) -> Expression:
     """An entry of a parameter, by flat position. `shift` is a whole-number expression of loop counters."""
-    if not isinstance(shift, Expression):
-        offset, shift = offset + round(shift), 0.0
-    return Expression("entry", (shift,), (name, offset))
+    if isinstance(shift, Expression):
+        return Expression("entry", (shift,), (name, offset))
+    return Expression("entry", (0.0,), (name, offset + round(shift) if shift else offset))
 
 
 def counter(loop: int) -> Expression:
@@ -154,15 +169,17 @@ def lookup(table: tuple[float, ...], index: Scalar) -> Scalar:
 
 def apply(operator: str, *operands: Scalar) -> Scalar:
     """A function or binary operator of its operands, simplified where that is exact."""
-    if not any(isinstance(operand, Expression) for operand in operands):
+    if not isinstance(operands[0], Expression) and not isinstance(operands[-1], Expression):
         return _fold(operator, operands)
-    operands = tuple(x if isinstance(x, Expression) else float(x) for x in operands)
+    operands = tuple([x if isinstance(x, Expression) else float(x) for x in operands])
     match operator, operands:
         case "add", (left, right):
             return add(left, right)
         case "subtract", (left, right):
             return add(left, scale(-1.0, right))
-        case ("multiply", (float(factor), other)) | ("multiply", (other, float(factor))):
+        case "multiply", (factor, other) if isinstance(factor, float):
+            return scale(factor, other)
+        case "multiply", (other, factor) if isinstance(factor, float):
             return scale(factor, other)
         case "divide", (_, 0.0):
             raise InvalidValueError("an angle expression is divided by zero")

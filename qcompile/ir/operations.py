@@ -12,6 +12,7 @@ wire is the most significant digit.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qcompile.ir.expression import Scalar, is_trained
-from qcompile.ir.masks import mask_of, parity, union
+from qcompile.ir.masks import mask_of, parity
 
 Controls: TypeAlias = tuple[tuple[int, int], ...]
 """(wire, level) pairs, sorted by wire. The operation acts only where every wire is at its level."""
@@ -84,10 +85,25 @@ class _Footprint:
     def _declare(self, directions: tuple[int, ...], reads: int, controls: Controls, trained: bool) -> None:
         for wire, _ in controls:
             reads |= 1 << wire
-        object.__setattr__(self, "directions", directions)
-        object.__setattr__(self, "moves", union(directions))
-        object.__setattr__(self, "reads", reads)
-        object.__setattr__(self, "trained", trained)
+        moves = 0
+        for direction in directions:
+            moves |= direction
+        _set_directions(self, directions)
+        _set_moves(self, moves)
+        _set_reads(self, reads)
+        _set_trained(self, trained)
+
+
+def _setter(owner: type, name: str) -> Callable[[Any, Any], None]:
+    """What sets a field of a frozen class. It takes half the time of `object.__setattr__`."""
+    setter: Callable[[Any, Any], None] = getattr(owner, name).__set__
+    return setter
+
+
+_set_directions = _setter(_Footprint, "directions")
+_set_moves = _setter(_Footprint, "moves")
+_set_reads = _setter(_Footprint, "reads")
+_set_trained = _setter(_Footprint, "trained")
 
 
 @dataclass(frozen=True, slots=True)

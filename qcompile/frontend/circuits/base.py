@@ -60,7 +60,8 @@ class CircuitBase:
         data: Data = None,
     ) -> Self:
         """Add an instruction whose angles and wires have been checked."""
-        self._recording.add(Instruction(name, angles, wires, self._controls(name, controls, wires), data))
+        levels = () if controls is None else self._controls(name, controls, wires)
+        self._recording.add(Instruction(name, angles, wires, levels, data))
         return self
 
     def _record_array(self, name: str, value: Any, wires: Wires, controls: ControlWires = None) -> Self:

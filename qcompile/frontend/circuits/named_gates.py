@@ -6,7 +6,7 @@ from typing import Self, TypeAlias
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.base import CircuitBase, ControlWires
-from qcompile.frontend.gates.table import Wires
+from qcompile.frontend.gates.table import Angles, Wires
 from qcompile.frontend.symbolic.arrays import Angle
 
 Levels: TypeAlias = Iterable[int] | None
@@ -16,9 +16,21 @@ _ANGLES_FIRST = "; angles come first, then wires"
 
 class NamedGates(CircuitBase):
     def _gate(self, name: str, angles: tuple[Angle, ...], wires: Wires, controls: ControlWires) -> Self:
-        wires = self._wires(name, wires, _ANGLES_FIRST if angles else "")
-        self._check_qubits(name, wires)
-        return self._record(name, tuple([self._angle(name, angle) for angle in angles]), wires, controls)
+        if not self._are_plain_qubits(wires):
+            wires = self._wires(name, wires, _ANGLES_FIRST if angles else "")
+            self._check_qubits(name, wires)
+        scalars: Angles = ()
+        for angle in angles:
+            scalars += (self._angle(name, angle),)
+        return self._record(name, scalars, wires, controls)
+
+    def _are_plain_qubits(self, wires: Wires) -> bool:
+        """Whether the wires are distinct qubits given as Python integers, which need no further check."""
+        dims = self._dims
+        for wire in wires:
+            if type(wire) is not int or not 0 <= wire < len(dims) or dims[wire] != 2:
+                return False
+        return len(wires) < 2 or len(set(wires)) == len(wires)
 
     def _rotation(self, name: str, angle: Angle, wire: int, levels: Levels, controls: ControlWires) -> Self:
         if levels is None:

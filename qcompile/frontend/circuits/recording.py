@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, located, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.scopes import Declaration, Scope
@@ -116,7 +116,7 @@ class Recording:
         if self.conditions:
             instruction = instruction._replace(condition=self.conditions[-1])
         if self.location:
-            instruction = instruction._replace(location=self.location)
+            instruction = instruction.at(self.location)
         self.statements.append(instruction)
         self.size += self._iterations
 
@@ -130,7 +130,7 @@ class Recording:
             outer = self.conditions[-1]
             statements = mapped(statements, lambda each: [each._replace(condition=outer + each.condition)])
         if self.location:
-            statements = mapped(statements, lambda each: [each._replace(location=self.location)])
+            statements = located(statements, self.location)
         self.statements += statements
         self.size += self._iterations * sum(number * math.prod(counts) for counts, number in by_loops.items())
 
@@ -190,7 +190,8 @@ class Recording:
 
     def check_scope(self, user: str, scope: Scope) -> None:
         """Refuse a value that was made from another circuit's parameters, or in a loop that is not open."""
-        scopes.check_declared(user, scope, self.parameters, self._valid_scopes)
+        if scope not in self._valid_scopes:
+            scopes.check_declared(user, scope, self.parameters, self._valid_scopes)
 
     def check_nesting(self, user: str, inner_counts: tuple[int, ...]) -> None:
         """Refuse loops of these counts if, inside the open loops, they would pass a limit."""

@@ -58,7 +58,7 @@ def _binary(operator: str, reflected: bool = False) -> Callable[[Symbolic, Any],
     """Make the method for one of Python's binary operators."""
 
     def method(self: Symbolic, other: Any) -> Symbolic:
-        if not isinstance(other, Symbolic | Number | np.generic | np.ndarray | list | tuple):
+        if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented  # type: ignore[no-any-return]
         return _operate(operator, other, self) if reflected else _operate(operator, self, other)
 
@@ -71,6 +71,7 @@ class Symbolic:
     __slots__ = ("_imag", "_positions", "_scope", "_source")
 
     def __init__(self, source: Source, scope: Scope, positions: Positions = _SCALAR_POSITION) -> None:
+        # The source of a scalar is always its value.
         if positions is not _SCALAR_POSITION and positions.ndim == 0:
             source, positions = expression_at(source, int(positions)), _SCALAR_POSITION
         self._source, self._scope, self._positions = source, scope, positions
@@ -251,6 +252,8 @@ class Symbolic:
         return f"<symbolic {kind} of shape {self.shape}{name}>"
 
 
+_OPERAND_TYPES = (Symbolic, float, int, Number, np.generic, np.ndarray, list, tuple)
+"""The test for `Number` is slow, so its common kinds come before it."""
 Angle: TypeAlias = SupportsFloat | Symbolic
 AnyArray: TypeAlias = ArrayLike | Symbolic | Sequence[Any]
 """A constant or symbolic array, or nested lists of numbers and symbolic arrays."""
@@ -315,11 +318,11 @@ def scalar_of(user: str, role: str, value: object) -> tuple[Scalar, Scope]:
     """Check one real number or symbolic scalar, and return the IR's form of it with its scope."""
     if not isinstance(value, Symbolic):
         return check_real(user, role, value, "one real number or parameter expression"), scopes.CONSTANT
-    if value.ndim:
+    if value._positions.ndim:
         raise InvalidTypeError(f"{user}: {role} must be a scalar, got {value!r}; index it to pick one entry")
     if value._imag is not None:
         raise InvalidTypeError(f"{user}: {role} must be real, got the complex {value!r}; {_TAKE_A_PART}")
-    return expression_at(value._source, 0), value._scope
+    return value._source, value._scope  # type: ignore[return-value]
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -447,15 +450,16 @@ def _operate_on_complex(operator: str, operands: list[Symbolic]) -> Symbolic:
 
 def _operate(operator: str, *values: Any) -> Symbolic:
     """Apply an operator to one or two operands."""
-    operands = [as_symbolic(value) for value in values]
-    if operands[0]._imag is not None or operands[-1]._imag is not None:
+    operands = list(map(as_symbolic, values))
+    first, last = operands[0], operands[-1]
+    if first._imag is not None or last._imag is not None:
         return _operate_on_complex(operator, operands)
     if operator == "matmul":
         return _matmul(*operands)
-    if operands[0].ndim or operands[-1].ndim:
+    if first._positions.ndim or last._positions.ndim:
         return _formula(operator, operands)
-    result = checked_apply(operator, *[expression_at(operand._source, 0) for operand in operands])
-    return Symbolic(result, scopes.merge(operands[0]._scope, operands[-1]._scope))
+    scalars: list[Any] = [operand._source for operand in operands]
+    return Symbolic(checked_apply(operator, *scalars), scopes.merge(first._scope, last._scope))
 
 
 def _formula(operator: str, operands: list[Symbolic]) -> Symbolic:

@@ -80,8 +80,6 @@ def check_declared(user: str, scope: Scope, parameters: Declarations, known: set
 
     `known` holds the scopes of the open loops. Scopes that pass are added to it, so each is checked once.
     """
-    if scope in known:
-        return
     nodes = list(postorder([scope], known))
     if any(node.operator == "loop" for node in nodes):
         raise InvalidValueError(

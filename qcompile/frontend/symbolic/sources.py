@@ -113,6 +113,8 @@ def shifted_row(source: Source, positions: Positions, counter: Expression) -> Pa
 
 def expression_at(source: Source, position: Position) -> Scalar:
     """Return the IR expression for the entry of a source at a position."""
+    if isinstance(source, Parameter) and isinstance(position, int):  # the most common case
+        return entry(source.name, position, source.shift)
     if not isinstance(source, _DERIVED):
         return _stored_at(source, position)
     stack = [(source, position)]  # formulas can nest deeper than Python can recurse
@@ -135,8 +137,6 @@ def expression_at(source: Source, position: Position) -> Scalar:
 
 def _stored_at(source: Scalar | Parameter | list[Scalar] | NDArray[np.float64], at: Position) -> Scalar:
     if isinstance(source, Parameter):
-        if isinstance(at, int):
-            return entry(source.name, at, source.shift)
         return pick_entry(source.name, *position_array(at), source.shift)
     if isinstance(source, list):
         return source[at] if isinstance(at, int) else pick_expression(source, *position_array(at))
