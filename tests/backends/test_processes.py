@@ -162,7 +162,7 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(run, kind):
 
         wires, count, rows = {{
             "sweeps": (18, 10**10, ()), "one tile": (2, 10**12, ()), "rows": (8, 10**6, 10**5),
-            "density matrix": (25, 1, ()),
+            "density matrix": (26, 1, ()),
         }}["{kind}"]
         circuit = qx.Circuit(wires)
         t = circuit.parameter("t")
@@ -173,7 +173,7 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(run, kind):
         program = qx.compile(circuit, output, dtype="complex64", threads=2)
         program.stats  # this compiles
         try:
-            threading.Timer(3 if count == 1 else 0.3, interrupt()).start()
+            threading.Timer(1.5 if count == 1 else 0.3, interrupt()).start()
             program(np.full(rows, 0.2))
             raise AssertionError("the call ended by itself")
         except KeyboardInterrupt:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from qcompile.backends.common.native.records import OffsetsRecord, ViewRecord
+from qcompile.backends.common.native.records import FidelityRecord, OffsetsRecord, ViewRecord
 from qcompile.backends.common.pools import Pools
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import wires_of
@@ -68,8 +68,32 @@ def offsets(digits: Sequence[NDArray[np.int64]], pools: Pools) -> OffsetsRecord:
     return OffsetsRecord(len(high) * len(low), pools.shared(high), pools.shared(low), len(low))
 
 
+def joint_offsets(wires: Sequence[int], geometry: Geometry) -> NDArray[np.int64]:
+    """The position in the state of each joint level of some wires, the first most significant."""
+    return _sums(multiples(wire, geometry) for wire in wires)
+
+
+def others(wires: Sequence[int], geometry: Geometry, pools: Pools) -> OffsetsRecord:
+    """The offsets of the joint levels of all other wires, in ascending order."""
+    return offsets([multiples(wire, geometry) for wire in geometry.stored if wire not in wires], pools)
+
+
 def split(wires: Sequence[int], geometry: Geometry, pools: Pools) -> tuple[OffsetsRecord, OffsetsRecord]:
     """The offsets of some wires' joint levels, and of those of the rest."""
-    rest = [wire for wire in geometry.stored if wire not in wires]
-    kept, others = (offsets([multiples(wire, geometry) for wire in part], pools) for part in (wires, rest))
-    return kept, others
+    return offsets([multiples(wire, geometry) for wire in wires], pools), others(wires, geometry, pools)
+
+
+def fidelity(result: int, wires: Sequence[int], geometry: Geometry, pools: Pools) -> FidelityRecord:
+    """The wires that lie low in either the state or the target vary fastest, so both are read in runs."""
+    in_target = dict(zip(wires[::-1], geometry.place_values(wires[::-1]), strict=True))
+    order = sorted(wires, key=lambda wire: min(geometry.strides[wire], in_target[wire]), reverse=True)
+    rows, columns = split(order, geometry, pools)
+    entries = offsets([np.arange(geometry.dims[wire]) * in_target[wire] for wire in order], pools)
+    return FidelityRecord(
+        result=result,
+        rows=pools.append(rows),
+        entries=pools.append(entries),
+        high_size=rows.size // rows.low_size,
+        columns=pools.append(columns),
+        partner=geometry.tangent_offset,
+    )

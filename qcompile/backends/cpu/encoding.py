@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeAlias
 from qcompile.backends.common import views
 from qcompile.backends.common.encoding import Encoder
 from qcompile.backends.common.native import records
-from qcompile.backends.common.native.records import ARRAY, TO_COTANGENT, Instruction, Setting, SubsystemRecord
+from qcompile.backends.common.native.records import ARRAY, TO_COTANGENT, Instruction, Setting
 from qcompile.backends.common.plan import Plan, result_array
 from qcompile.backends.common.pools import Pools
 from qcompile.backends.common.schedule import Schedule
 from qcompile.backends.common.sweeps import Role
 from qcompile.backends.common.traces import TraceEncoder
+from qcompile.backends.cpu.products import ProductEncoder
 from qcompile.backends.cpu.routines import routine
 from qcompile.backends.cpu.sweeps import CpuSweepEncoder
 from qcompile.backends.cpu.threads import relax_address
@@ -165,15 +166,15 @@ class _CpuEncoder(Encoder):
             view = views.view(ARRAY.state, array, readout.wires, self.geometry, self.pools, sums=True)
             self.sweeps.need(ARRAY.sums, 8 * view.chunk_size)
             yield self._call("views.marginal", view, backward)
+        elif readout.kind == "density":
+            products = ProductEncoder(self.geometry, self.real_bytes, self.sweeps, self.pools)
+            encode_product = products.backward if backward else products.forward
+            product = encode_product(readout.wires, result)
+            self.work += self.geometry.vectors * product.levels
+            yield self._call("products.density_backward" if backward else "products.density", product)
         else:
-            rows, columns = views.split(readout.wires, self.geometry, self.pools)
-            if readout.kind == "density":
-                self.sweeps.need(ARRAY.sums, 32 * rows.size * records.COLUMNS_AT_ONCE)  # two panels
-                self.work += self.geometry.vectors * rows.size
-            record = SubsystemRecord(
-                result, self.pools.append(rows), self.pools.append(columns), self.geometry.tangent_offset
-            )
-            yield self._call(f"subsystems.{readout.kind}", record, backward)
+            record = views.fidelity(result, readout.wires, self.geometry, self.pools)
+            yield self._call("subsystems.fidelity", record, backward)
 
     def _call(self, name: str, record: tuple[int, ...], action: int = 0) -> Instruction:
         """Call a routine of `cpu.native` that makes about one pass over the state."""

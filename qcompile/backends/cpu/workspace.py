@@ -31,7 +31,10 @@ def _sizes(plan: CpuPlan, division: Division) -> dict[int, tuple[int, int]]:
 
     teams = division.threads // division.team
     states = {array: (teams, rounded(size)) for array, size in state_sizes(plan, division).items()}
-    return states | {array: (division.threads, rounded(size)) for array, size in plan.scratch.items()}
+    return states | {
+        array: (teams if array == ARRAY.shared else division.threads, rounded(size))
+        for array, size in plan.scratch.items()
+    }
 
 
 def workspace_bytes(plan: CpuPlan, division: Division) -> int:

@@ -9,6 +9,7 @@ and refused: along them the *null weight*, which is the sum of those eigenvalues
 """
 
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +31,9 @@ _NEGLIGIBLE = {4: 1e-3, 8: 1e-8}
 _STEP, _MARGIN = 0.25, 40.0
 """For the trapezoid rule in log s. Both leave errors below the rounding."""
 
+_known_spectra: dict[int, Array] = {}
+"""By the `id` of a reading, for as long as it lives. A value, its slope and their checks all need them."""
+
 
 @dataclass(frozen=True, eq=False)
 class Entropy(OfSpectrum):
@@ -40,7 +44,7 @@ class Entropy(OfSpectrum):
     """Whether the derivatives are those of the null weight, for which f' is 1 at 0, and 0 elsewhere."""
 
     def exact_values(self, readings: Readings) -> Array:
-        spectra = np.linalg.eigvalsh(_matrices(readings))
+        spectra = _spectra(readings)
         entropies = -np.sum(spectra * np.log(np.where(spectra > 0, spectra, 1)), axis=1)
         return np.asarray(np.maximum(entropies, 0) / self.unit)
 
@@ -59,7 +63,7 @@ class Entropy(OfSpectrum):
         return [[flat_rows(2 * cotangent[:, None, None] * each, np.complex128)] for each in self._slopes(jet)]
 
     def null_weight(self, readings: Readings) -> "Entropy | None":
-        is_singular = (np.linalg.eigvalsh(_matrices(readings)) < _NULL[self.real_bytes]).any()
+        is_singular = (_spectra(readings) < _NULL[self.real_bytes]).any()
         return replace(self, is_null_weight=True) if is_singular else None
 
     def _slopes(self, jet: Sequence[Readings]) -> list[Array]:
@@ -68,7 +72,9 @@ class Entropy(OfSpectrum):
         order, levels = len(jet).bit_length() - 1, matrices[0].shape[-1]
         require(8 * (order + 6) * levels ** (order + 1), "this derivative of the entropy", "use fewer wires")
         slopes = [np.empty_like(matrices[0]) for _ in jet]
-        for row, (spectrum, basis) in enumerate(zip(*np.linalg.eigh(matrices[0]), strict=True)):
+        spectra, bases = np.linalg.eigh(matrices[0])
+        _keep_spectra(jet[0][0], spectra)
+        for row, (spectrum, basis) in enumerate(zip(spectra, bases, strict=True)):
             differences = self._divided_differences(spectrum, order)
             slopes[0][row] = (basis * differences[0]) @ basis.conj().T
             changes = {along: basis.conj().T @ matrices[along][row] @ basis for along in range(1, len(jet))}
@@ -110,6 +116,18 @@ def _matrices(readings: Readings) -> Array:
     flat: Array = readings[0]
     levels = math.isqrt(flat.shape[1])
     return flat.reshape(len(flat), levels, levels)
+
+
+def _spectra(readings: Readings) -> Array:
+    if id(readings[0]) not in _known_spectra:
+        _keep_spectra(readings[0], np.linalg.eigvalsh(_matrices(readings)))
+    return _known_spectra[id(readings[0])]
+
+
+def _keep_spectra(reading: Array, spectra: Array) -> None:
+    if id(reading) not in _known_spectra:
+        _known_spectra[id(reading)] = spectra
+        weakref.finalize(reading, _known_spectra.pop, id(reading), None)
 
 
 def _of_logarithm(points: Array, count: int) -> Array:

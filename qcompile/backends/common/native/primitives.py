@@ -108,6 +108,14 @@ def _count_ones(typing_context: Any, bits: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _positive(typing_context: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        one = arguments[0].type(1)
+        return builder.select(builder.icmp_signed(">", arguments[0], one), arguments[0], one)
+
+    return types.int64(types.int64), generate
+
+
 def _atomic_add(typing_context: Any, pointer: Any, amount: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.atomic_rmw("add", arguments[0], arguments[1], "seq_cst")
@@ -163,6 +171,8 @@ call: Any = intrinsic(_call)
 add_to: Any = intrinsic(_add_to)
 """Add to a real number. On a GPU other threads add to it as well, so there the addition is atomic."""
 count_ones: Any = intrinsic(_count_ones)
+positive: Any = intrinsic(_positive)
+"""The number, but at least 1. A step of `range` that might be 0 would need numba's error reporting."""
 atomic_add: Any = intrinsic(_atomic_add)
 """Add, and return the value from before."""
 atomic_load: Any = intrinsic(_atomic_load)

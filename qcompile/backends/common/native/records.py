@@ -72,6 +72,8 @@ class Arrays(NamedTuple):
     """The kernels' accumulators, emptied into `sums` after each tile so that rounding errors stay small."""
     sums: int
     matrices: int
+    shared: int
+    """Scratch that the members of a team have in common."""
     state_tile: int
     cotangent_tile: int
     state: int
@@ -305,16 +307,45 @@ class OffsetsRecord(NamedTuple):
     low_size: int
 
 
-class SubsystemRecord(NamedTuple):
+class FidelityRecord(NamedTuple):
     result: int
     rows: int
+    entries: int
+    """Two `OffsetsRecord`s with halves of equal sizes: of the kept wires in the state, and in the target."""
+    high_size: int
     columns: int
-    """Two `OffsetsRecord`s: of the wires that are kept, and of the rest."""
+    """The `OffsetsRecord` of the other wires."""
     partner: int
     """See `ViewRecord.partner`."""
 
 
-COLUMNS_AT_ONCE = 16
+class ProductRecord(NamedTuple):
+    """A matrix product with the state. `codegen.cpu.products` explains strips and patches."""
+
+    result: int
+    levels: int
+    rows: int
+    """A list of the position of each row's first real part, padded to fill the left strips."""
+    order: int
+    """A list. Forward, of the strips as they are gathered; backward, of the level of each item of `rows`."""
+    strips: int
+    columns: int
+    """The `OffsetsRecord` of the wires that are not kept."""
+    partner: int
+    """See `ViewRecord.partner`."""
+    depth: int
+    """The most terms of a sum that are taken at once."""
+    band: int
+    """The lanes of the right strips that stay in the cache while the left strips pass by."""
+    left_lanes: int
+    right_lanes: int
+    patch_columns: int
+    multiply: int
+    gather_state: int
+    gather_seed: int = 0
+    """The addresses of three functions. Only a backward product has the last."""
+    slices: int = 1
+    """Forward, the columns are cut into so many slices, whose products are summed at the end."""
 
 
 class TraceRecord(NamedTuple):
@@ -342,7 +373,11 @@ CONTEXT, FRAME = positions(Context, SETTING_SIZE), positions(Frame, SETTING_SIZE
 INSTRUCTION, SWEEP, CALL_RECORD = positions(Instruction), positions(SweepRecord), positions(CallRecord)
 NODE, BINDING, TERM = positions(NodeRecord), positions(Binding), positions(TermRecord)
 MATRIX_RECORD, VIEW, TRACE = positions(MatrixRecord), positions(ViewRecord), positions(TraceRecord)
-OFFSETS, SUBSYSTEM = positions(OffsetsRecord), positions(SubsystemRecord)
+OFFSETS, FIDELITY_RECORD, PRODUCT = (
+    positions(OffsetsRecord),
+    positions(FidelityRecord),
+    positions(ProductRecord),
+)
 TERM_LIST, MEMBER, SUM_RECORD = positions(TermList), positions(MemberRecord), positions(SumRecord)
 TERM_LIST_SIZE, MEMBER_SIZE, SUM_RECORD_SIZE = map(len, (TERM_LIST, MEMBER, SUM_RECORD))
 SUMMAND = positions(SummandRecord)

@@ -87,12 +87,12 @@ def _execute(frame: Pointer, position: int) -> bool:
             else:
                 call(subject, (frame, integers(frame[SETTING.code], value), instruction[INSTRUCTION.step]))
             if frame[FRAME.team] > 1:
-                _barrier(signals, frame[FRAME.team], frame[SETTING.relax])
+                barrier(signals, frame[FRAME.team], frame[SETTING.relax])
     return False
 
 
 @native
-def _barrier(signals: Pointer, team: int, relax: int) -> None:
+def barrier(signals: Pointer, team: int, relax: int) -> None:
     arrivals, generation = advance(signals, records.ARRIVALS), advance(signals, records.GENERATION)
     current = atomic_load(generation)
     if atomic_add(arrivals, 1) == team - 1:

@@ -1,29 +1,23 @@
-"""Readouts that see the state as a matrix, whose rows are the levels of the kept wires."""
+"""The state as a matrix, whose rows are the levels of the kept wires, and the readout of a fidelity."""
 
 import numpy as np
 
 from qcompile.backends.common.native.primitives import (
     Pointer,
     advance,
-    atomic_load,
     complex_array,
     double_array,
     inlined,
-    integer_array,
     integers,
     native,
     single_array,
-    summing,
 )
 from qcompile.backends.common.native.records import (
     ARRAY,
-    COLUMNS_AT_ONCE,
+    FIDELITY_RECORD,
     FRAME,
     OFFSETS,
-    RUNNING,
     SETTING,
-    STATUS,
-    SUBSYSTEM,
     TO_COTANGENT,
     TO_TARGET,
 )
@@ -48,99 +42,84 @@ def read_amplitude(frame: Pointer, amplitude: int) -> complex:
 
 
 @inlined
-def add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
+def add_at_position(frame: Pointer, position: int, real: float, imaginary: float) -> None:
+    """Add to the cotangent's amplitude whose real part lies at this position."""
     width = frame[SETTING.width]
     if frame[SETTING.real_bytes] == 4:
-        single = single_array(frame, ARRAY.cotangent, real_position(amplitude, width))
-        single[0] += value.real
-        single[width] += value.imag
+        single = single_array(frame, ARRAY.cotangent, position)
+        single[0] += real
+        single[width] += imaginary
     else:
-        double = double_array(frame, ARRAY.cotangent, real_position(amplitude, width))
-        double[0] += value.real
-        double[width] += value.imag
+        double = double_array(frame, ARRAY.cotangent, position)
+        double[0] += real
+        double[width] += imaginary
+
+
+@inlined
+def add_to_cotangent(frame: Pointer, amplitude: int, value: complex) -> None:
+    add_at_position(frame, real_position(amplitude, frame[SETTING.width]), value.real, value.imag)
 
 
 @native
-def _overlap(frame: Pointer, target: Pointer, rows: Pointer, start: int) -> complex:
+def list_positions(
+    frame: Pointer, table: Pointer, first: int, count: int, partner: int, out: Pointer
+) -> None:
+    """The real positions of some consecutive entries of a table of offsets, or of their partners.
+
+    No two wires share a bit of a lane's number, so a row's position and a column's can be added.
+    """
+    code, width, low_size = frame[SETTING.code], frame[SETTING.width], table[OFFSETS.low_size]
+    highs, lows = integers(code, table[OFFSETS.high]), integers(code, table[OFFSETS.low])
+    high, low = first // low_size, first % low_size
+    for index in range(count):
+        out[index] = real_position((highs[high] + lows[low]) ^ partner, width)
+        low += 1
+        if low == low_size:
+            high, low = high + 1, 0
+
+
+@inlined
+def _visit_column(frame: Pointer, record: Pointer, start: int, factor: complex) -> complex:
+    """The target's overlap with a column. Or, given a factor, add that multiple of it to the cotangent."""
+    code, target = frame[SETTING.code], complex_array(frame, record[FIDELITY_RECORD.result] + TO_TARGET, 0)
+    rows, entries = (
+        integers(code, record[FIDELITY_RECORD.rows]),
+        integers(code, record[FIDELITY_RECORD.entries]),
+    )
+    row_lows, entry_lows = integers(code, rows[OFFSETS.low]), integers(code, entries[OFFSETS.low])
     total = 0j
-    for row in range(rows[OFFSETS.size]):
-        total += target[row].conjugate() * read_amplitude(frame, start + offset_of(frame, rows, row))
+    for high in range(record[FIDELITY_RECORD.high_size]):
+        first = start + integers(code, rows[OFFSETS.high])[high]
+        part = advance(target, integers(code, entries[OFFSETS.high])[high])
+        for low in range(rows[OFFSETS.low_size]):
+            if factor != 0:
+                add_to_cotangent(frame, first + row_lows[low], factor * part[entry_lows[low]])
+            else:
+                total += part[entry_lows[low]].conjugate() * read_amplitude(frame, first + row_lows[low])
     return total
 
 
 def fidelity(frame: Pointer, record: Pointer, backward: int) -> None:
     """Sum the squared overlaps of the target with each column."""
-    rows = integers(frame[SETTING.code], record[SUBSYSTEM.rows])
-    columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
-    result, count = record[SUBSYSTEM.result], columns[OFFSETS.size]
-    member, team = frame[FRAME.member], frame[FRAME.team]
-    target = complex_array(frame, result + TO_TARGET, 0)
-    total = 0.0
-    for column in range(count * member // team, count * (member + 1) // team):
-        start = offset_of(frame, columns, column)
-        overlap = other = _overlap(frame, target, rows, start)
-        if record[SUBSYSTEM.partner]:
-            other = _overlap(frame, target, rows, start ^ record[SUBSYSTEM.partner])
+    code, result, partner = (
+        frame[SETTING.code],
+        record[FIDELITY_RECORD.result],
+        record[FIDELITY_RECORD.partner],
+    )
+    columns = integers(code, record[FIDELITY_RECORD.columns])
+    highs, lows = integers(code, columns[OFFSETS.high]), integers(code, columns[OFFSETS.low])
+    member, team, count = frame[FRAME.member], frame[FRAME.team], columns[OFFSETS.size]
+    first, low_size = count * member // team, columns[OFFSETS.low_size]
+    total, high, low = 0.0, first // low_size, first % low_size
+    for _ in range(first, count * (member + 1) // team):
+        start = highs[high] + lows[low]
+        overlap = other = _visit_column(frame, record, start, 0j)
+        if partner:
+            other = _visit_column(frame, record, start ^ partner, 0j)
         total += overlap.real * other.real + overlap.imag * other.imag
         if backward:
-            other *= 2 * double_array(frame, result + TO_COTANGENT, 0)[0]
-            for row in range(rows[OFFSETS.size]):
-                add_to_cotangent(frame, start + offset_of(frame, rows, row), other * target[row])
+            _visit_column(frame, record, start, 2 * double_array(frame, result + TO_COTANGENT, 0)[0] * other)
+        low += 1
+        if low == low_size:
+            high, low = high + 1, 0
     double_array(frame, result, 0)[0] = total
-
-
-@native
-def _gather(
-    frame: Pointer, rows: Pointer, columns: Pointer, first: int, partner: int, panel: Pointer
-) -> None:
-    """Copy a few columns into a panel: for each row, the real parts and then the imaginary parts."""
-    for column in range(COLUMNS_AT_ONCE):
-        exists = first + column < columns[OFFSETS.size]
-        start = offset_of(frame, columns, first + column) ^ partner if exists else 0
-        for row in range(rows[OFFSETS.size]):
-            value = read_amplitude(frame, start + offset_of(frame, rows, row)) if exists else 0j
-            entry = advance(panel, 2 * COLUMNS_AT_ONCE * row + column)
-            entry[0], entry[COLUMNS_AT_ONCE] = value.real, value.imag
-
-
-@summing
-def _row_product(left: Pointer, right: Pointer) -> complex:
-    real = imag = 0.0
-    for column in range(COLUMNS_AT_ONCE):
-        other = column + COLUMNS_AT_ONCE
-        real += left[column] * right[column] + left[other] * right[other]
-        imag += left[other] * right[column] - left[column] * right[other]
-    return complex(real, imag)
-
-
-def density(frame: Pointer, record: Pointer, backward: int) -> None:
-    """Multiply the matrix by its adjoint. Backward, the input is the cotangent plus its own adjoint."""
-    rows = integers(frame[SETTING.code], record[SUBSYSTEM.rows])
-    columns = integers(frame[SETTING.code], record[SUBSYSTEM.columns])
-    size, member, team = rows[OFFSETS.size], frame[FRAME.member], frame[FRAME.team]
-    matrix = complex_array(frame, record[SUBSYSTEM.result] + (TO_COTANGENT if backward else 0), 0)
-    panel, stride = double_array(frame, ARRAY.sums, 0), 2 * COLUMNS_AT_ONCE
-    partner = record[SUBSYSTEM.partner]
-    partners = advance(panel, stride * size if partner else 0)
-    for first in range(0, columns[OFFSETS.size], COLUMNS_AT_ONCE):
-        # Alone among the readouts, this takes far longer than a pass over the state.
-        if atomic_load(integer_array(frame, ARRAY.signals, STATUS)) != RUNNING:
-            return
-        _gather(frame, rows, columns, first, partner, partners)
-        if partner:
-            _gather(frame, rows, columns, first, 0, panel)
-        for row in range(size * member // team, size * (member + 1) // team):
-            if not backward:
-                for other in range(size):
-                    matrix[row * size + other] += _row_product(
-                        advance(panel, stride * row), advance(partners, stride * other)
-                    )
-                continue
-            for column in range(min(COLUMNS_AT_ONCE, columns[OFFSETS.size] - first)):
-                total = 0j
-                for other in range(size):
-                    entry = advance(partners, stride * other + column)
-                    total += matrix[row * size + other] * complex(entry[0], entry[COLUMNS_AT_ONCE])
-                add_to_cotangent(
-                    frame, offset_of(frame, columns, first + column) + offset_of(frame, rows, row), total
-                )
