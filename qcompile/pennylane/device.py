@@ -39,7 +39,7 @@ class QubitDevice(Device):  # type: ignore[misc]
     """`qml.device("qcompile.qubit")`. It compiles a circuit once, and later calls only change its numbers.
 
     `seed` is for shots: "global" draws one from NumPy's global generator, and a JAX key is taken too.
-    `dtype`, `device`, `fusion` and `threads` are those of `qcompile.compile`.
+    `dtype`, `device`, `fusion`, `threads` and `tier` are those of `qcompile.compile`.
     """
 
     name = "qcompile.qubit"
@@ -54,10 +54,12 @@ class QubitDevice(Device):  # type: ignore[misc]
         device: str = "cpu",
         fusion: bool = True,
         threads: int | None = None,
+        tier: str | None = None,
     ) -> None:
         super().__init__(wires=wires, shots=shots)
-        precision = check_options(dtype=dtype, device=device, threads=threads, fusion=fusion).dtype.name
-        self._options = ("dtype", precision), ("device", device), ("fusion", fusion), ("threads", threads)
+        options: dict[str, Any] = {"device": device, "fusion": fusion, "threads": threads, "tier": tier}
+        precision = check_options(dtype=dtype, **options).dtype.name
+        self._options = (("dtype", precision), *options.items())
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it
         elif qml.math.get_interface(seed) == "jax":

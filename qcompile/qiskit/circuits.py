@@ -11,6 +11,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford
 from qiskit.synthesis import synth_permutation_basic
 
+from qcompile._support.collector import collector_paused
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, MemoryLimitError
 from qcompile.formats.standard_gates import STANDARD_GATES
 from qcompile.frontend.circuits.circuit import Circuit
@@ -70,9 +71,10 @@ def convert_circuit(
     run, but not one to whose gates the user may add noise.
     """
     place = _Place(range(source.num_qubits), range(source.num_clbits))
-    wire_of_clbit = dict(sorted(_measured_clbits(source, place)))
-    converter = _Converter(circuit, scope, wire_of_clbit, shorten)
-    converter.add_block(source, place, is_outermost=True)
+    with collector_paused():
+        wire_of_clbit = dict(sorted(_measured_clbits(source, place)))
+        converter = _Converter(circuit, scope, wire_of_clbit, shorten)
+        converter.add_block(source, place, is_outermost=True)
     return Measurements(list(wire_of_clbit), set(converter.final_clbits))
 
 

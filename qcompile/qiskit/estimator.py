@@ -16,18 +16,20 @@ from qcompile.frontend.circuits.outputs import Output, expval
 from qcompile.frontend.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
 from qcompile.interop.measurements import terminal_measurements
 from qcompile.ir.masks import mask_of
+from qcompile.programs.options import check_options
 from qcompile.qiskit.conversion import pauli_sum
 from qcompile.qiskit.hamiltonians import expand_projectors
-from qcompile.qiskit.pubs import ConvertedPub, Seed, checked_options, submit
+from qcompile.qiskit.pubs import ConvertedPub, Seed, submit
 
 _ROUNDING = 1e-8
 """The imaginary part that counts as rounding, relative to the largest coefficient."""
 
 
 class Estimator(BaseEstimatorV2):  # type: ignore[misc]
-    """A replacement for Qiskit's `StatevectorEstimator`. `dtype`, `device` and `threads` are `compile`'s.
+    """A replacement for Qiskit's `StatevectorEstimator`.
 
     Values are exact. A precision above 0 adds normal noise with that standard deviation.
+    `dtype`, `device`, `threads` and `tier` are `compile`'s.
     """
 
     def __init__(
@@ -38,11 +40,12 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         dtype: Any = "complex128",
         device: str = "cpu",
         threads: int | None = None,
+        tier: str | None = None,
     ) -> None:
         check_seed("Estimator", seed)
         self._default_precision = default_precision
         self._seed = seed
-        self._options = checked_options(dtype, device, threads)
+        self._options = check_options(dtype=dtype, device=device, threads=threads, tier=tier)
 
     @property
     def default_precision(self) -> float:

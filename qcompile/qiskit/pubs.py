@@ -12,17 +12,12 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.methods.options import Options
 from qcompile.programs.compilation import compile
-from qcompile.programs.options import check_options
 from qcompile.programs.program import Program
 from qcompile.qiskit.circuits import convert_circuit
 
 Seed: TypeAlias = np.random.Generator | int | None
 
 MAX_CACHED_PROGRAMS = 32
-
-
-def checked_options(dtype: Any, device: str, threads: int | None) -> Options:
-    return check_options(dtype=dtype, device=device, threads=threads)
 
 
 class ConvertedPub:
@@ -59,7 +54,12 @@ def _compile_cached(arguments: _CompileArguments) -> Program:
     options = arguments.options
     output = arguments.make_output()
     return compile(
-        arguments.circuit, output, dtype=options.dtype, device=options.device, threads=options.threads
+        arguments.circuit,
+        output,
+        dtype=options.dtype,
+        device=options.device,
+        threads=options.threads,
+        tier=options.tier,
     )
 
 

@@ -11,7 +11,8 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_seed
 from qcompile.frontend.circuits.outputs import samples
-from qcompile.qiskit.pubs import ConvertedPub, Seed, checked_options, submit
+from qcompile.programs.options import check_options
+from qcompile.qiskit.pubs import ConvertedPub, Seed, submit
 
 _MAX_BITS_PER_CALL = 1 << 25
 """A program returns 8 bytes for each sampled bit, so a large pub is run and packed a few rows at a time."""
@@ -20,7 +21,7 @@ _MAX_BITS_PER_CALL = 1 << 25
 class Sampler(BaseSamplerV2):  # type: ignore[misc]
     """A replacement for Qiskit's `StatevectorSampler` that also runs dynamic circuits.
 
-    `dtype`, `device` and `threads` are `compile`'s.
+    `dtype`, `device`, `threads` and `tier` are `compile`'s.
     """
 
     def __init__(
@@ -31,11 +32,12 @@ class Sampler(BaseSamplerV2):  # type: ignore[misc]
         dtype: Any = "complex128",
         device: str = "cpu",
         threads: int | None = None,
+        tier: str | None = None,
     ) -> None:
         check_seed("Sampler", seed)
         self._default_shots = default_shots
         self._seed = seed
-        self._options = checked_options(dtype, device, threads)
+        self._options = check_options(dtype=dtype, device=device, threads=threads, tier=tier)
 
     @property
     def default_shots(self) -> int:

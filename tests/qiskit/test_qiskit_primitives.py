@@ -302,8 +302,8 @@ def test_the_options_reach_the_compiler(kind, rest, monkeypatch):
     circuit = QuantumCircuit(1)
     circuit.measure_all()
     with pytest.raises(LookupError) as caught:
-        kind(dtype="complex64", device="cuda", threads=3).run([(circuit, *rest)])
-    assert caught.value.args == ({"dtype": np.complex64, "device": "cuda", "threads": 3},)
+        kind(dtype="complex64", device="cuda", threads=3, tier="fused").run([(circuit, *rest)])
+    assert caught.value.args == ({"dtype": np.complex64, "device": "cuda", "threads": 3, "tier": "fused"},)
 
 
 def test_primitives_and_jobs_can_be_copied():
@@ -314,7 +314,9 @@ def test_primitives_and_jobs_can_be_copied():
 
 
 @pytest.mark.parametrize("kind", [Estimator, Sampler])
-@pytest.mark.parametrize("option", [{"dtype": "float32"}, {"device": "tpu"}, {"threads": 0}, {"seed": -1}])
+@pytest.mark.parametrize(
+    "option", [{"dtype": "float32"}, {"device": "tpu"}, {"threads": 0}, {"tier": "fast"}, {"seed": -1}]
+)
 def test_bad_options_are_refused_at_once(kind, option):
     with pytest.raises(qx.QCompileError, match=next(iter(option))):
         kind(**option)
@@ -331,3 +333,16 @@ def test_without_qiskit_the_extra_is_named():
     script = "import sys; sys.modules['qiskit'] = None; import qcompile; qcompile.qiskit"
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert "MissingExtraError" in error and "[qiskit]" in error
+
+
+@pytest.mark.parametrize("gate", [library.RCCXGate(), library.RC3XGate()])
+def test_the_short_forms_of_relative_phase_gates_keep_every_phase(gate):
+    circuit = QuantumCircuit(5)
+    for wire in range(5):
+        circuit.u(0.4 + wire, 0.9 * wire, 0.3, wire)
+    circuit.append(gate, [3, 0, 4, 1][: gate.num_qubits])
+    circuit.append(gate.inverse(annotated=True), [1, 2, 0, 3][: gate.num_qubits])
+    circuit.append(gate.control(annotated=True), [2, 4, 3, 1, 0][: gate.num_qubits + 1])
+    words = ["XXXXX", "YXZXY", "ZYXYX", "XIYZX"]
+    expected = [Statevector(circuit).expectation_value(Pauli(word)).real for word in words]
+    np.testing.assert_allclose(result(Estimator(), (circuit, words)).data.evs, expected, atol=1e-12)
