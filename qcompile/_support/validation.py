@@ -54,6 +54,8 @@ def check_choice(user: str, role: str, value: object, choices: Collection[str]) 
 
 
 def check_integer(user: str, role: str, value: object, hint: str = "") -> int:
+    if type(value) is int:
+        return value
     number = unwrapped(value)
     if not isinstance(number, int) or isinstance(number, bool):
         hint = getattr(value, "_integer_hint", "") or hint  # a loop variable says why it cannot be one
@@ -93,6 +95,8 @@ def check_seed(user: str, seed: Any) -> np.random.Generator:
 
 def check_sequence(user: str, role: str, value: object) -> list[Any]:
     """The items of an ordered collection of at most MAX_WIRES items."""
+    if (type(value) is list or type(value) is tuple) and len(value) <= MAX_WIRES:  # the most common cases
+        return list(value)
     if not isinstance(unwrapped(value), Iterable) or isinstance(value, str | bytes | Mapping | Set):
         raise InvalidTypeError(f"{user}: {role} must be a list, got {show(value)}")
     assert isinstance(value, Iterable)

@@ -93,6 +93,10 @@ class _Footprint:
         _set_reads(self, reads)
         _set_trained(self, trained)
 
+    def _declare_dense(self, wires: tuple[int, ...], controls: Controls, trained: bool) -> None:
+        """For an operation that both moves and reads all of its wires."""
+        self._declare(tuple([1 << wire for wire in wires]), mask_of(wires), controls, trained)
+
 
 def _setter(owner: type, name: str) -> Callable[[Any, Any], None]:
     """What sets a field of a frozen class. It takes half the time of `object.__setattr__`."""
@@ -171,7 +175,7 @@ class Dense(_Footprint):
     controls: Controls = ()
 
     def __post_init__(self) -> None:
-        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, False)
+        self._declare_dense(self.wires, self.controls, False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +191,7 @@ class Block(_Footprint):
 
     def __post_init__(self) -> None:
         trained = any(member.trained for member in self.members)
-        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+        self._declare_dense(self.wires, self.controls, trained)
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,7 +223,7 @@ class _MatrixSum(_Footprint):
 
     def __post_init__(self) -> None:
         trained = any(is_trained(summand.weight) for summand in self.summands)
-        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+        self._declare_dense(self.wires, self.controls, trained)
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,7 +264,7 @@ class Matrix(_Footprint):
 
     def __post_init__(self) -> None:
         trained = any(is_trained(entry.real) or is_trained(entry.imag) for entry in self.entries)
-        self._declare(tuple(1 << wire for wire in self.wires), mask_of(self.wires), self.controls, trained)
+        self._declare_dense(self.wires, self.controls, trained)
 
 
 @dataclass(frozen=True, slots=True)
@@ -310,7 +314,7 @@ class Channel(_Footprint):
             for branch in self.branches
         )
         wires = self.wires if self.bit is None else (*self.wires, self.bit)
-        self._declare(tuple(1 << wire for wire in wires), mask_of(wires), self.controls, trained)
+        self._declare_dense(wires, self.controls, trained)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,8 @@
 Each wire is a spin orbital, and 1 means occupied. Even orbitals have spin up and odd ones spin down.
 """
 
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Callable, Iterable
+from functools import cache, partial, reduce
 from itertools import combinations
 from operator import matmul
 
@@ -38,9 +38,10 @@ def uccsd(
         for wire in qubits[:electrons]:
             circuit.x(wire)
         doubles_first = sorted(zip(listed, angles, strict=True), key=lambda pair: len(pair[0]), reverse=True)
+        ladder = cache(partial(_ladder, qubits))  # each one is a factor of many excitations
         for orbitals, angle in doubles_first:
             # The words of one excitation commute, so a single Trotter step is exact.
-            circuit.evolve(_generator(orbitals, qubits), angle)
+            circuit.evolve(_generator(orbitals, ladder), angle)
     return circuit
 
 
@@ -61,12 +62,13 @@ def _excitations(user: str, electrons: int, orbitals: int) -> list[tuple[int, ..
     ]
 
 
-def _generator(orbitals: tuple[int, ...], qubits: Wires) -> PauliSum:
-    """Return i (T - T†) for the excitation from the first half of `orbitals` to the second half."""
+def _ladder(qubits: Wires, orbital: int, *, creates: bool) -> PauliSum:
+    own = (X(qubits[orbital]) + (-1j if creates else 1j) * Y(qubits[orbital])) / 2
+    return reduce(matmul, map(Z, qubits[:orbital]), own)
 
-    def ladder(orbital: int, *, creates: bool) -> PauliSum:
-        own = (X(qubits[orbital]) + (-1j if creates else 1j) * Y(qubits[orbital])) / 2
-        return reduce(matmul, map(Z, qubits[:orbital]), own)
+
+def _generator(orbitals: tuple[int, ...], ladder: Callable[..., PauliSum]) -> PauliSum:
+    """Return i (T - T†) for the excitation from the first half of `orbitals` to the second half."""
 
     def transfer(sources: tuple[int, ...], targets: tuple[int, ...]) -> PauliSum:
         creations = [ladder(orbital, creates=True) for orbital in targets]

@@ -112,15 +112,16 @@ class CircuitBase:
         self._recording.check_scope(user, observable._scope)
         return observable
 
-    def _controls(self, name: str, controls: object, targets: Wires) -> Controls:
+    def _controls(self, name: str, controls: Any, targets: Wires) -> Controls:
         """Check the `controls` argument of a gate on `targets`, and return sorted (wire, level) pairs."""
         if controls is None:
             return ()
         user = f"{name} controls"
-        if not isinstance(controls, Mapping | set | frozenset):
+        has_levels = isinstance(controls, (dict, Mapping))  # the test for a Mapping alone is slower
+        if not has_levels and not isinstance(controls, (set, frozenset)):
             controls = check_sequence(name, "controls", controls)
         wires = self._wires(user, controls)
-        if isinstance(controls, Mapping):
+        if has_levels:
             levels = [check_integer(user, "a level", level) for level in controls.values()]
         else:
             levels = [1] * len(wires)
@@ -131,7 +132,7 @@ class CircuitBase:
                     f"{name}: wire {wire} is both a control and one of the wires that it acts on, "
                     f"{show(list(targets))}"
                 )
-            if dimension != 2 and not isinstance(controls, Mapping):
+            if dimension != 2 and not has_levels:
                 raise InvalidValueError(
                     f"{user}: wire {wire} has dimension {dimension}; write controls={{{wire}: level}}"
                 )
