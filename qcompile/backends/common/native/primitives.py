@@ -141,6 +141,17 @@ def _stream_zeros(typing_context: Any, pointer: Any) -> Any:
     return types.void(pointer), generate
 
 
+def _prefetch(typing_context: Any, pointer: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word, address = ir.IntType(32), builder.bitcast(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read; into level 2; data
+        return context.get_dummy_value()
+
+    return types.void(pointer), generate
+
+
 def _swap_float_mode(typing_context: Any, mode: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if platform.machine().lower() not in ("x86_64", "amd64"):  # the others are not slowed by denormals
@@ -160,6 +171,8 @@ def _swap_float_mode(typing_context: Any, mode: Any) -> Any:
 LINE_WORDS = 8
 stream_zeros: Any = intrinsic(_stream_zeros)
 """Clear an aligned cache line without reading it into the cache first."""
+prefetch: Any = intrinsic(_prefetch)
+"""Start to bring a line into the cache. Any address is harmless."""
 swap_float_mode: Any = intrinsic(_swap_float_mode)
 """Set this thread's floating-point mode, and return the one from before."""
 WITHOUT_DENORMALS = 0x9FC0

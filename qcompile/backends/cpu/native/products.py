@@ -9,6 +9,7 @@ strips, which `codegen.cpu.products` multiplies a patch at a time.
 """
 
 from qcompile.backends.common.native.primitives import (
+    LINE_WORDS,
     Pointer,
     advance,
     atomic_load,
@@ -18,6 +19,7 @@ from qcompile.backends.common.native.primitives import (
     integer_array,
     integers,
     positive,
+    prefetch,
 )
 from qcompile.backends.common.native.records import (
     ARRAY,
@@ -102,6 +104,9 @@ def _add_strip(
     levels, breadth = record[PRODUCT.levels], record[PRODUCT.patch_columns]
     patch, stop = double_array(frame, ARRAY.sums, 0), min(row + record[PRODUCT.left_lanes], levels)
     for column in range(band, min(band + record[PRODUCT.band], stop), positive(breadth)):
+        for lane in range(stop - row):  # the patch's place in the matrix arrives while it is multiplied
+            for index in range(0, 2 * breadth + 1, LINE_WORDS):
+                prefetch(advance(matrix, 2 * ((row + lane) * levels + column) + index))
         strips = advance(left, PLANES * depth * row), advance(right, PLANES * depth * column)
         call(record[PRODUCT.multiply], (strips[0], strips[1], depth, patch))
         for lane in range(stop - row):
