@@ -87,6 +87,7 @@ class ProductEncoder:
             partner=self._geometry.tangent_offset,
             depth=_DEPTH,
             band=_BAND,
+            planes=PLANES,
             left_lanes=patch.left_lanes,
             right_lanes=patch.right_lanes,
             patch_columns=patch.columns,

@@ -337,6 +337,7 @@ class ProductRecord(NamedTuple):
     """The most terms of a sum that are taken at once."""
     band: int
     """The lanes of the right strips that stay in the cache while the left strips pass by."""
+    planes: int
     left_lanes: int
     right_lanes: int
     patch_columns: int

@@ -33,7 +33,6 @@ from qcompile.backends.common.native.records import (
 )
 from qcompile.backends.cpu.native.driver import barrier
 from qcompile.backends.cpu.native.subsystems import add_at_position, list_positions
-from qcompile.codegen.cpu.products import PLANES
 
 
 def density(frame: Pointer, record: Pointer, _: int) -> None:
@@ -70,7 +69,7 @@ def _sum_slice(
     stop = columns[OFFSETS.size] * (number + 1) // record[PRODUCT.slices]
     for first in range(start, stop, positive(record[PRODUCT.depth])):
         depth = min(record[PRODUCT.depth], stop - first)
-        strip_size, right = PLANES * lanes * depth, panel
+        strip_size, right = record[PRODUCT.planes] * lanes * depth, panel
         for factor in range(factors):
             right = advance(panel, factor * strips * strip_size)
             list_positions(frame, columns, first, depth, factor * record[PRODUCT.partner], positions)
@@ -103,12 +102,13 @@ def _add_strip(
     """Add the product of the strip that starts at a row, and a band, up to the diagonal."""
     levels, breadth = record[PRODUCT.levels], record[PRODUCT.patch_columns]
     patch, stop = double_array(frame, ARRAY.sums, 0), min(row + record[PRODUCT.left_lanes], levels)
+    lane_size = record[PRODUCT.planes] * depth
+    left_strip = advance(left, lane_size * row)
     for column in range(band, min(band + record[PRODUCT.band], stop), positive(breadth)):
         for lane in range(stop - row):  # the patch's place in the matrix arrives while it is multiplied
             for index in range(0, 2 * breadth + 1, LINE_WORDS):
                 prefetch(advance(matrix, 2 * ((row + lane) * levels + column) + index))
-        strips = advance(left, PLANES * depth * row), advance(right, PLANES * depth * column)
-        call(record[PRODUCT.multiply], (strips[0], strips[1], depth, patch))
+        call(record[PRODUCT.multiply], (left_strip, advance(right, lane_size * column), depth, patch))
         for lane in range(stop - row):
             source = advance(patch, 2 * breadth * lane)
             target = advance(matrix, 2 * ((row + lane) * levels + column))
@@ -161,7 +161,7 @@ def _gather_seed(frame: Pointer, record: Pointer, first: int, depth: int) -> Non
     for strip in range(strips * member // team, strips * (member + 1) // team):
         for lane in range(lanes):
             rows[lane] = 2 * record[PRODUCT.levels] * order[strip * lanes + lane]
-        target = double_array(frame, ARRAY.shared, PLANES * depth * lanes * strip)
+        target = double_array(frame, ARRAY.shared, record[PRODUCT.planes] * depth * lanes * strip)
         call(record[PRODUCT.gather_seed], (seed, rows, columns, depth, target))
 
 
@@ -176,7 +176,7 @@ def _gather_band(frame: Pointer, record: Pointer, first: int, depth: int, column
     for index in range(breadth, padded):
         positions[index] = 0
     for index in range(0, padded, positive(record[PRODUCT.right_lanes])):
-        strip = advance(panel, PLANES * depth * index)
+        strip = advance(panel, record[PRODUCT.planes] * depth * index)
         call(record[PRODUCT.gather_state], (state, advance(positions, index), rows, depth, strip))
     if record[PRODUCT.partner]:
         list_positions(frame, columns, column, breadth, 0, positions)
@@ -187,10 +187,11 @@ def _add_to_rows(frame: Pointer, record: Pointer, depth: int, row: int, breadth:
     """Add to the cotangent the product of the strip that starts at a row, and the band that was gathered."""
     rows = integers(frame[SETTING.code], record[PRODUCT.rows] + row)
     positions, step = integer_array(frame, ARRAY.starts, 0), record[PRODUCT.patch_columns]
-    left, right = double_array(frame, ARRAY.shared, PLANES * depth * row), _own_panel(frame, record)
-    patch = double_array(frame, ARRAY.sums, 0)
+    left = double_array(frame, ARRAY.shared, record[PRODUCT.planes] * depth * row)
+    right, patch = _own_panel(frame, record), double_array(frame, ARRAY.sums, 0)
     for column in range(0, breadth, positive(step)):
-        call(record[PRODUCT.multiply], (left, advance(right, PLANES * depth * column), depth, patch))
+        strips = advance(right, record[PRODUCT.planes] * depth * column)
+        call(record[PRODUCT.multiply], (left, strips, depth, patch))
         for lane in range(min(record[PRODUCT.left_lanes], record[PRODUCT.levels] - row)):
             for index in range(min(step, breadth - column)):
                 entry = advance(patch, 2 * (step * lane + index))
