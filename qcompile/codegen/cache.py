@@ -10,6 +10,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -56,28 +57,43 @@ def directory() -> Path | None:
 def source_digest(package: str) -> str:
     """A digest of a package's Python source. In a key, it retires the entries that other source made."""
     (folder,) = map(Path, importlib.import_module(package).__path__)
+    return files_digest(folder.rglob("*.py"))
+
+
+def files_digest(sources: Iterable[Path]) -> str:
     # An editor's lock file, such as .#kernel.py, is no module and cannot be read.
-    paths = [path for path in sorted(folder.rglob("*.py")) if path.stem.isidentifier()]
+    paths = [path for path in sorted(sources) if path.stem.isidentifier()]
     if not paths:  # an install without its source cannot tell whether another process's code matches
         return os.urandom(32).hex()
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
 
 
-def load(key: str) -> bytes | None:
-    path = _path(key)
+def make_entry(key: str, code: bytes) -> bytes:
+    return _header(key, code) + code
+
+
+def read_entry(path: Path, key: str) -> bytes | None:
+    """The code in a file, if that is a whole entry for this key."""
     with suppress(OSError):
-        if path and path.is_file():  # opening a pipe would block
+        if path.is_file():  # opening a pipe would block
             with path.open("rb") as file:
                 header, code = file.read(len(_header(key, b""))), file.read(SIZE_LIMIT)
             if header == _header(key, code):
-                with suppress(OSError):
-                    os.utime(path)  # trimming drops the entries used longest ago
                 return code
     return None
 
 
+def load(key: str) -> bytes | None:
+    path = _path(key)
+    if path is None or (code := read_entry(path, key)) is None:
+        return None
+    with suppress(OSError):
+        os.utime(path)  # trimming drops the entries used longest ago
+    return code
+
+
 def store(key: str, code: bytes) -> None:
-    path, entry = _path(key), _header(key, code) + code
+    path, entry = _path(key), make_entry(key, code)
     size = _on_disk(len(entry))
     if path is None or size > SIZE_LIMIT:
         return

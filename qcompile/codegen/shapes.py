@@ -91,12 +91,9 @@ class RescaleStep(NamedTuple):
     """Multiplies in the factors that earlier steps left out, when the binder asks for it.
 
     A single word's rotation runs as ψ + tan·Kψ, half the arithmetic of cos·ψ + sin·Kψ. The product of the
-    cosines is a *deferred scale factor*, which is multiplied in when it falls below SMALLEST_SCALE or the
+    cosines is a *deferred scale factor*, which is multiplied in when it falls below a bound or the
     sweep ends. Each cosine is kept away from zero, by less than the rounding of its precision.
     """
-
-
-SMALLEST_SCALE, SMALLEST_SINGLE_COSINE, SMALLEST_DOUBLE_COSINE = 2.0**-8, 2.0**-25, 2.0**-60
 
 
 Step: TypeAlias = PauliStep | MatrixStep | RescaleStep

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qcompile._support.arrays import Array
-from qcompile.backends.common.toolchain import toolchain
-from qcompile.backends.cpu.routines import Routine
+from qcompile._support.notices import announcing_long_compile
+from qcompile.backends.cpu.routines import Routine, routine_key
 from qcompile.backends.cpu.threads import run_together
 from qcompile.codegen.cache import source_digest
 from qcompile.codegen.cpu.host import host
@@ -38,8 +38,9 @@ def _native_function(path: str, kinds: tuple[str, ...]) -> NativeFunction:
         function = getattr(importlib.import_module(f"qcompile.iqp.native.{module}"), name)
         return compile_entry(function, name, kinds)
 
-    source = source_digest("qcompile.iqp.native")
-    return NativeFunction(name, f"iqp.{path}{kinds} {source} {toolchain()}", build)
+    key = routine_key(f"iqp.{path}{kinds} {source_digest('qcompile.iqp.native')}")
+    with announcing_long_compile():
+        return NativeFunction(name, key, build)
 
 
 @cache

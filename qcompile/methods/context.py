@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.interrupts import compile_lock
+from qcompile._support.notices import announcing_long_compile
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
@@ -60,6 +61,7 @@ class compiled_property(Generic[_Value]):
             if self._name not in known:  # another thread may have been first
                 clock = owner.context.clock
                 before, start = clock.seconds, perf_counter()
-                known[self._name] = self._compute(owner)
+                with announcing_long_compile(before):
+                    known[self._name] = self._compute(owner)
                 clock.seconds = before + perf_counter() - start  # this includes the steps that it ran
             return known[self._name]

@@ -8,6 +8,7 @@ from typing import Any
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
+from qcompile._support.notices import announcing_long_compile
 from qcompile._support.validation import show
 from qcompile.frontend.circuits import outputs
 from qcompile.frontend.circuits.circuit import Circuit
@@ -86,6 +87,7 @@ def compile(
         return ClusterProgram(engine, source, bound={})
 
 
+@announcing_long_compile()
 def _build(
     circuit: object, output: object, options: Options, engine_class: type[Engine]
 ) -> tuple[Any, Source]:

@@ -8,6 +8,8 @@ import textwrap
 
 import pytest
 
+from tests.helpers.prebuilt import HIDE_PREBUILT
+
 PRELUDE = '''
 import importlib.abc, multiprocessing, os, signal, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
@@ -194,6 +196,8 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(run, kind):
 def test_ctrl_c_while_the_first_compile_imports_leaves_the_program_usable(run, module):
     run(
         f"""
+        {HIDE_PREBUILT}
+
         class Tripwire(importlib.abc.MetaPathFinder):
             def find_spec(self, name, *_):
                 if name == "{module}" and not stopped.is_set():
@@ -244,9 +248,10 @@ def test_ctrl_c_at_any_point_of_a_compile_leaves_the_program_usable(run):
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_fork_during_the_first_compile_with_logging_imported_later():
-    script = """
+    script = f"""
 import os, sys, threading, time, qcompile as qx
 import logging
+{HIDE_PREBUILT}
 program = qx.compile(qx.Circuit(1).x(0), qx.expval(qx.Z(0)))
 threading.Thread(target=program).start()
 while "numba" not in sys.modules:
@@ -264,7 +269,7 @@ sys.exit(os.waitpid(child, 0)[1])
     ("setting", "call", "expected"),
     [
         ("NUMBA_DISABLE_JIT=1", "program()", "SettingError: NUMBA_DISABLE_JIT is set"),
-        pytest.param("NUMBA_OPT=0", "program()", "SettingError: NUMBA_OPT is 0", marks=pytest.mark.slow),
+        pytest.param("NUMBA_OPT=0", "sys.exit(str(program()))", "-1.0", marks=pytest.mark.slow),
         pytest.param("NUMBA_ENABLE_CUDASIM=1", "sys.exit(str(program()))", "-1.0", marks=pytest.mark.slow),
         ("NUMBA_ENABLE_CUDASIM=1", "program.source('ptx')", "SettingError: NUMBA_ENABLE_CUDASIM is set"),
     ],
@@ -272,9 +277,12 @@ sys.exit(os.waitpid(child, 0)[1])
 def test_a_debugging_setting_of_numba_works_or_is_named(setting, call, expected):
     if "ptx" in call:
         pytest.importorskip("numba_cuda")
-    script = (
-        f"import sys, qcompile as qx; program = qx.compile(qx.Circuit(1).x(0), qx.expval(qx.Z(0))); {call}"
-    )
+    script = f"""
+import sys, qcompile as qx
+{HIDE_PREBUILT}
+program = qx.compile(qx.Circuit(1).x(0), qx.expval(qx.Z(0)))
+{call}
+"""
     environment = os.environ | dict([setting.split("=")], QCOMPILE_CACHE_DIR="off")
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert expected in done.stderr.splitlines()[-1]

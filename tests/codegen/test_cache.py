@@ -14,6 +14,7 @@ import pytest
 
 from qcompile.cli import main
 from qcompile.codegen import cache
+from tests.helpers.prebuilt import IS_PREBUILT
 
 BLOCK = 4096
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files and users")
@@ -380,7 +381,7 @@ def run(folder, values=(0.3, 0.7, 1.5), before=""):
 def warmed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("warmed")
     count, imported = run(folder)
-    assert imported
+    assert imported != IS_PREBUILT
     assert count == len(files_in(folder))
     return folder
 
@@ -391,7 +392,7 @@ def copy(warmed, tmp_path):
 
 
 def kernels_in(folder):
-    """The entries that export the symbol `kernel`. The others are numba's, which take seconds to make."""
+    """The entries that export the symbol `kernel`. The others are the routines."""
     kernels = [path for path in files_in(folder) if b"\0kernel\0" in path.read_bytes().replace(b"\0_", b"\0")]
     assert 2 <= len(kernels) < len(files_in(folder))
     return kernels
@@ -457,7 +458,7 @@ def test_eight_processes_fill_one_empty_cache(tmp_path, warmed):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_disk_that_fills_in_the_middle_of_each_write(tmp_path, warmed):
     before = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    assert run(tmp_path, before=before) == (len(files_in(warmed)), True)
+    assert run(tmp_path, before=before) == (len(files_in(warmed)), not IS_PREBUILT)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
@@ -465,7 +466,7 @@ def test_a_disk_that_fills_in_the_middle_of_each_write(tmp_path, warmed):
 def test_damaged_drivers_are_compiled_again(copy):
     for path in (entries := files_in(copy)):
         DAMAGE["truncated"](path, None)
-    assert run(copy) == (len(entries), True)
+    assert run(copy) == (len(entries), not IS_PREBUILT)
     assert run(copy) == (0, False)
 
 
@@ -480,5 +481,5 @@ def test_another_version_of_llvm_shares_no_entry(copy):
 def test_programs_run_without_a_cache(warmed, tmp_path, monkeypatch, place):
     monkeypatch.chdir(tmp_path)
     Path("a file").write_text("mine")
-    assert run(place) == (len(files_in(warmed)), True)
+    assert run(place) == (len(files_in(warmed)), not IS_PREBUILT)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -51,13 +51,13 @@ def test_the_driver_compiles_for_aarch64():
 import platform, llvmlite.binding, numba
 platform.machine = lambda: "aarch64"
 from qcompile.backends.cpu import routines
-print(routines._compile("cpu.native.driver", "run"))
+print(routines._for_host(routines._portable("cpu.native.driver.run")))
 """
     text = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "llvm.x86" not in text
     assert "stnp" in assembly_for(TRIPLES[0], text)  # it clears without reading there too
     if platform.machine() == "x86_64":
-        assert "llvm.x86" in str(routines._compile("cpu.native.driver", "run"))
+        assert "llvm.x86" in str(llvm.parse(routines._portable("cpu.native.driver.run")))
 
 
 def test_a_processor_whose_features_are_unknown_gets_the_narrowest_vectors(monkeypatch):

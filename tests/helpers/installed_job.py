@@ -78,4 +78,5 @@ if __name__ == "__main__":
     use_the_command()
     save_and_load()
     use_what_is_imported_late()
+    assert "numba" not in sys.modules, "the prebuilt routines were not used"
     import_every_module()

@@ -71,14 +71,18 @@ def install(folder, python, *arguments):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_main_job_runs(version, source, request, tmp_path):
     python = install(tmp_path, find_python(version), request.getfixturevalue(source))
-    run(python, shutil.copy(JOB, tmp_path), ROOT / "README.md", ROOT / "examples/h2_vqe.py", cwd=tmp_path)
+    job = shutil.copy(JOB, tmp_path), ROOT / "README.md", ROOT / "examples/h2_vqe.py"
+    run(python, *job, cwd=tmp_path, QCOMPILE_CACHE_DIR=str(tmp_path / "cache"))
 
 
-def test_the_wheel_holds_the_source_and_its_type_marker_and_nothing_else(wheel):
+def test_the_wheel_holds_the_source_its_type_marker_and_the_routines_and_nothing_else(wheel):
+    from qcompile.backends.cpu.prebuilding import routine_paths
+
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     source = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("qcompile/**/*.py")}
-    assert names == source | {"qcompile/py.typed"}
+    prebuilt = {f"qcompile/backends/cpu/prebuilt/{path}.qcode" for path in routine_paths()}
+    assert names == source | prebuilt | {"qcompile/py.typed"}
 
 
 def test_a_typed_script_passes_mypy_against_the_wheel(wheel, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 from functools import cache
-from importlib import metadata
 
 from qcompile.codegen.cache import source_digest
 
@@ -17,9 +16,14 @@ _NUMBA_SETTINGS = (
 )
 
 
+def numba_settings() -> list[str | None]:
+    return [os.environ.get(f"NUMBA_{name}") for name in _NUMBA_SETTINGS]
+
+
 @cache
 def toolchain() -> str:
-    """Everything that a routine's machine code depends on. It is found without importing numba."""
+    """Everything that the code of a GPU depends on. It is found without importing numba."""
+    from importlib import metadata  # a run on the CPU does without this slow import
+
     sources = [source_digest(package) for package in ("qcompile.backends", "qcompile.codegen", "qcompile.ir")]
-    settings = [os.environ.get(f"NUMBA_{name}") for name in _NUMBA_SETTINGS]
-    return repr((sources, metadata.version("numba"), settings))
+    return repr((sources, metadata.version("numba"), numba_settings()))

@@ -2,53 +2,80 @@
 
 Their machine code goes through the same cache as the kernels'. numba's own cache would need numba imported
 in every process, and raises when its files are damaged or it has nowhere to write.
+
+An install has the routines *prebuilt*, as LLVM bitcode that is not yet optimized for any processor. Where
+that is missing or was made from other source, numba makes the same bitcode again.
 """
 
 import ctypes
-import importlib
+import platform
+import sys
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from qcompile._support.errors import SettingError
-from qcompile.backends.common.toolchain import toolchain
+import llvmlite
+
+from qcompile.backends.common.toolchain import numba_settings
+from qcompile.codegen.cache import files_digest, read_entry
 from qcompile.codegen.cpu.linker import NativeFunction
 
 Routine = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 """Every routine takes a frame, a record and an action. ctypes releases the GIL around the call."""
 
-_UNSET = "unset it for this process"
+PACKAGE = Path(__file__).parents[2]
+PREBUILT = PACKAGE / "backends" / "cpu" / "prebuilt"
+SOURCES = (
+    "backends/common/native/*.py",
+    "backends/cpu/native/*.py",
+    "backends/cpu/translation.py",
+    "codegen/cpu/llvm.py",
+    "codegen/cpu/products.py",
+    "codegen/cuda/machine.py",
+    "ir/functions.py",
+)
+"""All the files that the routines' code depends on. pyproject.toml lists them too, for uv."""
 
 
 @cache
 def routine(path: str) -> NativeFunction:
     """The function at a path within `backends`, such as "cpu.native.driver.run"."""
-    module, _, name = path.rpartition(".")
-    return NativeFunction(name, f"{path} {toolchain()}", lambda: _compile(module, name))
+    return NativeFunction(path.rpartition(".")[2], routine_key(path), lambda: _for_host(_portable(path)))
 
 
-def _compile(module_name: str, name: str) -> Any:
-    return compile_routine(getattr(importlib.import_module(f"qcompile.backends.{module_name}"), name), name)
+def routine_key(path: str) -> str:
+    """What a routine's bitcode depends on. numba's version is no part of it: the code never calls numba."""
+    return repr((path, _sources(), platform.machine(), sys.platform, llvmlite.__version__, numba_settings()))
+
+
+def prebuilt_file(folder: Path, path: str) -> Path:
+    return folder / f"{path}.qcode"
 
 
 def compile_routine(source: Callable[..., None], name: str) -> Any:
-    """An LLVM module that exports the routine under a name, and needs nothing from numba."""
-    import numba
+    """The LLVM module of a routine that is not prebuilt, which exports it under a name."""
+    from qcompile.backends.cpu.translation import translate
 
-    from qcompile.backends.common.native.primitives import OPTIONS
+    return _for_host(translate(source, name).as_bitcode())
+
+
+@cache
+def _sources() -> str:
+    return files_digest(path for pattern in SOURCES for path in PACKAGE.glob(pattern))
+
+
+def _portable(path: str) -> bytes:
+    if (bitcode := read_entry(prebuilt_file(PREBUILT, path), routine_key(path))) is not None:
+        return bitcode
+    from qcompile.backends.cpu.translation import translate_path
+
+    return bytes(translate_path(path).as_bitcode())
+
+
+def _for_host(bitcode: bytes) -> Any:
     from qcompile.codegen.cpu import llvm
 
-    if numba.config.DISABLE_JIT:
-        raise SettingError(f"NUMBA_DISABLE_JIT is set, but qcompile runs only as machine code; {_UNSET}")
-    pointer = numba.types.CPointer(numba.types.int64)
-    compiled = numba.cfunc(numba.types.void(pointer, pointer, numba.types.int64), **OPTIONS)(source)
-    module = llvm.parse(compiled.inspect_llvm())
-    # With nothing else exported LLVM can prove that no call fails, and drops numba's error reporting.
-    llvm.isolate(module, compiled.native_name, name)
-    needed = [
-        f.name for f in module.functions if f.is_declaration and f.name.startswith(("numba_", "Py", "NRT_"))
-    ]
-    if needed and numba.config.OPT == 0:
-        raise SettingError(f"NUMBA_OPT is 0, but qcompile's routines link only once optimized; {_UNSET}")
-    assert not needed, f"the routine {name} depends on {needed}"
+    module = llvm.parse(bitcode)
+    llvm.optimize(module)
     return module

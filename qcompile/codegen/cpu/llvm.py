@@ -36,14 +36,16 @@ def target_machine() -> Any:
     )
 
 
-def parse(text: str) -> Any:
-    module = binding.parse_assembly(text, context=binding.create_context())  # a shared context only grows
+def parse(code: str | bytes) -> Any:
+    """The module of some IR text or bitcode."""
+    read = binding.parse_assembly if isinstance(code, str) else binding.parse_bitcode
+    module = read(code, context=binding.create_context())  # a shared context only grows
     module.triple, module.data_layout = target_machine().triple, str(target_machine().target_data)
     return module
 
 
 def isolate(module: Any, function_name: str, name: str) -> None:
-    """Export one function alone, under a new name, and drop all that it cannot reach."""
+    """Export one function alone, under a new name."""
     for function in module.functions:
         if function.name == function_name:
             function.name = name
@@ -52,13 +54,28 @@ def isolate(module: Any, function_name: str, name: str) -> None:
     for variable in module.global_variables:
         if not variable.is_declaration:
             variable.linkage = "internal"
-    passes = binding.create_new_module_pass_manager()
+
+
+def simplify(module: Any) -> None:
+    """Optimize as far as suits every processor of this architecture, and drop what cannot be reached."""
+    options = binding.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = options.loop_interleaving = False
+    machine = binding.Target.from_triple(target_machine().triple).create_target_machine()
+    builder = binding.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
     passes.add_ipsccp_pass()
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
-    passes.run(
-        module, binding.create_pass_builder(target_machine(), binding.create_pipeline_tuning_options())
-    )
+    passes.run(module, builder)
+
+
+def optimize(module: Any) -> None:
+    """Unroll and vectorize for this processor."""
+    options = binding.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False
+    builder = binding.create_pass_builder(target_machine(), options)
+    builder.getModulePassManager().run(module, builder)
 
 
 @cache

@@ -40,7 +40,9 @@ from qcompile.backends.common.native.records import (
     TO_COTANGENT,
 )
 from qcompile.backends.common.native.trigonometry import sine_and_cosine, wrapped
-from qcompile.codegen.shapes import SMALLEST_DOUBLE_COSINE, SMALLEST_SCALE, SMALLEST_SINGLE_COSINE
+
+SMALLEST_SCALE, SMALLEST_SINGLE_COSINE, SMALLEST_DOUBLE_COSINE = 2.0**-8, 2.0**-25, 2.0**-60
+"""The bounds on the deferred scale and on its factors. `RescaleStep` gives their reasons."""
 
 
 @expanded

@@ -22,15 +22,18 @@ def wrapped(angle: float) -> float:
 
 
 @inlined
+def _polynomial(c: tuple[float, ...], x: float) -> float:
+    """Horner's rule, written out. A loop here can keep LLVM from vectorizing the caller's loop."""
+    high = (((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]
+    return (((high * x + c[5]) * x + c[6]) * x + c[7]) * x + c[8]
+
+
+@inlined
 def sine_and_cosine(angle: float) -> tuple[float, float]:
     turns = (angle * (2 / math.pi) + _ROUNDER) - _ROUNDER
     rest = (angle - turns * _QUARTER_TURN) - turns * _QUARTER_TURN_REST
     square = rest * rest
-    sine, cosine = _SINE[0], _COSINE[0]
-    for power in range(1, 9):
-        sine = sine * square + _SINE[power]
-        cosine = cosine * square + _COSINE[power]
-    sine *= rest
+    sine, cosine = _polynomial(_SINE, square) * rest, _polynomial(_COSINE, square)
     quadrant = np.int32(turns)
     if quadrant & 1:
         sine, cosine = cosine, -sine

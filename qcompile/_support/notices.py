@@ -1,0 +1,49 @@
+"""Tell a user at a terminal why nothing seems to happen."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+PATIENCE_SECONDS = 2.0
+NOTICE = b"qcompile: still compiling; later calls will reuse the result\n"
+
+_this_thread = threading.local()
+
+
+@contextmanager
+def announcing_long_compile(seconds_so_far: float = 0.0) -> Iterator[None]:
+    """Write the notice at the moment when a compile, of which this block is a step, outlasts the patience."""
+    is_inner_step = getattr(_this_thread, "is_watched", False)
+    if is_inner_step or seconds_so_far >= PATIENCE_SECONDS or (terminal := _terminal()) is None:
+        yield
+        return
+    ended: SimpleQueue[None] = SimpleQueue()
+
+    def watch() -> None:
+        try:
+            ended.get(timeout=PATIENCE_SECONDS - seconds_so_far)
+        except Empty:
+            with suppress(OSError):  # the terminal has gone
+                os.write(terminal, NOTICE)  # sys.stderr has a lock, which a forked child could inherit held
+
+    watcher = threading.Thread(target=watch, name="qcompile-notice", daemon=True)
+    try:
+        _this_thread.is_watched = True
+        watcher.start()
+        yield
+    finally:
+        _this_thread.is_watched = False
+        ended.put(None)
+        if watcher.is_alive():  # Ctrl-C may have come before it started
+            watcher.join()
+
+
+def _terminal() -> int | None:
+    """The file descriptor of stderr, if that is a terminal."""
+    try:
+        return sys.stderr.fileno() if sys.stderr.isatty() else None
+    except (AttributeError, OSError, ValueError):  # stderr is absent, no real file, or closed
+        return None
