@@ -50,7 +50,9 @@ class ProductEncoder:
         levels, depth = len(rows), min(len(rows), _DEPTH)
         patch = self._patch(levels, columns.size, conjugates_right=False)
         # The rows are taken as they lie in the state, so that a patch touches few of its cache lines.
-        order = _padded(np.argsort(rows), patch.left_lanes)
+        # With few columns it is the seed that takes longer to read, and so the seed's order is kept.
+        order = np.argsort(rows) if columns.size >= _BAND else np.arange(levels)
+        order = _padded(order, patch.left_lanes)
         band = min(_BAND, columns.size + patch.columns)
         self._need(patch, own=_panel_bytes(band, depth), shared=_panel_bytes(len(order), depth))
         gather_seed = self._pools.address(strip_gatherer(8, 1, patch.left_lanes))

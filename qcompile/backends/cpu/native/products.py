@@ -78,9 +78,9 @@ def _sum_slice(
                 call(record[PRODUCT.gather_state], (state, offsets, positions, depth, strip))
         _wait(frame, team)
         for band in range(0, record[PRODUCT.levels], positive(record[PRODUCT.band])):
-            if not _is_running(frame):
-                return
             for row in range(band + member * lanes, record[PRODUCT.levels], positive(team * lanes)):
+                if not _is_running(frame):
+                    return
                 _add_strip(frame, record, panel, right, depth, row, band, first == start, matrix)
         _wait(frame, team)
     for row in range(member * lanes, record[PRODUCT.levels], positive(team * lanes)):
