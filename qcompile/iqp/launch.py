@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qcompile._support.arrays import Array
-from qcompile._support.notices import announcing_long_compile
+from qcompile._support.notices import CompileNotice
 from qcompile.backends.cpu.routines import Routine, routine_key
 from qcompile.backends.cpu.threads import run_together
 from qcompile.codegen.cache import source_digest
@@ -39,7 +39,7 @@ def _native_function(path: str, kinds: tuple[str, ...]) -> NativeFunction:
         return compile_entry(function, name, kinds)
 
     key = routine_key(f"iqp.{path}{kinds} {source_digest('qcompile.iqp.native')}")
-    with announcing_long_compile():
+    with CompileNotice().step():
         return NativeFunction(name, key, build)
 
 

@@ -1,13 +1,13 @@
 """What a method is told about the compilation that it is part of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.interrupts import compile_lock
-from qcompile._support.notices import announcing_long_compile
+from qcompile._support.notices import CompileNotice
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
@@ -22,6 +22,7 @@ class Clock:
     """The time that a program has spent compiling."""
 
     seconds: float = 0.0
+    notice: CompileNotice = field(default_factory=CompileNotice)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class compiled_property(Generic[_Value]):
             if self._name not in known:  # another thread may have been first
                 clock = owner.context.clock
                 before, start = clock.seconds, perf_counter()
-                with announcing_long_compile(before):
+                with clock.notice.step(before):
                     known[self._name] = self._compute(owner)
                 clock.seconds = before + perf_counter() - start  # this includes the steps that it ran
             return known[self._name]

@@ -8,7 +8,7 @@ from typing import Any
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
-from qcompile._support.notices import announcing_long_compile
+from qcompile._support.notices import CompileNotice
 from qcompile._support.validation import show
 from qcompile.frontend.circuits import outputs
 from qcompile.frontend.circuits.circuit import Circuit
@@ -87,24 +87,25 @@ def compile(
         return ClusterProgram(engine, source, bound={})
 
 
-@announcing_long_compile()
 def _build(
     circuit: object, output: object, options: Options, engine_class: type[Engine]
 ) -> tuple[Any, Source]:
-    start = perf_counter()
-    if isinstance(circuit, Circuit):
-        with collector_paused():
-            module, results, source = _lower_circuit(circuit, output, options)
-    elif isinstance(circuit, Module):
-        module, results, source = _take_module(circuit, output, options)
-    else:
-        raise InvalidTypeError(f"compile: expected a Circuit or an ir.Module, got {show(circuit)}")
-    engine = engine_class(module, results, options)
+    start, notice = perf_counter(), CompileNotice()
+    with notice.step():
+        if isinstance(circuit, Circuit):
+            with collector_paused():
+                module, results, source = _lower_circuit(circuit, output, options)
+        elif isinstance(circuit, Module):
+            module, results, source = _take_module(circuit, output, options)
+        else:
+            raise InvalidTypeError(f"compile: expected a Circuit or an ir.Module, got {show(circuit)}")
+        engine = engine_class(module, results, options)
     if engine.mixed_by == "noise" and options.method == "statevector":
         raise InvalidValueError(
             "compile: a state vector cannot hold noise; leave out method, or use 'density' or 'trajectories'"
         )
     engine.activity.clock.seconds = perf_counter() - start
+    engine.activity.clock.notice = notice
     return engine, source
 
 

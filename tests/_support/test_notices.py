@@ -58,11 +58,13 @@ def test_a_long_pass_is_announced_once_while_it_runs(redirect):
     assert terminal.text() == notices.NOTICE
 
 
-def test_short_steps_add_up(redirect):
+@pytest.mark.parametrize("seconds", [3599.999, 3600.5])
+def test_short_steps_add_up(redirect, seconds):
     terminal = redirect(os.openpty, 3600)
-    with notices.announcing_long_compile(3599.999), notices.announcing_long_compile(3599.999):
+    notice = notices.CompileNotice()
+    with notice.step(seconds), notice.step(seconds):
         terminal.wait()
-    with notices.announcing_long_compile(3600.001):
+    with notice.step(3601):
         pass
     assert terminal.text() == notices.NOTICE
 
