@@ -73,6 +73,12 @@ SUITES = {
     "forward": Suite(
         {"forward": ("tfim:22:8", "hea:22:8", "qaoa:22:4", "qft:22", "volume:22:10", "grid:4:6:12")}
     ),
+    "deep": Suite(
+        {"forward": ("tfim:20:48", "hea:22:24", "qaoa:22:24", "real:22:24", "volume:20:32", "grid:4:5:48")},
+        ("complex64",),
+        {"forward": ("qcompile", "qsim")},
+        first_results=False,
+    ),
     "gradient": Suite(
         {"gradient": ("local:10:16", "hea:12:8", "tfim:16:16", "tfim:20:8", "hea:20:8", "qaoa:20:4")}
     ),

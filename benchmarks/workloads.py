@@ -39,6 +39,12 @@ def hea(width: int, depth: int) -> Workload:
     return Workload(width, (), (*rotations, *ladder), depth, 2 * width, _ising(width))
 
 
+def real(width: int, depth: int) -> Workload:
+    rotations = [Gate("ry", (q,), q) for q in range(width)]
+    ladder = [Gate("cx", (q, q + 1)) for q in range(width - 1)]
+    return Workload(width, (), (*rotations, *ladder), depth, width, _ising(width))
+
+
 def qaoa(width: int, depth: int) -> Workload:
     edges = _cubic_graph(width)
     layer = [Gate("rzz", edge, 0) for edge in edges] + [Gate("rx", (q,), 1) for q in range(width)]
@@ -195,7 +201,7 @@ def noisy(width: int, depth: int) -> Workload:
 FAMILIES: dict[str, Callable[..., Workload]] = {
     family.__name__: family
     for group in (
-        (tfim, local, hea, qaoa, qft, volume, grid, classifier, batch),
+        (tfim, local, hea, real, qaoa, qft, volume, grid, classifier, batch),
         (uccsd, heisenberg, entangling, adder, multiplier, grover, mixed, qutrits, noisy),
     )
     for family in group

@@ -56,6 +56,7 @@ class Arithmetic:
         self.builder = builder
         self.vector = vector
         self.zero = ir.Constant(vector, None)
+        """It is the imaginary part of a real state. Sums leave out the products that have it."""
 
     def step(self, step: Step, mode: Mode, states: list[Registers], operands: Operands) -> list[Registers]:
         """The registers of ψ, and of λ where the mode has one, after a step."""
@@ -96,6 +97,8 @@ class Arithmetic:
         """A sum of products, started from one that needs neither a multiplication nor a negation."""
         builder, result = self.builder, None
         for sign, coefficient, value in sorted(products, key=lambda term: (term[1] is not None, -term[0])):
+            if value is self.zero or coefficient is self.zero:
+                continue
             if coefficient is not None:
                 value = builder.fmul(coefficient, value, flags=_CONTRACT)
             if result is None:
@@ -108,9 +111,8 @@ class Arithmetic:
     def exchange_lanes(self, value: Complex, flips: int) -> Complex:
         if not flips:
             return value
-        return Complex(
-            *(self.shuffle(part, part, [lane ^ flips for lane in range(self.vector.count)]) for part in value)
-        )
+        lanes = [lane ^ flips for lane in range(self.vector.count)]
+        return Complex(*(part if part is self.zero else self.shuffle(part, part, lanes) for part in value))
 
     def shuffle(self, first: Value, second: Value, lanes: list[int]) -> Value:
         return self.builder.shuffle_vector(
@@ -120,7 +122,9 @@ class Arithmetic:
     def select(self, condition: Value, new: Complex, old: Complex) -> Complex:
         if new is old:
             return old
-        return Complex(*(self.builder.select(condition, a, b) for a, b in zip(new, old, strict=True)))
+        return Complex(
+            *(a if a is b else self.builder.select(condition, a, b) for a, b in zip(new, old, strict=True))
+        )
 
     def _when(
         self, condition: Value, states: list[Registers], run: Callable[[], list[Registers]]

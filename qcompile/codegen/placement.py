@@ -146,8 +146,10 @@ class Placer:
                 steps.append(PlacedStep(RescaleStep()))
                 omitted, has_deferred_scale = 0, False
         shapes = tuple(step.shape for step in steps)
+        geometry = self.geometry
+        is_real = geometry.parts == 1 if mode in OBSERVING_MODES else geometry.is_real
         shape = KernelShape(
-            mode, self.real_bytes, self.geometry.width, len(registers), self.geometry.mixed_radix, shapes
+            mode, self.real_bytes, geometry.width, len(registers), geometry.mixed_radix, shapes, is_real
         )
         return PlacedKernel(shape._replace(registers=0) if shape.looped else shape, steps)
 

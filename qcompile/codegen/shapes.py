@@ -107,6 +107,8 @@ class KernelShape(NamedTuple):
     mixed_radix: bool
     """Whether a qudit is addressed, which takes additions beside the XORs."""
     steps: tuple[Step, ...]
+    is_real: bool = False
+    """Whether the imaginary parts are known to be zero, and are neither loaded nor stored."""
     copies_state: bool = False
     """Whether a kernel that only reads ψ stores it as well, to fill the tile buffer."""
     interleaves: bool = False

@@ -40,6 +40,10 @@ class Geometry:
         """The local part of the layout, with each packed qudit in place of its qubits."""
         self.vectors = self.size(1 << wire for wire in self.outer_wires)
         self.amplitudes = self.vectors * self.width
+        self.is_real = module.real
+        only_kernels_read = not module.doubled and all(each.kind == "expval" for each in module.readouts)
+        self.parts = 1 if module.real and only_kernels_read else 2
+        """The real numbers that an amplitude takes in memory. Other readouts need the imaginary zeros."""
 
     def span(self, wire: int) -> int:
         """How many levels a wire has room for, which is more than it has if it is packed."""

@@ -41,6 +41,8 @@ class Limits:
     """The most distinct kernels of several operations in a module."""
     tile_tables: bool = True
     """Whether an observable may have a table that is filled again for each tile."""
+    has_real_kernels: bool = True
+    """Whether the back end can run a module that is marked `real`."""
     is_general: bool = False
     """Whether each operation runs on its own, by one of a small set of kernels that every circuit shares."""
 

@@ -129,6 +129,8 @@ class Module:
     """Qudits that are stored as qubits, most significant first. Only a readout's `wires` names the qudit."""
     tangents: tuple[int, ...] = field(default=(), kw_only=True)
     """The wires that tell the state from its derivatives, one for each order. See `passes.tangents`."""
+    real: bool = field(default=False, kw_only=True)
+    """Whether the state stays real, so that the body's kernels leave out the imaginary parts."""
     layout: tuple[int, ...] = ()
     """The wires as they lie in memory, most significant first. Empty until a layout is chosen."""
     lanes: int = 0

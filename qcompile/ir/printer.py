@@ -104,7 +104,7 @@ def parameter_text(name: str) -> str:
 
 def _version_needed(module: Module) -> int:
     """The oldest version of the format that holds the module, so that older releases can read it."""
-    if module.tangents or any(readout.kind == "values" for readout in module.readouts):
+    if module.tangents or module.real or any(readout.kind == "values" for readout in module.readouts):
         return 2
     for node in walk(module.body):
         if isinstance(node, Snapshot) or (isinstance(node, Loop) and node.given is not None):
@@ -133,6 +133,8 @@ def _header(module: Module) -> list[str]:
         lines.append(f"doubled {module.doubled}")
     if module.packed:
         lines.append(_words("packed", *(f"q{wire} [{_words(*qubits)}]" for wire, qubits in module.packed)))
+    if module.real:
+        lines.append("real")
     if module.tangents:
         lines.append(_words("tangents", *module.tangents))
     if module.layout:

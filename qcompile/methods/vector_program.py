@@ -25,6 +25,7 @@ from qcompile.passes.distribution import can_distribute
 
 _KEPT_BATCH_BYTES = 256 << 20
 """`linearize` keeps a batch's final states up to this size. Past it, memory counts for more than time."""
+_HOPELESS_BYTES = 1 << 42
 _KEPT_BYTES_FOR_A_COUNT = 1 << 20
 """There may be a plan for each of many counts of a loop, so each keeps only a small workspace."""
 
@@ -68,13 +69,16 @@ class VectorProgram(Executable):
 
     @compiled_property
     def executor(self) -> Executor:
-        """The memory is checked first, since the passes may take long on a circuit that could never run."""
         self.require_memory()
         return self.context.options.backend.load(self.schedule)
 
     def require_memory(self) -> None:
-        options = self.context.options
-        options.backend.require_memory(self.state_bytes, self._purpose(), self._advice())
+        """Symmetry may shrink the state. But the passes could take long on a circuit that can never run."""
+        options, size = self.context.options, self.state_bytes
+        if size < _HOPELESS_BYTES:
+            geometry = Geometry(self.optimized)
+            size = min(size, self._states * geometry.parts * options.real_bytes * geometry.amplitudes)
+        options.backend.require_memory(size, self._purpose(), self._advice())
         size = row_bytes(replace(self.module, ranks=self.ranks), options.real_bytes)
         require(size, "the result", "ask for fewer wires or shots")
 
@@ -86,11 +90,15 @@ class VectorProgram(Executable):
 
     @property
     def state_bytes(self) -> int:
-        """The memory of the states that a call holds in this process, at the least."""
+        """The memory of the states that a call holds in this process, if they have no symmetry."""
+        return self._states * self.whole_state_bytes // self.ranks
+
+    @property
+    def _states(self) -> int:
         states = len(state_arrays(self.module, self.context.request))
         if self.module.doubled and self.context.request.has_gradient:
             states += FEWEST_COPIES - 1  # checkpoints through the noise, of which the state is the first
-        return states * self.whole_state_bytes // self.ranks
+        return states
 
     @property
     def parts(self) -> Sequence["VectorProgram"]:

@@ -16,13 +16,16 @@ from qcompile.passes.matrices import product, simplest_gate
 
 
 @takes_module
-def fuse_dense(module: Module, request: Request = VALUE) -> Module:
-    """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers."""
+def fuse_dense(module: Module, request: Request = VALUE, spared: int = 0) -> Module:
+    """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers.
+
+    The gates on the `spared` wires stay as they are.
+    """
     costs = _Costs(Geometry(module).vectors, request)
 
     # A block moves its wires, which a global one forbids.
     qubits = mask_of(wire for wire, levels in enumerate(module.dims) if levels == 2)
-    allowed = qubits & ~mask_of(module.global_wires)
+    allowed = qubits & ~mask_of(module.global_wires) & ~spared
 
     def fuse(run: list[Operation]) -> list[Operation]:
         for width in (1, 2):

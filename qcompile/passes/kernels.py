@@ -125,6 +125,8 @@ def _map_sweeps(module: Module, limits: Limits, rewrite: Callable[[Sweep, int], 
 
     def rewrite_section(body: tuple[Node, ...], two_states: bool) -> tuple[Node, ...]:
         vectors = limits.backward_registers if two_states else limits.registers
+        if module.real and (body is module.body or Geometry(module).parts == 1):
+            vectors *= 2  # a real vector takes one register in place of two
         return map_sweeps(body, lambda sweep: replace(sweep, body=tuple(rewrite(sweep, vectors))))
 
     return map_sections(module, rewrite_section)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
+from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Snapshot
 from qcompile.ir.request import Request
 from qcompile.passes.cancel import cancel_and_merge
@@ -19,12 +20,15 @@ from qcompile.passes.layout import choose_layout
 from qcompile.passes.light_cone import prune_light_cone
 from qcompile.passes.loops import unroll_loops
 from qcompile.passes.packing import pack_qudits
+from qcompile.passes.realness import drop_imaginary_parts
 from qcompile.passes.recognize import recognize_rotations
 from qcompile.passes.snapshots import place_snapshots
 from qcompile.passes.swaps import relabel_swaps
 from qcompile.passes.sweeps import schedule_sweeps
+from qcompile.passes.symmetries import Symmetry, find_symmetries
 from qcompile.passes.tables import merge_diagonals, split_observables
 from qcompile.passes.tangents import add_tangent_wires, add_tangents, tangent_names
+from qcompile.passes.tapering import taper_wires
 
 OPTIONAL_PASSES = (
     "defer_measurements",
@@ -33,10 +37,12 @@ OPTIONAL_PASSES = (
     "cancel_and_merge",
     "prune_light_cone",
     "unroll_loops",
+    "drop_imaginary_parts",
     "pack_qudits",
     "fuse_dense",
     "schedule_sweeps",
     "merge_diagonals",
+    "taper_wires",
     "skip_zero_tiles",
     "schedule_kernels",
 )
@@ -45,6 +51,7 @@ OPTIONAL_PASSES = (
 FUSING_PASSES = frozenset(OPTIONAL_PASSES) - {
     "defer_measurements",
     "prune_light_cone",
+    "drop_imaginary_parts",
     "pack_qudits",
     "schedule_kernels",
 }
@@ -82,6 +89,8 @@ class Pipeline:
 
     def optimize(self, module: Module, limits: Limits, request: Request, ranks: int = 1) -> Module:
         """Group operations on a vector into sweeps. The forward and backward passes share this work."""
+        if ranks == 1:  # an exchange moves complex amplitudes
+            module = self.run(drop_imaginary_parts, module, limits)
         module = self.run(pack_qudits, module, limits)
         # On a state of one tile, the general tier would spend more time on ordering the gates than it saves.
         is_quick = (
@@ -91,15 +100,19 @@ class Pipeline:
         grow = self.is_enabled(skip_zero_tiles) and not is_quick
         reorder = self.is_enabled(schedule_sweeps)
         module = self.run_required(choose_layout, module, limits, grow=grow)
+        symmetries: list[Symmetry] = []
         if ranks > 1:
             module = self.run_required(distribute, module, ranks, request, reorder=reorder)
+        elif self.is_enabled(taper_wires):
+            module, symmetries = find_symmetries(module)
         names = tangent_names(module, request.tangents)
         if request.tangents:
             module = self.run_required(add_tangent_wires, module, limits, names)
-        module = self.run(fuse_dense, module, request)
+        module = self.run(fuse_dense, module, request, mask_of(each.pivot for each in symmetries))
         module = self.run_required(split_observables, module, limits)
         module = self.run_required(schedule_sweeps, module, limits, fuse=reorder, grow=grow)
         module = self.run(merge_diagonals, module)
+        module = self.run(taper_wires, module, limits, symmetries)
         if request.tangents:
             module = self.run_required(add_tangents, module, names)
         return self.run(skip_zero_tiles, module) if grow else module

@@ -47,7 +47,7 @@ def schedule_sweeps(
     outer = mask_of(geometry.outer_wires)
 
     def schedule(run: list[Operation]) -> list[Sweep]:
-        return _sweeps(run, inactive, geometry, limits, fuse)
+        return sweeps_of(run, inactive, geometry, limits, fuse)
 
     body: list[Node] = []
     for segment in segments(module.body):
@@ -61,7 +61,7 @@ def schedule_sweeps(
         return replace(module, body=tuple(body))
     readouts = tuple(
         replace(
-            readout, body=map_runs(readout.body, lambda run: _sweeps(run, 0, geometry, limits, fuse=True))
+            readout, body=map_runs(readout.body, lambda run: sweeps_of(run, 0, geometry, limits, fuse=True))
         )
         for readout in module.readouts
     )
@@ -82,12 +82,13 @@ def _cut(run: list[Operation]) -> Iterator[tuple[Operation, ...]]:
         yield tuple(part)
 
 
-def _sweeps(
+def sweeps_of(
     run: list[Operation], inactive: int, geometry: Geometry, limits: Limits, fuse: bool
 ) -> list[Sweep]:
     ascending = [1 << wire for wire in geometry.outer_wires if not inactive >> wire & 1]
     vectors = geometry.size(ascending)
-    tile = min(limits.tile, max(vectors // limits.workers, limits.shared_tile))
+    largest, smallest = (2 * size // geometry.parts for size in (limits.tile, limits.shared_tile))
+    tile = min(largest, max(vectors // limits.workers, smallest))
     length = _LENGTH if vectors > tile else _ONE_TILE_LENGTH
     tangents = [1 << wire for wire in geometry.outer_wires if geometry.tangents >> wire & 1]
     if fuse and limits.is_general and vectors <= limits.tile:  # every operation fits the one tile
@@ -96,7 +97,7 @@ def _sweeps(
     pending = deque(run)
     while pending:
         group = _Tile(geometry, tile, length if fuse else 1, start=tangents)
-        group.pad(ascending, limits.run)
+        group.pad(ascending, 2 * limits.run // geometry.parts)
         fill(group, pending, _LOOKAHEAD, _PATIENCE)
         group.pad(ascending, tile)
         sweeps.append(Sweep(group.span.reduced(), tuple(group.taken)))

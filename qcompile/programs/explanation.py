@@ -146,7 +146,7 @@ def _sweep_rows(part: VectorProgram) -> Iterator[tuple[object, ...]]:
             if isinstance(node, Sweep):
                 count = sum(1 for _ in operations(node.body))
                 kernels = sum(isinstance(each, Kernel) for each in node.body)
-                size = 2 * placer.real_bytes * placer.geometry.touched_by(node)
+                size = placer.geometry.parts * placer.real_bytes * placer.geometry.touched_by(node)
                 seconds = repeats * sweep_seconds(count, size, two_states)
                 yield label, f"{repeats:,}", count, kernels, describe_bytes(size), _duration(seconds)
 

@@ -98,8 +98,8 @@ def _with_offsets(engine: Engine, module: Module) -> Module:
 
 
 def sketch(engine: Engine) -> Sketch:
-    """Phase tables would hide their gates, so they are left out. That changes no sweep."""
-    pipeline = Pipeline(engine.options.disabled | {"merge_diagonals"})
+    """Phase tables and symmetries would hide the gates, so they are left out."""
+    pipeline = Pipeline(engine.options.disabled | {"merge_diagonals", "drop_imaginary_parts", "taper_wires"})
     parts: Sequence[VectorProgram] = engine.variant().executable.parts
     return sketch_sweeps(
         [pipeline.optimize(part.module, part.limits, Request(), part.ranks) for part in parts]

@@ -73,7 +73,7 @@ def accept_module(module: Module) -> Module:
         _check_operation(operation, module)
     readouts = tuple(_checked_readout(readout, module) for readout in module.readouts)
     body = map_operations(_running(module.body), partial(_separated, dims=module.dims))
-    return replace(module, body=body, readouts=readouts, layout=_kept_layout(module), lanes=0)
+    return replace(module, body=body, readouts=readouts, layout=_kept_layout(module), lanes=0, real=False)
 
 
 def apply_passes(

@@ -1,6 +1,7 @@
 """Random programs that mix the features and the settings, against the oracle, with guarded buffers.
 
-Each seed is a whole case: one in five is generic, and the others are made of what generic draws never meet.
+Each seed is a whole case: one in five is generic, one has a symmetry, and three are made of what generic
+draws never meet.
 `pytest tests/programs/test_campaign.py --campaign 0:20000 -n auto` runs that range of them.
 """
 
@@ -21,6 +22,7 @@ from tests.helpers import guards
 from tests.helpers.oracle import apply, assert_close, derivative, word_matrix, word_observable
 from tests.helpers.random_programs import draw_circuit
 from tests.helpers.special_programs import draw_special_circuit
+from tests.helpers.symmetric_programs import draw_symmetric_circuit
 from tests.helpers.user_passes import halve_rotations, through_text
 from tests.methods.test_mixed_conformance import force_histories
 
@@ -172,6 +174,7 @@ def draw_options(case, machine, monkeypatch):
         monkeypatch.setattr(checkpoints, "_BUDGET", 0)
     if random.random() < 0.15:  # on so small a state a block would never pay
         monkeypatch.setattr("qcompile.passes.dense._Costs.of_block", lambda *_: 1)
+    monkeypatch.setattr("qcompile.passes.tapering._RESTORING_WORK", 0)  # nor would tapering, for most outputs
     if random.random() < 0.3 and case.stochastic_steps < 8:
         force_histories(monkeypatch, int(random.choice([1, 1 << 20])))
     return {
@@ -327,8 +330,13 @@ def check_estimates(case, call, options):
         assert abs(result - 1e6 - means.sum()) < (bound if variance > 1e-12 else 1e-8)
 
 
+def draw_case(seed):
+    draw = [draw_circuit, draw_symmetric_circuit, *[draw_special_circuit] * 3][seed % 5]
+    return draw(np.random.default_rng(seed))
+
+
 def test_a_random_program(machine, monkeypatch, seed):
-    case = (draw_special_circuit if seed % 5 else draw_circuit)(np.random.default_rng(seed))
+    case = draw_case(seed)
     options, call = draw_options(case, machine, monkeypatch), Call(case, may_be_mixed=case.size <= 32)
     if seed % 7 == 0:
         options["passes"] = [through_text, halve_rotations]
@@ -339,7 +347,9 @@ def test_a_random_program(machine, monkeypatch, seed):
 
 
 def test_a_random_program_compiled_from_its_dump(machine, monkeypatch, seed):
-    case = (draw_special_circuit if seed % 2 else draw_circuit)(np.random.default_rng(seed))
+    case = [draw_circuit, draw_special_circuit, draw_symmetric_circuit][seed // 3 % 3](
+        np.random.default_rng(seed)
+    )
     options = draw_options(case, machine, monkeypatch)
     observables, lists = zip(*(draw_observable(case) for _ in range(2)), strict=True)
     wires = case.random.permutation(len(case.dims))[:2].tolist()

@@ -15,6 +15,7 @@ from qcompile import ir
 from tests.helpers.oracle import assert_close, derivative
 from tests.helpers.random_programs import draw_circuit
 from tests.helpers.special_programs import draw_special_circuit
+from tests.helpers.symmetric_programs import draw_symmetric_circuit
 from tests.helpers.trained_matrices import draw_matrix_circuit, with_snapshot
 from tests.programs.test_campaign import Truth, draw_options, draw_output, unit_vectors
 
@@ -137,8 +138,14 @@ def check_derivatives(case, options):
 
 
 def draw_case(seed):
-    draw = [draw_circuit, draw_matrix_circuit, draw_special_circuit, draw_matrix_circuit][seed % 4]
-    return draw(np.random.default_rng(seed))
+    kinds = (
+        draw_circuit,
+        draw_matrix_circuit,
+        draw_special_circuit,
+        draw_matrix_circuit,
+        draw_symmetric_circuit,
+    )
+    return kinds[seed % 5](np.random.default_rng(seed))
 
 
 def test_derivatives_of_a_random_program(machine, monkeypatch, seed):

@@ -26,7 +26,7 @@ class Encoder(ABC):
     def __init__(self, schedule: Schedule) -> None:
         self.schedule, self.module = schedule, schedule.forward
         self.geometry, self.real_bytes = schedule.placer.geometry, schedule.placer.real_bytes
-        self.state_bytes = 2 * self.real_bytes * self.geometry.amplitudes
+        self.state_bytes = self.geometry.parts * self.real_bytes * self.geometry.amplitudes
         self._lossy: set[Instruction] = set()  # the backward sweeps that need a checkpoint of their input
         self._readouts_at: dict[int | None, list[int]] = defaultdict(list)
         for number, readout in enumerate(self.module.readouts):

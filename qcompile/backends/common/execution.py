@@ -72,8 +72,8 @@ class Executor(ABC):
 
     def new_host_states(self, rows: int) -> Array:
         require(rows * self.plan.state_bytes)
-        amplitudes = self.plan.geometry.amplitudes
-        return aligned(rows * amplitudes, self.dtype).reshape(rows, amplitudes)
+        length = self.plan.state_bytes // self.dtype.itemsize
+        return aligned(rows * length, self.dtype).reshape(rows, length)
 
     def peak_bytes(self) -> int:
         return self.workspace_bytes(self.divide(1, self.plan.returns_state)) + self._row_bytes

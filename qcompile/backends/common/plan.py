@@ -30,7 +30,7 @@ class Plan:
 
     @property
     def state_bytes(self) -> int:
-        return 2 * self.real_bytes * self.geometry.amplitudes
+        return self.geometry.parts * self.real_bytes * self.geometry.amplitudes
 
     @property
     def state_arrays(self) -> list[int]:

@@ -45,7 +45,7 @@ def expval_role(result: int, backward: bool) -> Role:
 class SweepEncoder:
     def __init__(self, module: Module, placer: Placer, pools: Pools) -> None:
         self.placer, self.pools = placer, pools
-        self.vector_bytes = 2 * placer.geometry.width * placer.real_bytes
+        self.vector_bytes = placer.geometry.parts * placer.geometry.width * placer.real_bytes
         self._parameter_numbers = {name: number for number, (name, _) in enumerate(module.parameters)}
         self._forms: dict[tuple[PlacedStep, bool], WordsForm] = {}
 

@@ -69,7 +69,7 @@ def encode(
         reals=pools.reals.buffer_info()[0],
         width=plan.geometry.width,
         real_bytes=plan.real_bytes,
-        amplitudes=plan.geometry.amplitudes,
+        amplitudes=plan.geometry.amplitudes * plan.geometry.parts // 2,  # a real state is cleared in pairs
         evaluate=pools.routine("common.native.expressions.evaluate"),
         bind=pools.routine("cpu.native.binding.bind"),
         collect=pools.routine("cpu.native.binding.collect") if sweeps.has_sums else 0,

@@ -87,6 +87,8 @@ class _Kernel:
         ]
         for step, data in zip(shape.steps, operands, strict=True):
             states = self.arithmetic.step(step, shape.mode, states, data)
+            if shape.is_real:  # LLVM then drops whatever computed an imaginary part
+                states = [[Complex(value.real, self.arithmetic.zero) for value in state] for state in states]
         for register in range(shape.registers):
             self.store_register([state[register] for state in states], register)
 
@@ -253,15 +255,21 @@ class _Kernel:
         return self.builder.load(pointer, typ=self.vector, align=self.shape.real_bytes)
 
     def load(self, base: Value, offset: Value) -> Complex:
-        return Complex(*map(self.load_vector, self.parts(base, offset)))
+        real, imag = self.parts(base, offset)
+        return Complex(
+            self.load_vector(real), self.arithmetic.zero if self.shape.is_real else self.load_vector(imag)
+        )
 
     def store(self, value: Complex, base: Value, offset: Value) -> None:
-        for part, pointer in zip(value, self.parts(base, offset), strict=True):
+        parts = value[:1] if self.shape.is_real and not self.shape.interleaves else value
+        for part, pointer in zip(parts, self.parts(base, offset), strict=False):
             self.builder.store(part, pointer, align=self.shape.real_bytes)
 
     def stored_form(self, value: Complex) -> Complex:
         if not self.shape.interleaves:
             return value
+        if self.shape.is_real:
+            value = Complex(value.real, self.arithmetic.zero)
         width = self.shape.width
         order = [lane + part * width for lane in range(width) for part in (0, 1)]
         return Complex(*(self.arithmetic.shuffle(*value, half) for half in (order[:width], order[width:])))
@@ -304,6 +312,8 @@ class _Operands:
 
     def accumulate(self, value: Value, index: int | Value = 0, register: int = 0) -> None:
         kernel = self.kernel
+        if value is kernel.arithmetic.zero:
+            return
         pointer = kernel.element(self.accumulators, self._index(index, register), kernel.vector)
         self.builder.store(
             self.builder.fadd(kernel.load_vector(pointer), value), pointer, align=kernel.shape.real_bytes

@@ -35,6 +35,7 @@ def cuda_limits(real_bytes: int, states: int) -> Limits:
         kernel_operations=64,
         kernel_count=1 << 62,
         tile_tables=False,
+        has_real_kernels=False,
     )
 
 

@@ -48,6 +48,7 @@ _HEADER_KEYWORDS = (
     "bits",
     "doubled",
     "packed",
+    "real",
     "tangents",
     "layout",
     "ranks",
@@ -121,8 +122,8 @@ class Parser(ExpressionParser):
                 case "layout":
                     others, lanes = self.integers(), self.integers() if self.accept("lanes") else ()
                     fields["layout"], fields["lanes"] = others + lanes, len(lanes)
-                case "adjoint":
-                    fields["adjoint"] = True
+                case "adjoint" | "real":
+                    fields[keyword] = True
         return fields if "dims" in fields else self.fail_expecting("a 'wires' or 'dims' line in the header")
 
     def parameter(self) -> None:
