@@ -8,7 +8,7 @@ is defined by dL = Re⟨λ|dψ⟩, so the angle of that rotation has the cotange
 
 from collections.abc import Callable, Iterable
 from itertools import chain, product
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from llvmlite import ir
 
@@ -48,6 +48,14 @@ class Operands(Protocol):
     def lane_mask(self) -> Value: ...
     def controls_are_met(self) -> Value: ...
     def needs_rescale(self) -> Value: ...
+
+
+@runtime_checkable
+class Hoisting(Operands, Protocol):
+    """The operands of a loop that is long enough to prepare coefficients ahead of it."""
+
+    def sum_and_difference(self, first: int, second: int) -> tuple[Value, Value]:
+        """Of two coefficients in the first table."""
 
 
 class Arithmetic:
@@ -260,6 +268,8 @@ class Arithmetic:
         return [states[0], cotangent]
 
     def _multiply(self, step: MatrixStep, state: Registers, operands: Operands) -> Registers:
+        if isinstance(operands, Hoisting) and _is_full(step):
+            return self._multiply_in_three(step, state, operands)
         places = _places(step)
 
         def factor(index: int, part: Part, sign: int, value: Value) -> list[Product]:
@@ -283,6 +293,31 @@ class Arithmetic:
                     real += factor(2 * entry + 1, imag_part, -1, value.imag)
                     imag += factor(2 * entry, real_part, 1, value.imag)
                     imag += factor(2 * entry + 1, imag_part, 1, value.real)
+                result[register] = Complex(self.total(real), self.total(imag))
+        return result
+
+    def _multiply_in_three(self, step: MatrixStep, state: Registers, operands: Hoisting) -> Registers:
+        """Gauss's product: (a + ib)(x + iy) is k - (a + b)y + i(k + (b - a)x), where k = a(x + y)."""
+        builder, result = self.builder, state.copy()
+        for group in step.groups:
+            if not step.guard.active[group[0]]:
+                continue
+            inputs = [
+                self.exchange_lanes(state[register], shift) for register, shift in product(group, step.shifts)
+            ]
+            sums = [builder.fadd(*value) for value in inputs]
+            for row, register in enumerate(group):
+                entries = [2 * entry for entry in range(row * len(inputs), (row + 1) * len(inputs))]
+                shared = self.total(
+                    (1, operands.coefficient(0, entry), value)
+                    for entry, value in zip(entries, sums, strict=True)
+                )
+                real: list[Product] = [(1, None, shared)]
+                imag: list[Product] = [(1, None, shared)]
+                for entry, value in zip(entries, inputs, strict=True):
+                    total, difference = operands.sum_and_difference(entry + 1, entry)
+                    real.append((-1, total, value.imag))
+                    imag.append((1, difference, value.real))
                 result[register] = Complex(self.total(real), self.total(imag))
         return result
 
@@ -327,6 +362,11 @@ class Arithmetic:
             if step.guard.by_lane:
                 value = self.builder.select(operands.lane_mask(), value, self.zero)
             operands.accumulate(value, place)
+
+
+def _is_full(step: MatrixStep) -> bool:
+    """Whether it has four rows or more, and no part of any entry is known."""
+    return len(step.pattern) >= 4 * len(step.groups[0]) and set(step.pattern) == {("loaded", "loaded")}
 
 
 def _places(step: MatrixStep) -> dict[int, int]:

@@ -3,21 +3,25 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
-from qcompile.ir.masks import Span, mask_of
+from qcompile.ir.masks import Span, mask_of, union, wires_of
 from qcompile.ir.module import Module, Node, Sweep, takes_module
-from qcompile.ir.operations import LinearMap, Observe, Operation
+from qcompile.ir.operations import LinearMap, Observation, Observe, Operation
 from qcompile.ir.transform import map_runs, segments, still_zero
 from qcompile.passes.grouping import Group, fill
 from qcompile.passes.growth import growth_stages, inactive_wires
+from qcompile.passes.tile_search import better_wires
 
 _LOOKAHEAD, _PATIENCE = 128, 8
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
 # tile, starting another sweep is free, and short ones keep the coefficients in the cache.
 _LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
+_TILES_FOR_A_SEARCH = 16
+"""A smaller state stays in the last cache, where a sweep costs less than the search for its wires."""
 
 
 def _weight(operation: Operation) -> int:
@@ -82,6 +86,22 @@ def _cut(run: list[Operation]) -> Iterator[tuple[Operation, ...]]:
         yield tuple(part)
 
 
+def _choose_wires(group: Group, ahead: list[Operation]) -> None:
+    """Give an empty tile its wires, where the greedy choice is made of single qubits and can be improved."""
+    geometry, lanes = group.geometry, group.geometry.lane_mask
+    trial = _Tile(geometry, group.vectors, group.length, start=group.span.basis)
+    fill(trial, deque(ahead), _LOOKAHEAD, _PATIENCE)
+    greedy = union(trial.span.basis)
+    if (
+        greedy.bit_count() == len(trial.span)
+        and not geometry.mixed_radix
+        and not isinstance(ahead[0], Observation)
+    ):
+        wires = better_wires(ahead, greedy | lanes, union(group.span.basis) | lanes) & ~lanes
+        if wires != greedy:
+            group.span = Span(1 << wire for wire in wires_of(wires))
+
+
 def sweeps_of(
     run: list[Operation], inactive: int, geometry: Geometry, limits: Limits, fuse: bool
 ) -> list[Sweep]:
@@ -98,6 +118,8 @@ def sweeps_of(
     while pending:
         group = _Tile(geometry, tile, length if fuse else 1, start=tangents)
         group.pad(ascending, 2 * limits.run // geometry.parts)
+        if fuse and not limits.is_general and vectors >= _TILES_FOR_A_SEARCH * limits.tile:
+            _choose_wires(group, list(islice(pending, _LENGTH)))
         fill(group, pending, _LOOKAHEAD, _PATIENCE)
         group.pad(ascending, tile)
         sweeps.append(Sweep(group.span.reduced(), tuple(group.taken)))

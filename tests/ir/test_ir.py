@@ -551,7 +551,7 @@ def test_a_long_table_prints_once():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [  # ^ marks the place of the error
-        ("qcompile-ir ^2 @ anything", "version 2 of the format"),
+        ("qcompile-ir ^3 @ anything", "version 3 of the format"),
         ("^", "a 'wires' or 'dims' line"),
         ("wires 1\n^dims 2", "the wires twice"),
         ("wires ^99999999999", "at most 65536 wires"),

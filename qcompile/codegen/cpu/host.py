@@ -81,5 +81,5 @@ def limits_for(machine: Host, amplitudes: int, real_bytes: int, request: Request
         workers=machine.cores,
         shared_tile=_SMALLEST_SHARED_TILE_BYTES // vector_bytes,
         run=512 // vector_bytes,
-        kernel_count=32 if amplitudes < 1 << 16 else 96,
+        kernel_count=min(max(amplitudes >> 9, 32), 384),
     )

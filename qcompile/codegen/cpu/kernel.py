@@ -282,6 +282,7 @@ class _Operands:
         self.kernel, self.builder = kernel, kernel.builder
         self.by_lane = not isinstance(step, RescaleStep) and step.by_lane
         self.row_selector = first_selector if isinstance(step, PauliStep) and step.selects else None
+        self._hoisted: dict[tuple[int, int], tuple[Value, Value]] = {}
         self.control_selector = first_selector + selector_count(step) - 1
         self.data = kernel.element(kernel.call, number * len(STEP), _INTEGER)
         self.tables = [
@@ -309,6 +310,18 @@ class _Operands:
 
     def coefficient(self, table: int, index: int = 0, register: int = 0) -> Value:
         return self.load(table, self._index(index, register))
+
+    def sum_and_difference(self, first: int, second: int) -> tuple[Value, Value]:
+        """They wait on the stack. As plain values they would push the amplitudes out of the registers."""
+        builder, vector = self.builder, self.kernel.vector
+        if (first, second) not in self._hoisted:
+            with builder.goto_entry_block():
+                left, right = self.load(0, first), self.load(0, second)
+                self._hoisted[first, second] = places = builder.alloca(vector), builder.alloca(vector)
+                builder.store(builder.fadd(left, right), places[0])
+                builder.store(builder.fsub(left, right), places[1])
+        total, difference = self._hoisted[first, second]
+        return builder.load(total), builder.load(difference)
 
     def accumulate(self, value: Value, index: int | Value = 0, register: int = 0) -> None:
         kernel = self.kernel

@@ -1,0 +1,40 @@
+"""Improve the wires of a tile by exchanging one at a time.
+
+A greedy tile takes the wires of the first operations that it meets. On a ladder of CX gates, a window that
+lies a few wires further on may hold twice as many.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+from qcompile.ir.masks import union, wires_of
+from qcompile.ir.operations import Operation
+
+
+def better_wires(ahead: Sequence[Operation], wires: int, fixed: int) -> int:
+    """As many wires, with all the `fixed` ones, on which at least as many of the operations can run."""
+    masks = [(operation.moves, operation.reads) for operation in ahead]
+    useful = union(moves for moves, _ in masks)
+    most = _runnable(masks, wires)
+    while True:
+        exchanges = product(wires_of(wires & ~fixed), wires_of(useful & ~wires))
+        candidates = [wires & ~(1 << old) | 1 << new for old, new in exchanges]
+        count, best = max(((_runnable(masks, each), each) for each in candidates), default=(0, 0))
+        if count <= most:
+            return wires
+        most, wires = count, best
+
+
+def _runnable(masks: Sequence[tuple[int, int]], wires: int) -> int:
+    """How many operations move some of these wires and no other, and wait for none that does."""
+    count = moved = 0
+    blocked = ~wires
+    for moves, reads in masks:
+        if moves & blocked or reads & moved:
+            moved |= moves
+            blocked |= reads
+            if blocked == ~0:
+                break
+        elif moves:
+            count += 1
+    return count
