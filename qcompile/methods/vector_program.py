@@ -16,10 +16,11 @@ from qcompile.codegen.placement import Placer
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
-from qcompile.ir.transform import with_counts
+from qcompile.ir.transform import operations, with_counts
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import compiled_property
 from qcompile.methods.method import Executable, Gradient, Pullback, Random, Seeds
+from qcompile.methods.schedule_cache import FEWEST_OPERATIONS, Modules, cached_schedule
 from qcompile.passes.adjoint import adjoint
 from qcompile.passes.distribution import can_distribute
 
@@ -36,6 +37,8 @@ class VectorProgram(Executable):
     `unroll_loops` has run already, though loops may remain. Each of these properties is computed from those
     before it, when it is first needed: ranks, limits, optimized, adjoint, schedule, executor.
     """
+
+    _placer: Placer | None = None
 
     @compiled_property
     def ranks(self) -> int:
@@ -57,15 +60,29 @@ class VectorProgram(Executable):
 
     @compiled_property
     def schedule(self) -> Schedule:
-        options, request, pipeline = self.context.options, self.context.request, self.context.pipeline
-        rank = options.backend.rank if self.ranks > 1 else 0
-        # The placer maps each kernel's wires to registers and lanes. Both directions have the same layout.
-        placer = Placer(Geometry(self.optimized, rank), options.real_bytes, self.limits.is_general)
-        forward = pipeline.schedule(self.optimized, self.limits, placer.shape_of)
-        backward = (
-            pipeline.schedule(self.adjoint, self.limits, placer.shape_of) if request.has_gradient else None
-        )
-        return Schedule(forward, backward, placer, request)
+        request, pipeline = self.context.request, self.context.pipeline
+        is_long = sum(1 for _ in operations(self.module.body)) >= FEWEST_OPERATIONS
+        # The general tier's passes take less time than reading their result would.
+        if is_long and not self.limits.is_general and pipeline.log is None and self.ranks == 1:
+            settings = self.limits, request, sorted(pipeline.disabled), self.context.options.real_bytes
+            forward, backward = cached_schedule(self.module, settings, self._scheduled_modules)
+        else:
+            forward, backward = self._scheduled_modules()
+        return Schedule(forward, backward, self._placer_for(forward), request)
+
+    def _scheduled_modules(self) -> Modules:
+        shape_of, schedule = self._placer_for(self.optimized).shape_of, self.context.pipeline.schedule
+        forward = schedule(self.optimized, self.limits, shape_of)
+        has_gradient = self.context.request.has_gradient
+        return forward, schedule(self.adjoint, self.limits, shape_of) if has_gradient else None
+
+    def _placer_for(self, module: Module) -> Placer:
+        """It maps each kernel's wires to registers and lanes. Both directions have the same layout."""
+        if self._placer is None:
+            options = self.context.options
+            geometry = Geometry(module, options.backend.rank if self.ranks > 1 else 0)
+            self._placer = Placer(geometry, options.real_bytes, self.limits.is_general)
+        return self._placer
 
     @compiled_property
     def executor(self) -> Executor:
@@ -76,7 +93,7 @@ class VectorProgram(Executable):
         """Symmetry may shrink the state. But the passes could take long on a circuit that can never run."""
         options, size = self.context.options, self.state_bytes
         if size < _HOPELESS_BYTES:
-            geometry = Geometry(self.optimized)
+            geometry = self.schedule.placer.geometry
             size = min(size, self._states * geometry.parts * options.real_bytes * geometry.amplitudes)
         options.backend.require_memory(size, self._purpose(), self._advice())
         size = row_bytes(replace(self.module, ranks=self.ranks), options.real_bytes)

@@ -30,7 +30,7 @@ class Pools(ABC):
 
     def append(self, integers: Iterable[int]) -> int:
         position = len(self.code)
-        self.code.extend(integers)
+        self.code.fromlist(list(integers))  # three times as fast as `extend`
         return position
 
     def records(self, records: Iterable[Sequence[int]]) -> int:
