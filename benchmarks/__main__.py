@@ -11,6 +11,7 @@ Run it from the repository root, on a quiet machine. The peers are the dependenc
     python -m benchmarks.plots results.json --out plots
 
     forward, gradient  the state, and an energy with its gradient
+    deep               the state after 24 to 48 layers, in complex64, beside qsim
     families           both, on chemistry, arithmetic, search and the QASMBench files
     batch, call        a batch of data rows; the overhead of one call
     qudits             the state of qutrits, and an energy with its gradient

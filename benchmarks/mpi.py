@@ -34,7 +34,7 @@ def measure(task: str, ranks: int) -> None:
     comm, workload = MPI.COMM_WORLD, tfim(WIDTH, DEPTH)
     output = qx.state() if task == "state" else energy(workload)
     program = qx.compile(
-        build_circuit(workload), output, threads=2 // ranks, comm=comm if ranks > 1 else None
+        build_circuit(workload), output, threads=2 // ranks, comm=comm if ranks > 1 else None, tier="fused"
     )
     call = program.value_and_grad if task == "gradient" else program
     program.ir("scheduled", adjoint=task == "gradient")
