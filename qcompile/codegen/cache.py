@@ -75,9 +75,9 @@ def make_entry(key: str, code: bytes) -> bytes:
 def read_entry(path: Path, key: str) -> bytes | None:
     """The code in a file, if that is a whole entry for this key."""
     with suppress(OSError):
-        if path.is_file():  # opening a pipe would block
+        if path.is_file() and path.stat().st_size <= SIZE_LIMIT:  # opening a pipe would block
             with path.open("rb") as file:
-                header, code = file.read(len(_header(key, b""))), file.read(SIZE_LIMIT)
+                header, code = file.read(len(_header(key, b""))), file.read()
             if header == _header(key, code):
                 return code
     return None

@@ -31,7 +31,7 @@ _LOST_SHARE, _LOST_SECONDS = 0.5, 1e-7
 """What the general tier loses: a share of a method's estimated time, and the time to call each kernel."""
 _PASS_SECONDS = 6e-5
 """The time of the fused tier's passes, for one operation in one direction."""
-_KERNEL_SECONDS, _OPERATIONS_IN_A_KERNEL, _MOST_KERNELS = 0.01, 8, 48
+_KERNEL_SECONDS, _OPERATIONS_IN_A_KERNEL, _MOST_KERNELS = 0.01, 8, 128
 
 _is_hot: ContextVar[bool] = ContextVar("is_hot", default=False)
 
@@ -87,7 +87,8 @@ class Tiers:
         module = general.simplified
         size = sum(1 for _ in operations(module.body))
         size += sum(1 for readout in module.readouts for _ in operations(readout.body))
-        kernels = min(math.ceil(size / _OPERATIONS_IN_A_KERNEL) + 1, _MOST_KERNELS)
+        most_kernels = min(self.context.limits(module).kernel_count, _MOST_KERNELS)
+        kernels = min(math.ceil(size / _OPERATIONS_IN_A_KERNEL) + 1, most_kernels)
         directions = 2 if self.context.request.has_gradient else 1
         compile_seconds = directions * (size * _PASS_SECONDS + kernels * _KERNEL_SECONDS)
         calls = directions * (count_operations(module) + 1)

@@ -27,7 +27,7 @@ _LONGEST_PREPARATION = 4
 _WIDEST_MATRIX = 2
 """The wires of a wider matrix take no part in a symmetry."""
 _CONTIGUOUS_WIRES = 4
-"""If a pivot stays in the layout, it leaves gaps in the state. It does so above this many outer wires."""
+"""Every tile takes the lowest outer wires, to read whole cache lines. A pivot among them would spoil that."""
 
 
 class Symmetry(NamedTuple):
@@ -91,7 +91,7 @@ def _solutions(basis: list[int], equation: int) -> list[int]:
 def _pivots_by_preference(module: Module, allowed: int) -> list[int]:
     """A pivot halves the work from the moment that it would have become active, so the earliest is best."""
     outer = Geometry(module).outer_wires
-    low = outer[:_CONTIGUOUS_WIRES] if keeps_pivots(module) else ()
+    low = outer[:_CONTIGUOUS_WIRES]
     earliest_first = activation_order(module, mask_of(outer))[::-1]
     return sorted((wire for wire in earliest_first if allowed >> wire & 1), key=lambda wire: wire in low)
 

@@ -58,7 +58,9 @@ def state_of(steps, values):
 def energy_of(steps, values):
     state = state_of(steps, values)
     words = [(1, "ZZ"), (0.7, "XI"), (0.2, "YZ"), (0.1, "YI")]
-    return sum(c * np.vdot(state, apply(state, word_matrix(word), pair)).real for pair in RING for c, word in words)
+    return sum(
+        c * np.vdot(state, apply(state, word_matrix(word), pair)).real for pair in RING for c, word in words
+    )
 
 
 @pytest.mark.parametrize("name", CIRCUITS)
@@ -75,7 +77,7 @@ def test_a_symmetry_is_used_just_where_it_holds(name):
 @pytest.mark.parametrize("name", ["maxcut", "parity", "ladder"])
 def test_the_whole_state_comes_back(name):
     steps = CIRCUITS[name][0]
-    steps = steps + 2 * steps[WIRES:]
+    steps = steps + 5 * steps[WIRES:]
     whole = qx.compile(circuit_of(steps), disable=["taper_wires", "drop_imaginary_parts"])
     program = qx.compile(circuit_of(steps))
     assert program.ir() != whole.ir()
@@ -100,5 +102,7 @@ def test_a_given_start_is_taken_to_have_no_symmetry():
     start = np.random.default_rng(0).normal(size=(1 << WIRES, 2)) @ [1, 1j]
     start /= np.linalg.norm(start)
     for steps in (LADDER, on_all("h") + MIXING):
-        expected = reduce(lambda x, step: apply(x, step.matrix(VALUES), step.wires), steps, start.reshape([2] * WIRES))
+        expected = reduce(
+            lambda x, step: apply(x, step.matrix(VALUES), step.wires), steps, start.reshape([2] * WIRES)
+        )
         assert_close(qx.compile(circuit_of(steps))(VALUES, initial_state=start), expected.ravel())

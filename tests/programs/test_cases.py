@@ -248,7 +248,7 @@ def test_memory_grows_with_neither_terms_nor_depth(terms, depth, gradient):
     letters = np.random.default_rng(0).choice(list("IXYZ"), (terms, 18), p=[0.85, 0.05, 0.05, 0.05])
     letters[0] = "Z"  # no wire is idle
     observable = qx.PauliSum.from_labels([("".join(row), 1) for row in letters], label_order="wire0_first")
-    program = qx.compile(layered(18, depth), qx.expval(observable), threads=1)
+    program = qx.compile(layered(18, depth), qx.expval(observable), threads=1, tier="fused")
     check_peak(program, 1 + gradient, 16 << 18, 2 * MEBIBYTE, gradient=gradient)
 
 
@@ -264,7 +264,7 @@ def test_memory_grows_with_neither_terms_nor_depth(terms, depth, gradient):
     ],
 )
 def test_peak_memory(output, states, gradient, dtype, wires):
-    program = qx.compile(layered(wires, 2), output, dtype=dtype, threads=2)
+    program = qx.compile(layered(wires, 2), output, dtype=dtype, threads=2, tier="fused")
     check_peak(program, states, 16 * MEBIBYTE, 4 * MEBIBYTE, gradient=gradient)
 
 
