@@ -10,18 +10,22 @@ from itertools import product
 from qcompile.ir.masks import union, wires_of
 from qcompile.ir.operations import Operation
 
+_LEAST_GAIN = 1.2
+"""For less than this, the new tile seldom saves a sweep, and may lie in more pieces."""
+
 
 def better_wires(ahead: Sequence[Operation], wires: int, fixed: int) -> int:
     """As many wires, with all the `fixed` ones, on which at least as many of the operations can run."""
     masks = [(operation.moves, operation.reads) for operation in ahead]
     useful = union(moves for moves, _ in masks)
-    most = _runnable(masks, wires)
+    given = wires
+    most = at_first = _runnable(masks, wires)
     while True:
         exchanges = product(wires_of(wires & ~fixed), wires_of(useful & ~wires))
         candidates = [wires & ~(1 << old) | 1 << new for old, new in exchanges]
         count, best = max(((_runnable(masks, each), each) for each in candidates), default=(0, 0))
         if count <= most:
-            return wires
+            return wires if most >= _LEAST_GAIN * at_first else given
         most, wires = count, best
 
 
