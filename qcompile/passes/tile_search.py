@@ -11,11 +11,12 @@ from qcompile.ir.masks import union, wires_of
 from qcompile.ir.operations import Operation
 
 _LEAST_GAIN = 1.2
-"""For less than this, the new tile seldom saves a sweep, and may lie in more pieces."""
+"""A new tile must hold this many times the operations. A smaller gain seldom saves a sweep."""
 
 
 def better_wires(ahead: Sequence[Operation], wires: int, fixed: int) -> int:
-    """As many wires, with all the `fixed` ones, on which at least as many of the operations can run."""
+    """Exchange some of the `wires`, but no `fixed` one, so that more of the operations `ahead` can run."""
+    fixed |= ahead[0].moves  # a tile always takes the first operation, and would have to grow for it
     masks = [(operation.moves, operation.reads) for operation in ahead]
     useful = union(moves for moves, _ in masks)
     given = wires
@@ -30,7 +31,7 @@ def better_wires(ahead: Sequence[Operation], wires: int, fixed: int) -> int:
 
 
 def _runnable(masks: Sequence[tuple[int, int]], wires: int) -> int:
-    """How many operations move some of these wires and no other, and wait for none that does."""
+    """Count the operations that move only these wires, and need not follow an operation that is left out."""
     count = moved = 0
     blocked = ~wires
     for moves, reads in masks:

@@ -1,7 +1,9 @@
 """The search for a tile's wires."""
 
 import qcompile as qx
+from qcompile.ir import Rotation, Term
 from qcompile.passes import sweeps
+from qcompile.passes.tile_search import better_wires
 from tests.backends.test_conformance import check
 
 
@@ -22,3 +24,8 @@ def test_the_search_takes_fewer_sweeps_on_a_ladder(machine, monkeypatch):
 def test_searched_tiles_give_the_same_results(machine):
     machine(128, tile=8, run=1, shared_tile=8)
     check(0, 10)
+
+
+def test_the_first_operation_keeps_its_wires():
+    first, others = Rotation(0b001, (Term(0.1, 0),)), 5 * [Rotation(0b110, (Term(0.1, 0),))]
+    assert better_wires([first, *others], 0b011, 0) == 0b011
