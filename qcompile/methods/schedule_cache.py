@@ -19,7 +19,10 @@ _SOURCES = ("qcompile.ir", "qcompile.passes", "qcompile.codegen")
 
 
 def cached_schedule(module: Module, settings: object, run_passes: Callable[[], Modules]) -> Modules:
-    """The `repr` of the settings must hold all else that the passes depend on."""
+    """The result of `run_passes`, from the cache if it is there.
+
+    The `repr` of `settings` goes into the key. It must hold all that the passes depend on besides the module.
+    """
     if cache.directory() is None:
         return run_passes()
     # Equal modules may pickle differently, which costs a miss. Different ones never pickle alike.

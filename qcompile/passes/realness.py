@@ -28,7 +28,7 @@ from qcompile.ir.transform import derived_from, map_operations, operations, weig
 from qcompile.passes.matrices import ROUNDING, product
 
 _IGNORE_PHASES = ("expval", "variance", "probabilities", "samples")
-"""These readouts do not see a global phase, nor a phase on a wire once their observables have it too."""
+"""A global phase does not change these readouts. Nor does turning a wire, if their observables turn too."""
 _FEWEST_VECTORS = 4
 _WIDEST_PHASE_GATE = 3
 
@@ -41,28 +41,28 @@ class _ComplexError(Exception):
 def drop_imaginary_parts(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Mark the module `real` if every operation is, whatever the values.
 
-    Where the readouts allow, a constant gate may lose a global phase for that, and some wires may be turned
-    by an S gate throughout, which makes an RX an RY.
+    Where the readouts allow, two changes help to make the operations real. A constant gate may lose a global
+    phase. And a wire may be *turned*: each operation U on it becomes S†US, which makes an RX an RY.
     """
     if module.start != "zero" or not module.readouts or not limits.has_real_kernels:
         return module
     if Geometry(module).amplitudes < _FEWEST_VECTORS << limits.lanes:
         return module
-    is_free = not module.doubled and all(readout.kind in _IGNORE_PHASES for readout in module.readouts)
+    ignores_phases = not module.doubled and all(readout.kind in _IGNORE_PHASES for readout in module.readouts)
     if any(
         isinstance(each, Rotation) and each.trained and not each.flips for each in operations(module.body)
     ):
-        return module  # this is the usual reason, and is quick to find
-    turned = _wires_to_turn(module) if is_free else 0
+        return module  # a trained phase is the usual obstacle, and is quick to find
+    turned = _wires_to_turn(module) if ignores_phases else 0
     try:
-        body = map_operations(module.body, lambda each: [_as_real(_turn(each, turned), is_free)])
+        body = map_operations(module.body, lambda each: [_as_real(_turn(each, turned), ignores_phases)])
     except _ComplexError:
         return module
     readouts = tuple(
         replace(readout, body=map_operations(readout.body, lambda each: [_turn(each, turned)]))
         for readout in module.readouts
     )
-    # A layout marks the module as one that relies on its zero start.
+    # With a layout, a dump of this module refuses a given start, for which these changes would be wrong.
     return replace(module, body=body, readouts=readouts, real=True, layout=module.stored_wires)
 
 
@@ -119,7 +119,7 @@ def _as_real(operation: Operation, may_drop_phase: bool) -> Operation:
 
 
 def _real_phases(rotation: Rotation, may_drop_phase: bool) -> Operation:
-    """Such as Z and CZ. Angles that are whole turns give signs."""
+    """A constant diagonal rotation, such as Z or CZ, as signs. Angles that are whole turns can stay."""
     if all(abs(math.sin(angle / 2)) < ROUNDING for angle in weights(rotation)):  # type: ignore[arg-type]
         return rotation
     bare = replace(rotation, controls=())

@@ -1,8 +1,11 @@
 """Find the Pauli words that commute with a whole circuit, and of which its start is an eigenstate.
 
-After its first gates a wire may be an eigenstate of X, Y or Z, which is then its *letter*. A wire without
-such a *preparation* has the letter Z. A product of the letters of some wires is a symmetry if every later
-operation commutes with it, and each such condition is a linear equation over GF(2).
+The constant gates that open a wire are its *preparation* if they leave it in an eigenstate of X, Y or Z. That
+Pauli operator is the wire's *letter*. A wire without a preparation starts at level 0, so its letter is Z.
+
+A product of the letters of some wires is a symmetry if every later operation commutes with it. Each operation
+thus gives linear equations over GF(2), whose unknowns say which wires are in the product. In QAOA for MaxCut,
+H prepares each wire with the letter X, and the one solution is the product of all the Xs.
 """
 
 from collections.abc import Iterator
@@ -27,11 +30,14 @@ _LONGEST_PREPARATION = 4
 _WIDEST_MATRIX = 2
 """The wires of a wider matrix take no part in a symmetry."""
 _CONTIGUOUS_WIRES = 4
-"""Every tile takes the lowest outer wires, to read whole cache lines. A pivot among them would spoil that."""
+"""Every tile takes the lowest outer wires, to read whole cache lines. They are the last choice of pivot."""
 
 
 class Symmetry(NamedTuple):
-    """The word is +1 on the state at the end. Earlier, the letters of unprepared wires are left out."""
+    """A Pauli word, with a minus sign for each `negated` wire, that leaves the final state unchanged.
+
+    The same holds at any earlier point, if the wires whose preparation has yet to run are left out.
+    """
 
     flips: int
     signs: int
@@ -40,18 +46,22 @@ class Symmetry(NamedTuple):
     prepared: int
     """The wires that have a preparation."""
     pivot: int
-    """The wire that the others make redundant. Only rotations touch it, and no other symmetry has it."""
+    """The wire to taper off. Once it is prepared only rotations touch it. No other symmetry has it."""
 
 
 def keeps_pivots(module: Module) -> bool:
-    """Whether a readout needs the whole state back. The expectation value of a Pauli word does not."""
+    """Whether the pivots must be restored at the end. Expectation values of Pauli words do without."""
     parts = (part for readout in module.readouts for part in operations(readout.body))
     are_words = all(isinstance(part, Observe) for part in parts)
     return not (module.readouts and are_words and all(each.kind == "expval" for each in module.readouts))
 
 
 def find_symmetries(module: Module) -> tuple[Module, list[Symmetry]]:
-    """The symmetries, and the module with their preparations as matrices, which no other gate can pass."""
+    """The module with each preparation that a symmetry needs as one `Dense`, and the symmetries.
+
+    A `Dense` both moves and reads its wire, so no later gate on that wire can be scheduled before it.
+    `taper_wires` relies on that: it takes the first operation that moves a wire for its preparation.
+    """
     if module.start != "zero" or module.doubled or module.packed or module.has(Snapshot):
         return module, []
     letters = _Letters(module)
@@ -136,7 +146,10 @@ class _Letters:
             yield (flips & self.signs) ^ (signs & self.flips)
 
     def with_pivots(self, basis: list[int], pivots: list[int]) -> list[Symmetry]:
-        """Gaussian elimination. A word with an X or a Y takes one of those for its pivot, or is given up."""
+        """Combine the words by Gaussian elimination, so that each has a pivot that no other has.
+
+        A word that flips wires needs one of them as its pivot. A word that finds no pivot is dropped.
+        """
         chosen: dict[int, int] = {}
         for has_flips in (True, False):
             for pivot in (wire for wire in pivots if bool(self.flips >> wire & 1) == has_flips):

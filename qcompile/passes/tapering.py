@@ -1,11 +1,12 @@
 """Use each symmetry G of the state to do without one wire, its pivot.
 
 If G flips the pivot, the amplitudes with the pivot at 1 follow from those with it at 0, and only these are
-kept. If G is made of Zs, the pivot's level follows from the others. In both cases a word is multiplied by G,
-which is 1 on the state, where that takes the pivot out of it.
+kept. If G is made of Zs, the pivot's level follows from the others. In both cases G acts as 1 on the state,
+so a word of a rotation or an observable may be multiplied by G. That is done to each word that flips the
+pivot, or in the second case to each that has Z or Y on it. The pivot is then left out of the word.
 
-This comes after the sweeps are scheduled. A rewritten word may span every wire, and the scheduler would take
-it for a barrier, though it still commutes with what it did before.
+This pass runs after the sweeps are scheduled. A rewritten word may span every wire. The scheduler judges by
+wires alone, so it would move no gate past such a word.
 """
 
 import cmath
@@ -50,7 +51,7 @@ def taper_wires(
 
 
 def _saved_work(module: Module, pivots: int) -> float:
-    """In operations on the whole state. Wires that are not active yet save their share without any help."""
+    """The saving, in operations on the whole state. A pivot saves nothing until a gate has moved it."""
     inactive, saved = mask_of(Geometry(module).outer_wires), 0.0
     for node in module.body:
         inactive &= ~moved_wires([node])
@@ -71,6 +72,7 @@ def _product(flips: int, signs: int, other_flips: int, other_signs: int) -> tupl
 
 
 def _restoring_gates(symmetry: Symmetry) -> Iterator[Operation]:
+    """The gates that turn the tapered state, with its pivot at level 0, into the whole state."""
     pivot, is_negated = 1 << symmetry.pivot, parity(symmetry.negated)
     if symmetry.flips:
         # With the pivot at 0, (1 + G)/√2 is a quarter turn about i·G·Z.
@@ -105,7 +107,7 @@ class _Taperer:
         return tuple(nodes)
 
     def _sweep(self, sweep: Sweep, body: tuple[Node, ...]) -> Sweep:
-        """The new words need no larger a tile. The old one's wires and then active ones fill it up."""
+        """Give the sweep a tile for its new words, padded to the old size with old and then active wires."""
         geometry = self._geometry
         needed = [
             direction & ~geometry.lane_mask for each in operations(body) for direction in each.directions
@@ -121,6 +123,7 @@ class _Taperer:
 
     def _operation(self, operation: Operation) -> list[Operation]:
         if isinstance(operation, Dense) and operation.moves & self._pivots:  # a pivot's preparation
+            # Only its phase remains: that of the amplitude at level 0, unless it prepares level 1.
             first, second = operation.matrix.array[:, 0]
             phase = cmath.phase(first if abs(first) > 0.5 else second)
             return [derived_from(Rotation(0, (Term(-2 * phase, 0),)), operation)] if phase else []
@@ -134,7 +137,8 @@ class _Taperer:
         return [operation]
 
     def _without_pivot(self, operation: Rotation | Observe, symmetry: Symmetry) -> Rotation | Observe | None:
-        pivot, present = 1 << symmetry.pivot, self._moved | ~symmetry.prepared
+        pivot = 1 << symmetry.pivot
+        present = self._moved | ~symmetry.prepared  # the wires that are not waiting for their preparation
         if isinstance(operation, Rotation) and not (operation.moves | operation.reads) & pivot:
             return operation
         own_flips, own_signs = symmetry.flips & present, symmetry.signs & present
