@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.masks import mask_of, wires_of
+from qcompile.ir.masks import mask_of, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, LinearMap, Operation, Rotation
 from qcompile.ir.request import VALUE, Request
@@ -29,7 +29,7 @@ def fuse_dense(module: Module, request: Request = VALUE, spared: int = 0) -> Mod
 
     def fuse(run: list[Operation]) -> list[Operation]:
         for width in (1, 2):
-            run = _fuse_groups(run, _groups(run, width, allowed), module.dims, costs)
+            run = _fuse_groups(run, _groups(run, width, allowed), module.dims, costs, bool(spared))
         return run
 
     return replace(module, body=map_runs(module.body, fuse))
@@ -102,7 +102,7 @@ def _groups(run: list[Operation], width: int, allowed: int) -> list[_Group]:
 
 
 def _fuse_groups(
-    run: list[Operation], groups: list[_Group], dims: tuple[int, ...], costs: _Costs
+    run: list[Operation], groups: list[_Group], dims: tuple[int, ...], costs: _Costs, is_tapered: bool
 ) -> list[Operation]:
     result: list[Operation | None] = list(run)
     for group in groups:
@@ -125,6 +125,9 @@ def _fuse_groups(
             fused = simplest_gate(product(gates, group.wires, dims), group.wires)
             if fused and costs.of_gate(fused) >= apart:
                 continue
+            prepared = union(gate.moves for gate in gates if isinstance(gate, Dense)) if is_tapered else 0
+            if prepared & ~(fused.moves & fused.reads if fused else 0):
+                continue  # `taper_wires` needs a wire's preparation to move and read it
         for position in group.positions:
             result[position] = None
         if fused:

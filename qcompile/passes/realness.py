@@ -30,6 +30,7 @@ from qcompile.passes.matrices import ROUNDING, product
 _IGNORE_PHASES = ("expval", "variance", "probabilities", "samples")
 """A global phase does not change these readouts. Nor does turning a wire, if their observables turn too."""
 _FEWEST_VECTORS = 4
+"""A smaller state has too little arithmetic to be worth kernels of its own."""
 _WIDEST_PHASE_GATE = 3
 
 

@@ -106,3 +106,14 @@ def test_a_given_start_is_taken_to_have_no_symmetry():
             lambda x, step: apply(x, step.matrix(VALUES), step.wires), steps, start.reshape([2] * WIRES)
         )
         assert_close(qx.compile(circuit_of(steps))(VALUES, initial_state=start), expected.ravel())
+
+
+@pytest.mark.parametrize("wire", [0, 3, 6])
+def test_fusion_leaves_a_preparation_that_later_gates_undo(wire):
+    undone = [Step("x", [wire]), Step("x", [wire + 1]), *constant("rxx", [wire, wire + 1], np.pi)]
+    hopping = on_ring("ryy", 0)
+    steps = [*undone, hopping[wire + 1], *on_all("rz", 1), *hopping, *on_all("rz", 2), *on_ring("rxx", 3)]
+    program = qx.compile(circuit_of(steps), qx.expval(sum(qx.Z(each) for each in range(WIRES))), tier="fused")
+    state = state_of(steps, VALUES)
+    expected = sum(np.vdot(state, apply(state, word_matrix("Z"), [each])).real for each in range(WIRES))
+    assert_close(program(VALUES), expected)
