@@ -1,6 +1,6 @@
 """Programs as JAX functions, which work under every transformation and have derivatives of any order.
 
-One primitive evaluates a term of `interop/terms.py` in a callback on the host. Its first operand and its
+One primitive evaluates a term of `interop/terms.py` in a callback. Its first operand and its
 first output are a *token*, a scalar without a meaning. A backward pass takes the token of its forward pass,
 so XLA runs it later, and it finds the forward states. Under `shard_map`, the token also has the mesh axes
 along which the outputs vary.
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qcompile._support.arrays import Array
+from qcompile._support.arrays import Array, OnDevice
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
 from qcompile._support.states import norm_tolerance
@@ -123,16 +123,27 @@ class _Node:
         return [complex_dtype if each.is_complex else self.dtype for each in self.evaluator.model.outputs]
 
     def evaluate(self, operands: Sequence[Any]) -> list[Array]:
-        """The outputs, computed on the host. JAX's cotangents are the conjugates of the program's."""
-        term = self.form.term([_to_numpy(operand) for operand in operands])
+        """The outputs, where the operands are. JAX's cotangents are the conjugates of the program's."""
+        term = self.form.term([each if isinstance(each, OnDevice) else _to_numpy(each) for each in operands])
         conjugates = {number: cotangent.conj() for number, cotangent in term.cotangents.items()}
         outputs = self.evaluator(term._replace(cotangents=conjugates))
         if self.form.is_gradient:
             outputs = [gradient.conj() for gradient in outputs]
         return [
-            np.asarray(output if dtype.kind == "c" else output.real, dtype)
+            (output if dtype.kind == "c" else output.real)[...].astype(dtype, copy=False)
             for output, dtype in zip(outputs, self.output_dtypes(operands), strict=True)
         ]
+
+    def can_stay_on_gpu(self, operands: Sequence[Any]) -> bool:
+        """Floats of 16 bits go through the host."""
+        dtypes = [*(each.dtype for each in operands), *map(np.dtype, self.output_dtypes(operands))]
+        is_narrow = any(jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4 for dtype in dtypes)
+        return self.evaluator.model.backend is not None and not is_narrow
+
+    def adopted(self, operands: Sequence[Any]) -> list[Any]:
+        model = self.evaluator.model
+        assert model.backend is not None
+        return [model.backend.adopt(f"{model.user}: an array", each) for each in operands]
 
 
 def _to_numpy(operand: Any) -> Array:
@@ -146,7 +157,12 @@ def _to_numpy(operand: Any) -> Array:
 
 def _run_now(token: Any, *operands: Any, node: _Node) -> list[Any]:
     """Outside of `jit`, a direct call is quicker than a callback, and an error keeps its type."""
-    return [token, *map(jnp.asarray, node.evaluate(_with_shapes(operands)))]
+    arrays = _with_shapes(operands)
+    outputs = node.evaluate(node.adopted(arrays) if node.can_stay_on_gpu(arrays) else arrays)
+    return [
+        token,
+        *(jnp.from_dlpack(each) if isinstance(each, OnDevice) else jnp.asarray(each) for each in outputs),
+    ]
 
 
 def _with_shapes(operands: Sequence[Any]) -> list[Any]:
@@ -180,6 +196,29 @@ def _run_in_callback(token: Any, *operands: Any, node: _Node) -> list[Any]:
         callback, (token_type if gives_token else None, types), token if takes_token else None, *operands
     )
     return [given if gives_token else token, *outputs]
+
+
+def _run_in_buffers(token: Any, *operands: Any, node: _Node) -> list[Any]:
+    """On a GPU, the program reads and fills XLA's own buffers, in XLA's stream."""
+    backend = node.evaluator.model.backend
+    if backend is None or not node.can_stay_on_gpu(operands):
+        return _run_in_callback(token, *operands, node=node)
+    buffer_callback = import_extra("jax.experimental.buffer_callback", "jax").buffer_callback
+
+    def callback(context: Any, targets: Sequence[Any], _: Any, *buffers: Any) -> None:
+        with backend.on_stream(_stream_of(context)):
+            for target, output in zip(
+                node.adopted(targets[1:]), node.evaluate(node.adopted(buffers)), strict=True
+            ):
+                target[...] = output
+
+    types = _output_types(*map(jax.typeof, (token, *operands)), node=node)
+    shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in types]
+    return list(buffer_callback(callback, shapes, input_output_aliases={0: 0})(token, *operands))
+
+
+def _stream_of(context: Any) -> int:
+    return int(context.stream)
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, node: _Node) -> tuple[list[Any], list[Any]]:
@@ -237,6 +276,7 @@ _primitive.multiple_results = True
 _primitive.def_impl(_run_now)
 _primitive.def_abstract_eval(_output_types)
 mlir.register_lowering(_primitive, mlir.lower_fun(_run_in_callback))
+mlir.register_lowering(_primitive, mlir.lower_fun(_run_in_buffers), platform="cuda")
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch

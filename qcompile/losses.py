@@ -108,7 +108,7 @@ class _Loss(ABC):
     def metric_tensor(self, params: Any, *, seed: int | None = None) -> Array:
         """The mean of the rows' metric tensors, which the natural gradient needs."""
         _, values, start = self._arguments(params, seed)
-        metric = self._program.metric_tensor(values, wrt=self.parameters, initial_state=start)
+        metric: Array = self._program.metric_tensor(values, wrt=self.parameters, initial_state=start)
         return metric.mean(axis=0) if self._inputs else metric
 
     def fidelity(self, params: Any, other: Any, *, seed: int | None = None) -> float:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape, finite_array, number_array
-from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile._support.arrays import Array, OnDevice, Shape, finite_array, number_array
+from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompileError
 from qcompile._support.extras import import_extra
 from qcompile._support.states import norm_tolerance
 from qcompile._support.validation import INITIAL_STATE, show
@@ -118,7 +118,7 @@ class _Format(NamedTuple):
 
     def tensor(self, array: Array) -> Any:
         dtype = torch.promote_types(self.dtype, torch.complex64) if array.dtype.kind == "c" else self.dtype
-        return torch.from_numpy(array).to(self.device, dtype)
+        return _from_array(array).to(self.device, dtype)
 
 
 def _common_format(*values: Any) -> _Format:
@@ -135,6 +135,23 @@ def _to_numpy(tensor: Any) -> Array:
         tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
     array: Array = tensor.numpy(force=True)
     return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+def _from_array(array: Any) -> Any:
+    return torch.from_dlpack(array) if isinstance(array, OnDevice) else torch.from_numpy(array)
+
+
+def _is_on_gpu(tensor: Any) -> bool:
+    return bool(tensor.is_cuda)
+
+
+def _to_array(model: BroadcastingProgram, tensor: Any) -> Any:
+    """A program on the GPU reads a tensor where it lies."""
+    if model.backend is None or not _is_on_gpu(tensor):
+        return _to_numpy(tensor)
+    if tensor.is_floating_point() or tensor.is_complex():
+        tensor = tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+    return model.backend.adopt(f"{model.user}: a tensor", tensor.detach())
 
 
 def _holds_tensor(value: Any) -> bool:
@@ -194,7 +211,14 @@ class _Call:
         return outputs
 
     def evaluate(self, term: Term) -> tuple[Any, ...]:
-        outputs = self.evaluator(_numbers_of(self.evaluator.model.user, term))
+        model = self.evaluator.model
+        if model.backend is None or not any(map(_is_on_gpu, term.arrays())):
+            return self._evaluate(term)
+        with model.backend.on_stream(torch.cuda.current_stream(0).cuda_stream):
+            return self._evaluate(term)
+
+    def _evaluate(self, term: Term) -> tuple[Any, ...]:
+        outputs = self.evaluator(_numbers_of(self.evaluator.model, term))
         if not term.cotangents:
             return tuple(map(self.like.tensor, outputs))
         pairs = zip(term.wrt, outputs, strict=True)
@@ -291,14 +315,17 @@ def _to_front(tensor: Any, axis: int | None, size: int) -> Any:
     return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
 
 
-def _numbers_of(user: str, term: Term) -> Term:
+def _numbers_of(model: BroadcastingProgram, term: Term) -> Term:
+    user = model.user
     if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
         raise InvalidValueError(  # the tracer would silently record the outputs as constants
             f"{user}: a program runs outside of PyTorch, so make_fx and torch.func.linearize cannot record "
             "it; use torch.func.jvp"
         )
     try:
-        return term.mapped(lambda _, tensor: _to_numpy(tensor))
+        return term.mapped(lambda _, tensor: _to_array(model, tensor))
+    except QCompileError:
+        raise
     except (RuntimeError, TypeError) as error:
         raise InvalidTypeError(
             f"{user}: a program runs outside of PyTorch, and cannot read the numbers of this tensor. In "
@@ -308,4 +335,4 @@ def _numbers_of(user: str, term: Term) -> Term:
 
 
 def _gradient_tensor(gradient: Array, value: Any) -> Any:
-    return torch.from_numpy(gradient if value.is_complex() else gradient.real).to(value.device, value.dtype)
+    return _from_array(gradient if value.is_complex() else gradient.real).to(value.device, value.dtype)

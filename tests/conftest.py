@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -35,18 +37,22 @@ def pytest_addoption(parser):
 @pytest.fixture
 def emulator(monkeypatch):
     """Makes `device="cuda"` run on the CPU, through the product's own host code."""
-    from qcompile.backends.cuda import compiler, driver
-    from tests.helpers.gpu_emulator import Emulator
+    pytest.importorskip("cuda.bindings")
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("the GPU emulator needs Linux and a C compiler")
+    from qcompile.backends.cuda import compiler, driver, toolkit
+    from tests.helpers import gpu_emulator
 
-    emulated = Emulator()
-    monkeypatch.setattr(driver, "load_library", lambda: emulated.library)
+    gpu_emulator.install()
+    emulated = gpu_emulator.Emulator()
+    monkeypatch.setattr(gpu_emulator.Emulator, "current", emulated)
     monkeypatch.setattr(compiler, "ptx", emulated.ptx)
-    monkeypatch.setattr(compiler, "compiler_versions", list)
+    monkeypatch.setattr(toolkit, "identity", str)
     driver.gpu.cache_clear()
     yield emulated
     driver.gpu.cache_clear()
     assert not emulated.failures
-    emulated.check_guards()
+    emulated.memory.check_guards()
 
 
 @pytest.fixture
@@ -65,7 +71,7 @@ def machine(monkeypatch):
     from qcompile.backends.cpu import execution
     from qcompile.backends.cuda import backend as cuda_backend
     from qcompile.codegen.cpu.host import host, limits_for
-    from qcompile.codegen.cuda.calling import cuda_limits
+    from qcompile.codegen.cuda.limits import general_limits, straight_limits
 
     def pretend(bits=None, **limits):
         real = host()
@@ -80,9 +86,11 @@ def machine(monkeypatch):
             lambda _, *args, **kwargs: replace(limits_for(chosen, *args, **kwargs), **limits),
         )
         monkeypatch.setattr(
-            cuda_backend,
-            "cuda_limits",
-            lambda *args, **kwargs: replace(cuda_limits(*args, **kwargs), **limits),
+            cuda_backend, "general_limits", lambda *args: replace(general_limits(*args), **limits)
+        )
+        straight = limits | ({"forward_tile": 2 * limits["tile"]} if "tile" in limits else {})
+        monkeypatch.setattr(
+            cuda_backend, "straight_limits", lambda *args: replace(straight_limits(*args), **straight)
         )
         monkeypatch.setattr(execution, "_THREADED_WORK", 0)
 

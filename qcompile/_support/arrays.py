@@ -2,8 +2,9 @@
 
 import cmath
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +21,18 @@ _FEW_ENTRIES = 32
 """Python checks so few entries in less time than a NumPy call takes, which shows on two qubits."""
 
 
+class OnDevice(ABC):
+    """An array in a device's memory. It stands in for a NumPy array, so that a call can leave it there."""
+
+    @abstractmethod
+    def all_finite(self) -> bool: ...
+
+
 def number_array(role: str, value: Any, kinds: str) -> Array:
     """An array whose dtype is of one of NumPy's `kinds`. It may share memory with the value."""
     wanted = "numbers" if "c" in kinds else "real numbers"
     try:
-        array = np.asarray(value)
+        array: Any = value if isinstance(value, OnDevice) else np.asarray(value)
         if array.dtype.kind == "O" and all(isinstance(item, int | float) for item in array.flat):
             array = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
@@ -34,10 +42,12 @@ def number_array(role: str, value: Any, kinds: str) -> Array:
     ):
         found = "complex numbers" if array.dtype.kind == "c" else show(value)
         raise InvalidTypeError(f"{role} must be an array of {wanted}, got {found}")
-    return array
+    return cast(Array, array)
 
 
 def all_finite(array: Array) -> bool:
+    if type(array) is not np.ndarray and isinstance(array, OnDevice):
+        return array.all_finite()
     if array.size <= _FEW_ENTRIES:
         return all(map(cmath.isfinite, array.ravel().tolist()))
     return bool(np.count_nonzero(np.isfinite(array)) == array.size)
@@ -55,7 +65,9 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
     array: Array = value
     if type(value) is not np.ndarray or value.dtype != _DOUBLE:
         array = number_array(role, value, "fiubc" if allow_complex else "fiub")
-    if array.size > _FEW_ENTRIES:  # a broadcast view can be far larger than the memory
+    if (
+        array.size > _FEW_ENTRIES and type(array) is np.ndarray
+    ):  # a broadcast view can be far larger than the memory
         require(8 * array.size, f"a copy of {role}", "use fewer rows at a time")
     if array.dtype != _DOUBLE and array.dtype.kind != "c":
         array = array.astype(np.float64)

@@ -65,9 +65,7 @@ def normalized(role: str, states: Any, norms: Array, tolerance: float) -> Any:
         advice = "divide it by its norm" if is_usable else "its entries must be finite and not all zero"
         raise InvalidValueError(f"{role} must have norm 1, got {norms[row]:.8g}{where}; {advice}")
     require(states.nbytes, f"a normalised copy of {role}")
-    result = np.array(states)
-    result /= norms.astype(result.real.dtype).reshape(*states.shape[:-1], 1)
-    return result
+    return states / norms.astype(states.real.dtype).reshape(*states.shape[:-1], 1)
 
 
 def density_matrices(value: Any, size: int, dtype: Any) -> Array:

@@ -2,27 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from qcompile._support.arrays import Array
-from qcompile._support.errors import InvalidTypeError
 from qcompile.backends.common.execution import Executor
 from qcompile.backends.common.schedule import Schedule
-from qcompile.ir.limits import Limits
+from qcompile.ir.limits import Limits, Tier
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
 
 
-class DeviceStates(NamedTuple):
-    """States that lie in a device's memory, and the norm of each."""
+class TierCosts(NamedTuple):
+    """What the choice between the tiers is made from."""
 
-    states: Any
-    norms: Array
+    lost_share: float
+    lost_seconds: float
+    """What the general tier loses: a share of a method's estimated time, and some time for each operation."""
+    pass_seconds: float
+    kernel_seconds: float
+    """The fused tier's compile time for each operation in one direction, and for each distinct kernel."""
+    skips_passes: bool
+    """Whether the general tier leaves out the passes that fuse and rewrite."""
 
 
 class Backend(ABC):
+    tier_costs = TierCosts(0.5, 1e-7, pass_seconds=6e-5, kernel_seconds=0.01, skips_passes=True)
+    has_own_memory = False
     rank = 0
     """This process's number among those that share a state."""
 
@@ -34,7 +40,7 @@ class Backend(ABC):
         """Raise a `DeviceError` that says what is missing, if this back end cannot run here."""
 
     @abstractmethod
-    def limits(self, module: Module, real_bytes: int, request: Request, ranks: int = 1) -> Limits:
+    def limits(self, module: Module, real_bytes: int, request: Request, tier: Tier, ranks: int = 1) -> Limits:
         """What the passes may assume when they schedule this module."""
 
     @abstractmethod
@@ -49,8 +55,19 @@ class Backend(ABC):
     def source(self, schedules: Sequence[Schedule], kind: str) -> str:
         """The distinct kernels of some schedules, as text. This must not need the device."""
 
-    def device_states(self, value: Any, length: int, dtype: np.dtype[Any]) -> DeviceStates:
-        """Take a caller's initial state that has a `__cuda_array_interface__`, without copying it."""
-        raise InvalidTypeError(
-            "initial_state is on a GPU; copy it to the host, or compile with device='cuda'"
-        )
+    # A back end that has its own memory also has these.
+
+    def adopt(self, role: str, value: Any) -> Any:
+        """The value as an `OnDevice` array if it lies on the device, without a copy; otherwise the value."""
+        raise NotImplementedError
+
+    def on_stream(self, handle: int) -> AbstractContextManager[None]:
+        """The work of the `with` block follows what another library has put in that stream."""
+        raise NotImplementedError
+
+    def to_device(self, array: Any) -> Any:
+        raise NotImplementedError
+
+    def norms(self, states: Any) -> Array:
+        """The norm of each of some C-contiguous states on the device."""
+        raise NotImplementedError

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> str:
-    from qcompile.backends.cuda import compiler, driver
+    from qcompile.backends.cuda import driver, toolkit
     from qcompile.codegen.cpu.host import host
 
     cpu, memory = host(), describe_bytes(available_bytes())
@@ -24,7 +24,7 @@ def execute(arguments: argparse.Namespace) -> str:
     except DeviceError as error:
         lines.append(f"cuda  not usable: {error}")
         try:
-            compiler.compiler_versions()
+            toolkit.identity()
         except DeviceError as other:
             if str(other) != str(error):
                 lines.append(f"      also: {other}")

@@ -99,7 +99,13 @@ class Arithmetic:
                 for after, before in zip(results, states, strict=True)
             ]
 
-        return self._when(operands.controls_are_met(), states, run) if step.guard.by_iteration else run()
+        return self.controlled(operands.controls_are_met(), states, run) if step.guard.by_iteration else run()
+
+    def controlled(
+        self, condition: Value, states: list[Registers], run: Callable[[], list[Registers]]
+    ) -> list[Registers]:
+        """The registers after a step that runs only if its controls are met."""
+        return self._when(condition, states, run)
 
     def total(self, products: Iterable[Product]) -> Value:
         """A sum of products, started from one that needs neither a multiplication nor a negation."""

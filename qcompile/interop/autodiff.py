@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from qcompile._support.arrays import Array, Shape
+from qcompile._support.arrays import Array, OnDevice, Shape
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.programs.program import Program
@@ -22,6 +22,7 @@ class BroadcastingProgram:
 
     The initial state is one more named value here. Results and cotangents are lists with an item for each
     output. A gradient is that of Re Σ conj(cotangent)·result, and has the shape of its value.
+    If a value is on the GPU, so are the results.
     Derivatives treat the initial state as a vector that is not normalised.
     """
 
@@ -45,6 +46,9 @@ class BroadcastingProgram:
         # A bound value may be a batch, so it is passed with each call and broadcasts with the other values.
         self.bound = dict(program._signature.bound)
         self._unbound_program = type(program)(engine, program._source, {})
+        self._unbound_program._gives_floats = False
+        self.backend = program._data.backend
+        """It is None unless the program runs on a GPU."""
         self.shapes = self._unbound_program.parameters | {INITIAL_STATE: (engine.amplitudes,)}
         dtypes = program._signature.dtypes
         self.complex_names = {INITIAL_STATE, *(name for name in dtypes if dtypes[name] is complex)}
@@ -160,11 +164,12 @@ class BroadcastingProgram:
     def _arguments(self, values: Arrays, batch: Shape) -> dict[str, Any]:
         """The keyword arguments for the program."""
         arrays = self._rows({**self.bound, **values}, batch)
-        return {"initial_state": arrays.pop(INITIAL_STATE, None), "values": arrays}
+        on_device = self.backend is not None and any(isinstance(each, OnDevice) for each in values.values())
+        return {"initial_state": arrays.pop(INITIAL_STATE, None), "values": arrays, "on_device": on_device}
 
     def _unflatten(self, results: Any, batch: Shape) -> list[Array]:
         pairs = zip(results if self._is_tuple else [results], self.outputs, strict=True)
-        return [np.asarray(result).reshape(batch + output.shape) for result, output in pairs]
+        return [result.reshape(batch + output.shape) for result, output in pairs]
 
     def _wrap_pullback(
         self, pullback: Callable[[Any], Arrays], values: Arrays, wrt: Sequence[str], batch: Shape
@@ -192,8 +197,9 @@ def _flatten(array: Array, batch: Shape, shape: Shape) -> Array:
 
 def unbroadcast(gradient: Array, batch: Shape, value_axes: Shape, shape: Shape) -> Array:
     """Sum a gradient with a flat batch axis over the batch axes along which its value was repeated."""
+    gradient = gradient[...]  # a NumPy scalar becomes an array
     if gradient.size != math.prod(value_axes + shape):  # the program sums that of a shared value itself
         padded = (1,) * (len(batch) - len(value_axes)) + value_axes
         repeated = tuple(axis for axis, length in enumerate(padded) if length == 1)
-        gradient = gradient.reshape(batch + shape).sum(axis=repeated)
-    return np.asarray(gradient).reshape(value_axes + shape)
+        gradient = gradient.reshape(batch + shape).sum(axis=repeated)[...]
+    return gradient.reshape(value_axes + shape)

@@ -1,10 +1,11 @@
 """Evaluate terms on NumPy arrays, with reuse of the forward states and NaN in rows that are not finite."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from qcompile._support.arrays import Array, all_finite
+from qcompile._support.arrays import Array, OnDevice, all_finite
 from qcompile._support.errors import InvalidValueError, NotFiniteError
 from qcompile.interop.autodiff import BroadcastingProgram, Pullback, unbroadcast
 from qcompile.interop.terms import Term
@@ -62,8 +63,19 @@ class Evaluator:
 def _key(term: Term) -> object:
     """It is the same for a plain call and a gradient if the call's pullback gives that gradient."""
     return set(term.wrt), [
-        (name, each.dtype, each.shape, each.tobytes()) for name, each in term.values.items()
+        (name, each.dtype, each.shape, _Entries(each) if isinstance(each, OnDevice) else each.tobytes())
+        for name, each in term.values.items()
     ]
+
+
+class _Entries:
+    """A copy of an array on a GPU, which is compared there."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array.copy()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Entries) and np.array_equal(self._array, other._array)
 
 
 def _is_finite(term: Term) -> bool:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from qcompile.ir.operations import (
     Permutation,
 )
 
+Tier: TypeAlias = Literal["general", "fused"]
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
@@ -30,6 +33,12 @@ class Limits:
     """Vectors that a kernel holds of each state, where it works on two."""
     tile: int = 2048
     """Vectors in a tile."""
+    forward_tile: int = 0
+    """If it is larger, the forward pass of a gradient has sweeps of its own, with this tile."""
+    sweep_operations: int = 1024
+    """The most operations in a sweep."""
+    smallest_stage: int = 32
+    """A growing state of so few vectors saves too little for sweeps of its own."""
     workers: int = 1
     """Tiles shrink until each worker has one, but not below `shared_tile` vectors."""
     shared_tile: int = 256
@@ -43,6 +52,12 @@ class Limits:
     """Whether an observable may have a table that is filled again for each tile."""
     has_real_kernels: bool = True
     """Whether the back end can run a module that is marked `real`."""
+    table_cost: int = 1
+    """A table of phases takes as long as so many rotations about one word."""
+    sum_cost: float = 0.0
+    """The instructions for each vector that one more sum takes, beside its arithmetic."""
+    is_straight: bool = False
+    """Whether a sweep is straight-line code for a GPU, whose kernels all take as many threads."""
     is_general: bool = False
     """Whether each operation runs on its own, by one of a small set of kernels that every circuit shares."""
 

@@ -28,6 +28,8 @@ class Arguments:
     rows: int
     tangents: tuple["Arguments", ...] = ()
     """The directions along which to differentiate. Each has as many rows, and leaves out what is zero."""
+    on_device: bool = False
+    """Whether a method may leave its readings and gradients in the device's memory."""
 
     @property
     def is_batch(self) -> bool:
@@ -69,6 +71,10 @@ class Arguments:
         arrays = {name: each for name, each in self.arrays.items() if name != INITIAL_STATE}
         return Arguments(arrays, self.batched, self.rows, tuple(map(Arguments.without_start, self.tangents)))
 
+    def values_on_host(self) -> "Arguments":
+        arrays = {name: np.asarray(each) for name, each in self.without_start().arrays.items()}
+        return Arguments(arrays, self.batched, self.rows, tuple(map(Arguments.values_on_host, self.tangents)))
+
     def with_start_derivatives(self) -> "Arguments":
         """The form that an executable takes, in which the start has the tangent wires."""
         if not self.tangents or INITIAL_STATE not in self.arrays:
@@ -109,7 +115,7 @@ class Arguments:
                     )
         # A copy, so that no other thread can change a value between its check and its use.
         values = flat[0].copy() if len(flat) == 1 else np.concatenate([_NO_VALUES, *flat])
-        return Inputs(values, _positions(tuple(layout)), self.rows, start)
+        return Inputs(values, _positions(tuple(layout)), self.rows, start, self.on_device)
 
 
 @lru_cache(maxsize=64)

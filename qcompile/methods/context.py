@@ -1,17 +1,17 @@
 """What a method is told about the compilation that it is part of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, Generic, Protocol, TypeVar
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.interrupts import compile_lock
 from qcompile._support.notices import CompileNotice
-from qcompile.ir.limits import Limits
+from qcompile.ir.limits import Limits, Tier
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
-from qcompile.methods.options import Options, Tier
+from qcompile.methods.options import Options
 from qcompile.passes.pipeline import Pipeline
 
 _Value = TypeVar("_Value")
@@ -34,8 +34,7 @@ class Context:
     tier: Tier = "fused"
 
     def limits(self, module: Module, ranks: int = 1) -> Limits:
-        limits = self.options.backend.limits(module, self.options.real_bytes, self.request, ranks)
-        return replace(limits, is_general=self.tier == "general")
+        return self.options.backend.limits(module, self.options.real_bytes, self.request, self.tier, ranks)
 
     def unroll(self, module: Module) -> Module:
         """Unroll the module's loops as far as pays for a state vector of its wires."""

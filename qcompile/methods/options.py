@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qcompile.backends import open_backend
 from qcompile.backends.backend import Backend
+from qcompile.ir.limits import Tier
 from qcompile.ir.module import Module
 
 if TYPE_CHECKING:
     from qcompile.backends.mpi.cluster import Cluster
-
-Tier: TypeAlias = Literal["general", "fused"]
-"""See `methods.tiers`."""
 
 MOST_TRAJECTORIES = 999_999_999
 """NumPy's limit for the draws that share shots among trajectories."""

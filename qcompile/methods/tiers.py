@@ -27,11 +27,9 @@ from qcompile.methods.method import Cost
 _FUSING_PASSES = frozenset({"fuse_dense", "merge_diagonals", "drop_imaginary_parts", "taper_wires"})
 _REWRITING_PASSES = frozenset({"recognize_rotations", "relabel_swaps", "cancel_and_merge", "unroll_loops"})
 
-_LOST_SHARE, _LOST_SECONDS = 0.5, 1e-7
-"""What the general tier loses: a share of a method's estimated time, and the time to call each kernel."""
-_PASS_SECONDS = 6e-5
-"""The time of the fused tier's passes, for one operation in one direction."""
-_KERNEL_SECONDS, _OPERATIONS_IN_A_KERNEL, _MOST_KERNELS = 0.01, 8, 128
+_OPERATIONS_IN_A_KERNEL, _MOST_KERNELS = 8, 128
+_LONGEST_COMPILE_IN_ADVANCE = 300.0
+"""A compile of more seconds than this waits until it has been paid for, even if many calls are to come."""
 
 _is_hot: ContextVar[bool] = ContextVar("is_hot", default=False)
 
@@ -55,13 +53,8 @@ class Tiers:
         self.general: Variant | None = None
         """None once the program has moved on, or if it starts in the fused tier."""
         self.lost_seconds = 0.0
-        # A GPU's kernel is general already, and a state on many ranks is large.
-        if options.tier == "general" or (not options.tier and options.device == "cpu" and options.ranks == 1):
-            skipped = (
-                _FUSING_PASSES
-                if _draws_depend_on_gates(module, context)
-                else _FUSING_PASSES | _REWRITING_PASSES
-            )
+        if options.tier == "general" or (not options.tier and options.ranks == 1):  # a shared state is large
+            skipped = _skipped_passes(module, context)
             pipeline = replace(context.pipeline, disabled={*context.pipeline.disabled, *skipped}, log=None)
             self.general = Variant(module, replace(context, pipeline=pipeline, tier="general"))
 
@@ -73,7 +66,8 @@ class Tiers:
         if self.context.options.tier is None:
             estimate = self.estimate
             self.lost_seconds += estimate.lost_seconds * _runs(arguments, estimate.counts)
-            if self.lost_seconds >= estimate.compile_seconds or _is_hot.get():
+            is_hot = _is_hot.get() and estimate.compile_seconds < _LONGEST_COMPILE_IN_ADVANCE
+            if is_hot or self.lost_seconds >= estimate.compile_seconds:
                 self.general = None
                 return self.fused
         return general
@@ -90,9 +84,10 @@ class Tiers:
         most_kernels = min(self.context.limits(module).kernel_count, _MOST_KERNELS)
         kernels = min(math.ceil(size / _OPERATIONS_IN_A_KERNEL) + 1, most_kernels)
         directions = 2 if self.context.request.has_gradient else 1
-        compile_seconds = directions * (size * _PASS_SECONDS + kernels * _KERNEL_SECONDS)
+        costs = self.context.options.backend.tier_costs
+        compile_seconds = directions * (size * costs.pass_seconds + kernels * costs.kernel_seconds)
         calls = directions * (count_operations(module) + 1)
-        lost_seconds = _LOST_SHARE * (cost.seconds - CALL_SECONDS) + _LOST_SECONDS * calls
+        lost_seconds = costs.lost_share * (cost.seconds - CALL_SECONDS) + costs.lost_seconds * calls
         return Estimate(lost_seconds, compile_seconds, given_counts(module))
 
 
@@ -109,6 +104,12 @@ def _runs(arguments: Arguments, counts: list[str]) -> float:
         return arguments.rows
     iterations = [np.broadcast_to(arguments.arrays[name], arguments.rows) for name in counts]
     return float(np.max(iterations, axis=0, initial=1).sum())
+
+
+def _skipped_passes(module: Module, context: Context) -> frozenset[str]:
+    if not context.options.backend.tier_costs.skips_passes:
+        return frozenset()
+    return _FUSING_PASSES if _draws_depend_on_gates(module, context) else _FUSING_PASSES | _REWRITING_PASSES
 
 
 def _draws_depend_on_gates(module: Module, context: Context) -> bool:

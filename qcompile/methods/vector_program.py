@@ -16,6 +16,7 @@ from qcompile.codegen.placement import Placer
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.module import Module
+from qcompile.ir.operations import Linear, Matrix
 from qcompile.ir.transform import operations, with_counts
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import compiled_property
@@ -52,11 +53,25 @@ class VectorProgram(Executable):
 
     @compiled_property
     def optimized(self) -> Module:
-        return self.context.pipeline.optimize(self.module, self.limits, self.context.request, self.ranks)
+        limits = self.limits
+        return self._optimize(
+            replace(limits, tile=limits.forward_tile) if self._has_two_schedules else limits
+        )
 
     @compiled_property
     def adjoint(self) -> Module:
-        return self.context.pipeline.run_required(adjoint, self.optimized, self.context.request)
+        forward = self._optimize(self.limits) if self._has_two_schedules else self.optimized
+        return self.context.pipeline.run_required(adjoint, forward, self.context.request)
+
+    def _optimize(self, limits: Limits) -> Module:
+        return self.context.pipeline.optimize(self.module, limits, self.context.request, self.ranks)
+
+    @property
+    def _has_two_schedules(self) -> bool:
+        """Checkpoints pair each backward sweep with a forward one, and a variance has two states in both."""
+        module, limits = self.module, self.limits
+        has_variance = any(readout.kind == "variance" for readout in module.readouts)
+        return limits.forward_tile > limits.tile and not (has_variance or module.has(Linear, Matrix))
 
     @compiled_property
     def schedule(self) -> Schedule:
@@ -68,7 +83,7 @@ class VectorProgram(Executable):
             forward, backward = cached_schedule(self.module, settings, self._scheduled_modules)
         else:
             forward, backward = self._scheduled_modules()
-        return Schedule(forward, backward, self._placer_for(forward), request)
+        return Schedule(forward, backward, self._placer_for(forward), request, self.limits.is_straight)
 
     def _scheduled_modules(self) -> Modules:
         shape_of, schedule = self._placer_for(self.optimized).shape_of, self.context.pipeline.schedule
@@ -161,9 +176,9 @@ class VectorProgram(Executable):
     def with_counts(self, counts: Mapping[str, int]) -> "VectorProgram":
         """The passes have run once for all counts, and the kernels are shared. Only the plan is new."""
         self.require_memory()
-        forward, backward, placer, request = self.schedule
-        schedule = Schedule(
-            with_counts(forward, counts), backward and with_counts(backward, counts), placer, request
+        forward, backward = self.schedule.forward, self.schedule.backward
+        schedule = self.schedule._replace(
+            forward=with_counts(forward, counts), backward=backward and with_counts(backward, counts)
         )
         program = VectorProgram(self.module, self.context)
         vars(program).update(ranks=self.ranks, schedule=schedule)

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from qcompile.ir.geometry import Geometry
+from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, LinearMap, Operation, Rotation
@@ -16,12 +17,14 @@ from qcompile.passes.matrices import product, simplest_gate
 
 
 @takes_module
-def fuse_dense(module: Module, request: Request = VALUE, spared: int = 0) -> Module:
+def fuse_dense(
+    module: Module, request: Request = VALUE, spared: int = 0, limits: Limits = DEFAULT_LIMITS
+) -> Module:
     """Fuse runs of gates on one qubit, then on two. Wider blocks would not fit in registers.
 
     The gates on the `spared` wires stay as they are.
     """
-    costs = _Costs(Geometry(module).vectors, request)
+    costs = _Costs(Geometry(module).vectors, request, limits.sum_cost)
 
     # A block moves its wires, which a global one forbids.
     qubits = mask_of(wire for wire, levels in enumerate(module.dims) if levels == 2)
@@ -41,6 +44,7 @@ class _Costs:
 
     vectors: int
     request: Request
+    sum_cost: float
 
     def of_gate(self, gate: Operation) -> float:
         if isinstance(gate, Block):
@@ -55,12 +59,12 @@ class _Costs:
             arithmetic = 2 if len(gate.terms) == 1 and not gate.controls else 4
         else:
             arithmetic = 1  # a permutation, or a share of a phase table
-        return self._total(arithmetic, 2 if gate.trained else 0, 100)
+        return self._total(arithmetic, 2 + self.sum_cost if gate.trained else 0, 100)
 
     def of_block(self, wires: int, symbolic_members: int, trained: bool) -> float:
         levels = 1 << wires
         binding = 100 + (200 + 16 * levels**3) * symbolic_members  # a matrix product a member, on every call
-        return self._total(4 * levels, 4 * levels if trained else 0, binding)
+        return self._total(4 * levels, 4 * levels + 2 * levels**2 * self.sum_cost if trained else 0, binding)
 
     def _total(self, arithmetic: float, accumulation: float, binding: float) -> float:
         """Binding the coefficients happens once for all vectors. A gradient applies each gate three times."""

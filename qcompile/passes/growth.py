@@ -18,8 +18,8 @@ from qcompile.ir.transform import moved_wires, operations, still_zero
 
 _SWEEP_WORK = 30
 """What one more pass over the state costs, in the units of `_work`."""
-_LARGEST_RATIO, _FEWEST_VECTORS = 64, 32
-"""A stage saves too little if its state is this many times smaller than the whole, or has so few vectors."""
+_LARGEST_RATIO = 64
+"""A stage saves too little if its state is this many times smaller than the whole."""
 
 
 def _work(operation: Operation) -> int:
@@ -71,7 +71,9 @@ def activation_order(module: Module, inactive: int) -> list[int]:
     return [wire for wire, _ in _last_to_first(run, list(required_wires(run, inactive)))]
 
 
-def growth_stages(run: list[Operation], inactive: int, geometry: Geometry) -> list[list[Operation]]:
+def growth_stages(
+    run: list[Operation], inactive: int, geometry: Geometry, smallest: int
+) -> list[list[Operation]]:
     """Split a run into stages, each on a larger state than the one before."""
     required = list(required_wires(run, inactive))
     idle = inactive & ~union(required)
@@ -79,7 +81,7 @@ def growth_stages(run: list[Operation], inactive: int, geometry: Geometry) -> li
     groups = [0]  # for each stage, last first, the mask of the wires that become active in it
     group_vectors = vectors
     for wire, work in _last_to_first(run, required):
-        if vectors <= max(whole // _LARGEST_RATIO, _FEWEST_VECTORS):
+        if vectors <= max(whole // _LARGEST_RATIO, smallest):
             break
         if work * (group_vectors - vectors) > _SWEEP_WORK * vectors:
             groups.append(0)

@@ -112,6 +112,22 @@ def _group(
     return nodes
 
 
+def _filled(kernel: Kernel, tile: tuple[int, ...], geometry: Geometry, vectors: int) -> Kernel:
+    """The kernel with all its registers in use, so that it takes as many threads as the others.
+
+    A control in a slot costs nothing. The lowest wires come last, since they suit neighbouring threads.
+    """
+    controls = _control_wires(kernel.body)
+    singles = [direction for direction in tile if direction.bit_count() == 1]
+    singles.sort(key=lambda each: (not each & controls, -geometry.strides[first_wire(each)]))
+    wide = [direction for direction in tile if direction.bit_count() > 1 and not direction & controls]
+    span = Span(kernel.slots)
+    for direction in singles + wide:
+        if geometry.size(span.basis) * geometry.extent(direction) <= vectors:
+            span.add(direction)
+    return Kernel(tuple(span.basis), kernel.body)
+
+
 def _cost(nodes: list[Node]) -> float:
     """Loading and storing a tile takes as long as about four light operations."""
     kernels = [node for node in nodes if isinstance(node, Kernel)]
@@ -149,7 +165,13 @@ def schedule_kernels(module: Module, limits: Limits = DEFAULT_LIMITS, *, fuse: b
             return min(plain, folded, key=_cost)
         return plain
 
-    return _map_sweeps(module, limits, schedule)
+    def schedule_and_fill(sweep: Sweep, vectors: int) -> Iterator[Node]:
+        for node in schedule(sweep, vectors):
+            if isinstance(node, Kernel) and not is_looped(node.body[0], geometry.dims):
+                node = _filled(node, sweep.tile, geometry, vectors)
+            yield node
+
+    return _map_sweeps(module, limits, schedule_and_fill if limits.is_straight else schedule)
 
 
 def single_kernels(module: Module) -> Module:

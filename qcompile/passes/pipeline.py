@@ -108,10 +108,10 @@ class Pipeline:
         names = tangent_names(module, request.tangents)
         if request.tangents:
             module = self.run_required(add_tangent_wires, module, limits, names)
-        module = self.run(fuse_dense, module, request, mask_of(each.pivot for each in symmetries))
+        module = self.run(fuse_dense, module, request, mask_of(each.pivot for each in symmetries), limits)
         module = self.run_required(split_observables, module, limits)
         module = self.run_required(schedule_sweeps, module, limits, fuse=reorder, grow=grow)
-        module = self.run(merge_diagonals, module)
+        module = self.run(merge_diagonals, module, limits)
         module = self.run(taper_wires, module, limits, symmetries)
         if request.tangents:
             module = self.run_required(add_tangents, module, names)

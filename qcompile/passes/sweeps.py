@@ -19,7 +19,8 @@ from qcompile.passes.tile_search import better_wires
 _LOOKAHEAD, _PATIENCE = 128, 8
 # A sweep's coefficients are bound together, so its length bounds their memory. Where the state is one
 # tile, starting another sweep is free, and short ones keep the coefficients in the cache.
-_LENGTH, _ONE_TILE_LENGTH, _LINEAR_WEIGHT = 1024, 256, 16
+_ONE_TILE_LENGTH, _LINEAR_WEIGHT = 256, 16
+_SEARCHED_OPERATIONS = 1024
 _TILES_FOR_A_SEARCH = 16
 """A smaller state stays in the last cache, where a sweep costs less than the search for its wires."""
 
@@ -57,7 +58,7 @@ def schedule_sweeps(
     for segment in segments(module.body):
         stages: Sequence[Sequence[Node]] = [segment if isinstance(segment, list) else [segment]]
         if isinstance(segment, list) and fuse and inactive & outer:
-            stages = growth_stages(segment, inactive & outer, geometry)
+            stages = growth_stages(segment, inactive & outer, geometry, limits.smallest_stage)
         for stage in stages:
             inactive = still_zero(inactive, stage)
             body += map_runs(stage, schedule)
@@ -109,7 +110,7 @@ def sweeps_of(
     vectors = geometry.size(ascending)
     largest, smallest = (2 * size // geometry.parts for size in (limits.tile, limits.shared_tile))
     tile = min(largest, max(vectors // limits.workers, smallest))
-    length = _LENGTH if vectors > tile else _ONE_TILE_LENGTH
+    length = limits.sweep_operations if vectors > tile else min(limits.sweep_operations, _ONE_TILE_LENGTH)
     tangents = [1 << wire for wire in geometry.outer_wires if geometry.tangents >> wire & 1]
     if fuse and limits.is_general and vectors <= limits.tile:  # every operation fits the one tile
         return [Sweep(Span(ascending).reduced(), part) for part in _cut(run)]
@@ -119,7 +120,7 @@ def sweeps_of(
         group = _Tile(geometry, tile, length if fuse else 1, start=tangents)
         group.pad(ascending, 2 * limits.run // geometry.parts)
         if fuse and not limits.is_general and vectors >= _TILES_FOR_A_SEARCH * limits.tile:
-            _choose_wires(group, list(islice(pending, _LENGTH)))
+            _choose_wires(group, list(islice(pending, _SEARCHED_OPERATIONS)))
         fill(group, pending, _LOOKAHEAD, _PATIENCE)
         group.pad(ascending, tile)
         sweeps.append(Sweep(group.span.reduced(), tuple(group.taken)))

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.limits import Limits
+from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import Span, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
@@ -22,14 +22,16 @@ _SEARCHED_TABLES = 16
 
 
 @takes_module
-def merge_diagonals(module: Module) -> Module:
+def merge_diagonals(module: Module, limits: Limits = DEFAULT_LIMITS) -> Module:
     """Merge commuting diagonal gates, so that a table of them costs one complex multiplication.
 
     Run it after `schedule_sweeps`. A table ties its wires together, which would keep the scheduler from
     running ahead on the wires of one tile.
     """
     geometry = Geometry(module)
-    return replace(module, body=map_runs(module.body, lambda run: _merge_run(run, geometry)))
+    return replace(
+        module, body=map_runs(module.body, lambda run: _merge_run(run, geometry, limits.table_cost))
+    )
 
 
 def split_observables(module: Module, limits: Limits) -> Module:
@@ -66,6 +68,11 @@ class _Entry:
 
     words: tuple[Term, ...]
     operation: Operation
+
+    @property
+    def cost(self) -> int:
+        """Of running it alone, in rotations about one word."""
+        return 1 if len(self.words) == 1 else 3
 
 
 @dataclass(slots=True)
@@ -120,7 +127,7 @@ def _phase_words(operation: Operation, dims: tuple[int, ...]) -> tuple[Term, ...
     return None
 
 
-def _merge_run(run: list[Operation], geometry: Geometry) -> list[Operation]:
+def _merge_run(run: list[Operation], geometry: Geometry, table_cost: int) -> list[Operation]:
     """Order the run into stages, each some other gates and then some tables.
 
     The other gates take the earliest stage that they can. A diagonal gate then has a range of stages: it
@@ -166,8 +173,8 @@ def _merge_run(run: list[Operation], geometry: Geometry) -> list[Operation]:
         ]
         result += others[stage]
         for table in tables:
-            if len(table.entries) == 1:
-                result.append(table.entries[0].operation)
+            if len(table.entries) == 1 or sum(entry.cost for entry in table.entries) <= table_cost:
+                result += [entry.operation for entry in table.entries]
             elif terms := sum_terms(table.terms()):
                 result.append(derived_from(Rotation(0, terms), *(entry.operation for entry in table.entries)))
     return result

@@ -94,6 +94,8 @@ class Engine:
         self.draws = not (self.is_exact_method and all(result.exact for result in results))
         self.offsets = offsets_of(self.module, options.real_bytes, self.activity.clock)
         self._is_linear = all(result.is_linear for result in results)
+        self.finishes_on_device = self._is_linear and not self.draws
+        """Whether the results take so little work beside their readings that they can stay on a GPU."""
         self._experiment = next((each.experiment for each in results if isinstance(each, SharesShots)), None)
         # Shared shots have a trajectory each, so their own spread includes that of the trajectories.
         self._with_errors = [

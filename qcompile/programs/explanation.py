@@ -135,7 +135,7 @@ def _counts(module: Module) -> Counter[str]:
 
 
 def _sweep_rows(part: VectorProgram) -> Iterator[tuple[object, ...]]:
-    forward, backward, placer, _ = part.schedule
+    forward, backward, placer, *_ = part.schedule
     body, *readouts = sections(backward or forward)
     labelled = [("readout", *section) for section in readouts]  # a backward pass takes the readouts itself
     labelled = [("forward", forward.body, False), *labelled]

@@ -8,6 +8,8 @@ its rounding errors.
 from collections.abc import Container
 from dataclasses import replace
 
+import numpy as np
+
 from qcompile._support.arrays import Array
 from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
@@ -80,7 +82,7 @@ class Offsets:
             return
         values = self._known_values
         if values is None:
-            values = self._program("none", arguments).run(arguments.without_start(), None)
+            values = self._program("none", arguments).run(arguments.values_on_host(), None)
             if self._are_fixed and arguments.rows:
                 self._known_values = [rows[0] for rows in values]
         for number, constants in zip(self._readouts, values, strict=True):
@@ -89,7 +91,9 @@ class Offsets:
     def add_to_gradient(self, gradient: Gradient, arguments: Arguments, seeds: Seeds) -> None:
         if not self._are_fixed:
             program = self._program("by parameters", arguments)
-            _, parts = program.vjp(arguments.without_start(), [seeds[number] for number in self._readouts])
+            _, parts = program.vjp(
+                arguments.values_on_host(), [np.asarray(seeds[number]) for number in self._readouts]
+            )
             for name, part in parts.items():
                 gradient[name] += part
 

@@ -8,8 +8,9 @@ import numpy as np
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_choice, check_flag, check_integer, show
 from qcompile.backends import BACKENDS
+from qcompile.ir.limits import Tier
 from qcompile.methods.choice import METHODS
-from qcompile.methods.options import MOST_TRAJECTORIES, Options, Tier
+from qcompile.methods.options import MOST_TRAJECTORIES, Options
 from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
 
 _MOST_THREADS = 1024

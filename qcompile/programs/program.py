@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qcompile._support.arrays import Array, finite_array
+from qcompile._support.arrays import Array, OnDevice, finite_array, number_array
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.states import (
     check_state_shape,
@@ -36,6 +36,7 @@ from qcompile.programs.derivatives import (
     require_jacobians,
     shifted_jacobian,
 )
+from qcompile.programs.device_data import DeviceData
 from qcompile.programs.engine import Engine
 from qcompile.programs.explanation import explain
 from qcompile.programs.kernel_matrices import fidelities, kernel_gradients, kernel_matrix
@@ -59,12 +60,16 @@ class Program:
 
     `values` is `{name: array}`, or a bare array if there is one parameter. A value, an initial state or an
     initial density with one more leading axis is a batch, and results gain that axis. A gradient has the form
-    of `values`; `wrt` limits it to some names, among which may be "initial_state".
+    of `values`; `wrt` limits it to some names, among which may be "initial_state". With `on_device`, the
+    arrays that a call gives stay on the GPU.
     """
 
     def __init__(self, engine: Engine, source: Source, bound: dict[str, Array]) -> None:
         self._engine, self._source, self._is_tuple = engine, source, source.is_tuple
         self._signature = Signature(engine.module.parameters, bound, source.dtypes)
+        self._data = DeviceData(engine.options)
+        self._gives_floats = True
+        """Whether a scalar result is a float. torch and JAX want an array, which can stay on a GPU."""
 
     def __repr__(self) -> str:
         names = ", ".join(result.name for result in self._engine.results)
@@ -86,34 +91,47 @@ class Program:
 
     def bind(self, values: Any) -> Program:
         """A program with some parameters fixed, which shares this one's compiled code."""
-        given = self._signature.checked("bind: values", values, partial=True)
-        bound = {**self._signature.bound, **{name: array.copy() for name, array in given.items()}}
+        given = self._signature.checked("bind: values", self._data.adopted("values", values), partial=True)
+        bound = {**self._signature.bound, **{name: np.array(array) for name, array in given.items()}}
         return type(self)(self._engine, self._source, bound)
 
     def flatten(self, values: Any) -> Array:
         """The values as one vector, in declaration order."""
-        return self._signature.flatten(values)
+        return np.asarray(self._signature.flatten(self._data.adopted("values", values)))
 
     def unflatten(self, x: Any) -> dict[str, Array]:
         """The values by name, from a vector in `flatten` order."""
         return self._signature.unflatten(x)
 
     def __call__(
-        self, values: Any = None, *, initial_state: Any = None, initial_density: Any = None, seed: Any = None
+        self,
+        values: Any = None,
+        *,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        seed: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """Run the program, and give the output's result; for a tuple of outputs, a tuple."""
-        engine, arguments = self._prepare(values, initial_state, initial_density)
-        return self._results(engine.forward(arguments, self._random(seed)), arguments)
+        engine, arguments = self._prepare(values, initial_state, initial_density, (), on_device)
+        return self._results(engine.forward(arguments, self._random(seed)), arguments, on_device)
 
     def value_and_grad(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        on_device: bool = False,
     ) -> tuple[Any, Any]:
         """The value of a scalar output and its gradient; for a batch, the gradient of the rows' sum."""
         self._require_scalar("value_and_grad", "vjp or jacobian")
         names = self._names(wrt)
-        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names, on_device)
         rows, gradient = engine.value_and_grad(arguments, names)
-        return rows if arguments.batched else float(rows[0]), self._user_form(values, gradient)
+        value = self._data.placed(rows, on_device) if arguments.batched else float(rows[0])
+        return value, self._user_form(values, gradient, on_device)
 
     def vjp(
         self,
@@ -123,23 +141,31 @@ class Program:
         wrt: Names = None,
         initial_state: Any = None,
         initial_density: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """The gradient of Re Σ conj(cotangent)·output. In a tuple of cotangents, None stands for zero."""
         names = self._names(wrt)
-        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names, on_device)
         _, gradient = engine.backward(arguments, self._cotangents("vjp", cotangent, arguments), names)
-        return self._user_form(values, gradient)
+        return self._user_form(values, gradient, on_device)
 
     def jvp(
-        self, values: Any, tangent: Any, *, initial_state: Any = None, initial_density: Any = None
+        self,
+        values: Any,
+        tangent: Any,
+        *,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        on_device: bool = False,
     ) -> tuple[Any, Any]:
         """The result, and its derivative along a tangent, which is like `values` but may leave names out."""
         self._require_exact("jvp", self._engine.results)
-        engine, arguments = self._prepare(values, initial_state, initial_density)
+        engine, arguments = self._prepare(values, initial_state, initial_density, (), on_device)
         along = self._with_tangents("jvp", arguments, [tangent])
         with finite_derivatives(engine, along):
             derivatives = engine.forward(along)
-        return self._results(engine.forward(arguments), arguments), self._results(derivatives, along)
+        results = self._results(engine.forward(arguments), arguments, on_device)
+        return results, self._results(derivatives, along, on_device)
 
     def hvp(
         self,
@@ -149,20 +175,27 @@ class Program:
         wrt: Names = None,
         initial_state: Any = None,
         initial_density: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """The Hessian of a scalar output times a tangent; for a batch, that of the rows' sum."""
         self._require_scalar("hvp", "qcompile.torch or qcompile.jax")
         names = self._names(wrt)
-        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names, on_device)
         arguments = self._with_tangents("hvp", arguments, [tangent])
         if arguments.is_batch and not arguments.batched:  # each of several tangents gets its own product
             arguments = arguments.repeated(names, arguments.rows)
         with finite_derivatives(engine, arguments):
-            return self._user_form(values, engine.backward(arguments, [np.ones(1)], names)[1])
+            return self._user_form(values, engine.backward(arguments, [np.ones(1)], names)[1], on_device)
 
     def hessian(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
-    ) -> Array:
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        on_device: bool = False,
+    ) -> Any:
         """The second derivatives of a scalar output in `flatten` order; a batch gives one for each row."""
         self._require_scalar("hessian", "qcompile.torch or qcompile.jax")
         wanted = self._names(wrt, initial_state=False)
@@ -170,17 +203,23 @@ class Program:
         engine, arguments = self._prepare(values, initial_state, initial_density)
         with engine.naming_rows(arguments):
             matrices = hessians(engine, arguments, names)
-        return matrices if arguments.batched else matrices[0]
+        return self._data.placed(matrices if arguments.batched else matrices[0], on_device)
 
     def _derivative(
-        self, values: Any, tangents: Sequence[Any], *, initial_state: Any = None, initial_density: Any = None
+        self,
+        values: Any,
+        tangents: Sequence[Any],
+        *,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """The mixed derivative of the output along each of the tangents, for torch, JAX and PennyLane."""
         self._require_exact("a derivative", self._engine.results)
-        engine, arguments = self._prepare(values, initial_state, initial_density)
+        engine, arguments = self._prepare(values, initial_state, initial_density, (), on_device)
         arguments = self._with_tangents("a derivative", arguments, tangents)
         with finite_derivatives(engine, arguments):
-            return self._results(engine.forward(arguments), arguments)
+            return self._results(engine.forward(arguments), arguments, on_device)
 
     def _derivative_vjp(
         self,
@@ -191,15 +230,16 @@ class Program:
         wrt: Names = None,
         initial_state: Any = None,
         initial_density: Any = None,
+        on_device: bool = False,
     ) -> dict[str, Array]:
         """What `vjp` gives, for `_derivative` in place of the output."""
         user, names = "a derivative", self._names(wrt)
         self._require_exact(user, self._engine.results)
-        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names, on_device)
         arguments = self._with_tangents(user, arguments, tangents)
         with finite_derivatives(engine, arguments):
             _, gradient = engine.backward(arguments, self._cotangents(user, cotangent, arguments), names)
-        return dict(self._user_form(None, gradient))
+        return dict(self._user_form(None, gradient, on_device))
 
     def linearize(
         self,
@@ -209,21 +249,30 @@ class Program:
         initial_state: Any = None,
         initial_density: Any = None,
         seed: Any = None,
+        on_device: bool = False,
     ) -> tuple[Any, Callable[[Any], Any]]:
         """The result, and a function from a cotangent to what `vjp` gives, without running forward again."""
         if not any(result.exact for result in self._engine.results):
             self._require_exact("linearize", self._engine.results)
         names = self._names(wrt)
-        engine, arguments = self._prepare(values, initial_state, initial_density, names)
+        engine, arguments = self._prepare(values, initial_state, initial_density, names, on_device)
         rows, pull = engine.linearize(arguments, names, self._random(seed))
 
         def pullback(cotangent: Any) -> Any:
-            return self._user_form(values, pull(self._cotangents("pullback", cotangent, arguments)))
+            return self._user_form(
+                values, pull(self._cotangents("pullback", cotangent, arguments)), on_device
+            )
 
-        return self._results(rows, arguments), pullback
+        return self._results(rows, arguments, on_device), pullback
 
     def jacobian(
-        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, initial_density: Any = None
+        self,
+        values: Any = None,
+        *,
+        wrt: Names = None,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """Derivatives with the output's shape and then the parameter's; a batch gives one for each row."""
         self._require_exact("jacobian", self._engine.results)
@@ -233,7 +282,8 @@ class Program:
                 "jacobian: a complex output has none by the complex initial state; use vjp"
             )
         engine, arguments = self._prepare(values, initial_state, initial_density, names)
-        return self._jacobians(engine, values, arguments, names, partial(jacobian, engine, names=names))
+        of_row = partial(jacobian, engine, names=names)
+        return self._data.placed(self._jacobians(engine, values, arguments, names, of_row), on_device)
 
     def parameter_shift(
         self,
@@ -243,6 +293,7 @@ class Program:
         initial_state: Any = None,
         initial_density: Any = None,
         seed: Any = None,
+        on_device: bool = False,
     ) -> Any:
         """A scalar's gradient or an array's Jacobian from forward runs alone, also for expval with shots."""
         names, random = self._names(wrt, initial_state=False), self._random(seed)
@@ -253,16 +304,18 @@ class Program:
         is_scalar = not (self._is_tuple or engine.results[0].shape)
         summed = [name for name in names if is_scalar and name not in arguments.batched]
         of_row = partial(shifted_jacobian, engine, names=names, random=random)
-        return self._jacobians(engine, values, arguments, names, of_row, summed)
+        return self._data.placed(self._jacobians(engine, values, arguments, names, of_row, summed), on_device)
 
-    def metric_tensor(self, values: Any = None, *, wrt: Names = None, initial_state: Any = None) -> Array:
+    def metric_tensor(
+        self, values: Any = None, *, wrt: Names = None, initial_state: Any = None, on_device: bool = False
+    ) -> Any:
         """The Fubini-Study metric of the state (a quarter of its Fisher information) in `flatten` order."""
         wanted = self._names(wrt, initial_state=False)
         names = [name for name in self._signature.shapes if name in wanted]
         engine, arguments = self._prepare_pure("metric_tensor", values, initial_state)
         with engine.naming_rows(arguments):
             metrics = metric_tensors(engine, arguments, names)
-        return metrics if arguments.batched else metrics[0]
+        return self._data.placed(metrics if arguments.batched else metrics[0], on_device)
 
     def kernel_matrix(self, a: Any, b: Any = None, *, initial_state: Any = None) -> Any:
         """The fidelities between the circuit's states at two batches of values; by default, within one."""
@@ -381,7 +434,12 @@ class Program:
         return list(dict.fromkeys(names))
 
     def _prepare(
-        self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
+        self,
+        values: Any,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        names: Sequence[str] = (),
+        on_device: bool = False,
     ) -> tuple[Engine, Arguments]:
         """Check the arguments of a call, and find the engine for its kind of start."""
         engine, start = self._engine, None
@@ -393,14 +451,15 @@ class Program:
             raise InvalidValueError("wrt names 'initial_state', so pass one: initial_state=...")
         elif initial_density is not None:
             engine = self._engine_for("density")
-            start = density_matrices(initial_density, engine.amplitudes, engine.options.dtype)
-        arguments = self._signature.arguments(values, start)
-        if self._source.noise_check:
-            self._source.noise_check.run(arguments)
-        if self._source.matrix_check:
-            self._source.matrix_check.run(arguments)
-        if engine.channel_check:
-            engine.channel_check.run(arguments)
+            density = self._data.adopted_start("initial_density", initial_density)
+            on_host = np.asarray(density) if isinstance(density, OnDevice) else density
+            start = density_matrices(on_host, engine.amplitudes, engine.options.dtype)
+        arguments = self._signature.arguments(self._data.adopted("values", values), start)
+        for check in (self._source.noise_check, self._source.matrix_check, engine.channel_check):
+            if check:
+                check.run(arguments.values_on_host() if self._data.backend else arguments)
+        if on_device is not False:
+            arguments.on_device = self._data.check_wanted(on_device) and engine.finishes_on_device
         return engine, arguments
 
     def _with_tangents(self, user: str, arguments: Arguments, tangents: Sequence[Any]) -> Arguments:
@@ -410,7 +469,7 @@ class Program:
             )
         checked = []
         for tangent in tangents:
-            start = None
+            start, tangent = None, self._data.adopted("the tangent", tangent)
             if isinstance(tangent, Mapping) and INITIAL_STATE in tangent:
                 start = self._checked_start_tangent(user, tangent[INITIAL_STATE], arguments)
                 tangent = {name: each for name, each in tangent.items() if name != INITIAL_STATE}
@@ -460,21 +519,23 @@ class Program:
     def _checked_start(self, value: Any) -> Any:
         engine = self._engine
         size, dtype = engine.amplitudes, engine.options.dtype
-        if not hasattr(value, "__cuda_array_interface__"):
+        value = self._data.adopted_start(INITIAL_STATE, value)
+        if not isinstance(value, OnDevice):
             return unit_vectors(INITIAL_STATE, value, size, dtype, batch=True)
-        states, norms = engine.options.backend.device_states(value, size, dtype)
-        return normalized(INITIAL_STATE, states, norms, norm_tolerance(dtype))
+        given = number_array(INITIAL_STATE, value, "fiubc")
+        check_state_shape(INITIAL_STATE, given.shape, size, batch=True)
+        states = given.astype(dtype, copy=False)
+        norms = engine.options.backend.norms(states)
+        return normalized(INITIAL_STATE, states, norms, norm_tolerance(given.dtype, dtype))
 
     def _random(self, seed: Any) -> Random:
         return check_seed("program", seed) if self._engine.draws or seed is not None else None
 
-    def _results(self, rows: list[Any], arguments: Arguments) -> Any:
-        results = self._engine.results
-        if not self._is_tuple:
-            return rows[0] if arguments.is_batch else results[0].row(rows[0], 0)
-        if arguments.is_batch:
-            return tuple(rows)
-        return tuple(result.row(each, 0) for result, each in zip(results, rows, strict=True))
+    def _results(self, rows: list[Any], arguments: Arguments, on_device: bool = False) -> Any:
+        if not arguments.is_batch:
+            pairs = zip(self._engine.results, rows, strict=True)
+            rows = [result.row(each, 0) if self._gives_floats else each[0, ...] for result, each in pairs]
+        return self._data.placed(tuple(rows) if self._is_tuple else rows[0], on_device)
 
     def _require_scalar(self, user: str, alternative: str) -> None:
         result = self._engine.results[0]
@@ -509,13 +570,12 @@ class Program:
                 checked.append(result.zero_cotangent())
                 continue
             self._require_exact(user, [result])
-            array = finite_array(f"{user}: the cotangent of {result.name}", given, allow_complex=True)
+            role = f"{user}: the cotangent of {result.name}"
+            array = finite_array(role, self._data.adopted(role, given), allow_complex=True)
             shape = (arguments.rows, *result.shape)
             expected = shape if arguments.is_batch else result.shape
             if array.shape != expected:
-                raise InvalidValueError(
-                    f"{user}: the cotangent of {result.name} must have shape {expected}, got {array.shape}"
-                )
+                raise InvalidValueError(f"{role} must have shape {expected}, got {array.shape}")
             checked.append((array if result.is_complex else array.real).reshape(shape))
         return checked
 
@@ -550,10 +610,11 @@ class Program:
             jacobians.append(self._user_form(values, named))
         return tuple(jacobians) if self._is_tuple else jacobians[0]
 
-    def _user_form(self, values: Any, gradient: dict[str, Array]) -> Any:
+    def _user_form(self, values: Any, gradient: dict[str, Array], on_device: bool = False) -> Any:
         """An array for a bare array, unless the gradient by the initial state has to be told apart."""
         if self._signature.complex_names:
             gradient = {name: self._signature.from_ir(name, array) for name, array in gradient.items()}
+        gradient = self._data.placed(gradient, on_device)
         if values is None or isinstance(values, Mapping) or len(gradient) != 1 or INITIAL_STATE in gradient:
             return gradient
         return next(iter(gradient.values()))

@@ -64,7 +64,7 @@ def _as_pairs(array: Any) -> Array:
 
 
 def _from_pairs(pairs: Array) -> Array:
-    return np.ascontiguousarray(pairs, np.float64).view(np.complex128)[..., 0]
+    return pairs.astype(np.float64, order="C", copy=False).view(np.complex128)[..., 0]
 
 
 class Signature:

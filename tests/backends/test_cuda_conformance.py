@@ -8,7 +8,7 @@ from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
 from qcompile import ir, passes
 from qcompile.backends.common import checkpoints
-from qcompile.backends.cuda import execution, workspace
+from qcompile.backends.cuda import execution, sweeps, workspace
 from tests.backends.test_conformance import DTYPES, check
 from tests.helpers.mixed_oracle import DYNAMIC, GATES, NOISE, Case
 from tests.helpers.oracle import assert_close
@@ -23,50 +23,57 @@ from tests.methods.test_mixed_conformance import (
 from tests.programs.test_campaign_derivatives import check_derivatives, draw_case
 
 pytestmark = pytest.mark.usefixtures("gpu")
-CUDA = {"device": "cuda"}
+
+
+@pytest.fixture(params=["general", "fused"])
+def cuda(request):
+    return {"device": "cuda", "tier": request.param}
 
 
 @pytest.mark.parametrize("order", ["forward", "reversed", "random"])
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_small_tiles_in_every_thread_order(gpu, machine, dtype, order):
+def test_small_tiles_in_every_thread_order(cuda, gpu, machine, dtype, order):
     if gpu:
         gpu.order = order
-    machine(tile=64, shared_tile=64, run=4)
-    assert check(110, 10, dtype=dtype, **CUDA).stats.sweeps > 1
+    machine(tile=256, shared_tile=256, run=4, registers=4, backward_registers=4)
+    assert check(110, 10, dtype=dtype, **cuda).stats.sweeps > 1
 
 
 @pytest.mark.parametrize(("qubits", "options"), [(1, {}), (3, {"fusion": False})])
-def test_few_qubits(qubits, options):
-    check(200 + qubits, qubits, **options, **CUDA)
+def test_few_qubits(cuda, qubits, options):
+    check(200 + qubits, qubits, **options, **cuda)
 
 
-def test_flips_and_swaps_folded_into_addresses():
+def test_flips_and_swaps_folded_into_addresses(cuda):
     names = ("cx", "cx", "cx", "x", "swap", "ry", "rz", "rxx")
-    assert "\n  permute" in check(350, 8, 70, names, disable=["relabel_swaps"], **CUDA).ir("scheduled")
+    assert "\n  permute" in check(350, 8, 70, names, disable=["relabel_swaps"], **cuda).ir("scheduled")
 
 
-def test_qudits_and_every_output(machine):
+def test_qudits_and_every_output(cuda, machine):
     machine(tile=30, shared_tile=30, run=1)
-    case, _ = check_qudits(17, (4, 3, 2, 5, 3), count=10, **CUDA)
-    check_outputs(Case(2, (3, 2, 4), 6, GATES), **CUDA)
+    case, _ = check_qudits(17, (4, 3, 2, 5, 3), count=10, **cuda)
+    check_outputs(Case(2, (3, 2, 4), 6, GATES), **cuda)
     seeded = [
-        qx.compile(case.circuit, qx.samples(500), device=device, disable=["pack_qudits"])(case.values, seed=1)
+        qx.compile(case.circuit, qx.samples(500), disable=["pack_qudits"], **cuda | {"device": device})(
+            case.values, seed=1
+        )
         for device in ("cpu", "cuda")
     ]
     assert np.array_equal(*seeded)
 
 
-def test_density_matrices_with_few_checkpoints_and_a_small_stack(machine, monkeypatch):
+def test_density_matrices_with_few_checkpoints_and_a_small_stack(cuda, machine, monkeypatch):
     monkeypatch.setattr(checkpoints, "_BUDGET", 0)
     monkeypatch.setattr(workspace, "_STACK_BYTES", 8192)
+    monkeypatch.setattr(sweeps, "_PART_BYTES", 8192)
     machine(tile=32, shared_tile=32, run=1)
     case = Case(7, (2, 2, 3), 14, GATES + NOISE + DYNAMIC)
-    check_outputs(case, **CUDA)
-    check_bits(case, **CUDA)
+    check_outputs(case, **cuda)
+    check_bits(case, **cuda)
 
 
 @pytest.mark.parametrize("rows_in_flight", [2, 64])
-def test_batches_loops_and_given_starts(monkeypatch, rows_in_flight):
+def test_batches_loops_and_given_starts(cuda, monkeypatch, rows_in_flight):
     monkeypatch.setattr(execution, "_MOST_ROWS", rows_in_flight)
     circuit, random = qx.Circuit(5), np.random.default_rng(0)
     x = circuit.parameter("x", 5)
@@ -79,7 +86,7 @@ def test_batches_loops_and_given_starts(monkeypatch, rows_in_flight):
     cotangents = random.normal(size=(5, 32)), random.normal(size=(5, 2))
     found = []
     for device in ("cpu", "cuda"):
-        program = qx.compile(circuit, outputs, device=device)
+        program = qx.compile(circuit, outputs, **cuda | {"device": device})
         results, pullback = program.linearize(values, initial_state=start, wrt=["x", "w", "initial_state"])
         found.append([*results, *pullback(cotangents).values(), *program({**values, "x": np.empty((0, 5))})])
     for expected, actual in zip(*found, strict=True):
@@ -101,37 +108,38 @@ def test_batches_loops_and_given_starts(monkeypatch, rows_in_flight):
         ),
     ],
 )
-def test_wide_states_on_real_tiles(name, dtype):
+def test_wide_states_on_real_tiles(cuda, name, dtype):
     """The state is checked against the NumPy interpreter, and the gradient against the CPU's."""
     workload = build(name)
     circuit, values = build_circuit(workload), workload.angles()
-    program = qx.compile(circuit, dtype=dtype, **CUDA)
+    program = qx.compile(circuit, dtype=dtype, **cuda)
     expected = ir.interpret(ir.parse(program.ir("lowered")), {"theta": values})
     scale = np.sqrt(len(expected))  # or every amplitude would be within the tolerance of zero
     assert_close(scale * program(values), scale * expected, dtype)
-    found = qx.compile(circuit, energy(workload), dtype=dtype, **CUDA).value_and_grad(values)
+    found = qx.compile(circuit, energy(workload), dtype=dtype, **cuda).value_and_grad(values)
     assert_close(
         np.append(*found), np.append(*qx.compile(circuit, energy(workload)).value_and_grad(values)), dtype
     )
 
 
 @pytest.mark.slow
-def test_a_gate_too_wide_for_shared_memory():
+def test_a_gate_too_wide_for_shared_memory(cuda):
     case = Case(8, (2,) * 12, 0, GATES)
     case.circuit.unitary(case.unitary(1024), *range(10)).ry(case.weights[0], 3)
     cpu, cuda = (
-        qx.compile(case.circuit, qx.expval(case.observable), device=device) for device in ("cpu", "cuda")
+        qx.compile(case.circuit, qx.expval(case.observable), **cuda | {"device": device})
+        for device in ("cpu", "cuda")
     )
     assert_close(np.append(*cuda.value_and_grad(case.values)), np.append(*cpu.value_and_grad(case.values)))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
-def test_random_settings(machine, monkeypatch, seed):
+def test_random_settings(cuda, machine, monkeypatch, seed):
     random = np.random.default_rng(seed)
     tile, dtype = 2 ** int(random.integers(3, 9)), str(random.choice(DTYPES))
     machine(tile=tile, shared_tile=tile, run=int(random.choice([1, 4])))
-    options = {"disable": [name for name in passes.__all__ if random.random() < 0.15], **CUDA}
+    options = {"disable": [name for name in passes.__all__ if random.random() < 0.15], **cuda}
     if seed % 4 < 2:
         check(1000 + seed, int(random.integers(5, 11)), 50, None, dtype, **options)
     elif seed % 4 == 2:
@@ -141,14 +149,14 @@ def test_random_settings(machine, monkeypatch, seed):
 
 
 @pytest.mark.slow
-def test_histories_and_trajectories(monkeypatch):
+def test_histories_and_trajectories(cuda, monkeypatch):
     force_histories(monkeypatch, 1 << 10)
-    check_bits(Case(12, (2, 2, 2), 10, GATES + DYNAMIC + DYNAMIC), method="statevector", **CUDA)
-    check_trajectories(Case(7, (2, 2), 6, GATES + NOISE), **CUDA)
+    check_bits(Case(12, (2, 2, 2), 10, GATES + DYNAMIC + DYNAMIC), method="statevector", **cuda)
+    check_trajectories(Case(7, (2, 2), 6, GATES + NOISE), **cuda)
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
-def test_derivatives_matrices_and_snapshots(machine, seed):
+def test_derivatives_matrices_and_snapshots(cuda, machine, seed):
     machine(tile=32, shared_tile=32, run=1)
     case = draw_case(seed)
-    check_derivatives(case, {"dtype": DTYPES[seed // 2 % 2], "method": None, **CUDA})
+    check_derivatives(case, {"dtype": DTYPES[seed // 2 % 2], "method": None, **cuda})

@@ -61,8 +61,10 @@ class SweepBindings:
         parameter_numbers: Mapping[str, int],
         tile_axes: Sequence[int],
         forms: dict[tuple[PlacedStep, bool], WordsForm],
+        sums_by_term: bool = False,
     ) -> None:
-        """The sweeps of a plan share `forms`."""
+        """The sweeps of a plan share `forms`. `SweepRecord` explains `sums_by_term`."""
+        self.sums_by_term = sums_by_term
         self._forms = forms
         self._constant_steps: dict[PlacedStep, StepData] = {}
         self.nodes: list[NodeRecord] = []
@@ -123,6 +125,15 @@ class SweepBindings:
         table, sums = self._reserve(count * width), self._reserve_sums(count)
         self.bindings.append(Binding(records.WEIGHTS, record, table, sums=sums, rows=count, width=width))
         return self.bindings[-1]
+
+    def entries(self) -> list[tuple[Expression, int]]:
+        """The entries of parameters that the sweep reads, each with the number of its node."""
+        nodes = self._node_numbers.items()
+        return [
+            (node, number)
+            for node, number in nodes
+            if isinstance(node, Expression) and node.operator == "entry"
+        ]
 
     def apply_deferred_scale(self) -> None:
         """Make the latest rescaling step unconditional, so that the state has its true scale after it."""
@@ -188,6 +199,7 @@ class SweepBindings:
             places.append((sign, row, self._pools.lane_signs(lanes), tiles))
         width = self._width if shape.by_lane else 1
         size = self._rounded(step.rows * width)
+        sum_size = len(places) if self.sums_by_term else step.rows * self._width
         return WordsForm(
             kind,
             width,
@@ -195,7 +207,7 @@ class SweepBindings:
             places,
             first_size=size,
             second_size=size if kind in (records.ROTATIONS, records.TANGENT) else 0,
-            sum_size=step.rows * self._width if shape.accumulates else 0,
+            sum_size=sum_size if shape.accumulates else 0,
         )
 
     def _diagonal(self, step: PlacedStep, shape: PauliStep) -> Binding:

@@ -67,7 +67,7 @@ class Encoder(ABC):
         return Role(True, (ARRAY.spare, ARRAY.cotangent), result, seed_factor)
 
     def plan(self) -> Plan:
-        module, adjoint, _, request = self.schedule
+        module, adjoint, request = self.module, self.schedule.backward, self.schedule.request
         returns = returns_state(module, request)
         start = self._start()
         stretches = [_Stretch(None, self.returned_body())] if returns else self._stretches(module, Role())

@@ -1,7 +1,7 @@
 """Run a plan on checked inputs: divide the work, attach the arrays, and gather the readings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +26,8 @@ class Inputs(NamedTuple):
     rows: int
     initial_state: Array | None
     """In the plan's precision, with one row for all or one for each."""
+    on_device: bool = False
+    """Whether the readings and the gradients are to stay in the device's memory. Shots never do."""
 
 
 class Gradients(NamedTuple):
@@ -70,6 +72,9 @@ class Executor(ABC):
     def copy_states(self, states: Any, rows: Array) -> Any:
         """New states that are copies of the listed rows."""
 
+    def device_zeros(self, shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+        return np.zeros(shape, dtype)
+
     def new_host_states(self, rows: int) -> Array:
         require(rows * self.plan.state_bytes)
         length = self.plan.state_bytes // self.dtype.itemsize
@@ -92,10 +97,12 @@ class Executor(ABC):
         plan, rows = self.plan, inputs.rows
         workspace = self._acquire(inputs, plan.returns_state or states is not None, rows * self._row_bytes)
         if plan.returns_state:
-            states = self.new_host_states(rows)
+            states = self.new_states(rows) if inputs.on_device else self.new_host_states(rows)
             readings: Readings = [states]
         else:
-            readings = [self._attach_result(workspace, number, rows) for number in range(len(self._readouts))]
+            readings = [
+                self._attach_result(workspace, number, inputs) for number in range(len(self._readouts))
+            ]
         if states is not None:
             _attach_rows(workspace, ARRAY.state, states)
         for number in self._sampled:
@@ -132,10 +139,11 @@ class Executor(ABC):
             if seed is not None:
                 _attach_rows(workspace, result_array(number) + TO_COTANGENT, seed)
             if self._readouts[number].kind in SCALAR_KINDS:
-                readings[number] = self._attach_result(workspace, number, rows)
-        by_values = np.zeros((workspace.threads, len(inputs.values)))
+                readings[number] = self._attach_result(workspace, number, inputs)
+        zeros = self.device_zeros if inputs.on_device else np.zeros
+        by_values = zeros((workspace.threads, len(inputs.values)))
         workspace.attach(ARRAY.gradient, by_values, thread_stride=inputs.values.nbytes)
-        by_start = None if start is None else self._attach_start_gradient(workspace, start)
+        by_start = None if start is None else self._attach_start_gradient(workspace, start, zeros)
         if states is not None:
             _attach_rows(workspace, ARRAY.state, states)
         if states is None and plan.copies == 1:
@@ -169,14 +177,14 @@ class Executor(ABC):
         if workspace.size <= self.kept_bytes:
             self._idle = {workspace.division: workspace}
 
-    def _attach_result(self, workspace: Workspace, number: int, rows: int) -> Array:
+    def _attach_result(self, workspace: Workspace, number: int, inputs: Inputs) -> Array:
         """Each member of a team adds to its own part of a scalar reading."""
-        (size, dtype), array = self._formats[number], result_array(number)
+        (size, dtype), array, rows = self._formats[number], result_array(number), inputs.rows
         if self._readouts[number].kind in SCALAR_KINDS and workspace.team > 1:
             parts = np.zeros((rows, workspace.team, size))
             workspace.attach(array, parts, 8 * size * workspace.team, 8 * size)
             return parts
-        result = np.zeros((rows, size), dtype)
+        result: Array = (self.device_zeros if inputs.on_device else np.zeros)((rows, size), dtype)
         workspace.attach(array, result, size * dtype.itemsize)
         return result
 
@@ -205,14 +213,16 @@ class Executor(ABC):
             size += start.nbytes * (threads + 1 if is_shared else 1)
         return size
 
-    def _attach_start_gradient(self, workspace: Workspace, start: Array) -> Array:
+    def _attach_start_gradient(
+        self, workspace: Workspace, start: Array, zeros: Callable[..., Array]
+    ) -> Array:
         if len(start) > 1:
-            gradient = np.zeros((1, *start.shape), start.dtype)
+            gradient = zeros((1, *start.shape), start.dtype)
             workspace.attach(ARRAY.initial_gradient, gradient, row_stride=start[:1].nbytes)
             return gradient
         # Threads that run different rows from one shared start must not add to the same array.
         copies = workspace.threads // workspace.team
-        gradient = np.zeros((copies, *start.shape), start.dtype)
+        gradient = zeros((copies, *start.shape), start.dtype)
         workspace.attach(ARRAY.initial_gradient, gradient, thread_stride=start.nbytes if copies > 1 else 0)
         return gradient
 

@@ -17,6 +17,8 @@ class Schedule(NamedTuple):
     """The adjoint module, if the request has a gradient."""
     placer: Placer
     request: Request
+    is_straight: bool = False
+    """See `Limits.is_straight`."""
 
     def kernel_shapes(self) -> list[KernelShape]:
         """The distinct kernels, in the order of their first use."""

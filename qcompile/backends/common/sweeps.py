@@ -46,13 +46,12 @@ class SweepEncoder:
     def __init__(self, module: Module, placer: Placer, pools: Pools) -> None:
         self.placer, self.pools = placer, pools
         self.vector_bytes = placer.geometry.parts * placer.geometry.width * placer.real_bytes
-        self._parameter_numbers = {name: number for number, (name, _) in enumerate(module.parameters)}
-        self._forms: dict[tuple[PlacedStep, bool], WordsForm] = {}
+        self.parameter_numbers = {name: number for number, (name, _) in enumerate(module.parameters)}
+        self._forms: dict[bool, dict[tuple[PlacedStep, bool], WordsForm]] = {False: {}, True: {}}
 
-    def new_bindings(self, tile_axes: Sequence[int] = ()) -> SweepBindings:
-        return SweepBindings(
-            self.pools, self.placer.geometry, self._parameter_numbers, tile_axes, self._forms
-        )
+    def new_bindings(self, tile_axes: Sequence[int] = (), *, sums_by_term: bool = False) -> SweepBindings:
+        geometry, forms = self.placer.geometry, self._forms[sums_by_term]
+        return SweepBindings(self.pools, geometry, self.parameter_numbers, tile_axes, forms, sums_by_term)
 
     def record(self, bindings: SweepBindings, role: Role) -> SweepRecord:
         """A sweep with these bindings, and no kernels yet."""
@@ -69,4 +68,5 @@ class SweepEncoder:
             seeds=role.two_states and role.observes,
             seed_factor=role.seed_factor,
             result=role.result,
+            sums_by_term=bindings.sums_by_term,
         )

@@ -1,6 +1,7 @@
 """The back end for the cores of one machine."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from qcompile._support.memory import require
 from qcompile.backends.backend import Backend
@@ -11,7 +12,7 @@ from qcompile.backends.cpu.execution import CpuExecutor
 from qcompile.codegen.cpu.host import Host, host, limits_for
 from qcompile.codegen.cpu.library import kernel_source
 from qcompile.ir.geometry import Geometry
-from qcompile.ir.limits import Limits
+from qcompile.ir.limits import Limits, Tier
 from qcompile.ir.module import Module
 from qcompile.ir.request import Request
 
@@ -22,8 +23,9 @@ class CpuBackend(Backend):
         """The machine to compile for."""
         return host()
 
-    def limits(self, module: Module, real_bytes: int, request: Request, ranks: int = 1) -> Limits:
-        return limits_for(self.host, Geometry(module).amplitudes // ranks, real_bytes, request)
+    def limits(self, module: Module, real_bytes: int, request: Request, tier: Tier, ranks: int = 1) -> Limits:
+        limits = limits_for(self.host, Geometry(module).amplitudes // ranks, real_bytes, request)
+        return replace(limits, is_general=tier == "general")
 
     def require_memory(self, size: int, purpose: str, advice: str) -> None:
         require(size, purpose, advice)

@@ -1,8 +1,10 @@
-"""Compile kernels to PTX with numba-cuda, through the disk cache. It needs no GPU and no driver.
+"""Compile kernels to PTX, through the disk cache. It needs no GPU and no driver.
+
+LLVM compiles the straight-line sweeps, and numba-cuda the others.
 
 Every kernel takes the same seven integers: the header's address, a record, a scratch offset, a checkpoint,
 and three more. For a sweep those are the position of the launch's first block. Any other kernel takes an
-action and its number of threads.
+action, its number of threads for each row, and how many of a block's threads work on one row.
 """
 
 import importlib
@@ -10,39 +12,37 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib import metadata
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from qcompile._support.errors import DeviceError, SettingError
+import llvmlite
+import numpy as np
+
+from qcompile._support.errors import SettingError
 from qcompile._support.interrupts import uninterruptible
 from qcompile.backends.common.toolchain import toolchain
+from qcompile.backends.cuda import toolkit
 from qcompile.codegen import cache
-from qcompile.codegen.cuda.calling import THREADS, SweepShape
+from qcompile.codegen.cuda.calling import ARGUMENTS, HEADER, THREADS, SweepShape
+from qcompile.codegen.cuda.straight_shapes import StraightSweep
 
-DeviceKernel: TypeAlias = SweepShape | str
+DeviceKernel: TypeAlias = StraightSweep | SweepShape | str
 """A sweep's shape, or "module.function" in `backends.cuda.native`."""
 Capability: TypeAlias = tuple[int, int]
 
-ARGUMENTS = 7
 OLDEST, DEFAULT = (7, 5), (8, 0)
 _NEWEST = (9, 0)
 """The driver compiles this PTX for any later GPU."""
-INSTALL = "install the extra, by running `pip install '.[cuda]'` in a clone of qcompile"
-
-
-def compiler_versions() -> list[str]:
-    try:
-        return [metadata.version(name) for name in ("numba-cuda", "nvidia-nvvm")]
-    except metadata.PackageNotFoundError as error:
-        raise DeviceError(f"CUDA needs {error.name}, which is not installed; {INSTALL}") from None
 
 
 @lru_cache(maxsize=256)
 @uninterruptible
 def ptx(kernel: DeviceKernel, capability: Capability = DEFAULT) -> str:
     capability = min(capability, _NEWEST)
-    key = f"ptx {toolchain()} {compiler_versions()} {capability} {kernel!r}"
+    if isinstance(kernel, StraightSweep):
+        key = f"ptx {cache.source_digest('qcompile.codegen')} {llvmlite.__version__} {kernel!r}"
+    else:
+        key = f"ptx {toolchain()} {toolkit.identity()} {capability} {kernel!r}"
     code = cache.load(key)
     if code is None:
         code = _compile(kernel, capability).encode()
@@ -50,14 +50,28 @@ def ptx(kernel: DeviceKernel, capability: Capability = DEFAULT) -> str:
     return code.decode()
 
 
-def thread_function(name: str) -> Any:
-    from qcompile.backends.common.native.primitives import native
-
-    module, function = name.split(".")
-    return native(getattr(importlib.import_module(f"qcompile.backends.cuda.native.{module}"), function))
-
-
 def _compile(kernel: DeviceKernel, capability: Capability) -> str:
+    if isinstance(kernel, StraightSweep):
+        from qcompile.codegen.cuda import nvptx, straight
+
+        return nvptx.to_ptx(straight.emit_straight_sweep(kernel))
+    with _with_row_stack():
+        return _compile_with_numba(kernel, capability)
+
+
+@contextmanager
+def _with_row_stack() -> Iterator[None]:
+    """As it loads, numba-cuda refers to this name, which NumPy 2.5 has dropped."""
+    is_missing = "row_stack" not in vars(np)
+    vars(np).setdefault("row_stack", np.vstack)
+    try:
+        yield
+    finally:
+        if is_missing:
+            del vars(np)["row_stack"]
+
+
+def _compile_with_numba(kernel: SweepShape | str, capability: Capability) -> str:
     from numba import config, cuda, types
 
     for setting in ("ENABLE_CUDASIM", "DISABLE_JIT"):
@@ -83,20 +97,37 @@ def _compiling_for(capability: Capability) -> Iterator[None]:
         dispatcher.get_current_device = original
 
 
+def grid_thread(name: str) -> Any:
+    """What one thread of a kernel does, from the launch's arguments and its position in the grid."""
+    from qcompile.backends.common.native.primitives import count_ones, native
+    from qcompile.backends.cuda.native.access import Thread, header, in_code
+
+    module, _, function_name = name.partition(".")
+    function = native(
+        getattr(importlib.import_module(f"qcompile.backends.cuda.native.{module}"), function_name)
+    )
+
+    def run(arguments: Any, x: int, z: int, in_block: int) -> None:
+        address, record, scratch, checkpoint, action, count, row_threads = arguments
+        shift = count_ones(row_threads - 1)  # it is a power of two
+        thread = Thread(address, (z * THREADS + in_block) >> shift, checkpoint, scratch)
+        index = x * row_threads + (in_block & (row_threads - 1))
+        if index < count and thread.row < header(thread)[HEADER.rows]:
+            function(thread, in_code(thread, record), action, index)
+
+    return native(run)
+
+
 def _grid_kernel(name: str) -> Callable[..., None]:
     from numba import cuda
 
-    from qcompile.backends.cuda.native.access import Thread, in_code
-
-    function = thread_function(name)
+    run = grid_thread(name)
 
     def grid(
-        header: int, record: int, scratch: int, checkpoint: int, action: int, count: int, _: int
+        header: int, record: int, scratch: int, checkpoint: int, action: int, count: int, row_threads: int
     ) -> None:
-        index = cuda.blockIdx.x * THREADS + cuda.threadIdx.x  # numba widens these to 64 bits
-        thread = Thread(header, cuda.blockIdx.z + 0, checkpoint, scratch)
-        if index < count:
-            function(thread, in_code(thread, record), action, index)
+        arguments = header, record, scratch, checkpoint, action, count, row_threads
+        run(arguments, cuda.blockIdx.x + 0, cuda.blockIdx.z + 0, cuda.threadIdx.x + 0)  # these become 64 bits
 
     return grid
 

@@ -1,113 +1,117 @@
-"""The first visible GPU, through the few calls of NVIDIA's driver that a plan needs.
+"""The first visible GPU, through NVIDIA's `cuda-bindings`.
 
-Kernels come from the cache as PTX text, so a warm process loads neither numba nor its CUDA bindings.
+Kernels come from the cache as PTX text, so a warm process does not load numba.
 """
 
 import ctypes
 import gc
 import os
 import re
-import sys
 import threading
 import weakref
-from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from qcompile._support.errors import DeviceError, MemoryLimitError
 from qcompile._support.memory import describe_bytes
-from qcompile.backends.cuda import compiler
-from qcompile.codegen.cuda.calling import THREADS
+from qcompile.backends.cuda import compiler, toolkit
+from qcompile.codegen.cuda.calling import ARGUMENTS, SHARED_BYTES
+from qcompile.codegen.cuda.limits import Card
 
-PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "cuInit": (c_uint,),
-    "cuDriverGetVersion": (POINTER(c_int),),
-    "cuGetErrorString": (c_int, POINTER(c_char_p)),
-    "cuDeviceGet": (POINTER(c_int), c_int),
-    "cuDeviceGetName": (c_void_p, c_int, c_int),
-    "cuDeviceGetAttribute": (POINTER(c_int), c_int, c_int),
-    "cuDevicePrimaryCtxRetain": (POINTER(c_void_p), c_int),
-    "cuCtxPushCurrent_v2": (c_void_p,),
-    "cuCtxPopCurrent_v2": (POINTER(c_void_p),),
-    "cuCtxSynchronize": (),
-    "cuMemGetInfo_v2": (POINTER(c_size_t), POINTER(c_size_t)),
-    "cuMemAlloc_v2": (POINTER(c_uint64), c_size_t),
-    "cuMemFree_v2": (c_uint64,),
-    "cuMemsetD8_v2": (c_uint64, c_ubyte, c_size_t),
-    "cuMemcpyHtoD_v2": (c_uint64, c_void_p, c_size_t),
-    "cuMemcpyDtoH_v2": (c_void_p, c_uint64, c_size_t),
-    "cuMemcpyDtoD_v2": (c_uint64, c_uint64, c_size_t),
-    "cuPointerGetAttribute": (POINTER(c_int), c_int, c_uint64),
-    "cuModuleLoadData": (POINTER(c_void_p), c_char_p),
-    "cuModuleGetFunction": (POINTER(c_void_p), c_void_p, c_char_p),
-    "cuModuleUnload": (c_void_p,),
-    "cuLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), POINTER(c_void_p)),
-}
-CONSTANTS = {
-    "CUDA_ERROR_OUT_OF_MEMORY": 2,
-    "CUDA_ERROR_NO_DEVICE": 100,
-    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": 75,
-    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": 76,
-    "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL": 9,
-}
-"""Both are as in cuda.h."""
-_OLDEST_DRIVER = 13000
+_OLDEST_DRIVER = 12000
+_DEFAULT_STREAM = 1
+"""The legacy default stream, as both the driver and DLPack number it."""
+
+_stream: ContextVar[int] = ContextVar("stream", default=_DEFAULT_STREAM)
 
 
-def load_library() -> Any:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+@contextmanager
+def on_stream(handle: int) -> Iterator[None]:
+    """The work of this block goes to that stream, after whatever it holds already."""
+    token = _stream.set(handle or _DEFAULT_STREAM)
+    try:
+        yield
+    finally:
+        _stream.reset(token)
+
+
+def stream() -> int:
+    return _stream.get()
 
 
 @cache
 def gpu() -> "Gpu":
     """Open the GPU, or raise a `DeviceError` that says what is missing."""
-    try:
-        library = load_library()
-    except OSError:
-        raise DeviceError(
-            "CUDA needs NVIDIA's driver, and none is installed; install version 580 or later, or use "
-            "device='cpu'"
-        ) from None
-    found = Gpu(library)
-    compiler.compiler_versions()
+    found = Gpu(toolkit.driver_bindings())
+    toolkit.identity()
     return found
 
 
+class Handle:
+    """Something of the driver's, which is released with this object."""
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+
+class Allocation(Handle):
+    """Global memory. Its value is its address."""
+
+    size: int
+
+
+class KernelCall(NamedTuple):
+    function: Handle
+    grid: tuple[int, int, int]
+    threads: int
+    shared_bytes: int
+    arguments: tuple[int, ...]
+
+
 class Gpu:
-    """Use it in a `with` block, which makes its context current in the thread and then restores the caller's.
+    """Use it in a `with` block, which makes its context current and then restores the caller's."""
 
-    All work goes to the default stream, so it runs in the order in which it is given.
-    """
-
-    def __init__(self, library: Any) -> None:
-        self._library, self._process = library, os.getpid()
-        for name, arguments in PROTOTYPES.items():
-            getattr(library, name).argtypes = arguments
-        if library.cuInit(0) == CONSTANTS["CUDA_ERROR_NO_DEVICE"]:
+    def __init__(self, bindings: Any) -> None:
+        self._bindings, self._process = bindings, os.getpid()
+        try:
+            (status,) = bindings.cuInit(0)
+        except RuntimeError:  # the bindings load the driver's library on their first call
+            raise DeviceError(
+                "CUDA needs NVIDIA's driver, and none is installed; install version 525 or later, or use "
+                "device='cpu'"
+            ) from None
+        if status == bindings.CUresult.CUDA_ERROR_NO_DEVICE:
             raise DeviceError("NVIDIA's driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use device='cpu'")
         self.call("cuInit", 0)
-        if (version := self._get("cuDriverGetVersion", c_int)) < _OLDEST_DRIVER:
+        if (version := self.call("cuDriverGetVersion")) < _OLDEST_DRIVER:
             raise DeviceError(
-                f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, and CUDA 13 is "
-                "needed; install version 580 or later"
+                f"NVIDIA's driver is for CUDA {version // 1000}.{version % 1000 // 10}, and CUDA 12 or 13 is "
+                "needed; install version 525 or later"
             )
-        device, text = self._get("cuDeviceGet", c_int, 0), ctypes.create_string_buffer(256)
-        self.call("cuDeviceGetName", text, len(text), device)
-        self.name = text.value.decode(errors="replace")
-        attributes = (
-            CONSTANTS[f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"] for part in ("MAJOR", "MINOR")
+        self._major_version = version // 1000
+        self._device = self.call("cuDeviceGet", 0)
+        self.name = self.call("cuDeviceGetName", 256, self._device).split(b"\0")[0].decode(errors="replace")
+        self.capability = (
+            self._attribute("COMPUTE_CAPABILITY_MAJOR"),
+            self._attribute("COMPUTE_CAPABILITY_MINOR"),
         )
-        major, minor = (self._get("cuDeviceGetAttribute", c_int, each, device) for each in attributes)
-        self.capability = major, minor
         if self.capability < compiler.OLDEST:
+            major, minor = self.capability
             raise DeviceError(
-                f"{self.name} has compute capability {major}.{minor}, and CUDA 13 needs 7.5 or more"
+                f"{self.name} has compute capability {major}.{minor}, and 7.5 or more is needed"
             )
-        # The context that CuPy and torch use too.
-        self._context = self._get("cuDevicePrimaryCtxRetain", c_void_p, device)
-        self._functions = weakref.WeakValueDictionary[compiler.DeviceKernel, Function]()
-        self._lock, self._kept = threading.Lock(), list[Function]()
+        self.card = Card(
+            self._attribute("MULTIPROCESSOR_COUNT"),
+            self._attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+            self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        )
+        # The context that CuPy, JAX and torch use too.
+        self._context = self.call("cuDevicePrimaryCtxRetain", self._device)
+        self._functions = weakref.WeakValueDictionary[compiler.DeviceKernel, Handle]()
+        self._lock, self._kept = threading.Lock(), list[Handle]()
         self.caches = weakref.WeakSet[Any]()
         """Whatever keeps memory only for speed. Its `release_idle` is called when memory is short."""
 
@@ -116,44 +120,53 @@ class Gpu:
             raise DeviceError(
                 "CUDA does not work in a child forked after its first use; use the 'spawn' method"
             )
-        self.call("cuCtxPushCurrent_v2", self._context)
+        self.call("cuCtxPushCurrent", self._context)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._library.cuCtxPopCurrent_v2(c_void_p())
+        self._bindings.cuCtxPopCurrent()
 
-    def call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._library, name)(*arguments):
-            text = c_char_p()
-            self._library.cuGetErrorString(status, text)
-            reason = f"{(text.value or b'an unknown error').decode()} ({name} returned {status})"
-            if status == CONSTANTS["CUDA_ERROR_OUT_OF_MEMORY"]:
-                raise MemoryLimitError(f"the GPU is {reason}; use fewer rows or wires, or dtype='complex64'")
-            raise DeviceError(f"the GPU failed: {reason}")
+    def call(self, name: str, *arguments: Any) -> Any:
+        """Call a function of the driver, and give what it returns beside its status."""
+        status, *results = getattr(self._bindings, name)(*arguments)
+        self._check(name, status)
+        return results[0] if len(results) == 1 else results
 
-    def _get(self, name: str, kind: Any, *arguments: Any) -> Any:
-        """Call a function of the driver that writes its result to its first argument."""
-        result = kind()
-        self.call(name, result, *arguments)
-        return result.value
+    def _check(self, name: str, status: Any) -> None:
+        if not status:
+            return
+        text = self._bindings.cuGetErrorString(status)[1] or b"an unknown error"
+        reason = f"{text.decode()} ({name} returned {int(status)})"
+        if status == self._bindings.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MemoryLimitError(f"the GPU is {reason}; use fewer rows or wires, or dtype='complex64'")
+        raise DeviceError(f"the GPU failed: {reason}")
 
-    def _release(self, name: str, handle: int) -> None:
+    def _attribute(self, name: str) -> int:
+        attribute = getattr(self._bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self.call("cuDeviceGetAttribute", attribute, self._device))
+
+    def _release_with(self, owner: Handle, function: str, handle: Any) -> None:
+        weakref.finalize(owner, self._release, function, handle).atexit = False
+
+    def _release(self, function: str, handle: Any) -> None:
         """For finalizers, which run in any thread, and have nobody to report a failure to."""
-        if os.getpid() == self._process and not self._library.cuCtxPushCurrent_v2(self._context):
-            getattr(self._library, name)(handle)
+        if os.getpid() == self._process and not self._bindings.cuCtxPushCurrent(self._context)[0]:
+            getattr(self._bindings, function)(handle)
             self.__exit__()
+
+    # Memory
 
     def memory(self) -> tuple[int, int]:
         """The free bytes and the total bytes."""
-        free, total = c_size_t(), c_size_t()
-        self.call("cuMemGetInfo_v2", free, total)
-        return free.value, total.value
+        free, total = self.call("cuMemGetInfo")
+        return free, total
 
     def require(self, size: int, purpose: str, advice: str) -> None:
-        if size > self.memory()[0]:
-            for holder in list(self.caches):
-                holder.release_idle()
-            gc.collect()  # a full GPU does not set the collector off
+        if size <= self.memory()[0]:
+            return
+        for holder in list(self.caches):
+            holder.release_idle()
+        gc.collect()  # a full GPU does not set the collector off
         if size > (free := self.memory()[0]):
             need, room = describe_bytes(size), describe_bytes(free)
             raise MemoryLimitError(
@@ -162,55 +175,92 @@ class Gpu:
 
     def owner_of(self, address: int) -> int:
         """The number of the GPU that has this memory."""
-        attribute = CONSTANTS["CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"]
-        return int(self._get("cuPointerGetAttribute", c_int, attribute, address))
+        attribute = self._bindings.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return int(self.call("cuPointerGetAttribute", attribute, address))
 
-    def allocate(self, size: int) -> "Allocation":
-        block = Allocation(self._get("cuMemAlloc_v2", c_uint64, max(size, 1)), size)
-        weakref.finalize(block, self._release, "cuMemFree_v2", block.address).atexit = False
+    def allocate(self, size: int) -> Allocation:
+        block = Allocation(int(self.call("cuMemAlloc", max(size, 1))))
+        block.size = size
+        self._release_with(block, "cuMemFree", block.value)
         return block
 
-    def function(self, kernel: compiler.DeviceKernel) -> "Function":
+    def clear(self, address: int, size: int) -> None:
+        if size:
+            self.call("cuMemsetD8Async", address, 0, size, stream())
+
+    def upload(self, address: int, source: int, size: int) -> None:
+        """The driver has read pageable memory by the time that this returns."""
+        if size:
+            self.call("cuMemcpyHtoDAsync", address, source, size, stream())
+
+    def download(self, target: int, address: int, size: int) -> None:
+        """It waits for all the work in the stream."""
+        if size:
+            self.call("cuMemcpyDtoHAsync", target, address, size, stream())
+        self.wait()
+
+    def wait(self) -> None:
+        self.call("cuStreamSynchronize", stream())
+
+    # Kernels
+
+    def function(self, kernel: compiler.DeviceKernel) -> Handle:
         with self._lock:
             found = self._functions.get(kernel)
             if found is None:
                 text = compiler.ptx(kernel, self.capability)
-                module = self._get("cuModuleLoadData", c_void_p, text.encode())
-                (name,) = re.findall(r"\.entry (\S+)\(", text)
-                found = self._functions[kernel] = Function(
-                    self._get("cuModuleGetFunction", c_void_p, module, name.encode())
-                )
-                weakref.finalize(found, self._release, "cuModuleUnload", module).atexit = False
+                module, (name,) = self._module(text), re.findall(r"\.entry (\S+)\(", text)
+                found = Handle(int(self.call("cuModuleGetFunction", module, name.encode())))
+                self._release_with(found, "cuModuleUnload", module)
+                self._functions[kernel] = found
                 if isinstance(kernel, str):  # these are few, and every plan uses some
                     self._kept.append(found)
+                elif self.card.block_shared_bytes > SHARED_BYTES:
+                    attribute = (
+                        self._bindings.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                    )
+                    self.call("cuFuncSetAttribute", found.value, attribute, self.card.block_shared_bytes)
             return found
 
-    def launch(
-        self, function: "Function", grid: Sequence[int], shared_bytes: int, arguments: "KernelArguments"
-    ) -> None:
-        """The driver copies the arguments before it returns, so the caller may then change them."""
-        block, pointers = (THREADS, 1, 1), arguments.pointers
-        self.call("cuLaunchKernel", function.handle, *grid, *block, shared_bytes, None, pointers, None)
+    def _module(self, text: str) -> Any:
+        status, module = self._bindings.cuModuleLoadData(text.encode() + b"\0")
+        if status == self._bindings.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+            # A driver reads no PTX of a later toolkit, but it runs machine code of the same major version.
+            return self.call("cuModuleLoadData", toolkit.assemble(text, self.capability, self._major_version))
+        self._check("cuModuleLoadData", status)
+        return module
+
+    def launch(self, call: KernelCall) -> None:
+        arguments = _Arguments(call.arguments)
+        shape = *call.grid, call.threads, 1, 1, call.shared_bytes
+        self.call("cuLaunchKernel", call.function.value, *shape, stream(), arguments.address, 0)
+
+    def graph(self, calls: Iterable[KernelCall]) -> Handle:
+        """A graph that makes these launches one after the other. Their functions must outlive it."""
+        graph, previous = self.call("cuGraphCreate", 0), list[Any]()
+        try:
+            for call in calls:
+                node, arguments = self._bindings.CUDA_KERNEL_NODE_PARAMS(), _Arguments(call.arguments)
+                node.func, node.sharedMemBytes = call.function.value, call.shared_bytes
+                node.gridDimX, node.gridDimY, node.gridDimZ = call.grid
+                node.blockDimX, node.blockDimY, node.blockDimZ = call.threads, 1, 1
+                node.kernelParams = arguments.address
+                previous = [self.call("cuGraphAddKernelNode", graph, previous, len(previous), node)]
+            executable = Handle(int(self.call("cuGraphInstantiate", graph, 0)))
+        finally:
+            self._bindings.cuGraphDestroy(graph)
+        self._release_with(executable, "cuGraphExecDestroy", executable.value)
+        return executable
+
+    def launch_graph(self, graph: Handle) -> None:
+        self.call("cuGraphLaunch", graph.value, stream())
 
 
-class KernelArguments:
-    """The values of a launch's arguments, and the array of their addresses that the driver takes."""
+class _Arguments:
+    """The array of the addresses of a launch's arguments. The driver copies them before it returns."""
 
-    def __init__(self) -> None:
-        self.values = (ctypes.c_int64 * compiler.ARGUMENTS)()
-        start = ctypes.addressof(self.values)
-        self.pointers = (c_void_p * compiler.ARGUMENTS)(*range(start, start + 8 * compiler.ARGUMENTS, 8))
-
-
-class Allocation:
-    """Global memory, which is freed with this object."""
-
-    def __init__(self, address: int, size: int) -> None:
-        self.address, self.size = address, size
-
-
-class Function:
-    """A kernel, which stays loaded as long as this object lives."""
-
-    def __init__(self, handle: int) -> None:
-        self.handle = handle
+    def __init__(self, values: tuple[int, ...]) -> None:
+        self._values = (ctypes.c_int64 * ARGUMENTS)(*values)
+        start = ctypes.addressof(self._values)
+        self._pointers = (ctypes.c_void_p * ARGUMENTS)(*range(start, start + 8 * ARGUMENTS, 8))
+        self.address = ctypes.addressof(self._pointers)

@@ -25,7 +25,6 @@ from qcompile.backends.common.traces import TraceEncoder
 from qcompile.backends.cuda import records as device_records
 from qcompile.backends.cuda.launches import GridLaunch, Launch, ShotsLaunch
 from qcompile.backends.cuda.records import (
-    WARP,
     ReductionRecord,
     SamplingRecord,
     TransferRecord,
@@ -33,6 +32,8 @@ from qcompile.backends.cuda.records import (
 )
 from qcompile.backends.cuda.scripts import ScriptLine, ScriptWriter
 from qcompile.backends.cuda.sweeps import DeviceSweepEncoder
+from qcompile.codegen.cuda.calling import WARP
+from qcompile.codegen.cuda.limits import Card
 from qcompile.ir.module import Readout, Sweep
 
 REDUCTION_THREADS = 1 << 16
@@ -51,17 +52,22 @@ class DevicePlan(Plan):
     scratch_bytes: int
     readout_bytes: int
     accumulators: int
+    sizes: dict[int, int]
+    """Of the arrays of straight-line sweeps."""
 
 
-def encode(schedule: Schedule) -> DevicePlan:
-    encoder = _DeviceEncoder(schedule)
+def encode(schedule: Schedule, card: Card) -> DevicePlan:
+    encoder = _DeviceEncoder(schedule, card)
     plan = encoder.plan()
     encoder.sweeps.assign_kernels()
     lines = [line for script in encoder.scripts for line in script]
+    launches = list(dict.fromkeys(line.launch for line in lines))
+    arrays = {array for launch in launches for array in launch.sizes}
     return DevicePlan(
         **vars(plan),
         scripts=encoder.scripts,
-        launches=list(dict.fromkeys(line.launch for line in lines)),
+        launches=launches,
+        sizes={array: max(launch.sizes.get(array, 0) for launch in launches) for array in sorted(arrays)},
         pools=encoder.pools,
         arrays=encoder.arrays,
         scratch_bytes=max((line.scratch + line.launch.scratch_bytes for line in lines), default=0),
@@ -81,13 +87,13 @@ class _DevicePools(Pools):
 class _DeviceEncoder(Encoder):
     """It encodes each launch as a CALL instruction, whose subject is the launch's number."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, card: Card) -> None:
         super().__init__(schedule)
         self.pools = _DevicePools(width=1)
         # After the readouts' arrays come two for a variance's backward sweeps: a result and a cotangent.
         self._variance_result = result_array(len(self.module.readouts))
         self.arrays = self._variance_result + 2
-        self.sweeps = DeviceSweepEncoder(self.module, schedule.placer, self.pools, self.arrays)
+        self.sweeps = DeviceSweepEncoder(schedule, self.pools, self.arrays, card)
         self.scripts: list[list[ScriptLine]] = []
         self.readout_bytes = 0
         self._launches: list[Launch] = []

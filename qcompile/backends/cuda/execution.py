@@ -1,6 +1,5 @@
 """Run a plan on a GPU."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,11 @@ from qcompile.backends.common.workspace import Division, Workspace
 from qcompile.backends.cuda import driver
 from qcompile.backends.cuda.arrays import DeviceArray
 from qcompile.backends.cuda.encoding import REDUCTION_THREADS, DevicePlan
+from qcompile.backends.cuda.grids import Grids
+from qcompile.backends.cuda.launches import GridLaunch, Launch
+from qcompile.backends.cuda.scripts import ScriptLine
 from qcompile.backends.cuda.workspace import DeviceWorkspace, row_sizes, stack_bytes
-from qcompile.codegen.cuda.calling import HEADER, THREADS, Header
+from qcompile.codegen.cuda.calling import HEADER, Header
 
 _BATCH_BYTES = 1 << 30
 """What the rows that run at once may take together."""
@@ -40,8 +42,6 @@ class DeviceExecutor(Executor):
             plan.real_bytes,
             plan.geometry.amplitudes,
             plan.arrays,
-            0,
-            0,
         )
 
     def divide(self, rows: int, external_state: bool) -> Division:
@@ -67,8 +67,11 @@ class DeviceExecutor(Executor):
     def copy_states(self, states: Any, rows: Array) -> DeviceArray:
         copies = self.new_states(len(rows))
         for target, source in enumerate(rows.tolist()):
-            copies[target].fill_from(states[source])
+            copies[target] = states[source]
         return copies
+
+    def device_zeros(self, shape: tuple[int, ...], dtype: Any = np.float64) -> DeviceArray:
+        return DeviceArray.zeros(shape, dtype)
 
     def _acquire(self, inputs: Inputs, external_state: bool, other_bytes: int) -> Workspace:
         """Where memory is short, fewer rows run at once."""
@@ -86,19 +89,24 @@ class DeviceExecutor(Executor):
 def norms(states: DeviceArray) -> Array:
     """The norm of a state, or of each in a batch."""
     amplitudes, rows = states.shape[-1], len(states) if states.ndim > 1 else 1
-    squares, threads = DeviceArray.upload(np.zeros(max(rows, 1))), min(amplitudes, REDUCTION_THREADS)
-    header, arguments = np.zeros(len(HEADER) + ARRAY_FIELDS * len(ARRAY), np.int64), driver.KernelArguments()
+    squares, threads = DeviceArray.zeros((rows,)), min(amplitudes, REDUCTION_THREADS)
+    header = np.zeros(len(HEADER) + ARRAY_FIELDS * len(ARRAY), np.int64)
     array_table = header[len(HEADER) :].reshape(-1, ARRAY_FIELDS)
     array_table[ARRAY.initial_state] = states.address, amplitudes * states.itemsize, 0
     array_table[ARRAY.sums] = squares.address, 8, 0
+    launch = GridLaunch("vectors.norm", 0, threads)
     with driver.gpu() as gpu:
-        function = gpu.function("vectors.norm")
+        functions: dict[Launch, driver.Handle] = {launch: gpu.function(launch.kernel)}
         for first_row in range(0, rows, _MOST_ROWS):
-            header[: len(HEADER)] = Header(0, 0, states.itemsize // 2, amplitudes, len(ARRAY), first_row, 0)
+            in_flight = min(rows - first_row, _MOST_ROWS)
+            header[: len(HEADER)] = Header(
+                0, 0, states.itemsize // 2, amplitudes, len(ARRAY), first_row, in_flight
+            )
             uploaded = DeviceArray.upload(header)
-            arguments.values[:] = [uploaded.address, 0, 0, 0, threads, threads, 0]
-            grid = math.ceil(threads / THREADS), 1, min(rows - first_row, _MOST_ROWS)
-            gpu.launch(function, grid, 0, arguments)
-            gpu.call("cuCtxSynchronize")
-    result: Array = np.sqrt(np.asarray(squares)[:rows])
+            for call in Grids(functions, uploaded.address, in_flight, {}, 0).calls(
+                ScriptLine(launch, threads)
+            ):
+                gpu.launch(call)
+            gpu.wait()
+    result: Array = np.sqrt(np.asarray(squares))
     return result

@@ -8,7 +8,7 @@ from qcompile.backends.common.native.records import SweepRecord
 from qcompile.backends.common.replay import route_with_replay
 from qcompile.backends.common.sweeps import Role, SweepEncoder
 from qcompile.backends.cuda.tiling import BlockTiling
-from qcompile.codegen.cuda.calling import STACK, Phase, Section, StepRecord
+from qcompile.codegen.cuda.calling import STACK, THREADS, Phase, Section, StepRecord
 from qcompile.codegen.placement import PlacedKernel, PlacedStep, Selector
 from qcompile.codegen.shapes import OBSERVING_MODES, MatrixStep, PauliStep, RescaleStep, Step
 from qcompile.ir.module import Sweep
@@ -35,7 +35,7 @@ class SweepPhases:
         self.stack_tiles = 0
         self._encoder, self._tiling, self._sweep, self._role = encoder, tiling, sweep, role
         self._geometry = encoder.placer.geometry
-        self._copier = tiling.copier(64 // encoder.placer.real_bytes)
+        self._copier = tiling.copier(64 // encoder.placer.real_bytes, THREADS)
 
         gather, calls, scatter = self._route()
         self._free_stack_tile = max((call.target_buffer for call in calls), default=0)
@@ -110,7 +110,7 @@ class SweepPhases:
         bindings, steps = self._encoder.new_bindings(), []
         for step in placed.steps:
             data = bindings.add(step, call.kernel, call.replayed)
-            rows, controls = (tiling.selector(each, axes, slots) for each in _selectors(step))
+            rows, controls = (tiling.selector(each, axes, slots) for each in step_selectors(step))
             tables = data.first_table, data.second_table
             steps.append(
                 (step.shape, StepRecord(0, *tables, data.accumulators, data.control_value, rows, controls))
@@ -160,7 +160,7 @@ class SweepPhases:
             self._copy_stack("gather", tile, self._free_stack_tile)
 
 
-def _selectors(step: PlacedStep) -> tuple[Selector, Selector]:
+def step_selectors(step: PlacedStep) -> tuple[Selector, Selector]:
     """The selectors of the table's row and of the controls. Each is empty if the step has none."""
     if isinstance(step.shape, RescaleStep):
         return (), ()

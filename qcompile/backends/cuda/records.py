@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
-from qcompile.backends.common.native.records import positions
+from qcompile.backends.common.native.records import ARRAY, positions
 
 BLOCK_ROUTINE, SUM_ROUTINE = 1, 2
 """A GPU's binder chooses its routines by number."""
+
+STRAIGHT_STACK, WARP_SUMS, FOLDED_SUMS = ARRAY.starts, ARRAY.shared, ARRAY.cotangent_tile
+"""The arrays of straight-line sweeps take numbers that only the CPU uses otherwise."""
 
 
 class BindingJob(NamedTuple):
@@ -17,6 +20,57 @@ class BindingJob(NamedTuple):
     private: int
     counters: int = 0
     """The position of the loop counters' values."""
+
+
+class FoldRecord(NamedTuple):
+    """So many `warps` have each written all the `sums`. They are added up in `parts`, and then those are."""
+
+    sums: int
+    warps: int
+    parts: int
+
+
+class TotalRecord(NamedTuple):
+    """An entry of a result or of the gradient, and the cells of the scratch that are added to it."""
+
+    array: int
+    parameter: int
+    """NONE for a result."""
+    offset: int
+    cells: int
+    cell_count: int
+
+
+WITHIN_PARTS, ACROSS_PARTS = range(2)
+"""The two steps of a fold. For a total, the parts are the rows of a batch."""
+
+
+class ElementRecord(NamedTuple):
+    """Three strided arrays of one shape, each as its address and its kind. Their `Axis` records follow."""
+
+    target: int
+    target_kind: int
+    first: int
+    first_kind: int
+    second: int
+    second_kind: int
+    terms: int
+    step: int
+    """A SUM takes so many entries of the first array, so many bytes apart. With one, it is a copy."""
+    axes: int
+
+
+class Axis(NamedTuple):
+    extent: int
+    target: int
+    first: int
+    second: int
+    """The strides of the three arrays."""
+
+
+FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = range(4)
+SUM, ADD, DIVIDE, CONJUGATE, FLAG_NOT_FINITE, FLAG_DIFFERENT = range(1, 7)
+"""The actions on such arrays. A divisor is real. A flag sets the target to 1 where its condition holds."""
 
 
 class TransferRecord(NamedTuple):
@@ -65,8 +119,9 @@ class SamplingRecord(NamedTuple):
 
 WEIGH, ACCUMULATE, DRAW = range(3)
 """The actions of sampling."""
-WARP = 32
 
 JOB, TRANSFER, VARIANCE = positions(BindingJob), positions(TransferRecord), positions(VarianceRecord)
 REDUCTION, SAMPLING = positions(ReductionRecord), positions(SamplingRecord)
-JOB_SIZE = len(JOB)
+FOLD, TOTAL = positions(FoldRecord), positions(TotalRecord)
+ELEMENT, AXIS = positions(ElementRecord), positions(Axis)
+JOB_SIZE, TOTAL_SIZE, ELEMENT_SIZE, AXIS_SIZE = map(len, (JOB, TOTAL, ELEMENT, AXIS))

@@ -1,10 +1,13 @@
 """A *script* is a plan's list of launches, with its loops written out and its binding launches put in."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
+from qcompile.backends.common.native.records import NONE
 from qcompile.backends.common.pools import Pools
 from qcompile.backends.cuda.launches import GridLaunch, Launch
-from qcompile.backends.cuda.records import BindingJob
+from qcompile.backends.cuda.records import ACROSS_PARTS, WITHIN_PARTS, BindingJob, TotalRecord
+from qcompile.ir.expression import evaluate
 
 _BATCH_BYTES = 1 << 20
 """Sweeps are bound together, until their coefficients take so much for each row."""
@@ -29,6 +32,8 @@ class ScriptWriter:
         self._jobs: list[BindingJob] = []
         self._scratch_bytes = 0
         self._has_sums = False
+        self._cells: dict[tuple[int, int, int], list[int]] = defaultdict(list)
+        """For each entry of a result or of the gradient, the cells that hold its shares."""
 
     def add(self, launch: Launch, action: int, counters: tuple[int, ...]) -> None:
         if launch.kernel == "vectors.switch":
@@ -48,9 +53,11 @@ class ScriptWriter:
             for job in launch.jobs
         ]
         self._batch.append(ScriptLine(launch, action, self._checkpoint, start))
-        if launch.accumulators:
-            self._batch.append(ScriptLine(GridLaunch("binding.fold", 0, launch.accumulators), scratch=start))
-        self._has_sums |= launch.accumulators > 0 or launch.kernel == "reductions.trace"
+        self._batch += [ScriptLine(*follower, self._checkpoint, start) for follower in launch.followers]
+        self._has_sums |= launch.has_sums
+        for cell, array, parameter, offset, shift in launch.shares:
+            entry = array, parameter, offset + round(evaluate(shift, {}, dict(enumerate(counters))))
+            self._cells[entry].append(start + cell)
         self._scratch_bytes += launch.scratch_bytes
 
     def end_batch(self) -> None:
@@ -59,5 +66,15 @@ class ScriptWriter:
             self._batch.insert(0, ScriptLine(GridLaunch("binding.prepare", table, count)))
             if self._has_sums:
                 self._batch.append(ScriptLine(GridLaunch("binding.finish", table, count)))
+        if self._cells:
+            totals = [
+                TotalRecord(*entry, self._pools.append(cells), len(cells))
+                for entry, cells in self._cells.items()
+            ]
+            launch = GridLaunch("sums.total", self._pools.records(totals), len(totals))
+            self._batch.append(ScriptLine(launch, WITHIN_PARTS))
+            if any(total.parameter != NONE for total in totals):
+                self._batch.append(ScriptLine(launch, ACROSS_PARTS))
+            self._cells.clear()
         self.lines += self._batch
         self._batch, self._jobs, self._scratch_bytes, self._has_sums = [], [], 0, False

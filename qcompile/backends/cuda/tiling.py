@@ -7,14 +7,11 @@ from numpy.typing import NDArray
 
 from qcompile.backends.common.addressing import Tiling
 from qcompile.backends.common.pools import Pools
-from qcompile.codegen.cuda.calling import THREADS, SelectorTables
+from qcompile.codegen.cuda.calling import LINE_BYTES, SelectorTables
 from qcompile.codegen.placement import Selector
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.masks import Span, first_wire
 from qcompile.ir.module import Kernel
-
-BANK_BYTES = 128
-"""Shared memory serves so many bytes at once, if no two of them are in one bank."""
 
 
 class BlockTiling(Tiling):
@@ -35,7 +32,7 @@ class BlockTiling(Tiling):
         Whichever qubits a kernel keeps in registers, the others then still reach all banks between them.
         """
         qubits = [mask for mask, _ in plain if self._geometry.extent(mask) == 2]
-        bits = min((BANK_BYTES // self._amplitude_bytes).bit_length() - 1, len(qubits))
+        bits = min((LINE_BYTES // self._amplitude_bytes).bit_length() - 1, len(qubits))
         patterns = sorted(range(1, 1 << bits), key=lambda pattern: (pattern.bit_count() > 1, pattern))
         masks = [
             sum(mask for number, mask in enumerate(qubits) if patterns[number % len(patterns)] >> bit & 1)
@@ -43,26 +40,31 @@ class BlockTiling(Tiling):
         ]
         return (*zip(masks, (weight for _, weight in plain), strict=False), *plain[bits:])
 
-    def copier(self, registers: int) -> Kernel:
+    def copier(self, registers: int, threads: int) -> Kernel:
         """An empty kernel with its registers on the highest directions: a warp reads consecutive memory."""
         slots: list[int] = []
         for direction in reversed(self.directions):
             size = self._geometry.size([*slots, direction])
-            if size > registers or self.vectors < size * THREADS:
+            if size > registers or self.vectors < size * threads:
                 break
             slots.append(direction)
         return Kernel(tuple(slots), ())
 
-    def iteration_axes(self, kernel: Kernel, address: Selector) -> list[int]:
-        """The directions that number a kernel's iterations. Those that lead to different banks come first."""
+    def free_axes(self, kernel: Kernel) -> list[int]:
+        """The directions that number a kernel's iterations."""
         pivots = Span(kernel.slots).pivots
-        axes = [direction for direction in self.directions if not pivots >> first_wire(direction) & 1]
+        return [direction for direction in self.directions if not pivots >> first_wire(direction) & 1]
+
+    def iteration_axes(self, kernel: Kernel, address: Selector) -> list[int]:
+        """The free axes, of which those that lead to different banks come first."""
+        axes = self.free_axes(kernel)
         if not kernel.body:
             return axes
         banks, first = Span(), []
         for axis, step in zip(axes, self.along(address, axes), strict=True):
-            if self._geometry.extent(axis) == 2 and step % BANK_BYTES not in banks:
-                banks.add(step % BANK_BYTES)
+            bank = step % LINE_BYTES
+            if self._geometry.extent(axis) == 2 and bank not in banks:
+                banks.add(bank)
                 first.append(axis)
         return first + [axis for axis in axes if axis not in first]
 

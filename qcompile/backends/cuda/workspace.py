@@ -1,8 +1,7 @@
-"""The buffers of one call on a GPU, and its launches."""
+"""The buffers of one call on a GPU, and the graphs of its launches."""
 
 import math
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,14 @@ from qcompile.backends.common.workspace import Division, not_finite_error, state
 from qcompile.backends.cuda import driver
 from qcompile.backends.cuda.arrays import DeviceArray
 from qcompile.backends.cuda.encoding import DevicePlan
-from qcompile.backends.cuda.launches import GridLaunch, Launch, ShotsLaunch, TileLaunch
-from qcompile.backends.cuda.records import WARP
-from qcompile.backends.cuda.scripts import ScriptLine
-from qcompile.codegen.cuda.calling import HEADER, THREADS, Header
+from qcompile.backends.cuda.grids import Grids
+from qcompile.backends.cuda.launches import Launch, ShotsLaunch, TileLaunch
+from qcompile.codegen.cuda.calling import HEADER, WARP, Header
 
 _STACK_BYTES = 256 << 20
 """A sweep whose blocks need more global memory of their own is launched in parts."""
+_LARGEST_GRAPH, _KEPT_GRAPHS = 20_000, 8
+"""A graph takes memory for each launch, so a longer script is launched line by line."""
 _ACCUMULATOR_COPIES = 512
 """The copies of each accumulator, over all the rows that run at once."""
 
@@ -36,7 +36,7 @@ def row_sizes(plan: DevicePlan, division: Division) -> dict[int, int]:
     sizes = state_sizes(plan, division)
     sizes[ARRAY.partial_sums] = 8 * plan.accumulators * _copies_per_row(division.threads)
     sizes |= dict.fromkeys(range(result_array(len(plan.module.readouts)), plan.arrays), 8)
-    return sizes | {ARRAY.staging: plan.scratch_bytes, ARRAY.matrices: plan.readout_bytes}
+    return sizes | plan.sizes | {ARRAY.staging: plan.scratch_bytes, ARRAY.matrices: plan.readout_bytes}
 
 
 def stack_bytes(plan: DevicePlan, rows: int) -> int:
@@ -50,7 +50,10 @@ def stack_bytes(plan: DevicePlan, rows: int) -> int:
 
 
 class DeviceWorkspace:
-    """An attached host array gets a copy on the GPU. The rows share one gradient, as if on one thread."""
+    """An attached host array gets a copy on the GPU. The rows share one gradient, as if on one thread.
+
+    Kernels find every array through the header, so one graph of launches serves all the calls of a size.
+    """
 
     threads = team = 1
 
@@ -59,10 +62,10 @@ class DeviceWorkspace:
         plan: DevicePlan,
         division: Division,
         header: Header,
-        functions: Mapping[Launch, driver.Function],
+        functions: Mapping[Launch, driver.Handle],
     ) -> None:
         self.division, self._plan, self._functions = division, plan, functions
-        self._gpu, self._arguments = driver.gpu(), driver.KernelArguments()
+        self._gpu = driver.gpu()
         self._rows_at_once = rows = division.threads
         self._header = np.zeros(len(HEADER) + ARRAY_FIELDS * plan.arrays, np.int64)
         self._header[: len(HEADER)] = header._replace(spread=_copies_per_row(rows))
@@ -70,8 +73,10 @@ class DeviceWorkspace:
         self._uploaded_header = b""
         self._blocks: dict[int, driver.Allocation] = {}
         self._attached: dict[int, Any] = {}
+        self._graphs: dict[Hashable, driver.Handle] = {}
         results = map(result_array, range(len(plan.module.readouts)))
         self._outputs = {ARRAY.state, ARRAY.gradient, ARRAY.initial_gradient, *results}
+        self._sampled = sorted({each.result for each in plan.launches if isinstance(each, ShotsLaunch)})
         self._signals = np.zeros(records.SIGNALS_SIZE, np.int64)
         with self._gpu as gpu:
             self._device_header = gpu.allocate(self._header.nbytes)
@@ -80,7 +85,7 @@ class DeviceWorkspace:
             self._array_table[ARRAY.state_tile, 0] = self._block(ARRAY.state_tile, stack_bytes(plan, rows))
             self._array_table[ARRAY.signals, 0] = self._block(ARRAY.signals, self._signals.nbytes)
             for array in (ARRAY.partial_sums, ARRAY.signals):
-                self._clear(array, self._blocks[array].size)
+                gpu.clear(self._blocks[array].value, self._blocks[array].size)
 
     @property
     def size(self) -> int:
@@ -96,9 +101,9 @@ class DeviceWorkspace:
             address = self._block(array, data.nbytes)
             self._array_table[array] = address, row_stride, 0
             if array not in self._outputs:
-                gpu.call("cuMemcpyHtoD_v2", address, data.ctypes.data, data.nbytes)
+                gpu.upload(address, data.ctypes.data, data.nbytes)
             elif array != ARRAY.state:
-                self._clear(array, data.nbytes)
+                gpu.clear(address, data.nbytes)
 
     def attach_input(self, array: int, data: NDArray[Any]) -> None:
         self.attach(array, data)
@@ -107,75 +112,49 @@ class DeviceWorkspace:
         self._attached.clear()
 
     def run(self, rows: int, first_entry: int, second_entry: int = NONE) -> None:
-        scripts = [self._plan.scripts[entry] for entry in (first_entry, second_entry) if entry != NONE]
-        with self._gpu:
+        entries = tuple(entry for entry in (first_entry, second_entry) if entry != NONE)
+        with self._gpu as gpu:
             for first_row in range(0, rows, self._rows_at_once):
-                self._upload_header(first_row)
-                for script in scripts:
-                    for line in script:
-                        self._run_line(line, min(self._rows_at_once, rows - first_row))
-            self._download(ARRAY.signals, self._signals)
+                in_flight = min(self._rows_at_once, rows - first_row)
+                self._upload_header(first_row, in_flight)
+                self._launch(entries, in_flight)
+            gpu.download(self._signals.ctypes.data, self._blocks[ARRAY.signals].value, self._signals.nbytes)
             if self._signals[records.STATUS] != records.RUNNING:
                 raise not_finite_error(self._signals, rows)
             for array, data in self._attached.items():
                 if array in self._outputs and isinstance(data, np.ndarray):
-                    self._download(array, data)
+                    gpu.download(data.ctypes.data, self._blocks[array].value, data.nbytes)
 
     def _block(self, array: int, size: int) -> int:
         """The address of at least so many bytes for an array."""
         if array not in self._blocks or self._blocks[array].size < size:
             self._blocks.pop(array, None)  # free the smaller block first
             self._blocks[array] = self._gpu.allocate(size)
-        return self._blocks[array].address
+        return self._blocks[array].value
 
-    def _clear(self, array: int, size: int) -> None:
-        if size:
-            self._gpu.call("cuMemsetD8_v2", self._blocks[array].address, 0, size)
-
-    def _upload_header(self, first_row: int) -> None:
-        self._header[HEADER.first_row] = first_row
+    def _upload_header(self, first_row: int, rows: int) -> None:
+        self._header[[HEADER.first_row, HEADER.rows]] = first_row, rows
         header = self._header.tobytes()
         if header != self._uploaded_header:
-            self._gpu.call("cuMemcpyHtoD_v2", self._device_header.address, header, len(header))
+            self._gpu.upload(self._device_header.value, self._header.ctypes.data, len(header))
             self._uploaded_header = header
 
-    def _download(self, array: int, data: NDArray[Any]) -> None:
-        if data.nbytes:
-            self._gpu.call("cuMemcpyDtoH_v2", data.ctypes.data, self._blocks[array].address, data.nbytes)
-
-    def _run_line(self, line: ScriptLine, rows: int) -> None:
-        match line.launch:
-            case TileLaunch() as sweep:
-                for first_block, grid in self._parts_of_grid(sweep, rows):
-                    self._launch(line, grid, first_block)
-            case GridLaunch(threads=threads):
-                self._launch_threads(line, threads, rows)
-            case ShotsLaunch(result=result):
-                shots_by_row = np.diff(self._attached[result + TO_BOUNDS])
-                self._launch_threads(line, int(shots_by_row.max()), rows)
-
-    def _launch_threads(self, line: ScriptLine, threads: int, rows: int) -> None:
-        if threads:
-            self._launch(line, (math.ceil(threads / THREADS), 1, rows), (line.action, threads, 0))
-
-    def _launch(self, line: ScriptLine, grid: tuple[int, ...], last_arguments: tuple[int, ...]) -> None:
-        launch, header = line.launch, self._device_header.address
-        self._arguments.values[:] = [header, launch.record, line.scratch, line.checkpoint, *last_arguments]
-        self._gpu.launch(self._functions[launch], grid, launch.shared_bytes, self._arguments)
-
-    def _parts_of_grid(
-        self, sweep: TileLaunch, rows: int
-    ) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-        """Cut a sweep's grid into boxes whose blocks all have room for a stack. Give each corner and size."""
-        whole = (*sweep.grid, rows)
-        if not sweep.stack_bytes:
-            yield (0, 0, 0), whole
+    def _launch(self, entries: tuple[int, ...], rows: int) -> None:
+        scripts = [self._plan.scripts[entry] for entry in entries]
+        bounds = {result: self._attached.get(result + TO_BOUNDS) for result in self._sampled}
+        shots = {result: int(np.diff(each).max()) for result, each in bounds.items() if each is not None}
+        grids = Grids(
+            self._functions, self._device_header.value, rows, shots, self._blocks[ARRAY.state_tile].size
+        )
+        calls = (call for script in scripts for line in script for call in grids.calls(line))
+        if sum(map(len, scripts)) > _LARGEST_GRAPH:
+            for call in calls:
+                self._gpu.launch(call)
             return
-        blocks = self._blocks[ARRAY.state_tile].size // sweep.stack_bytes
-        ranges = []  # for each axis, the start and the length of each of its pieces
-        for extent in whole:
-            size = min(extent, blocks)
-            ranges.append([(start, min(size, extent - start)) for start in range(0, extent, size)])
-            blocks //= size
-        for box in product(*ranges):
-            yield tuple(start for start, _ in box), tuple(length for _, length in box)
+        key = entries, rows, tuple(shots.items())
+        if key not in self._graphs:
+            if len(self._graphs) == _KEPT_GRAPHS:
+                self._gpu.wait()
+                self._graphs.clear()
+            self._graphs[key] = self._gpu.graph(calls)
+        self._gpu.launch_graph(self._graphs[key])

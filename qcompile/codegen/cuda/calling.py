@@ -1,4 +1,4 @@
-"""How a CUDA sweep is called: the shape that its code depends on, and its run-time data as 64-bit integers.
+"""How a general sweep is called: the shape that its code depends on, and its run-time data.
 
 A block takes one tile of one row through a list of *phases*, with barriers between them. The first gather the
 tile into shared memory and the last scatter it. Each of the others is one kernel of the IR: a thread loads
@@ -14,29 +14,14 @@ and by the register. With qubits alone the sum is an XOR. Otherwise an entry has
 from typing import Literal, NamedTuple
 
 from qcompile.codegen.shapes import Mode, Step
-from qcompile.ir.limits import Limits
 
-THREADS = 256
-TILE_BYTES = 32 << 10
+THREADS, WARP = 256, 32
+ARGUMENTS = 7
+"""Every kernel takes so many integers. `backends.cuda.compiler` says what they are."""
+LINE_BYTES = 128
+"""A warp reads global memory in lines of this size, and shared memory has so many bytes of banks."""
 SHARED_BYTES = 48 << 10
 """What every GPU gives a block without being asked for more."""
-
-
-def cuda_limits(real_bytes: int, states: int) -> Limits:
-    """A register holds one amplitude, so there are no lanes. A block holds a tile of each of the states."""
-    tile = TILE_BYTES // (2 * real_bytes * states)
-    return Limits(
-        lanes=0,
-        registers=64 // real_bytes,
-        backward_registers=8,
-        tile=tile,
-        shared_tile=tile,
-        run=128 // (2 * real_bytes),  # a whole cache line
-        kernel_operations=64,
-        kernel_count=1 << 62,
-        tile_tables=False,
-        has_real_kernels=False,
-    )
 
 
 class Section(NamedTuple):
@@ -61,12 +46,14 @@ class Header(NamedTuple):
     in the batch and among the rows in flight."""
 
     code: int
-    reals: int
-    real_bytes: int
-    amplitudes: int
-    arrays: int
-    first_row: int
-    spread: int
+    reals: int = 0
+    real_bytes: int = 0
+    amplitudes: int = 0
+    arrays: int = 0
+    first_row: int = 0
+    rows: int = 0
+    """Those in flight."""
+    spread: int = 0
     """Threads add to one of this many copies of an accumulator, so that few wait. It is a power of two."""
 
 

@@ -1,4 +1,4 @@
-"""Emit the phases of a sweep for one CUDA thread, around the arithmetic that the CPU's kernels use too."""
+"""Emit the general kernel, which interprets a sweep's phases, around the arithmetic of the CPU's kernels."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -66,18 +66,12 @@ class Thread:
     def widened(self, value: Value) -> Value:
         return self.builder.sext(value, LONG) if value.type == WORD else value
 
-    def constant(self, address: Value, kind: ir.Type) -> Value:
-        """Load what no thread changes during the launch."""
-        value = self.builder.load(self.machine.in_global(address, kind))
-        value.set_metadata("invariant.load", self.builder.module.add_metadata([]))
-        return value
-
     def long(self, record: Value, field: int | Value) -> Value:
-        return self.constant(self.offset(record, field, 8), LONG)
+        return self.machine.constant(self.offset(record, field, 8), LONG)
 
     def word(self, record: Value, field: int | Value) -> Value:
         """The low half of a field. Only global addresses need 64-bit arithmetic, which is slower."""
-        return self.constant(self.offset(record, field, 8), WORD)
+        return self.machine.constant(self.offset(record, field, 8), WORD)
 
     def at(self, position: Value) -> Value:
         return self.offset(self.code, position, 8)
@@ -143,16 +137,6 @@ class Thread:
             return self.machine.in_shared(offset, self.pair)
         return self.machine.in_global(self.offset(self.stack, offset, 1), self.pair)
 
-    def load(self, pointer: Value) -> Complex:
-        pair = self.builder.load(pointer, align=2 * self.shape.real_bytes)
-        return Complex(*(self.builder.extract_element(pair, WORD(part)) for part in (0, 1)))
-
-    def store(self, value: Complex, pointer: Value) -> None:
-        pair = ir.Constant(self.pair, ir.Undefined)
-        for part, real in enumerate(value):
-            pair = self.builder.insert_element(pair, real, WORD(part))
-        self.builder.store(pair, pointer, align=2 * self.shape.real_bytes)
-
     def global_side(self, phase: Value) -> Value:
         builder, number = self.builder, self.long(phase, PHASE.array)
         in_stack = builder.icmp_signed("<", number, LONG(0))
@@ -202,9 +186,9 @@ class Thread:
         ]
         inner = [self.in_buffer(self.builder.add(start, inside[each])) for each in registers]
         # All the loads come first, so that their latencies overlap.
-        values = list(map(self.load, outer if gathers else inner))
+        values = list(map(self.machine.load_pair, outer if gathers else inner))
         for value, pointer in zip(values, inner if gathers else outer, strict=True):
-            self.store(value, pointer)
+            self.machine.store_pair(value, pointer)
 
     def tiles(self, section: Section, phase: Value) -> list[Value]:
         return [self.word(phase, field) for field in (PHASE.first, PHASE.second)[: state_count(section.mode)]]
@@ -231,11 +215,11 @@ class Thread:
 
             return self.switch(self.word(record, STEP.case), len(steps), run_case)
 
-        loaded = _parts([list(map(self.load, pointers))])
+        loaded = _parts([list(map(self.machine.load_pair, pointers))])
         parts = self.loop(WORD(0), self.word(phase, PHASE.step_count), 1, loaded, run_step)
         first_changed = size if section.mode in OBSERVING_MODES else 0
         for index in range(first_changed, len(pointers)):
-            self.store(Complex(parts[2 * index], parts[2 * index + 1]), pointers[index])
+            self.machine.store_pair(Complex(parts[2 * index], parts[2 * index + 1]), pointers[index])
 
     def looped(self, section: Section, steps: Sequence[Step], phase: Value, item: Value) -> None:
         """One output of a wide matrix. A gate's goes to the stack: other threads still need its input."""
@@ -247,8 +231,8 @@ class Thread:
         operands = _Operands(self, step, self.at(self.word(phase, PHASE.steps)), iteration)
 
         def accumulate_entry(column: Value, _: Sequence[Value]) -> list[Value]:
-            state = self.load(self.in_buffer(builder.add(tiles[0], address[row])))
-            cotangent = self.load(self.in_buffer(builder.add(tiles[1], address[column])))
+            state = self.machine.load_pair(self.in_buffer(builder.add(tiles[0], address[row])))
+            cotangent = self.machine.load_pair(self.in_buffer(builder.add(tiles[1], address[column])))
             met = operands.controls_are_met() if step.guard.by_iteration else None
             entry = builder.shl(builder.add(builder.mul(row, size), column), WORD(1))
             for part, value in enumerate(arithmetic.entry_cotangent(state, cotangent, met)):
@@ -260,7 +244,7 @@ class Thread:
             return
 
         def add_column(column: Value, sums: Sequence[Value]) -> list[Value]:
-            value = self.load(self.in_buffer(builder.add(tiles[0], address[column])))
+            value = self.machine.load_pair(self.in_buffer(builder.add(tiles[0], address[column])))
             entry = builder.shl(builder.add(builder.mul(row, size), column), WORD(1))
             real, imag = (operands.load(0, builder.add(entry, WORD(part))) for part in (0, 1))
             return [
@@ -272,15 +256,19 @@ class Thread:
         pointers = [self.in_buffer(builder.add(start, address[row])) for start in tiles]
         if section.mode == "forward":
             if step.guard.by_iteration:
-                image = arithmetic.select(operands.controls_are_met(), image, self.load(pointers[0]))
-            self.store(
+                image = arithmetic.select(
+                    operands.controls_are_met(), image, self.machine.load_pair(pointers[0])
+                )
+            self.machine.store_pair(
                 image,
                 self.machine.in_global(self.offset(self.global_side(phase), address[row], 1), self.pair),
             )
             return
-        states = arithmetic.observe_images([image], [[self.load(pointer)] for pointer in pointers], operands)
+        states = arithmetic.observe_images(
+            [image], [[self.machine.load_pair(pointer)] for pointer in pointers], operands
+        )
         if section.mode == "seed":
-            self.store(states[1][0], pointers[1])
+            self.machine.store_pair(states[1][0], pointers[1])
 
 
 def _parts(states: Sequence[Registers]) -> list[Value]:
@@ -329,7 +317,7 @@ class _Operands:
     def load(self, table: int, index: int | Value) -> Value:
         thread = self._thread
         start = thread.offset(thread.scratch, thread.long(self._record, STEP.first_table + table), 1)
-        return thread.constant(thread.offset(start, index, thread.shape.real_bytes), thread.real)
+        return thread.machine.constant(thread.offset(start, index, thread.shape.real_bytes), thread.real)
 
     def coefficient(self, table: int, index: int = 0, register: int = 0) -> Value:
         return self.load(table, index if self._rows is None else self._rows[register])

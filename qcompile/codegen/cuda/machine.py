@@ -1,4 +1,4 @@
-"""The few things in a sweep's code that are particular to a GPU: its address spaces, atomics and barrier.
+"""What is particular to a GPU in a sweep's code: address spaces, special registers, shuffles and barriers.
 
 The IR has typed pointers, which is the dialect that NVVM reads.
 """
@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from qcompile.codegen.arithmetic import Value
+from qcompile.codegen.arithmetic import Complex, Value
 
 BYTE, WORD, LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _GLOBAL, _SHARED = 1, 3
@@ -36,18 +36,50 @@ class Machine:
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
-    def in_global(self, address: Value, kind: ir.Type) -> Value:
-        return self.builder.inttoptr(address, kind.as_pointer(_GLOBAL))
+    def in_global(self, address: Value, kind: ir.Type, immediate: int = 0) -> Value:
+        start = self.builder.inttoptr(address, BYTE.as_pointer(_GLOBAL))
+        return self.builder.bitcast(self.builder.gep(start, [LONG(immediate)]), kind.as_pointer(_GLOBAL))
 
-    def in_shared(self, offset: Value, kind: ir.Type) -> Value:
+    def in_shared(self, offset: Value, kind: ir.Type, immediate: int = 0) -> Value:
         """A pointer into the block's dynamic shared memory."""
         module = self.builder.module
         tile: Any = module.globals.get("tile")
         if tile is None:
             tile = ir.GlobalVariable(module, ir.ArrayType(BYTE, 0), "tile", _SHARED)
             tile.align = 16
-        start = self.builder.bitcast(tile, BYTE.as_pointer(_SHARED))
-        return self.builder.bitcast(self.builder.gep(start, [offset]), kind.as_pointer(_SHARED))
+        start = self.builder.gep(self.builder.bitcast(tile, BYTE.as_pointer(_SHARED)), [offset])
+        return self.builder.bitcast(self.builder.gep(start, [WORD(immediate)]), kind.as_pointer(_SHARED))
+
+    def constant(self, address: Value, kind: ir.Type, immediate: int = 0) -> Value:
+        """Load what no thread changes during the launch."""
+        value = self.builder.load(self.in_global(address, kind, immediate))
+        value.set_metadata("invariant.load", self.builder.module.add_metadata([]))
+        return value
+
+    def load_pair(self, pointer: Value) -> Complex:
+        pair = self.builder.load(pointer)
+        return Complex(*(self.builder.extract_element(pair, WORD(part)) for part in (0, 1)))
+
+    def store_pair(self, value: Complex, pointer: Value) -> None:
+        pair = ir.Constant(ir.VectorType(value.real.type, 2), ir.Undefined)
+        for part, real in enumerate(value):
+            pair = self.builder.insert_element(pair, real, WORD(part))
+        self.builder.store(pair, pointer)
+
+    def special(self, name: str) -> Value:
+        """A special register, such as "tid.x"."""
+        return self.builder.call(_declared(self.builder, f"llvm.nvvm.read.ptx.sreg.{name}", WORD), [])
+
+    def shuffle(self, number: Value, distance: int) -> Value:
+        """The number that the thread has whose lane differs by this XOR. The whole warp must call it."""
+        builder = self.builder
+        function = _declared(builder, "llvm.nvvm.shfl.sync.bfly.i32", WORD, WORD, WORD, WORD, WORD)
+        words = ir.VectorType(WORD, 2 if number.type == ir.DoubleType() else 1)
+        own, result = builder.bitcast(number, words), ir.Constant(words, ir.Undefined)
+        for part in map(WORD, range(words.count)):
+            arguments = [WORD(-1), builder.extract_element(own, part), WORD(distance), WORD(31)]
+            result = builder.insert_element(result, builder.call(function, arguments), part)
+        return builder.bitcast(result, number.type)
 
     def opaque(self, real: Value) -> Value:
         """The same number, which the optimizer can no longer tell."""

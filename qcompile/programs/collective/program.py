@@ -72,13 +72,18 @@ class ClusterProgram(Program):
         return names
 
     def _prepare(
-        self, values: Any, initial_state: Any = None, initial_density: Any = None, names: Sequence[str] = ()
+        self,
+        values: Any,
+        initial_state: Any = None,
+        initial_density: Any = None,
+        names: Sequence[str] = (),
+        on_device: bool = False,
     ) -> tuple[Engine, Arguments]:
         if initial_density is not None:
             raise unsupported("initial_density", "a mixed start")
         if initial_state is not None and self._source.for_given_start:
             raise unsupported("initial_state", "a reset")
-        return super()._prepare(values, initial_state, None, names)
+        return super()._prepare(values, initial_state, None, names, on_device)
 
     def _checked_start(self, value: Any) -> Any:
         engine = self._engine

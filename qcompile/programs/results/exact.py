@@ -106,7 +106,7 @@ class Result:
 
 
 def flat_rows(rows: Array, dtype: Any) -> Array:
-    return np.ascontiguousarray(rows.reshape(len(rows), math.prod(rows.shape[1:])), dtype)
+    return rows.reshape(len(rows), math.prod(rows.shape[1:])).astype(dtype, order="C", copy=False)
 
 
 def state_result(amplitudes: int, dtype: Any, *, gathers: bool = True) -> Result:

@@ -186,6 +186,7 @@ def _collect_terms(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int, 
     nodes, cotangents = double_array(frame, ARRAY.nodes, 0), double_array(frame, ARRAY.node_cotangents, 0)
     sums = double_array(frame, ARRAY.sums, binding[BINDING.sums])
     rows, width, lanes = binding[BINDING.rows], binding[BINDING.width], frame[SETTING.width]
+    by_term = sweep[SWEEP.sums_by_term]
     if width < lanes:  # every lane has the same signs, so the lanes are added up first
         ones = doubles(frame[SETTING.reals], 0)
         for row in range(rows):
@@ -195,16 +196,21 @@ def _collect_terms(frame: Pointer, sweep: Pointer, binding: Pointer, tile: int, 
     if tangent_lanes:
         for index in range(rows * width):
             sums[index] = sums[index] if index & tangent_lanes == tangent_lanes else 0.0
-    _walsh_transform(sums, rows, width)  # row r now has the sum for the word whose signs are r
+    if not by_term:
+        _walsh_transform(sums, rows, width)  # row r now has the sum for the word whose signs are r
     for number in range(terms[TERM_LIST.length]):
         term = advance(terms, TERM_LIST_SIZE + number * TERM_SIZE)
         node, signs = term[TERM.node], doubles(frame[SETTING.reals], term[TERM.lanes])
-        value = _sign(term, tile) * _dot(advance(sums, term[TERM.row] * width), signs, width)
+        row = number if by_term else term[TERM.row]
+        value = _sign(term, tile) * _dot(advance(sums, row * width), signs, width)
         if binding[BINDING.kind] != records.WEIGHTS:
             cotangents[node] += 0.5 * scale * scale * value
             continue
         value *= terms[TERM_LIST.multiplicity]
-        add_to(double_array(frame, sweep[SWEEP.result], term[TERM.output]), nodes[node] * value)
+        if by_term:
+            sums[number] = nodes[node] * value
+        else:
+            add_to(double_array(frame, sweep[SWEEP.result], term[TERM.output]), nodes[node] * value)
         if sweep[SWEEP.seed_factor]:
             cotangent = double_array(frame, sweep[SWEEP.result] + TO_COTANGENT, term[TERM.output])[0]
             cotangents[node] += 0.5 * sweep[SWEEP.seed_factor] * cotangent * value

@@ -113,8 +113,8 @@ def _function(operator: int, x: float, y: float) -> float:
     return math.sqrt(x)
 
 
-def backpropagate(frame: Pointer, sweep: Pointer, _: int) -> None:
-    """Add the effect of `node_cotangents` to `gradient`."""
+def backpropagate(frame: Pointer, sweep: Pointer, leaves_entries: int) -> None:
+    """Add the effect of `node_cotangents` to `gradient`, or leave it in the nodes of the entries."""
     results = double_array(frame, ARRAY.nodes, 0)
     cotangents = double_array(frame, ARRAY.node_cotangents, 0)
     for number in range(sweep[SWEEP.node_count] - 1, -1, -1):
@@ -124,7 +124,8 @@ def backpropagate(frame: Pointer, sweep: Pointer, _: int) -> None:
         operator, first, second = node[NODE.operator], node[NODE.first], node[NODE.second]
         cotangent = cotangents[number]
         if operator == functions.ENTRY:
-            add_to(double_array(frame, ARRAY.gradient, _position(frame, node, results)), cotangent)
+            if not leaves_entries:
+                add_to(double_array(frame, ARRAY.gradient, _position(frame, node, results)), cotangent)
             continue
         cotangents[first] += cotangent * _slope_by_first(operator, results[first], results[second])
         if operator <= functions.POWER:  # the binary operators come first

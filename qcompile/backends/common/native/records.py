@@ -137,6 +137,9 @@ class SweepRecord(NamedTuple):
     """That multiple is this factor times the result's cotangent. With a factor of 0, it is just 1."""
     result: int
     """The result array of its readout."""
+    sums_by_term: int = 0
+    """Whether a `TermList` has a sum for each term, and not for each row. An observable's term is then left
+    in its sum, for the caller to add to the result."""
     calls: int = 0
     call_count: int = 0
     tiles: int = 1

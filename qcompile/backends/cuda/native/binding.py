@@ -52,21 +52,11 @@ def prepare(thread: Thread, jobs: Pointer, _: int, index: int) -> None:
         bind_sweep(_call_by_number, frame, sweep, 0)
 
 
-def fold(thread: Thread, _: Pointer, __: int, index: int) -> None:
-    """Add up an accumulator's copies, and leave them at zero for the next sweep."""
-    spread, total = header(thread)[HEADER.spread], 0.0
-    copies = doubles(address(thread, ARRAY.partial_sums), index * spread)
-    for copy in range(spread):
-        total += copies[copy]
-        copies[copy] = 0.0
-    doubles(scratch(thread), index)[0] = total
-
-
 def finish(thread: Thread, jobs: Pointer, _: int, index: int) -> None:
-    """Turn one job's sums into results and gradients."""
+    """Turn one job's sums into its shares of the results and the gradient, which `sums.total` adds up."""
     job = advance(jobs, JOB_SIZE * index)
     sweep, frame = in_code(thread, job[JOB.sweep]), integers(scratch(thread) + job[JOB.private], 0)
     if sweep[SWEEP.sum_count] and _is_running(thread):
         collect_sweep(_call_by_number, frame, sweep, 0)
         if sweep[SWEEP.is_backward] or sweep[SWEEP.seed_factor]:
-            _backpropagate(frame, sweep, 0)
+            _backpropagate(frame, sweep, 1)

@@ -3,8 +3,8 @@
 from qcompile.backends.common.native.primitives import Pointer, add_to, doubles, integers, native
 from qcompile.backends.common.native.records import ARRAY, NONE, OFFSETS, TO_BOUNDS, TO_UNIFORMS
 from qcompile.backends.cuda.native.access import Thread, address, header, in_code, offset, read
-from qcompile.backends.cuda.records import ACCUMULATE, SAMPLING, WARP, WEIGH
-from qcompile.codegen.cuda.calling import HEADER
+from qcompile.backends.cuda.records import ACCUMULATE, SAMPLING, WEIGH
+from qcompile.codegen.cuda.calling import HEADER, WARP
 
 
 @native
