@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -53,9 +54,11 @@ _DTYPES = ("complex128", "complex64")
 _SHARDS = 8
 
 
-def python(arguments: Sequence[str], seconds: float) -> subprocess.CompletedProcess[str]:
+def python(
+    arguments: Sequence[str], seconds: float, prefix: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
     """Run Python in another process. Running out of time is a failure like any other."""
-    command = [sys.executable, *arguments]
+    command = [*prefix, sys.executable, *arguments]
     if seconds > 0:
         with suppress(subprocess.TimeoutExpired):
             return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=seconds)
@@ -77,6 +80,20 @@ def conformance(seconds: float, options: Sequence[str]) -> Iterator[tuple[bool, 
     shards = min(_SHARDS, os.cpu_count() or 1, len(tests))
     with ThreadPoolExecutor(shards) as pool:
         yield from pool.map(lambda shard: run(*tests[shard::shards]), range(shards))
+
+
+def sanitizer(seconds: float, options: Sequence[str]) -> Iterator[tuple[bool, str]]:
+    """NVIDIA's checks of memory, of races in shared memory and of barriers, on a few of those tests."""
+    program = shutil.which("compute-sanitizer")
+    if program is None:
+        yield True, "- compute-sanitizer is not on the PATH, so it has not run"
+        return
+    tests = ["tests/backends/test_cuda_conformance.py", "-k", "small_tiles and random or density"]
+    for tool in ("memcheck", "racecheck", "synccheck"):
+        prefix = [program, "--error-exitcode", "1", "--tool", tool]
+        done = python(["-m", "pytest", "-q", "-p", "no:cacheprovider", *options, *tests], seconds / 3, prefix)
+        failure = f"```\n{done.stdout + done.stderr}\n```"
+        yield done.returncode == 0, failure if done.returncode else f"- compute-sanitizer's {tool} passes"
 
 
 def run_example(name: str, options: Sequence[str], seconds: float) -> tuple[bool, str]:
@@ -131,16 +148,21 @@ def bandwidth(qubits: int) -> str:
     source, target = (DeviceArray.empty((1 << qubits,), np.dtype("complex64")) for _ in range(2))
 
     def copy() -> None:
-        target.fill_from(source)
         with driver.gpu() as gpu:
-            gpu.call("cuCtxSynchronize")
+            gpu.call("cuMemcpyDtoDAsync", target.address, source.address, source.nbytes, driver.stream())
+            gpu.wait()
 
     copying, _ = best_time(copy)
     runs = []
     for depth in (1, 3):
         workload = build(f"tfim:{qubits}:{depth}")
         program = qx.compile(
-            build_circuit(workload), energy(workload), dtype="complex64", device="cuda", fusion=False
+            build_circuit(workload),
+            energy(workload),
+            dtype="complex64",
+            device="cuda",
+            fusion=False,
+            tier="fused",
         )
         runs.append((best_time(partial(program, workload.angles()))[0], program.stats.sweeps))
     seconds, sweeps = np.subtract(runs[1], runs[0])
@@ -162,7 +184,7 @@ def measure(case: str, library: gate_by_gate.Library | None) -> tuple[bool, str]
     times, results, sweeps = [], [], []
     for fusion in (True, False):
         program = qx.compile(
-            build_circuit(workload), energy(workload), dtype=dtype, device="cuda", fusion=fusion
+            build_circuit(workload), energy(workload), dtype=dtype, device="cuda", fusion=fusion, tier="fused"
         )
         seconds, result = best_time(
             partial(program.value_and_grad if task == "gradient" else program, values)
@@ -197,6 +219,7 @@ def report(arguments: argparse.Namespace, deadline: float) -> Iterator[tuple[boo
         yield succeeded, f"- {output.strip().splitlines()[-1]}" if succeeded else f"```\n{output}\n```"
     if not passed:
         return
+    yield from sanitizer(0.3 * arguments.seconds, arguments.pytest.split())
     yield True, "\n## Examples\n\nThe table gives each one's largest difference between the CPU and CUDA.\n"
     yield from parity(arguments.examples, deadline)
     library = gate_by_gate.find_library()

@@ -90,7 +90,9 @@ def bytes_of_a_tile(shape: StraightSweep) -> int:
 def count(case: str, architecture: str) -> Counts:
     task, name, dtype = case.split(",")
     workload, is_gradient = build(name), task == "gradient"
-    program = qx.compile(build_circuit(workload), energy(workload) if is_gradient else qx.state(), dtype=dtype)
+    program = qx.compile(
+        build_circuit(workload), energy(workload) if is_gradient else qx.state(), dtype=dtype
+    )
     variant = program._engine.on_device("cuda").variant("by parameters" if is_gradient else "none")
     plan = encode(variant.executable.parts[0].schedule, Card())
     lines = plan.scripts[plan.evolve_only] + plan.scripts[plan.backward if is_gradient else plan.read]
@@ -110,13 +112,17 @@ def main() -> int:
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS, metavar="TASK,NAME,DTYPE")
     parser.add_argument("--architecture", default="sm_90", help="default: sm_90")
     arguments = parser.parse_args()
-    print("| Task | Workload | dtype | Sweeps | Spilled bytes | Arithmetic | From instructions | From bytes |")
+    print(
+        "| Task | Workload | dtype | Sweeps | Spilled bytes | Arithmetic | From instructions | From bytes |"
+    )
     print("|---|---|---|" + "--:|" * 5)
     for case in arguments.workloads:
         task, name, dtype = case.split(",")
         counts = count(case, arguments.architecture)
         issued = max(counts.instructions, 2 * counts.arithmetic if dtype == "complex128" else 0)
-        floors = (f"{1e3 * each:.3g} ms" for each in (issued / INSTRUCTIONS_A_SECOND, counts.bytes / BYTES_A_SECOND))
+        floors = (
+            f"{1e3 * each:.3g} ms" for each in (issued / INSTRUCTIONS_A_SECOND, counts.bytes / BYTES_A_SECOND)
+        )
         share = f"{counts.arithmetic / counts.instructions:.0%}"
         cells = task, f"`{name}`", dtype, counts.sweeps, counts.spilled_bytes, share, *floors
         print(f"| {' | '.join(map(str, cells))} |", flush=True)

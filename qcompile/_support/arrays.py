@@ -74,7 +74,7 @@ def finite_array(role: str, value: Any, *, allow_complex: bool = False) -> Array
     if not all_finite(array):
         index = np.argwhere(~np.isfinite(array))[0].tolist()
         where = f" at {index}" if index else ""
-        raise InvalidValueError(f"{role} must be finite, got {array[tuple(index)]}{where}")
+        raise InvalidValueError(f"{role} must be finite, got {array[tuple(index)].item()}{where}")
     return array
 
 

@@ -1,8 +1,13 @@
 """The CUDA back end's host code, on the emulated driver; and that the emulator catches what it should."""
 
-import ctypes
+import ctypes.util
 import gc
+import math
 import pickle
+import re
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,22 +15,186 @@ import pytest
 import qcompile as qx
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
-from qcompile.backends.cuda import compiler, driver
-from qcompile.backends.cuda.arrays import DeviceArray
+from qcompile.backends.cuda import toolkit
 from qcompile.backends.cuda.encoding import encode
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import LAUNCH, PHASE, SELECTOR
+from qcompile.codegen.cuda.limits import Card
+from qcompile.codegen.cuda.straight_shapes import StraightSweep
+from tests.helpers.gpu_emulator import MAJOR, SHARED
+from tests.helpers.oracle import assert_close
 
-ISING = build("tfim:14:2")
+ISING, SMALL = build("tfim:14:2"), build("hea:10:2")
+ORDERS = ("forward", "reversed", "random")
+TIERS = ("general", "fused")
 
 
-def ising(output=None, **options):
-    return qx.compile(build_circuit(ISING), output or qx.state(), **{"device": "cuda", **options})
+def on_gpu(workload, output=None, **options):
+    return qx.compile(
+        build_circuit(workload), output or qx.state(), **{"device": "cuda", "tier": "general", **options}
+    )
 
 
-def device_plan(program, gradient=False):
-    variant = program._engine.on_device("cuda").variant("by parameters" if gradient else "none")
-    return encode(variant.executable.schedule)
+ising = partial(on_gpu, ISING)
+
+
+def device_plan(program, tier, gradient):
+    tiers = program._engine.on_device("cuda").tiers("by parameters" if gradient else "none")
+    return encode(getattr(tiers, tier).executable.schedule, Card())
+
+
+def sweeps_of(emulator):
+    return [kernel for kernel in emulator.launches if not isinstance(kernel, str)]
+
+
+@pytest.fixture
+def several_warps(machine):
+    """Ten qubits then take several tiles, each with several warps and phases."""
+    machine(tile=256, shared_tile=256, run=4, registers=4, backward_registers=4)
+
+
+def small_gradient(**options):
+    return np.append(*on_gpu(SMALL, energy(SMALL), **options).value_and_grad(SMALL.angles()))
+
+
+def test_every_thread_order_gives_the_same_bits(emulator, several_warps):
+    """A parameter that many gates and all the rows share has its sum in a fixed order too."""
+    circuit = build_circuit(SMALL)
+    shared, x = circuit.parameter("shared"), circuit.parameter("x")
+    for wire in range(10):
+        circuit.rx(shared * x, wire).rzz(shared, wire, (wire + 1) % 10)
+    values = {"theta": SMALL.angles(), "shared": 0.3, "x": np.linspace(1, 2, 3)}
+    program, found = qx.compile(circuit, energy(SMALL), device="cuda", tier="fused"), []
+    for emulator.order in ORDERS:
+        rows, gradient = program.value_and_grad(values)
+        found.append(np.hstack([rows, *gradient.values()]))
+    assert all(np.array_equal(each, found[0]) for each in found)
+    rows, gradient = qx.compile(circuit, energy(SMALL)).value_and_grad(values)
+    assert_close(found[0], np.hstack([rows, *gradient.values()]))
+
+
+def without_first_barrier(text):
+    return re.sub(r'call void @"llvm.nvvm.barrier0"\(\)', "", text, count=1)
+
+
+def with_wrong_shuffle(text):
+    return re.sub(r"(shfl.sync.bfly.*), i32 8, i32 31", r"\1, i32 4, i32 31", text, count=1)
+
+
+@pytest.mark.parametrize(
+    ("tier", "fault"),
+    [("general", without_first_barrier), ("fused", without_first_barrier), ("fused", with_wrong_shuffle)],
+)
+def test_a_planted_fault_is_caught(emulator, several_warps, tier, fault):
+    expected = small_gradient(device="cpu")
+    assert_close(small_gradient(tier=tier), expected)
+    emulator.rewrite = fault
+    with pytest.raises((AssertionError, ValueError), match=r"Not equal|not finite"):  # memory starts as NaN
+        assert_close(small_gradient(tier=tier), expected)
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_an_access_outside_shared_memory_is_caught(emulator, several_warps, tier):
+    program = on_gpu(SMALL, tier=tier)
+    for launch in getattr(program._engine.tiers(), tier).executable.executor.plan.launches:
+        launch.shared_bytes = max(launch.shared_bytes - 16, 0)
+    with pytest.raises(RuntimeError, match="the GPU failed: an illegal memory access"):
+        program(SMALL.angles())
+    assert "outside shared memory" in emulator.failures.pop()
+
+
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_training_step_is_one_graph_and_moves_only_values_and_results(emulator, tier):
+    program, values = on_gpu(SMALL, energy(SMALL), tier=tier), SMALL.angles()
+    program.value_and_grad(values)
+    used, emulator.bytes_up, emulator.bytes_down, emulator.calls = emulator.used(), 0, 0, []
+    program.value_and_grad(values + 1)
+    assert emulator.bytes_up == values.nbytes + 16 + 8  # with where they lie, and a cotangent of 1
+    assert emulator.bytes_down == values.nbytes + 8 + 384  # with the value, and whether an angle failed
+    assert [name for name in emulator.calls if re.search("Launch|Graph|Alloc", name)] == ["cuGraphLaunch"]
+    assert emulator.used() == used
+    del program
+    gc.collect()
+    assert emulator.used() == 0
+
+
+def test_a_long_script_is_launched_line_by_line(emulator, monkeypatch):
+    monkeypatch.setattr("qcompile.backends.cuda.workspace._LARGEST_GRAPH", 3)
+    assert_close(small_gradient(), small_gradient(device="cpu"))
+    assert "cuGraphLaunch" not in emulator.calls
+
+
+def test_a_program_starts_on_the_general_kernel_and_moves_to_straight_lines(emulator, monkeypatch):
+    monkeypatch.setattr("qcompile.methods.tiers._is_hot", type("Cold", (), {"get": staticmethod(bool)}))
+    program = qx.compile(qx.Circuit(2).h(0).cx(0, 1), qx.probabilities(), device="cuda")
+    program()
+    assert not isinstance(sweeps_of(emulator)[-1], StraightSweep)
+    tiers = program._engine.tiers()
+    tiers.lost_seconds = tiers.estimate.compile_seconds
+    assert_close(program(), [0.5, 0, 0, 0.5])
+    assert isinstance(sweeps_of(emulator)[-1], StraightSweep)
+
+
+def test_a_loop_is_compiled_once_and_new_angles_compile_nothing(emulator):
+    circuit = qx.Circuit(3)
+    with circuit.scan(circuit.parameter("w", (40, 3))) as layer:
+        circuit.ry(layer[0], 0).rx(layer[1], 1).rzz(layer[2], 0, 2).cx(1, 2)
+    program = qx.compile(circuit, device="cuda", tier="fused")
+    for seed in range(2):
+        values = np.random.default_rng(seed).normal(size=(40, 3))
+        assert_close(program(values), qx.compile(circuit)(values))
+    assert len(sweeps_of(emulator)) >= 20 and len(set(sweeps_of(emulator))) == 1
+
+
+def test_a_batch_of_small_circuits_shares_blocks(emulator):
+    workload = build("hea:6:1")
+    values = np.array([workload.angles(draw) for draw in range(37)])
+    found = on_gpu(workload, energy(workload), tier="fused").value_and_grad(values)
+    expected = on_gpu(workload, energy(workload), device="cpu").value_and_grad(values)
+    assert_close(np.append(*found), np.append(*expected))
+    assert {(shape.threads * shape.rows, shape.rows >= 16) for shape in sweeps_of(emulator)} == {(128, True)}
+
+
+@pytest.mark.parametrize(("shared_kibibytes", "wires"), [(164, [13, 12]), (100, [12, 11]), (64, [11, 10])])
+def test_the_tiles_follow_the_card_and_the_backward_pass_has_its_own(emulator, shared_kibibytes, wires):
+    emulator.attributes[SHARED] = shared_kibibytes << 10
+    workload = build("hea:24:2")
+    program = on_gpu(workload, energy(workload), dtype="complex64")
+    schedule = program._engine.variant("by parameters").executable.schedule
+    assert [max(len(sweep.tile) for sweep in module.body) for module in schedule[:2]] == wires
+
+
+def whole_lines_and_distinct_banks(steps, size, is_shared):
+    offsets = [0]
+    for step in steps[: (128 // size).bit_length() - 1]:
+        offsets += [offset ^ step for offset in offsets]
+    return len({offset % 128 for offset in offsets}) == 128 // size and (is_shared or max(offsets) < 128)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("name", ["tfim:24:4", "qaoa:20:2", "volume:20:3"])
+def test_straight_sweeps_take_whole_cache_lines_and_meet_no_bank_twice(name, dtype):
+    workload = build(name)
+    output = energy(workload) if workload.observable else qx.state()
+    plan = device_plan(
+        qx.compile(build_circuit(workload), output, dtype=dtype), "fused", bool(workload.observable)
+    )
+    phases = [
+        phase
+        for each in plan.launches
+        if isinstance(each.kernel, StraightSweep)
+        for phase in each.kernel.phases
+    ]
+    places = [
+        place
+        for phase in phases
+        if math.prod(phase.thread_extents) >= 128
+        for place in (*phase.sources, *phase.targets)
+        if place
+    ]
+    assert len(places) > 10
+    for memory, _, address in places:
+        assert whole_lines_and_distinct_banks(address.by_thread, np.dtype(dtype).itemsize, memory == "shared")
 
 
 def phases_of(plan, launch):
@@ -34,63 +203,14 @@ def phases_of(plan, launch):
     return range(first, first + count * len(PHASE), len(PHASE))
 
 
-def longest_sweep(plan):
-    return max(
-        (each for each in plan.launches if each.shared_bytes), key=lambda each: len(phases_of(plan, each))
-    )
-
-
-def test_every_thread_order_gives_the_same_bits(emulator):
-    program, states = ising(), []
-    for emulator.order in ("forward", "reversed", "random"):
-        states.append(program(ISING.angles()))
-    assert all(np.array_equal(state, states[0]) for state in states)
-    np.testing.assert_allclose(states[0], ising(device="cpu")(ISING.angles()), atol=1e-15)
-
-
-@pytest.mark.parametrize("phase", [0, 1, -2])
-def test_a_missing_barrier_is_caught(emulator, phase):
-    program, expected = ising(), ising(device="cpu")(ISING.angles())
-    executor = program._engine.variant().executable.executor
-    barrier = phases_of(executor.plan, longest_sweep(executor.plan))[phase] + PHASE.barrier
-    ctypes.c_int64.from_address(executor._code.address + 8 * barrier).value = 0
-    wrong = {}
-    for emulator.order in ("forward", "reversed", "random"):
-        wrong[emulator.order] = not np.allclose(program(ISING.angles()), expected, atol=1e-6)
-    assert wrong["random"]
-    assert wrong["forward"] or wrong["reversed"]  # one fixed order may happen to respect the dependence
-
-
-def test_an_access_outside_shared_memory_is_caught(emulator):
-    program = ising()
-    longest_sweep(program._engine.variant().executable.executor.plan).shared_bytes -= 16
-    with pytest.raises(RuntimeError, match="the GPU failed: an illegal memory access"):
-        program(ISING.angles())
-    assert "outside shared memory" in emulator.failures.pop()
-
-
-def test_a_training_step_moves_only_values_and_results_and_launches_each_sweep_once(emulator):
-    program, values = ising(energy(ISING)), ISING.angles()
-    program.value_and_grad(values)
-    used, emulator.bytes_up, emulator.bytes_down, emulator.launches = emulator.used(), 0, 0, []
-    program.value_and_grad(values + 1)
-    assert emulator.bytes_up == values.nbytes + 16 + 8  # with where they lie, and a cotangent of 1
-    assert emulator.bytes_down == values.nbytes + 8 + 384  # with the value, and whether an angle failed
-    assert emulator.used() == used
-    texts = program.ir("scheduled", adjoint=True)
-    launched = sum(not isinstance(kernel, str) for kernel in emulator.launches)
-    assert launched == program.stats.sweeps + texts.count("sweep")
-    del program
-    gc.collect()
-    assert emulator.used() == 0
-
-
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize("gradient", [False, True])
 @pytest.mark.parametrize("name", ["tfim:24:8", "qaoa:20:4", "uccsd:14:6"])
-def test_a_warp_reads_whole_cache_lines_and_meets_no_bank_twice(name, gradient, dtype):
+def test_the_general_kernel_reads_whole_cache_lines_and_meets_no_bank_twice(name, gradient, dtype):
     workload = build(name)
-    plan = device_plan(qx.compile(build_circuit(workload), energy(workload), dtype=dtype), gradient)
+    plan = device_plan(
+        qx.compile(build_circuit(workload), energy(workload), dtype=dtype), "general", gradient
+    )
     code, size = np.array(plan.pools.code), np.dtype(dtype).itemsize
     together, checked = 128 // size, 0
 
@@ -106,66 +226,6 @@ def test_a_warp_reads_whole_cache_lines_and_meets_no_bank_twice(name, gradient, 
                 assert kind == "compute" or len(set(first_offsets(phase, outside) // 128)) == 1
                 checked += 1
     assert checked > 20
-
-
-class Foreign:
-    """As CuPy or torch would offer an array."""
-
-    def __init__(self, array, **changes):
-        self.memory = DeviceArray.empty(array.shape, array.dtype)
-        ctypes.memmove(self.memory.address, array.ctypes.data, array.nbytes)
-        interface = {"shape": array.shape, "typestr": array.dtype.str, "data": (self.memory.address, False)}
-        self.__cuda_array_interface__ = interface | {"version": 3, "strides": None} | changes
-
-
-def test_an_initial_state_on_the_gpu_stays_there_unchanged(emulator):
-    random = np.random.default_rng(0)
-    states = np.exp(1j * random.normal(size=(2, 2**14))) / 2**7
-    program, cpu, values = ising(energy(ISING)), ising(energy(ISING), device="cpu"), ISING.angles()
-    for start in (states, states[0]):
-        foreign = Foreign(start)
-        expected = np.append(*cpu.value_and_grad(values, initial_state=start))
-        np.testing.assert_allclose(
-            np.append(*program.value_and_grad(values, initial_state=foreign)), expected, atol=1e-13
-        )
-        emulator.bytes_up = emulator.bytes_down = 0
-        program.value_and_grad(values, initial_state=foreign)
-        assert emulator.bytes_up + emulator.bytes_down < 4096
-        assert np.array_equal(foreign.memory, start)
-    expected = cpu.jacobian(values, initial_state=states)
-    np.testing.assert_allclose(program.jacobian(values, initial_state=Foreign(states)), expected, atol=1e-13)
-    start, names = states[0], ["initial_state"]
-    np.testing.assert_allclose(
-        program.jacobian(values, initial_state=Foreign(start), wrt=names)["initial_state"],
-        cpu.jacobian(values, initial_state=start, wrt=names)["initial_state"],
-        atol=1e-13,
-    )
-    emulator.elsewhere.add((remote := Foreign(states)).memory.address)
-    for bad, message in (
-        (remote, "on GPU 1, and programs run on GPU 0"),
-        (Foreign(states * [[1], [2]]), "norm 1, got 2 in row 1"),
-        (Foreign(states[0, :8]), r"shape \(16384,\)"),
-        (Foreign(states.astype(np.complex64)), "dtype complex128"),
-        (Foreign(states, strides=(16, 32)), "C-contiguous"),
-    ):
-        with pytest.raises(qx.QCompileError, match=message):
-            program(values, initial_state=bad)
-    with pytest.raises(TypeError, match="compile with device='cuda'"):
-        cpu(values, initial_state=Foreign(states))
-
-
-def test_a_conjugated_view_or_a_rounded_start_on_the_gpu(emulator):
-    class ConjugatedView(Foreign):
-        """As in torch, the memory holds the numbers from before the conjugation."""
-
-        def resolve_conj(self):
-            resolved = Foreign(np.asarray(self.memory).conj())
-            resolved.resolve_neg = lambda: resolved
-            return resolved
-
-    program, start = qx.compile(qx.Circuit(1), qx.expval(qx.Y(0)), device="cuda"), np.array([1, 1j]) / 2**0.5
-    assert program(initial_state=ConjugatedView(start)) == pytest.approx(-1, abs=1e-12)
-    assert program(initial_state=Foreign(1.000004 * start)) == pytest.approx(1, abs=1e-12)
 
 
 def test_an_angle_that_is_not_finite_is_reported_and_the_program_goes_on(emulator):
@@ -195,36 +255,47 @@ def test_idle_memory_is_given_back_and_fewer_rows_fly_when_memory_is_short(emula
     np.testing.assert_allclose(programs[0](values), expected, atol=1e-13)
 
 
-def refuse(error):
-    def raiser(*_):
-        raise error
-
-    return raiser
-
-
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("driver", "needs NVIDIA's driver, and none is installed"),
         ("gpu", "finds no GPU; check CUDA_VISIBLE_DEVICES"),
-        ("version", "for CUDA 12.4, and CUDA 13 is needed"),
-        ("extra", r"needs numba-cuda, which is not installed.*'\.\[cuda\]'"),
+        ("version", "for CUDA 11.8, and CUDA 12 or 13 is needed"),
+        ("card", "Emulator has compute capability 6.0, and 7.5 or more is needed"),
+        ("numba-cuda", r"needs numba-cuda, which is not installed.*'\.\[cuda\]'"),
+        ("toolkit", "needs NVIDIA's toolkit.*CUDA_HOME"),
     ],
 )
 def test_what_is_missing_is_named_and_nothing_falls_back(request, monkeypatch, capsys, fault, message):
-    versions, emulator = compiler.compiler_versions, request.getfixturevalue("emulator")
-    emulator.has_gpu, emulator.version = fault != "gpu", 12040 if fault == "version" else 13000
-    if fault == "driver":
-        monkeypatch.setattr(driver, "load_library", refuse(OSError()))
-    if fault == "extra":
-        monkeypatch.setattr(compiler, "compiler_versions", versions)
+    identity, emulator = toolkit.identity, request.getfixturevalue("emulator")
+    emulator.has_gpu, emulator.version = fault != "gpu", 11080 if fault == "version" else 12000
+    emulator.attributes[MAJOR] = 6 if fault == "card" else 8
+    if fault in ("numba-cuda", "toolkit"):
+        pathfinder = pytest.importorskip("cuda.pathfinder")
+        missing = refuse(toolkit.metadata.PackageNotFoundError())
+        monkeypatch.setattr(toolkit, "identity", identity)
+        monkeypatch.setattr(toolkit.metadata, "version", missing if fault == "numba-cuda" else str)
         monkeypatch.setattr(
-            compiler.metadata, "version", refuse(compiler.metadata.PackageNotFoundError("numba-cuda"))
+            pathfinder, "load_nvidia_dynamic_lib", refuse(pathfinder.DynamicLibNotFoundError())
         )
     with pytest.raises(qx.QCompileError, match=message) as caught:
         ising()
     assert main(["devices"]) == 0
     assert f"cuda  not usable: {caught.value}" in capsys.readouterr().out
+
+
+def test_a_missing_driver_is_named():
+    pytest.importorskip("cuda.bindings")
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has a driver")
+    output = subprocess.check_output([sys.executable, "-m", "qcompile", "devices"], text=True)
+    assert "needs NVIDIA's driver, and none is installed" in output
+
+
+def refuse(error):
+    def raiser(*_):
+        raise error
+
+    return raiser
 
 
 def test_the_command_line_on_a_gpu(emulator, tmp_path, capsys):

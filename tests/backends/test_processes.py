@@ -271,7 +271,11 @@ sys.exit(os.waitpid(child, 0)[1])
         ("NUMBA_DISABLE_JIT=1", "program()", "SettingError: NUMBA_DISABLE_JIT is set"),
         pytest.param("NUMBA_OPT=0", "sys.exit(str(program()))", "-1.0", marks=pytest.mark.slow),
         pytest.param("NUMBA_ENABLE_CUDASIM=1", "sys.exit(str(program()))", "-1.0", marks=pytest.mark.slow),
-        ("NUMBA_ENABLE_CUDASIM=1", "program.source('ptx')", "SettingError: NUMBA_ENABLE_CUDASIM is set"),
+        (
+            "NUMBA_ENABLE_CUDASIM=1",
+            "from qcompile.backends.cuda.compiler import ptx; ptx('vectors.clear')",
+            "SettingError: NUMBA_ENABLE_CUDASIM is set",
+        ),
     ],
 )
 def test_a_debugging_setting_of_numba_works_or_is_named(setting, call, expected):

@@ -1,6 +1,6 @@
-"""The kernels as a GPU would get them: compiled by numba-cuda, and assembled by NVIDIA's ptxas."""
+"""The kernels as a GPU would get them: compiled by LLVM or numba-cuda, and assembled by NVIDIA's ptxas."""
 
-import ctypes
+import importlib
 import re
 import subprocess
 from importlib import metadata
@@ -11,10 +11,12 @@ import pytest
 import qcompile as qx
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.workloads import build
-from qcompile.backends.cuda import compiler, driver
+from qcompile.backends.cuda import compiler, toolkit
 from qcompile.backends.cuda.encoding import encode
 from qcompile.cli import main
 from qcompile.codegen.cuda.calling import SHARED_BYTES, THREADS
+from qcompile.codegen.cuda.limits import Card
+from qcompile.codegen.cuda.straight_shapes import StraightSweep
 from tests.helpers.mixed_oracle import DYNAMIC, GATES, NOISE
 from tests.helpers.mixed_oracle import Case as MixedCase
 from tests.helpers.oracle import Case
@@ -24,7 +26,10 @@ pytest.importorskip("numba_cuda")
 GRID_KERNELS = [
     *(
         "binding.prepare",
-        "binding.fold",
+        "elements.apply",
+        "sums.fold_copies",
+        "sums.fold_warps",
+        "sums.total",
         "binding.finish",
         "reductions.reduce",
         "reductions.trace",
@@ -92,9 +97,12 @@ FAMILIES = {
 @pytest.mark.parametrize(
     "family", [name if name == "signs" else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
 )
-def test_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capability):
+def test_general_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capability):
     engine = qx.compile(*FAMILIES[family](), dtype=dtype)._engine.on_device("cuda")
-    plans = [encode(engine.variant(each).executable.parts[0].schedule) for each in ("none", "by parameters")]
+    plans = [
+        encode(engine.tiers(each).general.executable.parts[0].schedule, Card())
+        for each in ("none", "by parameters")
+    ]
     launches = [launch for plan in plans for launch in plan.launches]
     assert all(launch.shared_bytes <= SHARED_BYTES for launch in launches)
     for kernel in {launch.kernel for launch in launches}.difference(GRID_KERNELS):
@@ -115,7 +123,7 @@ def test_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capa
 def test_the_other_kernels_assemble_without_spills(tmp_path, name, capability):
     text = assemble(name, capability, tmp_path)
     assert "bar.sync" not in text
-    if name in ("binding.finish", "reductions.reduce", "vectors.norm"):  # many threads add to one result
+    if name in ("reductions.reduce", "vectors.norm"):  # many threads add to one result
         assert re.search(r"(atom|red)\S*\.add\.f64", text)
 
 
@@ -123,33 +131,52 @@ def test_ptx_is_shown_and_cached_with_no_gpu(tmp_path, capsys, monkeypatch):
     (tmp_path / "bell.qasm").write_text("qreg q[2]; h q[0]; cx q[0],q[1];")
     assert main(["dump", str(tmp_path / "bell.qasm"), "--stage", "ptx"]) == 0
     text = capsys.readouterr().out
-    assert ".target sm_80" in text
+    assert ".entry sweep(" in text
     compiler.ptx.cache_clear()
     monkeypatch.delattr(compiler, "_compile")
     assert qx.compile(qx.load(tmp_path / "bell.qasm")).source("ptx").strip() == text.strip()
 
 
-def test_the_drivers_prototypes_are_those_of_nvidias_header():
-    header = installed("nvidia-cuda-runtime", "cuda.h").read_text(encoding="utf-8")
-    sizes = {
-        "unsigned char": 1,
-        "int": 4,
-        "unsigned int": 4,
-        "CUdevice": 4,
-        "CUresult": 4,
-        "CUdevice_attribute": 4,
-        "CUpointer_attribute": 4,
-    }
-    for symbol, kinds in driver.PROTOTYPES.items():
-        name = symbol.removesuffix("_v2")
-        renamed = re.search(rf"#define {name}\s+(?:__CUDA_API_PT\w+\()?({name}_v\d)", header)
-        assert symbol == (renamed[1] if renamed else name)
-        arguments = re.search(rf"CUresult CUDAAPI {name}\((.*?)\);", header, re.DOTALL)[1]
-        declared = (
-            []
-            if arguments == "void"
-            else [re.sub(r"\w+$", "", each.strip()).strip() for each in arguments.split(",")]
-        )
-        assert [ctypes.sizeof(kind) for kind in kinds] == [sizes.get(each, 8) for each in declared], symbol
-    for name, value in driver.CONSTANTS.items():
-        assert re.search(rf"{name}\s*=\s*{value},", header)
+@pytest.mark.slow
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", ["tfim:20:4", "hea:22:3"])
+def test_a_straight_gradient_has_no_spills_and_is_mostly_arithmetic(name, architecture):
+    counts = floors().count(f"gradient,{name},complex64", architecture)
+    assert counts.spilled_bytes == 0 and counts.arithmetic >= 0.7 * counts.instructions
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("family", ["signs", "gate table", "qudits", "noise"])
+def test_straight_sweeps_assemble_without_atomics_or_doubles(family, dtype):
+    engine = qx.compile(*FAMILIES[family](), dtype=dtype)._engine.on_device("cuda")
+    plan = encode(engine.variant("by parameters").executable.parts[0].schedule, Card())
+    shapes = {launch.kernel for launch in plan.launches if isinstance(launch.kernel, StraightSweep)}
+    assert shapes
+    for text in map(compiler.ptx, shapes):
+        assert floors().assemble(text, "sm_75").opcodes
+        assert not re.search(r"\b(atom|red)\.", text) and (dtype == "complex128" or ".f64" not in text)
+
+
+@pytest.mark.slow
+def test_the_command_prints_floors(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["gpu_floors", "--workloads", "forward,qft:14,complex128"])
+    assert floors().main() == 0
+    assert re.search(
+        r"`qft:14` \| complex128 \| \d+ \| \d+ \| \d+% \| \S+ ms \| \S+ ms", capsys.readouterr().out
+    )
+
+
+def floors():
+    if not pytest.importorskip("cuda.pathfinder").find_nvidia_binary_utility("nvdisasm"):
+        pytest.skip("NVIDIA's nvdisasm is not installed")
+    return importlib.import_module("benchmarks.gpu_floors")
+
+
+@pytest.mark.slow
+def test_a_toolkit_that_is_newer_than_the_driver_assembles_its_own_code():
+    text = compiler.ptx("vectors.clear")
+    (major, _) = pytest.importorskip("cuda.bindings.nvjitlink").version()
+    assert toolkit.assemble(text, (8, 6), major).startswith(b"\x7fELF")
+    with pytest.raises(qx.QCompileError, match=f"driver is for CUDA {major - 1}, and its toolkit is for"):
+        toolkit.assemble(text, (8, 6), major - 1)

@@ -45,6 +45,7 @@ PROTOTYPES = {
     "cuMemsetD8Async": (c_uint64, c_ubyte, c_size_t, c_void_p),
     "cuMemcpyHtoDAsync": (c_uint64, c_void_p, c_size_t, c_void_p),
     "cuMemcpyDtoHAsync": (c_void_p, c_uint64, c_size_t, c_void_p),
+    "cuMemcpyDtoDAsync": (c_uint64, c_uint64, c_size_t, c_void_p),
     "cuPointerGetAttribute": (POINTER(c_int), c_int, c_uint64),
     "cuModuleLoadData": (HANDLE, c_char_p),
     "cuModuleGetFunction": (HANDLE, c_void_p, c_char_p),
@@ -222,6 +223,9 @@ class Emulator:
         if self.memory.is_hidden:  # or else a test passes the host's arrays off as the GPU's
             self.memory.check_range(source, size)
         self.bytes_down += size
+        self.streams[stream].append(lambda: ctypes.memmove(target, source, size))
+
+    def cuMemcpyDtoDAsync(self, target, source, size, stream):
         self.streams[stream].append(lambda: ctypes.memmove(target, source, size))
 
     def cuPointerGetAttribute(self, device, attribute, address):

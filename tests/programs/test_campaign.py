@@ -39,7 +39,8 @@ TO_Z = {
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--campaign")
-        quick, every = (12, 300) if "dump" in metafunc.function.__name__ else (60, 1500)
+        counts = {"dump": (12, 300), "gpu": (6, 150), "program": (60, 1500)}
+        quick, every = counts[metafunc.function.__name__.rpartition("_")[2]]
         slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, every)]
         metafunc.parametrize(
             "seed", range(*map(int, chosen.split(":"))) if chosen else [*range(quick), *slow]
@@ -337,7 +338,30 @@ def draw_case(seed):
 
 def test_a_random_program(machine, monkeypatch, seed):
     case = draw_case(seed)
-    options, call = draw_options(case, machine, monkeypatch), Call(case, may_be_mixed=case.size <= 32)
+    check_program(case, draw_options(case, machine, monkeypatch), seed)
+
+
+def test_a_random_program_on_a_gpu(gpu, machine, monkeypatch, seed):
+    case = draw_case(seed)
+    options, random = draw_options(case, machine, monkeypatch), case.random
+    tile, registers = 2 ** int(random.integers(3, 10)), int(random.choice([2, 4, 4, 8, 16]))
+    machine(
+        tile=tile,
+        shared_tile=tile,
+        run=int(random.choice([1, 4])),
+        registers=registers,
+        backward_registers=registers,
+        smallest_stage=8,
+    )
+    if random.random() < 0.3:
+        monkeypatch.setattr("qcompile.backends.cuda.sweeps._PART_BYTES", 64)
+    if gpu:
+        gpu.order = random.choice(["forward", "reversed", "random"])
+    check_program(case, options | {"device": "cuda"}, seed)
+
+
+def check_program(case, options, seed):
+    call = Call(case, may_be_mixed=case.size <= 32)
     if seed % 7 == 0:
         options["passes"] = [through_text, halve_rotations]
     before = {name: array.copy() for name, array in call.arrays.items()}

@@ -35,6 +35,7 @@ class StraightPhases:
         """In an observable's sweep, the output that each sum belongs to."""
         self._encoder, self._tiling, self._sweep, self._role = encoder, tiling, sweep, role
         self._geometry, self._real_bytes = encoder.placer.geometry, encoder.placer.real_bytes
+        self._stores = role.two_states or not role.observes
         self._on_stack: set[int] = set()
         """The numbers of a replay's buffers whose tile lies on the stack."""
         self._stack_tiles = 0
@@ -89,8 +90,7 @@ class StraightPhases:
         best = self._amplitudes_in_a_line(copier, tiling.in_state)
         if self._amplitudes_in_a_line(kernels[0], calls[0].source) < best:
             body = (copier, *body)
-        stores = self._role.two_states or not self._role.observes
-        if stores and self._amplitudes_in_a_line(kernels[-1], calls[-1].target) < best:
+        if self._stores and self._amplitudes_in_a_line(kernels[-1], calls[-1].target) < best:
             body = (*body, copier)
         return tiling.route(replace(sweep, body=body), buffered=True)
 
@@ -105,7 +105,7 @@ class StraightPhases:
         two_states = role.two_states and not call.replayed
         placed = self._encoder.placer.place(kernel, self._sweep, two_states)
         axes = tiling.iteration_axes(kernel, call.source)
-        if not (call.buffered_source and call.buffered_target):
+        if not call.buffered_source or (self._stores and not call.buffered_target):
             address = call.target if call.buffered_source else call.source
             axes.sort(key=lambda axis: tiling.along(address, [axis]))
 
