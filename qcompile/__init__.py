@@ -74,6 +74,7 @@ __all__ = [
 
 # These are imported on first use, so that a script pays only for what it calls.
 _LAZY_MODULES = (
+    "chemistry",
     "formats",
     "iqp",
     "ir",

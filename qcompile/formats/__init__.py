@@ -34,7 +34,7 @@ def loads(text: str) -> Circuit:
 
 
 def load_observable(path: str | os.PathLike[str], *, label_order: str | None = None) -> PauliSum:
-    """The observable in a file of OpenFermion text, a table of Pauli labels, or JSON.
+    """The observable in a file of OpenFermion text, a table of Pauli labels, FCIDUMP or JSON.
 
     `label_order` ("wire0_first" or "wire0_last") says which end of a bare label such as `XIZ` is wire 0.
     It has no effect on terms that number their wires.

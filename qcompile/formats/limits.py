@@ -23,6 +23,9 @@ MAX_MATRIX_QUBITS = 6
 MAX_DIAGONAL_QUBITS = 12
 """The width of a diagonal that is exported as gates."""
 
+MAX_ORBITALS = 64
+"""The spatial orbitals of an FCIDUMP file. Their two-electron integrals take 128 MiB."""
+
 # OpenQASM 3
 
 MAX_QASM3_CHARACTERS = 8 * 2**20

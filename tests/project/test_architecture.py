@@ -20,7 +20,7 @@ LAYERS = [
     "programs formats",
     "optimizers interop losses",
     "training qiskit torch jax",
-    "pennylane",
+    "pennylane chemistry",
     "__init__",
     "cli",
     "__main__",

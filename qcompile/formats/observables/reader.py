@@ -3,7 +3,7 @@
 import re
 
 from qcompile.formats.json_form import document, header, observables
-from qcompile.formats.observables import json_tables, openfermion, text_tables
+from qcompile.formats.observables import fcidump, json_tables, openfermion, text_tables
 from qcompile.formats.observables.labels import Labels
 from qcompile.formats.source import Source
 from qcompile.frontend.observables.pauli_sum import PauliSum
@@ -18,6 +18,8 @@ _MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 
 def read(source: Source, label_order: str | None) -> PauliSum:
     source.check_not_binary()
+    if fcidump.recognizes(source.text):
+        return fcidump.read(source)
     labels = Labels()
     if source.is_json:
         root = document.parse(source)

@@ -10,6 +10,7 @@ from qcompile.frontend.circuits.base import CircuitBase
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.gates.statements import renamer
 from qcompile.frontend.gates.table import Instruction, NamedOutput
+from qcompile.frontend.observables.molecular import MolecularHamiltonian
 from qcompile.frontend.observables.pauli_sum import PauliSum, sum_of
 from qcompile.frontend.observables.weights import Factors, Weights, ordered_factors
 from qcompile.frontend.symbolic import scopes
@@ -90,6 +91,8 @@ class SnapshotMover:
         return number, ordered_factors(tuple(kept))
 
     def _observable(self, observable: PauliSum) -> PauliSum:
+        if isinstance(observable, MolecularHamiltonian) and self._keeps_wires:
+            return observable
         weights: Weights = {}
         for (flips, signs, old_factors), old_number in observable._weights().items():
             number, factors = self._term(old_number, old_factors)

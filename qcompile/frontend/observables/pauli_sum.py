@@ -163,6 +163,13 @@ class PauliSum:
         """Return every term as a product of matrices, the Pauli words included."""
         return [*words_as_matrices(self._weights()), *self._matrices]
 
+    def _without_constant(self) -> PauliSum:
+        terms = self._weights().items()
+        weights = {
+            (flips, signs, factors): number for (flips, signs, factors), number in terms if flips | signs
+        }
+        return sum_of(weights, self._wires, self._scope, self._matrices, scale=self._scale)
+
     def __add__(self, other: PauliSum | Coefficient) -> PauliSum:
         other = as_observable("+", other)
         # Finish the smaller side's additions now. Pending additions then form a chain and not a tree, so
@@ -274,11 +281,8 @@ def as_observable(user: str, value: object) -> PauliSum:
 
 
 def without_constant(observable: PauliSum) -> PauliSum:
-    terms = observable._weights().items()
-    weights = {(flips, signs, factors): number for (flips, signs, factors), number in terms if flips | signs}
-    return sum_of(
-        weights, observable._wires, observable._scope, observable._matrices, scale=observable._scale
-    )
+    """Return the observable less its multiple of the identity. A subclass keeps its own form."""
+    return observable._without_constant()
 
 
 def operator_product(left: PauliSum, right: PauliSum, *, only_anticommuting: bool = False) -> PauliSum:
