@@ -34,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--observable",
         metavar="FILE",
-        help="OpenFermion text, Pauli labels with coefficients, or JSON; the output is its expectation value",
+        help="OpenFermion text, Pauli labels with coefficients, FCIDUMP or JSON; the output is its "
+        "expectation value",
     )
     parser.add_argument(
         "--label-order",

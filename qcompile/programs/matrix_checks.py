@@ -14,7 +14,7 @@ import numpy as np
 from qcompile._support.arrays import Array, Shape
 from qcompile._support.errors import InvalidValueError, NotFiniteError
 from qcompile._support.states import unit_vectors
-from qcompile._support.validation import MATRIX_TOLERANCE
+from qcompile._support.validation import MATRIX_TOLERANCE, check_unitary
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, array_shape, is_symbolic_array
@@ -49,6 +49,9 @@ class MatrixCheck:
                 name, parts, wires, *_ = instruction
                 shape = array_shape(name, math.prod(circuit.dims[wire] for wire in wires), len(parts) // 2)
                 self._found[_Kind(name, shape, counts)].setdefault(parts, wires)
+        for (name, parts, wires, *_), counts in instructions(circuit._recording.unitaries):
+            size = math.isqrt(len(parts) // 2)
+            self._found[_Kind(name, (size, size), counts)].setdefault(parts, wires)
         for output in outputs:
             self._add_output(output)
         self._groups = [
@@ -106,6 +109,8 @@ def _check_as_constant(name: str, array: Array, where: str) -> None:
             Hermitian(array, 0)
         elif name == "fidelity":
             unit_vectors("fidelity: the target", array, len(array), np.complex128, batch=False)
+        elif name == "orbital_rotation":
+            check_unitary(name, array, len(array))
         else:
             CONSTANT_CHECKS[name](array, array.shape[-1])
     except InvalidValueError as error:
@@ -143,6 +148,7 @@ def _is_hermitian(arrays: Array) -> Array:
 
 _SCREENS: dict[str, Callable[[Array], Array]] = {
     "unitary": _has_orthonormal_columns,
+    "orbital_rotation": _has_orthonormal_columns,
     "kraus": _has_orthonormal_columns,
     "diagonal": _are_phases,
     "prepare": _has_norm_one,

@@ -13,11 +13,13 @@ from qcompile.templates.embeddings import amplitude_embedding, amplitudes, angle
 from qcompile.templates.fourier import qft
 from qcompile.templates.hamiltonians import heisenberg, ising, maxcut
 from qcompile.templates.layers import hardware_efficient, qaoa, strongly_entangling
+from qcompile.templates.states import dicke
 
 __all__ = [
     "amplitude_embedding",
     "amplitudes",
     "angle_embedding",
+    "dicke",
     "excitations",
     "hardware_efficient",
     "heisenberg",

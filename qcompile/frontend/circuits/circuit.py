@@ -19,6 +19,7 @@ from qcompile.frontend.circuits.base import ControlWires
 from qcompile.frontend.circuits.blocks import LoopBlock, check_iterations, check_scanned
 from qcompile.frontend.circuits.composition import check_renaming, joined_parameters, places_of
 from qcompile.frontend.circuits.depth import depth_of
+from qcompile.frontend.circuits.fermionic_gates import FermionicGates
 from qcompile.frontend.circuits.general_gates import GeneralGates
 from qcompile.frontend.circuits.labels import appended_labels
 from qcompile.frontend.circuits.named_gates import NamedGates
@@ -47,7 +48,7 @@ _DTYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "u": int}
 """The type of a parameter's entries, by NumPy's letter for a kind of number."""
 
 
-class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
+class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
     """Gates on `num_wires` qubits, or on wires of the dimensions `dims`. Wire 0 is the most significant.
 
     A gate takes its angles, then its wires, and returns the circuit. `controls` is a list of qubits that
@@ -156,6 +157,7 @@ class Circuit(NamedGates, GeneralGates, NonunitaryOperations):
         own.extend("append", controlled(added, control_levels) if control_levels else added)
 
         # Nothing below can fail, so a refused call leaves this circuit unchanged.
+        own.require_unitary(moved(theirs.unitaries, places, names, len(own.open_loops), 0))
         own.parameters |= parameters
         own.snapshots += theirs.snapshots
         self._wire_of = wire_of

@@ -59,6 +59,7 @@ class Mark(NamedTuple):
     parameters: int
     bits: int
     snapshots: int
+    unitaries: int
 
 
 class _OpenLoop(NamedTuple):
@@ -84,6 +85,11 @@ class Recording:
         self.bits: list[Bit] = []
         self.snapshots: list[str] = []
         """The names of the snapshots."""
+        self.unitaries: list[Statement] = []
+        """The symbolic matrices that were turned into gates. Each call checks that they are unitary.
+
+        They are never run. Each is an instruction that holds the matrix, inside the loops that were open.
+        """
         self.conditions: list[Controls] = []
         """For each open `when` block, the (bit, value) pairs that it and the blocks around it require."""
         self.open_loops: list[_OpenLoop] = []
@@ -107,6 +113,7 @@ class Recording:
         result.size = self.size
         result.bits = self.bits.copy()
         result.snapshots = self.snapshots.copy()
+        result.unitaries = self.unitaries.copy()
         return result
 
     def add(self, instruction: Instruction) -> None:
@@ -134,6 +141,13 @@ class Recording:
         self.statements += statements
         self.size += self._iterations * sum(number * math.prod(counts) for counts, number in by_loops.items())
 
+    def require_unitary(self, matrices: list[Statement]) -> None:
+        """Add to `unitaries`, inside the open loops."""
+        if matrices and self._iterations:
+            for loop in reversed(self.open_loops):
+                matrices = [Repetition(loop.times, tuple(matrices))]
+            self.unitaries += matrices
+
     def used_wires(self) -> set[int]:
         """The targets and controls of all statements. No loop may be open."""
         for instruction, _ in instructions(self.statements[self._searched :]):
@@ -152,7 +166,12 @@ class Recording:
 
     def mark(self) -> Mark:
         return Mark(
-            len(self.statements), self.size, len(self.parameters), len(self.bits), len(self.snapshots)
+            len(self.statements),
+            self.size,
+            len(self.parameters),
+            len(self.bits),
+            len(self.snapshots),
+            len(self.unitaries),
         )
 
     def roll_back(self, mark: Mark) -> None:
@@ -160,6 +179,7 @@ class Recording:
         del self.statements[mark.statements :]
         del self.bits[mark.bits :]
         del self.snapshots[mark.snapshots :]
+        del self.unitaries[mark.unitaries :]
         self.size = mark.size
         self._used_wires, self._searched = set(), 0
         self.unentered = None
