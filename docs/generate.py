@@ -19,6 +19,7 @@ COMMAND = "python docs/generate.py"
 MODULES = {
     "qcompile": "programs.md",
     "qcompile.templates": "templates.md",
+    "qcompile.chemistry": "chemistry.md",
     "qcompile.losses": "training.md#losses",
     "qcompile.optimizers": "training.md#optimizers",
     "qcompile.iqp": "iqp.md",
@@ -40,6 +41,8 @@ TOPICS = {
     "circuits.md#loops": "Circuit.scan Circuit.repeat",
     "circuits.md#time-evolution": "Circuit.evolve",
     "circuits.md#observables": "I X Y Z Hermitian PauliSum commutator",
+    "chemistry.md#excitations": "Circuit.fermionic_excitation",
+    "chemistry.md#orbital-rotations": "Circuit.orbital_rotation",
     "noise.md#channels": "Circuit.depolarize Circuit.bit_flip Circuit.phase_flip Circuit.amplitude_damp "
     "Circuit.phase_damp Circuit.kraus",
     "noise.md#noise-models": "NoiseModel Circuit.with_noise",
