@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qcompile._support.errors import InvalidValueError
+from qcompile.ir.excitations import as_rotation
 from qcompile.ir.expression import evaluate
+from qcompile.ir.integrals import as_words
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep, takes_module
 from qcompile.ir.operations import (
     Block,
     Dense,
     Diagonal,
+    Excitation,
     Gate,
     LevelRotation,
     Linear,
@@ -26,6 +29,7 @@ from qcompile.ir.operations import (
     Matrix,
     Observation,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Permutation,
     Rotation,
@@ -95,6 +99,9 @@ def expectations(
         if isinstance(part, Exchange):
             state = _run([part], state, {}, {}, False)
             continue
+        if isinstance(part, ObserveIntegrals):
+            results += expectations(as_words(part), size, state)
+            continue
         if isinstance(part, ObserveMatrix):
             image = _apply_matrix(state, _sum(part, values or {}, {}), part.wires)
             results[part.output] += np.vdot(state, image).real
@@ -133,6 +140,8 @@ def _run(
             state = _run(node.body, state, values, counters, backward)
         elif isinstance(node, Exchange):
             state = _run(gates_of(node), state, values, counters, backward)
+        elif isinstance(node, Excitation):
+            state = _run([as_rotation(node)], state, values, counters, backward)
         elif isinstance(node, Tangent):
             gate = controlled(inverse(node.gate) if backward else node.gate, node.controls)
             state = _apply_tangent(gate, node.wires, state, values, counters)

@@ -131,6 +131,8 @@ class Module:
     """The wires that tell the state from its derivatives, one for each order. See `passes.tangents`."""
     real: bool = field(default=False, kw_only=True)
     """Whether the state stays real, so that the body's kernels leave out the imaginary parts."""
+    sector: tuple[tuple[int, int], ...] = field(default=(), kw_only=True)
+    """Masks of wires, each with the number of ones that it keeps after the body's opening X gates."""
     layout: tuple[int, ...] = ()
     """The wires as they lie in memory, most significant first. Empty until a layout is chosen."""
     lanes: int = 0

@@ -208,6 +208,26 @@ class LevelRotation(_Footprint):
         self._declare((1 << self.wire,), 1 << self.wire, self.controls, is_trained(self.angle))
 
 
+@dataclass(frozen=True, slots=True)
+class Excitation(_Footprint):
+    """RX, or RY if `imaginary`, on two patterns of some qubits. It appears only in a sector.
+
+    The pattern that stands for 0 has ones on the `occupied` wires and zeros on the `empty` ones. The other
+    is its complement. The angle is negated where an odd number of the `signs` wires are 1.
+    """
+
+    occupied: int
+    empty: int
+    signs: int
+    imaginary: bool
+    angle: Scalar
+    controls: Controls = ()
+
+    def __post_init__(self) -> None:
+        flips = self.occupied | self.empty
+        self._declare((flips,), flips | self.signs, self.controls, is_trained(self.angle))
+
+
 class Summand(NamedTuple):
     """A weighted matrix."""
 
@@ -239,6 +259,24 @@ class ObserveMatrix(_MatrixSum):
     """One weighted Hermitian matrix, as a part of the observables of a readout. It has no controls."""
 
     output: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ObserveIntegrals(_Footprint):
+    """A molecule's Hamiltonian without its constant, as a part of the observables of a readout.
+
+    Under the Jordan-Wigner mapping, `wires[2p]` and `wires[2p + 1]` are orbital p with spin up and spin down.
+    `two_body` holds (pq|rs), with a row and a column for each pair q ≤ p. It has no controls.
+    """
+
+    wires: tuple[int, ...]
+    one_body: Constant
+    two_body: Constant
+    controls: Controls = ()
+    output: int = 0
+
+    def __post_init__(self) -> None:
+        self._declare_dense(self.wires, self.controls, False)
 
 
 class Entry(NamedTuple):
@@ -344,7 +382,7 @@ class Reset(_Footprint):
 Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block | LevelRotation
 Stochastic: TypeAlias = Channel | Measure | Reset
 """What turns a pure state into a mixture. Passes rewrite these before a back end sees the module."""
-Observation: TypeAlias = Observe | ObserveMatrix
+Observation: TypeAlias = Observe | ObserveMatrix | ObserveIntegrals
 LinearMap: TypeAlias = Linear | Matrix
 """What the backward pass does not undo."""
-Operation: TypeAlias = Gate | LinearMap | Tangent | Stochastic | Observation
+Operation: TypeAlias = Gate | Excitation | LinearMap | Tangent | Stochastic | Observation

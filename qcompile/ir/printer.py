@@ -22,11 +22,13 @@ from qcompile.ir.operations import (
     Dense,
     Diagonal,
     Entry,
+    Excitation,
     LevelRotation,
     Linear,
     Matrix,
     Measure,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Operation,
     Origin,
@@ -37,7 +39,7 @@ from qcompile.ir.operations import (
     Tangent,
     Term,
 )
-from qcompile.ir.transform import is_entrywise, walk
+from qcompile.ir.transform import has_integrals, is_entrywise, walk
 
 VERSION = 2
 
@@ -106,8 +108,10 @@ def _version_needed(module: Module) -> int:
     """The oldest version of the format that holds the module, so that older releases can read it."""
     if module.tangents or module.real or any(readout.kind == "values" for readout in module.readouts):
         return 2
+    if module.sector or has_integrals(module):
+        return 2
     for node in walk(module.body):
-        if isinstance(node, Snapshot) or (isinstance(node, Loop) and node.given is not None):
+        if isinstance(node, Snapshot | Excitation) or (isinstance(node, Loop) and node.given is not None):
             return 2
         if isinstance(node, Operation) and is_entrywise(node):
             return 2
@@ -135,6 +139,8 @@ def _header(module: Module) -> list[str]:
         lines.append(_words("packed", *(f"q{wire} [{_words(*qubits)}]" for wire, qubits in module.packed)))
     if module.real:
         lines.append("real")
+    if module.sector:
+        lines.append(_words("sector", *(f"{ones} [{_words(*_wires(mask))}]" for mask, ones in module.sector)))
     if module.tangents:
         lines.append(_words("tangents", *module.tangents))
     if module.layout:
@@ -225,6 +231,13 @@ class _Printer:
                 return _words("block", _targets(operation.wires))
             case LevelRotation(wire, levels, imaginary, angle):
                 return f"turn {'Y' if imaginary else 'X'}{wire} [{_words(*levels)}] {self.weight(angle)}"
+            case Excitation(occupied, empty, signs, imaginary, angle):
+                string = [f"Z{wire}" for wire in _wires(signs)]
+                moved = _targets(_wires(occupied)), "->", _targets(_wires(empty))
+                return _words("excite", "Y" if imaginary else "X", *moved, *string, self.weight(angle))
+            case ObserveIntegrals(wires, one_body, two_body, _, output):
+                arrays = f"\n{_array(one_body.array)}\n{_array(two_body.array)}"
+                return f"integrals {_targets(wires)}{arrays} -> {output}"
             case Linear():
                 return _words("linear", _targets(operation.wires), self.sum(operation.summands))
             case Matrix():

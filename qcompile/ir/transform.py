@@ -19,12 +19,14 @@ from qcompile.ir.operations import (
     Dense,
     Diagonal,
     Entry,
+    Excitation,
     Gate,
     LevelRotation,
     Linear,
     Matrix,
     Measure,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Operation,
     Permutation,
@@ -136,6 +138,10 @@ def is_entrywise(operation: Operation) -> bool:
     return isinstance(operation, Matrix) or (isinstance(operation, Channel) and operation.entrywise)
 
 
+def has_integrals(module: Module) -> bool:
+    return any(isinstance(part, ObserveIntegrals) for each in module.readouts for part in each.body)
+
+
 def given_counts(module: Module) -> list[str]:
     """The parameters that give the counts of loops."""
     if not module.has(Loop):
@@ -161,7 +167,7 @@ def weights(operation: Operation) -> list[Scalar]:
     """The angles or coefficients of an operation's terms, in order."""
     if isinstance(operation, Block):
         return [weight for member in operation.members for weight in weights(member)]
-    if isinstance(operation, LevelRotation):
+    if isinstance(operation, LevelRotation | Excitation):
         return [operation.angle]
     if isinstance(operation, Tangent):
         return weights(operation.gate)
@@ -233,7 +239,7 @@ def map_weights(node: AnyNode, rewrite: Callable[[Scalar], Scalar]) -> AnyNode:
         return replace(node, terms=tuple(Term(rewrite(t.weight), t.signs, t.output) for t in node.terms))
     if isinstance(node, Block):
         return replace(node, members=tuple(map_weights(member, rewrite) for member in node.members))
-    if isinstance(node, LevelRotation):
+    if isinstance(node, LevelRotation | Excitation):
         return replace(node, angle=rewrite(node.angle))
     if isinstance(node, Tangent):
         return replace(node, gate=map_weights(node.gate, rewrite))
@@ -292,6 +298,9 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
     if isinstance(node, Rotation | Observe):
         terms = tuple(term._replace(signs=rename(term.signs)) for term in node.terms)
         return replace(node, flips=rename(node.flips), terms=terms, controls=controls)
+    if isinstance(node, Excitation):
+        occupied, empty, signs = map(rename, (node.occupied, node.empty, node.signs))
+        return replace(node, occupied=occupied, empty=empty, signs=signs, controls=controls)
     if isinstance(node, Measure):
         return replace(node, wire=names[node.wire], bit=renamed_bit(node.bit), controls=controls)
     if isinstance(node, LevelRotation | Reset):

@@ -7,6 +7,7 @@ from typing import NoReturn, get_args
 import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile.ir.excitations import MOST_FLIPS
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import (
     Exchange,
@@ -26,12 +27,14 @@ from qcompile.ir.operations import (
     Constant,
     Dense,
     Diagonal,
+    Excitation,
     LevelRotation,
     Linear,
     Matrix,
     Measure,
     Observation,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Operation,
     Permutation,
@@ -129,6 +132,8 @@ class _Verifier:
             self.fail(f"the first {module.doubled} wires are not followed by as many of the same dimensions")
         self.culprit = "tangents"
         self.forbid(self.check_wires(module.tangents) & self.qudits, "is a tangent, so it must be a qubit")
+        self.culprit = "sector"
+        self.check_wires(wire for mask, _ in module.sector for wire in wires_of(self.check_mask(mask)))
         self.culprit = "packed"
         self.check_wires([each for wire, qubits in module.packed for each in (wire, *qubits)])
         for wire, qubits in module.packed:
@@ -331,7 +336,12 @@ class _Verifier:
             return self.check_stochastic(operation)
         if isinstance(operation, LevelRotation):
             return self.check_level_rotation(operation)
+        if isinstance(operation, Excitation):
+            return self.check_excitation(operation)
         targets = self.check_wires(operation.wires)
+        if isinstance(operation, ObserveIntegrals):
+            self.check_integrals(operation)
+            return targets
         if isinstance(operation, Tangent):
             self.forbid(targets & ~mask_of(self.module.tangents), "is not a tangent wire")
             if operation.gate.controls:
@@ -359,6 +369,28 @@ class _Verifier:
                     self.fail("an observed matrix is one weight times one Hermitian matrix")
                 self.check_output(output)
         return targets
+
+    def check_excitation(self, excitation: Excitation) -> int:
+        masks = map(self.check_mask, (excitation.occupied, excitation.empty, excitation.signs))
+        used = self.check_wires(wire for mask in masks for wire in wires_of(mask))
+        self.forbid(used & self.qudits, "is not a qubit, so it cannot be in an excitation")
+        if not 0 < excitation.occupied.bit_count() == excitation.empty.bit_count() <= MOST_FLIPS // 2:
+            self.fail(f"an excitation takes the ones of 1 to {MOST_FLIPS // 2} wires to as many others")
+        self.scope.check_scalar(excitation.angle)
+        return used
+
+    def check_integrals(self, integrals: ObserveIntegrals) -> None:
+        self.forbid(mask_of(integrals.wires) & self.qudits, "is not a qubit, so it cannot be a spin orbital")
+        orbitals, odd = divmod(len(integrals.wires), 2)
+        if odd or not orbitals:
+            self.fail("integrals need two wires for each orbital")
+        pairs = orbitals * (orbitals + 1) // 2
+        for array, rows in ((integrals.one_body.array, orbitals), (integrals.two_body.array, pairs)):
+            if array.shape != (rows, rows):
+                self.fail(f"{orbitals} orbitals need matrices of {orbitals} and of {pairs} rows")
+            if array.imag.any() or not np.isfinite(array).all() or (array != array.T).any():
+                self.fail("the integrals must be real, finite and symmetric")
+        self.check_output(integrals.output)
 
     def check_level_rotation(self, rotation: LevelRotation) -> int:
         mask = self.check_wires([rotation.wire])

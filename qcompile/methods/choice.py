@@ -5,17 +5,20 @@ from typing import NamedTuple
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.module import Module
-from qcompile.ir.transform import given_counts, with_counts
+from qcompile.ir.transform import given_counts, has_integrals, with_counts
 from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.density import Density
 from qcompile.methods.given_counts import GivenCounts
 from qcompile.methods.histories import Histories, Trajectories
 from qcompile.methods.method import Cost, Executable, Method, Refusal
 from qcompile.methods.purified import Purified
+from qcompile.methods.sector import Sector
 from qcompile.methods.statevector import StateVector
+from qcompile.passes.sector import expand_integrals
 
 METHODS: list[Method] = [
     StateVector(),
+    Sector(),
     Purified(),
     Density(),
     Histories(),
@@ -114,4 +117,6 @@ def _build(method: Method, module: Module, context: Context) -> Executable:
         )
         return _build(choose(rewritten, inner).method, rewritten, inner)
 
+    if has_integrals(module) and not method.takes_integrals:
+        module = context.pipeline.run_required(expand_integrals, module)
     return method.build(module, context, build_inner)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from qcompile._support.collector import collector_paused
 from qcompile._support.interrupts import compile_lock
@@ -32,6 +32,14 @@ class Context:
     pipeline: Pipeline
     clock: Clock
     tier: Tier = "fused"
+    _analyses: dict[Any, tuple[Module, Any]] = field(default_factory=dict, init=False, compare=False)
+
+    def analysis(self, analyse: Callable[[Module], _Value], module: Module) -> _Value:
+        """Its result is kept, so that a method's `build` need not repeat the work of its `assess`."""
+        key = analyse, id(module)
+        if key not in self._analyses:
+            self._analyses[key] = module, analyse(module)
+        return cast(_Value, self._analyses[key][1])
 
     def limits(self, module: Module, ranks: int = 1) -> Limits:
         return self.options.backend.limits(module, self.options.real_bytes, self.request, self.tier, ranks)

@@ -9,6 +9,7 @@ import numpy as np
 
 from qcompile._support.arrays import Array
 from qcompile.backends.common.readings import Readings, Shots
+from qcompile.ir.module import Module
 from qcompile.ir.transform import given_counts
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Executable, Gradient, Random, Seeds, Statistic
@@ -34,6 +35,13 @@ class GivenCounts(Executable):
     @property
     def parts(self) -> Sequence[Any]:
         return self._for_any.parts
+
+    @property
+    def scheduled(self) -> Module | None:
+        return self._for_any.scheduled
+
+    def source(self, kind: str) -> str:
+        return self._for_any.source(kind)
 
     def describe(self) -> str:
         return self._for_any.describe()

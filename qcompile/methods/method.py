@@ -46,6 +46,15 @@ class Executable(ABC):
         """The `VectorProgram`s that it runs, whose IR and kernels a program shows."""
         return ()
 
+    @property
+    def scheduled(self) -> Module | None:
+        """If it has kernels of its own and no parts, the module in the order in which they run."""
+        return None
+
+    def source(self, kind: str) -> str:
+        """Those kernels, as "llvm" or "asm"."""
+        return ""
+
     @abstractmethod
     def describe(self) -> str:
         """What it holds in memory, such as "a state vector of 12 wires"."""
@@ -88,6 +97,8 @@ class Method(ABC):
     """Whether it serves a request with tangents. Its start and its `state` then have the tangent wires."""
     takes_snapshots = False
     """Whether it can take a readout before the end."""
+    takes_integrals = False
+    """Whether it applies a molecule's Hamiltonian as it is. Any other method gets its Pauli words."""
 
     @abstractmethod
     def assess(self, module: Module, context: Context) -> Cost | Refusal:

@@ -76,6 +76,8 @@ class Tiers:
     def estimate(self) -> "Estimate":
         general = self.general or self.fused
         method, answers = general.choice
+        if method.name == "sector":  # it has one set of kernels, so there is nothing to put off
+            return Estimate(CALL_SECONDS, 0.0, [])
         cost = answers[method]
         assert isinstance(cost, Cost)
         module = general.simplified
@@ -109,7 +111,8 @@ def _runs(arguments: Arguments, counts: list[str]) -> float:
 def _skipped_passes(module: Module, context: Context) -> frozenset[str]:
     if not context.options.backend.tier_costs.skips_passes:
         return frozenset()
-    return _FUSING_PASSES if _draws_depend_on_gates(module, context) else _FUSING_PASSES | _REWRITING_PASSES
+    needs_rewriting = context.options.method == "sector" or _draws_depend_on_gates(module, context)
+    return _FUSING_PASSES if needs_rewriting else _FUSING_PASSES | _REWRITING_PASSES
 
 
 def _draws_depend_on_gates(module: Module, context: Context) -> bool:

@@ -26,6 +26,7 @@ def explain(engine: Engine, gradient: bool, tiers: Tiers) -> str:
     variant = variant_to_show(engine, gradient)
     parts: Sequence[VectorProgram] = variant.executable.parts
     assert engine.activity.log is not None
+    _ = variant.executable.scheduled  # its pass adds itself to the log
     whole_circuit = list(engine.activity.log)
     sweeps = [row for part in parts for row in _sweep_rows(part)]
     by_stage = engine.activity.log[len(whole_circuit) :]

@@ -11,7 +11,7 @@ from qcompile.frontend.drawing.sketch import Sketch
 from qcompile.frontend.drawing.sweeps import sketch_sweeps
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.module import Module
-from qcompile.ir.request import Request
+from qcompile.ir.request import GRADIENT, Request
 from qcompile.ir.transform import without_schedule
 from qcompile.methods.choice import Variant
 from qcompile.methods.method import Cost
@@ -62,6 +62,8 @@ def modules_at(engine: Engine, source: Source, stage: object, backward: bool) ->
     executable = variant_to_show(engine, backward).executable
     parts: Sequence[VectorProgram] = executable.parts
     if stage == "scheduled":
+        if scheduled := executable.scheduled:
+            return [_in_direction(scheduled, backward)]
         if not parts:
             raise InvalidValueError(
                 f"ir: {executable.describe()} runs no generated kernels, so it has no schedule"
@@ -69,9 +71,15 @@ def modules_at(engine: Engine, source: Source, stage: object, backward: bool) ->
         return [part.schedule.backward or part.schedule.forward for part in parts]
     if stage != "optimized":
         return _after_pass(engine, stage, backward)
+    if scheduled := executable.scheduled:
+        return [_with_offsets(engine, _in_direction(without_schedule(scheduled), backward))]
     if len(parts) != 1:
         return [_with_offsets(engine, executable.module)]
     return [_with_offsets(engine, without_schedule(parts[0].adjoint if backward else parts[0].optimized))]
+
+
+def _in_direction(module: Module, backward: bool) -> Module:
+    return adjoint(module, GRADIENT) if backward else module
 
 
 def _after_pass(engine: Engine, name: object, backward: bool) -> list[Module]:
@@ -80,8 +88,8 @@ def _after_pass(engine: Engine, name: object, backward: bool) -> list[Module]:
     parts: Sequence[VectorProgram] = variant.executable.parts
     shared = len(log)  # the passes up to here ran on the whole circuit, and later ones run on each part
     if all(run.name != name for run in log):
-        for part in parts:
-            part.schedule  # noqa: B018 (it runs the rest of the passes, which add themselves to the log)
+        # These run the rest of the passes, which add themselves to the log.
+        _ = variant.executable.scheduled, [part.schedule for part in parts]
     check_choice("ir", "stage", name, [*STAGES, *dict.fromkeys(run.name for run in log)])
     runs = {position: run.after for position, run in enumerate(log) if run.name == name}
     last = max(runs)  # a pass runs again after unrolling, and for the backward pass
@@ -100,7 +108,10 @@ def _with_offsets(engine: Engine, module: Module) -> Module:
 def sketch(engine: Engine) -> Sketch:
     """Phase tables and symmetries would hide the gates, so they are left out."""
     pipeline = Pipeline(engine.options.disabled | {"merge_diagonals", "drop_imaginary_parts", "taper_wires"})
-    parts: Sequence[VectorProgram] = engine.variant().executable.parts
+    executable = engine.variant().executable
+    if scheduled := executable.scheduled:
+        return sketch_sweeps([replace(scheduled, layout=scheduled.stored_wires)])
+    parts: Sequence[VectorProgram] = executable.parts
     return sketch_sweeps(
         [pipeline.optimize(part.module, part.limits, Request(), part.ranks) for part in parts]
     )
@@ -108,7 +119,10 @@ def sketch(engine: Engine) -> Sketch:
 
 def source_text(engine: Engine, kind: str, backward: bool) -> str:
     engine = engine.on_device(SOURCE_DEVICES[check_choice("source", "kind", kind, SOURCE_DEVICES)])
-    parts: Sequence[VectorProgram] = variant_to_show(engine, backward).executable.parts
+    executable = variant_to_show(engine, backward).executable
+    parts: Sequence[VectorProgram] = executable.parts
+    if not parts:
+        return executable.source(kind)
     return engine.options.backend.source([part.schedule for part in parts], kind)
 
 
@@ -122,7 +136,9 @@ def stats(engine: Engine, gates: int) -> Stats:
         peak_bytes = max((part.executor.peak_bytes() for part in parts), default=cost.bytes)
     except MemoryLimitError:  # the counts are still worth having, to size a job
         peak_bytes = max(part.state_bytes for part in parts)
-    modules = [part.optimized for part in parts] or [variant.executable.module]
+    modules = [part.optimized for part in parts] or [
+        variant.executable.scheduled or variant.executable.module
+    ]
     operations, sweeps = count_executed(node for module in modules for node in module.body)
     kernels = len({shape for part in parts for shape in part.schedule.kernel_shapes()})
     seconds = engine.activity.clock.seconds

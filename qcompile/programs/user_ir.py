@@ -17,6 +17,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError, QCompi
 from qcompile._support.states import unit_vectors
 from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.ir.channels import check_levels
+from qcompile.ir.excitations import as_rotation
 from qcompile.ir.expression import Expression
 from qcompile.ir.masks import Span, mask_of
 from qcompile.ir.module import Loop, Module, Node, Readout
@@ -25,6 +26,7 @@ from qcompile.ir.operations import (
     Channel,
     Constant,
     Entry,
+    Excitation,
     Gate,
     LevelRotation,
     Linear,
@@ -73,7 +75,9 @@ def accept_module(module: Module) -> Module:
         _check_operation(operation, module)
     readouts = tuple(_checked_readout(readout, module) for readout in module.readouts)
     body = map_operations(_running(module.body), partial(_separated, dims=module.dims))
-    return replace(module, body=body, readouts=readouts, layout=_kept_layout(module), lanes=0, real=False)
+    return replace(
+        module, body=body, readouts=readouts, layout=_kept_layout(module), lanes=0, real=False, sector=()
+    )
 
 
 def apply_passes(
@@ -167,7 +171,7 @@ def _check_operation(operation: Operation, module: Module) -> None:
         return
     if isinstance(operation, Linear):
         _refuse("a linear map acts only on doubled wires; write a channel", operation, module)
-    if isinstance(operation, Gate | Matrix):
+    if isinstance(operation, Gate | Excitation | Matrix):
         targets = replace(operation, controls=())
         if (targets.moves | targets.reads) & module.bits:
             _refuse("a bit can only be a gate's control", operation, module)
@@ -224,6 +228,8 @@ def _separated(operation: Operation, dims: tuple[int, ...]) -> list[Operation]:
             derived_from(controlled(each, operation.controls), operation) for each in operation.members
         )
         return [part for member in members for part in _separated(member, dims)]
+    if isinstance(operation, Excitation):
+        return _separated(as_rotation(operation), dims)
     if isinstance(operation, LevelRotation) and dims[operation.wire] == 2:  # only a qudit has a kernel for it
         flips, is_reversed = 1 << operation.wire, operation.imaginary and operation.levels == (1, 0)
         term = Term(-operation.angle if is_reversed else operation.angle, flips if operation.imaginary else 0)

@@ -46,6 +46,17 @@ class Guarded:
             self.original[:] = self.copy
 
 
+def install_for_sector(monkeypatch, against_end):
+    """A sector's buffers are all its own, so they need no copying."""
+
+    def guarded(count, dtype):
+        poison = np.full(count * np.dtype(dtype).itemsize, PATTERN, np.uint8)
+        return Guarded(poison, against_end).copy.view(dtype)
+
+    for module in ("execution", "pools"):
+        monkeypatch.setattr(f"qcompile.backends.cpu.sector.{module}.aligned", guarded)
+
+
 def install(monkeypatch, against_end):
     attach, run = workspace.CpuWorkspace.attach, workspace.CpuWorkspace.run
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import llvmlite
 
+from qcompile._support.interrupts import uninterruptible
 from qcompile.backends.common.toolchain import numba_settings
 from qcompile.codegen.cache import files_digest, read_entry
 from qcompile.codegen.cpu.linker import NativeFunction
@@ -42,6 +43,15 @@ SOURCES = (
 def routine(path: str) -> NativeFunction:
     """The function at a path within `backends`, such as "cpu.native.driver.run"."""
     return NativeFunction(path.rpartition(".")[2], routine_key(path), lambda: _for_host(_portable(path)))
+
+
+@uninterruptible
+def routine_source(path: str, kind: str) -> str:
+    """Its code for this processor, as "llvm" or "asm"."""
+    from qcompile.codegen.cpu import llvm
+
+    module = _for_host(_portable(path))
+    return str(llvm.target_machine().emit_assembly(module) if kind == "asm" else module)
 
 
 def routine_key(path: str) -> str:

@@ -12,6 +12,7 @@ from qcompile.ir.module import Exchange, Loop, Module, Node, Sweep
 from qcompile.ir.operations import (
     Block,
     Dense,
+    Excitation,
     LevelRotation,
     Linear,
     Matrix,
@@ -63,6 +64,9 @@ def _wire_name(wire: int, module: Module) -> str:
 def _labels(operation: Operation) -> Labels:
     """The IR has no names of gates, so this finds a name from what the operation does."""
     controls = operation.controls
+    if isinstance(operation, Excitation):
+        moved = wires_of(operation.occupied) + wires_of(operation.empty)
+        return labels_of(Instruction("excite", (), moved, controls), {})
     wires = getattr(operation, "wires", None) or wires_of(_targets(operation))
     if not wires:  # a phase: its last control at level 1 stands for the gate's own wire
         wires = tuple(wire for wire, level in controls if level == 1)[-1:]

@@ -4,18 +4,30 @@ from collections.abc import Sequence
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.observables.matrix_terms import hermitian_matrices
+from qcompile.frontend.observables.molecular import MolecularHamiltonian
 from qcompile.frontend.observables.pauli_sum import PauliSum, hermitian_terms
+from qcompile.ir.integrals import observe_integrals
 from qcompile.ir.masks import first_wire, mask_of, parity
 from qcompile.ir.operations import Observation, Observe, ObserveMatrix, Term
 
 
-def lower_observables(observables: Sequence[PauliSum], dims: tuple[int, ...]) -> tuple[Observation, ...]:
-    """Group the Pauli terms by the wires that they flip and the parity of their Ys. Matrices come last."""
+def lower_observables(
+    observables: Sequence[PauliSum], dims: tuple[int, ...], *, as_integrals: bool = False
+) -> tuple[Observation, ...]:
+    """Group the Pauli terms by the wires that they flip and the parity of their Ys. Matrices come last.
+
+    With `as_integrals`, a molecule's Hamiltonian stays one operation.
+    """
     qudits = mask_of(wire for wire, dimension in enumerate(dims) if dimension != 2)
     groups: dict[tuple[int, int], list[Term]] = {}
-    matrices = []
+    matrices: list[Observation] = []
     for output, observable in enumerate(observables):
         user = "observable" if len(observables) == 1 else f"observable {output}"
+        if as_integrals and isinstance(observable, MolecularHamiltonian) and not qudits & observable._wires:
+            matrices.append(observe_integrals(observable.one_body, observable.two_body, output))
+            if observable.constant:
+                groups.setdefault((0, 0), []).append(Term(observable.constant, 0, output))
+            continue
         for (flips, signs), weight in hermitian_terms(user, observable, beside_matrices=True).items():
             clash = (flips | signs) & qudits
             if clash:

@@ -15,6 +15,7 @@ from qcompile.ir.operations import (
     Dense,
     Diagonal,
     Entry,
+    Excitation,
     Gate,
     LevelRotation,
     Linear,
@@ -22,6 +23,7 @@ from qcompile.ir.operations import (
     Matrix,
     Measure,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Origin,
     Permutation,
@@ -49,6 +51,7 @@ _HEADER_KEYWORDS = (
     "doubled",
     "packed",
     "real",
+    "sector",
     "tangents",
     "layout",
     "ranks",
@@ -56,7 +59,18 @@ _HEADER_KEYWORDS = (
 )
 _STATEMENTS = (
     *("rotate", "diagonal", "permute", "dense", "block", "turn", "linear", "channel", "measure", "reset"),
-    *("matrix", "tangent", "observe", "loop", "snapshot", "sweep", "kernel", "exchange"),
+    *(
+        "matrix",
+        "tangent",
+        "excite",
+        "observe",
+        "integrals",
+        "loop",
+        "snapshot",
+        "sweep",
+        "kernel",
+        "exchange",
+    ),
 )
 
 
@@ -117,6 +131,11 @@ class Parser(ExpressionParser):
                     fields["packed"] = ()
                     while self.at_integer(("q",)):
                         fields["packed"] += ((self.wire("q"), self.images()),)
+                case "sector":
+                    fields["sector"] = ()
+                    while self.at_integer():
+                        ones = self.integer()
+                        fields["sector"] += ((self.bracketed_mask(), ones),)
                 case "tangents":
                     fields["tangents"] = self.wires("")
                 case "layout":
@@ -144,7 +163,7 @@ class Parser(ExpressionParser):
         """Read a statement, and remember where it stands."""
         place = self.place
         node: Any = read()
-        if isinstance(node, Gate | LinearMap | Stochastic):
+        if isinstance(node, Gate | Excitation | LinearMap | Stochastic):
             line, _ = self.positions[place]
             node = replace(node, origins=(Origin(self.operation_count, (self.source, line)),))
             self.operation_count += 1
@@ -182,6 +201,11 @@ class Parser(ExpressionParser):
                 return ObserveMatrix(wires, summands, self.controls(), output)
             case "turn":
                 return self.level_rotation()
+            case "excite":
+                return self.excitation()
+            case "integrals":
+                wires, one_body, two_body = self.wires("q"), self.matrix(), self.matrix()
+                return ObserveIntegrals(wires, one_body, two_body, output=self.outcome())
             case "linear":
                 return Linear(self.wires("q"), self.summands(), self.controls())
             case "matrix":
@@ -259,6 +283,12 @@ class Parser(ExpressionParser):
             self.fail_at_last_token(f"a turn has two levels, not {len(levels)}")
         return LevelRotation(wire, (levels[0], levels[1]), letter == "Y", self.weight(), self.controls())
 
+    def excitation(self) -> Excitation:
+        imaginary, occupied = self.choice(("X", "Y")) == "Y", mask_of(self.wires("q"))
+        self.expect("->")
+        empty, signs = mask_of(self.wires("q")), mask_of(self.wires("Z"))
+        return Excitation(occupied, empty, signs, imaginary, self.weight(), self.controls())
+
     def channel(self) -> Channel:
         wires, bit, branches = self.wires("q"), self.bit(), []
         entrywise = self.accept("entrywise")
@@ -297,10 +327,15 @@ class Parser(ExpressionParser):
 
     def directions(self) -> tuple[int, ...]:
         masks = []
-        while self.accept("["):
-            masks.append(self.mask())
-            self.expect("]")
+        while self.token == "[":
+            masks.append(self.bracketed_mask())
         return tuple(masks)
+
+    def bracketed_mask(self) -> int:
+        self.expect("[")
+        mask = self.mask()
+        self.expect("]")
+        return mask
 
     def controls(self) -> Controls:
         controls: list[tuple[int, int]] = []

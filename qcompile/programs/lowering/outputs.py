@@ -134,11 +134,12 @@ def _snapshot(name: str, circuit: Circuit, lowered: Lowered, options: Options) -
 def _observed(output: Output, circuit: Circuit, options: Options) -> Result:
     observables, dims = output._observables, circuit.dims
     shape = (len(observables),) if output._listed else ()
-    parts = lower_observables(observables, dims)
+    parts = lower_observables(observables, dims, as_integrals=not output._shots)
     if output._name == "variance":
         # A constant does not change a variance, and a large one would only cost it digits.
         centred = tuple(map(without_constant, observables))
-        readouts = (Readout("variance", size=1, body=lower_observables([each], dims)) for each in centred)
+        bodies = (lower_observables([each], dims, as_integrals=True) for each in centred)
+        readouts = (Readout("variance", size=1, body=body) for body in bodies)
         return Variances("variance", tuple(readouts), shape, observables=centred)
     is_drawn = output._shots or options.method == "trajectories"
     if output._error and (options.trajectories == 1 or not is_drawn):

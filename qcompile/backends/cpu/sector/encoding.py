@@ -1,0 +1,317 @@
+"""Encode a scheduled sector as a plan, in the format of `native.sector_records`.
+
+A sweep of one side runs on tiles, where each step takes whole vectors, if it is long enough to pay for their
+copying. Other steps take one pair of reals at a time. While a state is still spreading out from its start,
+those get a list of just the pairs that it can have reached.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from qcompile._support.arrays import Array
+from qcompile.backends.common.native.records import NONE
+from qcompile.backends.cpu.native.sector_records import (
+    INTEGRALS,
+    PAIRS_AT_ONCE,
+    PRODUCTS,
+    STEP,
+    STEP_SIZE,
+    TILES,
+    VECTOR_BYTES,
+    Pairs,
+    Stage,
+    Step,
+)
+from qcompile.backends.cpu.sector.actions import Action, Actions, Item
+from qcompile.backends.cpu.sector.pools import SectorPools
+from qcompile.backends.cpu.sector.strings import Linked, Plane, StoredBlock
+from qcompile.ir.expression import Expression, Scalar, split_affine
+from qcompile.ir.masks import union
+from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, Sweep
+from qcompile.ir.operations import Excitation, Observe, ObserveIntegrals, Permutation, Rotation
+from qcompile.ir.sector import COLUMNS, ROWS, SectorGeometry
+from qcompile.ir.transform import operations
+
+# Costs, in units of one step on one pair of single numbers.
+_ROW_COST, _LISTED_COST = 8, 1.3
+_VECTOR_COST, _STRIP_COST, _COPY_COSTS = 1.5, 10, {ROWS: 2, COLUMNS: 4}
+_MOST_LISTED = 1 << 25
+_NO_PAIRS = Pairs(0, 0, 0, 0)
+_ONE_ROW = Linked(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
+
+
+class SectorPlan(NamedTuple):
+    plane: Plane
+    planes: int
+    real_bytes: int
+    start: int
+    pools: tuple[Array, Array, Array]
+    steps: Array
+    factors: Array
+    script: Array
+    weights: list[Expression]
+    """What a call has to evaluate, with the entries of each parameter together and in order."""
+    outputs: dict[int, slice]
+    """For each expval and variance, where its values lie among a call's outputs."""
+    stops: dict[int | None, int]
+    """Where in the script each snapshot is, and under None its end."""
+    variances: dict[int, tuple[int, int]]
+    """The stages after the script's end that measure each variance's observable."""
+    tile_vectors: int
+    has_integrals: bool
+    work: float
+
+
+class _Part(NamedTuple):
+    """What an item does in one block."""
+
+    actions: list[Action]
+    source: StoredBlock
+    target: StoredBlock
+    linked: tuple[Linked, Linked]
+
+    @property
+    def cost(self) -> float:
+        rows, columns = (len(each.firsts) for each in self.linked)
+        return len(self.actions) * rows * (columns * (_LISTED_COST if rows == 1 else 1) + _ROW_COST)
+
+
+def encode(module: Module, real_bytes: int, along: Sequence[Callable[[Scalar], Scalar]]) -> SectorPlan:
+    """`along` differentiates a weight along each tangent. No weight may depend on a loop's counter."""
+    return _Encoder(module, real_bytes, along).plan()
+
+
+class _Encoder:
+    def __init__(self, module: Module, real_bytes: int, along: Sequence[Callable[[Scalar], Scalar]]) -> None:
+        self._module, self._real_bytes = module, real_bytes
+        self._geometry = geometry = SectorGeometry(module)
+        ones = union(each.moves for each in module.body if isinstance(each, Permutation))
+        self._plane = Plane(geometry, ones, VECTOR_BYTES // real_bytes)
+        self._start = self._plane.start_position()
+        self._parts = 1 if module.real else 2
+        self._actions = Actions(geometry, self._parts, along)
+        self._pools = SectorPools(real_bytes)
+        self._steps: list[int] = []
+        self._factors: list[float] = []
+        self._weights: dict[Expression, int] = {}
+        self._lane_factors: dict[int, int] = {}
+        self._script: list[int] = []
+        self._outputs: dict[int, slice] = {}
+        self._stops: dict[int | None, int] = {}
+        self._tile_vectors, self._work, self._has_integrals = 0, 0.0, False
+        self._reached: Array | None = None
+        """Which amplitudes may be other than zero by now, while that is being followed."""
+        gates = list(operations(module.body))
+        is_mostly_tiled = 4 * sum(not geometry.sides_for(each) for each in gates) <= len(gates)
+        if not is_mostly_tiled and self._plane.length < _MOST_LISTED:
+            self._reached = np.zeros(self._plane.length, bool)
+            self._reached[self._start] = True
+
+    def plan(self) -> SectorPlan:
+        readouts, total = self._module.readouts, 0
+        for number, readout in enumerate(readouts):
+            if readout.kind in ("expval", "variance"):
+                self._outputs[number] = slice(total, total := total + readout.size)
+        self._add_body(self._module.body)
+        self._add_stop(None)
+        variances = {}
+        for number, readout in enumerate(readouts):
+            if readout.kind == "variance":
+                first = len(self._script)
+                self._add_readout(readout, self._outputs[number].start)
+                variances[number] = first, len(self._script)
+        weights = sorted(
+            self._weights, key=lambda each: each.payload if each.operator == "entry" else ("", 0)
+        )
+        renumbered = np.append(np.argsort([self._weights[each] for each in weights]), NONE).astype(np.int64)
+        steps = np.array(self._steps, np.int64).reshape(-1, STEP_SIZE)
+        steps[:, STEP.weight] = renumbered[steps[:, STEP.weight]]
+        pools = self._pools
+        return SectorPlan(
+            self._plane,
+            self._actions.planes,
+            self._real_bytes,
+            self._start,
+            (np.array(pools.code, np.int64), pools.indices.array(), pools.reals.array()),
+            steps,
+            np.array(self._factors, np.float64),
+            np.array(self._script, np.int64),
+            weights,
+            self._outputs,
+            self._stops,
+            variances,
+            self._tile_vectors,
+            self._has_integrals,
+            self._work,
+        )
+
+    # The script
+
+    def _add_body(self, body: Iterable[Node]) -> None:
+        for node in body:
+            if isinstance(node, Loop):
+                self._reached = None
+                first, work = len(self._script), self._work
+                self._add_body(node.body)
+                self._script[first:] *= node.count
+                self._work += (node.count - 1) * (self._work - work)
+            elif isinstance(node, Snapshot):
+                self._add_stop(node.number)
+            elif isinstance(node, Sweep):
+                gates = [each for each in node.body if isinstance(each, Excitation | Rotation)]
+                sides = [side for side in (ROWS, COLUMNS) if self._geometry.sides[side] == union(node.tile)]
+                self._add_sweep(map(self._actions.of_gate, gates), sides[0] if sides else None, reads=False)
+
+    def _add_stop(self, snapshot: int | None) -> None:
+        for number, readout in enumerate(self._module.readouts):
+            if readout.kind == "expval" and (readout.at[0] if readout.at else None) == snapshot:
+                self._add_readout(readout, self._outputs[number].start)
+        self._stops[snapshot] = len(self._script)
+
+    def _add_readout(self, readout: Readout, first_output: int) -> None:
+        by_side: dict[int | None, list[Item]] = {ROWS: [], COLUMNS: [], None: []}
+        for part in readout.body:
+            if isinstance(part, ObserveIntegrals):
+                self._add_integrals(part, first_output + part.output)
+                continue
+            assert isinstance(part, Observe)
+            sides = self._geometry.sides_for(part)
+            by_side[sides[0] if sides else None] += self._actions.of_observation(part, first_output)
+        for side, items in by_side.items():
+            self._add_sweep(items, side, reads=True)
+
+    def _add_sweep(self, items: Iterable[Item], side: int | None, *, reads: bool) -> None:
+        parts = [part for item in items for part in self._in_blocks(item)]
+        singly = parts if reads else [self._where_reached(part) for part in parts]
+        cost = sum(part.cost for part in singly)
+        if side is not None and (tiled_cost := self._tiled_cost(parts, side)) < cost:
+            for block in self._plane.blocks:
+                self._add_tiles([part for part in parts if part.source is block], side, reads)
+            self._work += tiled_cost
+        elif cost:
+            first = len(self._factors)
+            for part in singly:
+                self._add_products(part)
+            self._add_stage(Stage(PRODUCTS, reads, first, len(self._factors) - first))
+            self._work += cost
+
+    def _in_blocks(self, item: Item) -> Iterator[_Part]:
+        plane, shift = self._plane, self._plane.shift(item.transition)
+        for number in range(max(-shift, 0), len(plane.blocks) - max(shift, 0)):
+            rows, columns = (plane.linked(number, side, item.transition) for side in (ROWS, COLUMNS))
+            if len(rows.firsts) and len(columns.firsts):
+                yield _Part(item.actions, plane.blocks[number], plane.blocks[number + shift], (rows, columns))
+
+    def _add_stage(self, stage: Stage) -> None:
+        self._script.append(self._pools.record(stage))
+
+    def _add_step(self, action: Action, places: Sequence[int], inner: Pairs, outer: Pairs) -> None:
+        factor, weight = action.factor, NONE
+        if isinstance(action.weight, Expression):
+            multiple, value, constant = split_affine(action.weight)
+            if constant or not isinstance(value, Expression):
+                multiple, value = 1.0, action.weight
+            factor, weight = factor * multiple, self._weights.setdefault(value, len(self._weights))
+        else:
+            factor *= action.weight
+        if action.is_reversed:
+            inner, outer = (Pairs(each.seconds, each.firsts, *each[2:]) for each in (inner, outer))
+        self._steps += *Step(action.kind, weight, action.output, *places), *inner, *outer
+        self._factors.append(factor)
+
+    # One pair at a time
+
+    def _add_products(self, part: _Part) -> None:
+        if not part.cost:
+            return
+        outer, inner = map(self._pools.pairs, part.linked)
+        for action in part.actions:
+            x, y = (part.target, part.source) if action.is_reversed else (part.source, part.target)
+            first, second = (
+                action.first * self._plane.length + x.start,
+                action.second * self._plane.length + y.start,
+            )
+            self._add_step(action, (first, second, x.stride, y.stride, NONE), inner, outer)
+
+    def _where_reached(self, part: _Part) -> _Part:
+        """The part as one row of just the pairs that may be other than zero, if that is cheaper.
+
+        The backward pass can leave out the same pairs, since no earlier gate links them to the others.
+        """
+        reached, (rows, columns) = self._reached, part.linked
+        if reached is None:
+            return part
+        firsts = np.add.outer(rows.firsts * part.source.stride + part.source.start, columns.firsts).ravel()
+        seconds = np.add.outer(rows.seconds * part.target.stride + part.target.start, columns.seconds).ravel()
+        live = np.flatnonzero(reached[firsts] | reached[seconds])
+        reached[firsts[live]] = reached[seconds[live]] = True
+        if self._pools.indices.length > 2 * _MOST_LISTED:
+            self._reached = None
+        if _LISTED_COST * len(live) * len(part.actions) >= part.cost:
+            return part
+        row, column = np.divmod(live, len(columns.firsts))
+        is_positive = (row < rows.positive) == (column < columns.positive)
+        live = np.concatenate([live[is_positive], live[~is_positive]])
+        listed = Linked(firsts[live].astype(np.int32), seconds[live].astype(np.int32), int(is_positive.sum()))
+        whole = StoredBlock(part.source.strings, 0, 0)
+        return _Part(part.actions if len(live) else [], whole, whole, (_ONE_ROW, listed))
+
+    # Tiles
+
+    def _tiled_cost(self, parts: Sequence[_Part], side: int) -> float:
+        plane = self._plane
+        cost: float = self._actions.planes * plane.length / plane.lanes * _COPY_COSTS[side]
+        for part in parts:
+            strips = plane.strips(len(part.source.strings[1 - side]))
+            cost += len(part.actions) * strips * (_VECTOR_COST * len(part.linked[side].firsts) + _STRIP_COST)
+        return cost
+
+    def _tiling(self, block: StoredBlock, side: int, tile_planes: int) -> Stage:
+        plane, lanes = self._plane, self._plane.lanes
+        strings, others = len(block.strings[side]), len(block.strings[1 - side])
+        if side == COLUMNS:
+            strings = plane.strips(strings) * lanes
+        self._tile_vectors = max(self._tile_vectors, tile_planes * strings)
+        start, stride = block.start // lanes, block.stride // lanes
+        return Stage(TILES, False, 0, 0, start, stride, strings, plane.strips(others), side == COLUMNS)
+
+    def _add_tiles(self, parts: Sequence[_Part], side: int, reads: bool) -> None:
+        if not parts:
+            return
+        first, block = len(self._factors), parts[0].source
+        for part in parts:
+            factors = self._factors_of(part.linked[1 - side], len(block.strings[1 - side]))
+            pairs = self._pools.pairs(part.linked[side])
+            for action in part.actions:
+                self._add_step(action, (action.first, action.second, 0, 0, factors), pairs, _NO_PAIRS)
+        stage = self._tiling(block, side, 2 * self._actions.planes)
+        self._add_stage(stage._replace(reads=reads, first_step=first, steps=len(self._factors) - first))
+
+    def _factors_of(self, linked: Linked, strings: int) -> int:
+        if linked.positive == strings:
+            return NONE
+        if id(linked) not in self._lane_factors:  # the plane keeps it alive
+            factors = np.zeros(strings)
+            factors[linked.firsts] = linked.signs
+            self._lane_factors[id(linked)] = self._pools.reals.add(factors) // self._plane.lanes
+        return self._lane_factors[id(linked)]
+
+    # Molecules
+
+    def _add_integrals(self, integrals: ObserveIntegrals, output: int) -> None:
+        from qcompile.backends.cpu.sector.integrals import IntegralTables  # SciPy is slow to import
+
+        tables, first = IntegralTables(integrals, self._plane, self._pools), len(self._factors)
+        actions = self._actions.products([(part, part, 1.0) for part in range(self._parts)], 1.0, output)
+        for action in actions:
+            self._add_step(action, (action.first, action.second, 0, 0, NONE), _NO_PAIRS, _NO_PAIRS)
+        for block in self._plane.blocks:
+            position = tables.record(block, (self._tiling(block, ROWS, 2), self._tiling(block, COLUMNS, 2)))
+            self._add_stage(Stage(INTEGRALS, True, first, len(actions), tables=position))
+            self._tile_vectors = max(
+                self._tile_vectors, PAIRS_AT_ONCE * (block.stride // self._plane.lanes + 1)
+            )
+        self._has_integrals = True
+        self._work += len(actions) * self._plane.length * len(integrals.two_body.array)
