@@ -34,11 +34,13 @@ from qcompile.ir.operations import (
     Controls,
     Dense,
     Diagonal,
+    Excitation,
     LevelRotation,
     Linear,
     Matrix,
     Observation,
     Observe,
+    ObserveIntegrals,
     ObserveMatrix,
     Operation,
     Permutation,
@@ -199,7 +201,7 @@ class _Registers:
         )
 
     def place(self, operation: Operation, mode: Mode, tile: tuple[int, ...]) -> PlacedStep:
-        assert not isinstance(operation, Stochastic)
+        assert not isinstance(operation, Stochastic | Excitation | ObserveIntegrals)
         guard, lane_mask, selectors, control_value = self._guard(operation.controls)
         if isinstance(operation, Rotation | Observe):
             step = self._pauli(operation, guard, mode, tile)

@@ -53,7 +53,8 @@ class SectorProgram(Executable):
         module, real_bytes = self.module, self.context.options.real_bytes
         size = SectorGeometry(module).amplitudes * real_bytes * (1 if module.real else 2)
         require(size << len(self._directions.along), self.describe(), "use fewer wires or fewer ones")
-        return encode(self.scheduled, real_bytes, self._directions.along)
+        has_gradient = self.context.request.has_gradient
+        return encode(self.scheduled, real_bytes, self._directions.along, has_gradient=has_gradient)
 
     @compiled_property
     def _weights(self) -> Weights:

@@ -17,7 +17,7 @@ import numpy as np
 from qcompile.ir.excitations import MOST_FLIPS, split_by_pattern
 from qcompile.ir.expression import scale
 from qcompile.ir.interpreter import word_matrix
-from qcompile.ir.masks import mask_of, parity, union, wires_of
+from qcompile.ir.masks import first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import Module, Node
 from qcompile.ir.operations import (
     Constant,
@@ -91,7 +91,8 @@ def _past_constants(run: list[Operation], dims: tuple[int, ...]) -> Iterator[Gat
             raise NotConserving(gate)
         met = [each for each in held if each.moves & (gate.moves | gate.reads)]
         wires = wires_of(gate.moves | gate.reads | union(each.moves for each in met))
-        if not _is_constant(gate) or len(wires) > _MOST_HELD_WIRES:
+        may_be_completed = not met and isinstance(gate, Rotation) and not parity(gate.flips)
+        if may_be_completed or not _is_constant(gate) or len(wires) > _MOST_HELD_WIRES:
             if isinstance(gate, Rotation):
                 yield from _conjugated(gate, met) if met else [gate]
             elif met or not _conserves(gate, dims):
@@ -246,6 +247,6 @@ def _parts(gate: Gate, dims: tuple[int, ...]) -> Iterator[Operation]:
         for weight, signs, _ in gate.terms:
             if signs.bit_count() == 1 and not gate.controls:  # a phase gate leaves most amplitudes alone
                 yield Rotation(0, (Term(weight, 0),))
-                yield Rotation(0, (Term(scale(-2.0, weight), 0),), ((*wires_of(signs), 1),))
+                yield Rotation(0, (Term(scale(-2.0, weight), 0),), ((first_wire(signs), 1),))
             else:
                 yield Rotation(0, (Term(weight, signs),), gate.controls)

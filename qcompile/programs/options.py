@@ -29,6 +29,9 @@ def check_options(
     tier: object = None,
 ) -> Options:
     runs = _count("trajectories", trajectories, MOST_TRAJECTORIES)
+    disabled = _disabled(disable, check_flag("compile", "fusion", fusion))
+    if _method(method, runs) == "sector":  # it could drop the last of some gates that conserve only together
+        disabled |= {"prune_light_cone"}
     return Options(
         real_bytes=_real_bytes(dtype),
         device=check_choice("compile", "device", device, BACKENDS),
@@ -36,7 +39,7 @@ def check_options(
         trajectories=runs,
         tier=None if tier is None else cast(Tier, check_choice("compile", "tier", tier, get_args(Tier))),
         threads=_count("threads", threads, _MOST_THREADS),
-        disabled=_disabled(disable, check_flag("compile", "fusion", fusion)),
+        disabled=disabled,
         passes=_passes(passes),
     )
 

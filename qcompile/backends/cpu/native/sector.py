@@ -32,6 +32,7 @@ from qcompile.backends.cpu.native.sector_records import (
     STEP,
     STEP_SIZE,
     TILES,
+    TWIST,
 )
 from qcompile.backends.cpu.native.sector_steps import Thread, run_product, run_strip, share
 from qcompile.backends.cpu.native.vectors import empty_sum, lanes_of, reals_at, vectors_at
@@ -95,7 +96,7 @@ def _bind(call: Pointer, weights: Pointer, coefficients: Pointer) -> None:
         if not math.isfinite(weight):
             integers(call[CALL.signals], STATUS)[0] = NOT_FINITE
             return
-        if step[STEP.action] == ROTATE:
+        if step[STEP.action] in (ROTATE, TWIST):
             coefficients[2 * number + 1], coefficients[2 * number] = sine_and_cosine(wrapped(weight))
         else:
             coefficients[2 * number + 1] = weight

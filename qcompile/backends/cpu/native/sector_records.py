@@ -19,6 +19,9 @@ ROTATE, SHEAR, MEASURE, UNROTATE, UNSHEAR, SEED = range(6)
 """For a pair (x, y) and a weight w: turn it by the angle w; add w·x to y; add w·x·y to an output."""
 BACKWARD = UNROTATE - ROTATE
 """From an action to its adjoint, which also finds the derivative by w."""
+TWIST = 6
+"""A rotation of complex pairs about any axis of the equator, in a tile of a plan that only runs forward. The
+next step has no pairs, and its angle is that of the axis."""
 
 TILES, PRODUCTS, INTEGRALS = range(3)
 """The kinds of stage."""

@@ -17,6 +17,7 @@ from qcompile.backends.cpu.native.sector_records import (
     STAGE,
     STEP,
     STEP_SIZE,
+    TWIST,
     UNROTATE,
     UNSHEAR,
 )
@@ -85,6 +86,17 @@ def on_pairs(
             ps[i] = ps[i] + s * y
             qs[j] = qs[j] + s * x
     return total
+
+
+@inlined
+def _twist(reals: Pointer, imags: Pointer, lists: Any, first: int, last: int, c: Any, u: Any, v: Any) -> None:
+    """With t = u + iv, x becomes c·x - conj(t)·y, and y becomes c·y + t·x."""
+    firsts, seconds = lists
+    for k in range(first, last):
+        i, j = firsts[k], seconds[k]
+        x_real, x_imag, y_real, y_imag = reals[i], imags[i], reals[j], imags[j]
+        reals[i], imags[i] = c * x_real - u * y_real - v * y_imag, c * x_imag - u * y_imag + v * y_real
+        reals[j], imags[j] = c * y_real + u * x_real - v * x_imag, c * y_imag + u * x_imag + v * x_real
 
 
 @inlined
@@ -193,9 +205,13 @@ def run_strip(thread: Thread, stage: Pointer, strip: int, is_backward: bool) -> 
         xs, ys = advance(tile, step[STEP.first] * strings), advance(tile, step[STEP.second] * strings)
         total, middle, lists = empty_sum(tile), pairs[PAIRS.positive], lists_of(call, pairs)
         for begin, end in ((0, middle), (middle, pairs[PAIRS.length])):
-            total = total + factors * on_pairs(action, xs, ys, own * strings, lists, begin, end, c, s)
+            if action == TWIST:
+                axis = doubles(thread.scratch, 2 * number + 2)
+                _twist(xs, ys, lists, begin, end, c, s * like(tile, axis[0]), s * like(tile, axis[1]))
+            else:
+                total = total + factors * on_pairs(action, xs, ys, own * strings, lists, begin, end, c, s)
             s, factors = empty_sum(tile) - s, empty_sum(tile) - factors
-        if action >= MEASURE:
+        if MEASURE <= action <= SEED:
             record_sum(thread, number, action, sum_lanes(total))
     for plane in range(own if stage[STAGE.reads] else 0, loaded):
         copy_strip(

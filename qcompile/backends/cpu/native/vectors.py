@@ -113,12 +113,12 @@ def _transpose(typing_context: Any, source: Any, source_step: Any, target: Any, 
 
         half = lanes // 2
         low, high = ([start + lane // 2 + lanes * (lane % 2) for lane in range(lanes)] for start in (0, half))
-        rows = [builder.load(element(*arguments[:2], number)) for number in range(lanes)]
+        rows = [builder.load(element(arguments[0], arguments[1], number)) for number in range(lanes)]
         for _ in range(half.bit_length()):  # so many perfect shuffles exchange the two indices
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [_shuffle(builder, *pair, part) for pair in pairs for part in (low, high)]
         for number, row in enumerate(rows):
-            builder.store(row, element(*arguments[2:], number))
+            builder.store(row, element(arguments[2], arguments[3], number))
         return context.get_dummy_value()
 
     return types.void(source, types.int64, target, types.int64), generate

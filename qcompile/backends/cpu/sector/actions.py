@@ -1,18 +1,24 @@
 """Write gates and observables as actions on the planes of reals. This is where forward mode comes in."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 from qcompile._support.jets import subsets
-from qcompile.backends.cpu.native.sector_records import MEASURE, ROTATE, SHEAR
+from qcompile.backends.cpu.native.sector_records import MEASURE, ROTATE, SHEAR, TWIST
 from qcompile.backends.cpu.sector.strings import Transition
 from qcompile.ir.excitations import split_by_pattern
 from qcompile.ir.expression import Scalar
-from qcompile.ir.masks import mask_of
-from qcompile.ir.operations import Excitation, Observe, Rotation
+from qcompile.ir.masks import first_wire, mask_of, wires_of
+from qcompile.ir.operations import Excitation, Observe, Rotation, Term
 from qcompile.ir.sector import SectorGeometry, keeps_counts
 
 _REAL, _IMAGINARY = 0, 1
+_LARGEST_SUMMAND = 128
+"""A larger phase would swallow the digits of those that are added to it."""
+
+Derivatives: TypeAlias = Sequence[Callable[[Scalar], Scalar]]
 
 
 class Action(NamedTuple):
@@ -27,6 +33,7 @@ class Action(NamedTuple):
     output: int = 0
     is_reversed: bool = False
     """Whether x lies where the transition leads to."""
+    axis: Scalar = 0.0
 
 
 class Item(NamedTuple):
@@ -37,9 +44,7 @@ class Item(NamedTuple):
 class Actions:
     """Plane `parts·S + part` holds the derivative along the subset S of the directions."""
 
-    def __init__(
-        self, geometry: SectorGeometry, parts: int, along: Sequence[Callable[[Scalar], Scalar]]
-    ) -> None:
+    def __init__(self, geometry: SectorGeometry, parts: int, along: Derivatives) -> None:
         self._geometry, self._parts, self._along = geometry, parts, along
         self._every = (1 << len(along)) - 1
         self.planes = parts << len(along)
@@ -71,6 +76,25 @@ class Actions:
             if not gate.imaginary:
                 turns = [(_REAL, _IMAGINARY, -sign / 2), (_IMAGINARY, _REAL, sign / 2)]
         return Item(transition, [action for turn in turns for action in self._rotation(*turn, angle)])
+
+    def with_twists(self, gates: Iterable[Excitation | Rotation]) -> Iterator[Item]:
+        """Put off each phase gate on one wire until the end. It only turns the axes of the excitations."""
+        phases: dict[int, Scalar] = defaultdict(float)
+        for gate in gates:
+            if isinstance(gate, Excitation):
+                transition, sign = self._transition(gate)
+                leaves, arrives = (
+                    sum(phases[wire] for wire in wires_of(each)) for each in (gate.occupied, gate.empty)
+                )
+                axis = leaves - arrives - (0.0 if gate.imaginary else math.pi / 2)
+                yield Item(transition, [Action(TWIST, _REAL, _IMAGINARY, sign / 2, gate.angle, axis=axis)])
+            elif _is_phase_gate(gate):
+                phases[first_wire(gate.reads)] -= gate.terms[0].weight / 2
+            else:
+                yield self.of_gate(gate)
+        for wire, phase in phases.items():
+            if phase != 0:
+                yield self.of_gate(Rotation(0, (Term(-2 * phase, 0),), ((wire, 1),)))
 
     def _rotation(self, x: int, y: int, factor: float, angle: Scalar) -> Iterator[Action]:
         """As in `passes.tangents`, each derivative of the angle adds a multiple of the generator."""
@@ -111,6 +135,12 @@ class Actions:
             for on_x in subsets(every ^ on_weight)
             for x, y, factor in pairs
         ]
+
+
+def _is_phase_gate(gate: Rotation) -> bool:
+    ((angle, signs, _),) = gate.terms
+    is_moderate = not isinstance(angle, float) or abs(angle) < _LARGEST_SUMMAND
+    return [level for _, level in gate.controls] == [1] and not signs and is_moderate
 
 
 def _conditions(gate: Excitation | Rotation) -> tuple[int, int]:

@@ -5,7 +5,7 @@ copying. Other steps take one pair of reals at a time. While a state is still sp
 those get a list of just the pairs that it can have reached.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +16,20 @@ from qcompile.backends.cpu.native.sector_records import (
     INTEGRALS,
     PAIRS_AT_ONCE,
     PRODUCTS,
+    ROTATE,
     STEP,
     STEP_SIZE,
     TILES,
+    TWIST,
     VECTOR_BYTES,
     Pairs,
     Stage,
     Step,
 )
-from qcompile.backends.cpu.sector.actions import Action, Actions, Item
+from qcompile.backends.cpu.sector.actions import Action, Actions, Derivatives, Item
 from qcompile.backends.cpu.sector.pools import SectorPools
 from qcompile.backends.cpu.sector.strings import Linked, Plane, StoredBlock
-from qcompile.ir.expression import Expression, Scalar, split_affine
+from qcompile.ir.expression import Expression, split_affine
 from qcompile.ir.masks import union
 from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, Sweep
 from qcompile.ir.operations import Excitation, Observe, ObserveIntegrals, Permutation, Rotation
@@ -78,13 +80,13 @@ class _Part(NamedTuple):
         return len(self.actions) * rows * (columns * (_LISTED_COST if rows == 1 else 1) + _ROW_COST)
 
 
-def encode(module: Module, real_bytes: int, along: Sequence[Callable[[Scalar], Scalar]]) -> SectorPlan:
+def encode(module: Module, real_bytes: int, along: Derivatives, *, has_gradient: bool) -> SectorPlan:
     """`along` differentiates a weight along each tangent. No weight may depend on a loop's counter."""
-    return _Encoder(module, real_bytes, along).plan()
+    return _Encoder(module, real_bytes, along, has_gradient).plan()
 
 
 class _Encoder:
-    def __init__(self, module: Module, real_bytes: int, along: Sequence[Callable[[Scalar], Scalar]]) -> None:
+    def __init__(self, module: Module, real_bytes: int, along: Derivatives, has_gradient: bool) -> None:
         self._module, self._real_bytes = module, real_bytes
         self._geometry = geometry = SectorGeometry(module)
         ones = union(each.moves for each in module.body if isinstance(each, Permutation))
@@ -92,6 +94,7 @@ class _Encoder:
         self._start = self._plane.start_position()
         self._parts = 1 if module.real else 2
         self._actions = Actions(geometry, self._parts, along)
+        self._may_twist = not (module.real or along or has_gradient)
         self._pools = SectorPools(real_bytes)
         self._steps: list[int] = []
         self._factors: list[float] = []
@@ -162,7 +165,9 @@ class _Encoder:
             elif isinstance(node, Sweep):
                 gates = [each for each in node.body if isinstance(each, Excitation | Rotation)]
                 sides = [side for side in (ROWS, COLUMNS) if self._geometry.sides[side] == union(node.tile)]
-                self._add_sweep(map(self._actions.of_gate, gates), sides[0] if sides else None, reads=False)
+                items = map(self._actions.of_gate, gates)
+                on_tiles = self._actions.with_twists(gates) if self._may_twist else None
+                self._add_sweep(items, sides[0] if sides else None, on_tiles, reads=False)
 
     def _add_stop(self, snapshot: int | None) -> None:
         for number, readout in enumerate(self._module.readouts):
@@ -180,13 +185,18 @@ class _Encoder:
             sides = self._geometry.sides_for(part)
             by_side[sides[0] if sides else None] += self._actions.of_observation(part, first_output)
         for side, items in by_side.items():
-            self._add_sweep(items, side, reads=True)
+            self._add_sweep(items, side, None, reads=True)
 
-    def _add_sweep(self, items: Iterable[Item], side: int | None, *, reads: bool) -> None:
+    def _add_sweep(
+        self, items: Iterable[Item], side: int | None, on_tiles: Iterable[Item] | None, *, reads: bool
+    ) -> None:
+        """`on_tiles` is a quicker form of the items, which only tiles can run."""
         parts = [part for item in items for part in self._in_blocks(item)]
         singly = parts if reads else [self._where_reached(part) for part in parts]
         cost = sum(part.cost for part in singly)
         if side is not None and (tiled_cost := self._tiled_cost(parts, side)) < cost:
+            if on_tiles is not None:
+                parts = [part for item in on_tiles for part in self._in_blocks(item)]
             for block in self._plane.blocks:
                 self._add_tiles([part for part in parts if part.source is block], side, reads)
             self._work += tiled_cost
@@ -286,6 +296,10 @@ class _Encoder:
             pairs = self._pools.pairs(part.linked[side])
             for action in part.actions:
                 self._add_step(action, (action.first, action.second, 0, 0, factors), pairs, _NO_PAIRS)
+                if action.kind == TWIST:
+                    self._add_step(
+                        Action(ROTATE, 0, 0, 1.0, action.axis), (0, 0, 0, 0, NONE), _NO_PAIRS, _NO_PAIRS
+                    )
         stage = self._tiling(block, side, 2 * self._actions.planes)
         self._add_stage(stage._replace(reads=reads, first_step=first, steps=len(self._factors) - first))
 

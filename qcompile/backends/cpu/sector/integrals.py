@@ -107,7 +107,8 @@ class IntegralTables:
         padding = np.repeat(matrix.indptr[1:], -lengths % 4)
         starts = np.cumsum([0, *(lengths + -lengths % 4), *[0] * (padded_rows - count)])
         columns, values = (np.insert(each, padding, 0) for each in (matrix.indices, matrix.data))
-        return SameSpin(*map(self._pools.indices.add, (starts, columns)), self._pools.reals.add(values))
+        indices, reals = self._pools.indices, self._pools.reals
+        return SameSpin(indices.add(starts), indices.add(columns), reals.add(values))
 
     def _row_links(self, moves: _Moves, block: StoredBlock) -> tuple[int, int]:
         groups = (
