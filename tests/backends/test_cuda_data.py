@@ -194,6 +194,41 @@ def test_a_capsule_says_cuda_and_keeps_the_memory_alive(emulator):
         assert address not in emulator.memory.blocks
 
 
+def test_a_view_that_jax_would_refuse_is_exported_as_a_copy(emulator):
+    """A gradient is such a view, if an odd number of entries come before it."""
+    array = DeviceArray.upload(np.arange(6.0))
+    assert dlpack.outline_of(array[2:], 1).ctypes.data == array.address + 16
+    for view in (array[1:], array[::2], np.broadcast_to(array, (1, 6))):
+        taken = DeviceArray(dlpack.outline_of(view, 1))
+        assert taken.address % 16 == 0 and taken.tolist() == view.tolist()
+        with pytest.raises(BufferError, match="without a copy"):
+            view.__dlpack__(copy=False)
+
+
+def test_no_work_is_left_in_the_stream_when_another_library_gets_an_array(emulator):
+    array = DeviceArray.upload(np.arange(3.0))
+    zeros = array.imag
+    assert not any(emulator.streams.values()) and zeros.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [float, complex, int])
+def test_an_array_on_the_gpu_does_what_numpy_does(emulator, dtype):
+    host = np.arange(6).reshape(2, 3).astype(dtype)
+    array = DeviceArray.upload(host)
+    for function in (
+        lambda a: np.add(a, [1, 2, 3]),
+        lambda a: a.conj(),
+        lambda a: a.sum(0, keepdims=True),
+        lambda a: (complex(a[1, 1]), int(a.real[1, 1]), f"{a[1, 1]:.2f}"),
+        lambda a: np.concatenate([a, [[1, 2, 3]]]),
+        lambda a: np.concatenate([a, a], None),
+    ):
+        np.testing.assert_array_equal(function(array), function(host), strict=True)
+    for other in (array[:1], array[:, :1]):
+        with pytest.raises(ValueError, match="must match"):
+            np.stack([array, other])
+
+
 def test_a_change_in_place_reaches_the_gpu_or_is_refused(emulator):
     array = DeviceArray.upload(np.arange(6.0).reshape(2, 3))
     array += 1
@@ -203,6 +238,12 @@ def test_a_change_in_place_reaches_the_gpu_or_is_refused(emulator):
     for change in (lambda: array.sort(), lambda: np.copyto(array, 0), lambda: array.__setitem__([0], 1)):
         with pytest.raises(ValueError, match=r"read-only|integers and slices"):
             change()
+    array[:] = array[::-1]
+    assert array.tolist() == [[8, 10, 12], [2, 0, 0]]
+    with pytest.raises(TypeError, match="cannot cast"):
+        array += 1j
+    with pytest.raises(ValueError, match="read-only"):
+        DeviceArray.upload(np.arange(3))[0] = 1
 
 
 @pytest.fixture

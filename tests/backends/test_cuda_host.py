@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -91,6 +92,27 @@ def test_a_planted_fault_is_caught(emulator, several_warps, tier, fault):
     emulator.rewrite = fault
     with pytest.raises((AssertionError, ValueError), match=r"Not equal|not finite"):  # memory starts as NaN
         assert_close(small_gradient(tier=tier), expected)
+
+
+def with_loads_that_erase(text):
+    """An amplitude in shared memory becomes NaN when it is read, so a second reader spoils the result."""
+    load = r"load <2 x double>, (<2 x double> addrspace\(3\)\* \S+)"
+    nan = "double 0x7FF8000000000000"
+    text, count = re.subn(load, rf"\g<0>\n  store <2 x double> <{nan}, {nan}>, \1", text)
+    assert count
+    return text
+
+
+def test_a_thread_without_work_reads_no_other_threads_shared_memory(emulator, machine):
+    """That would be a race with the owner's store, which `compute-sanitizer` reports."""
+    machine(tile=243, shared_tile=243, registers=3)
+    circuit = qx.Circuit(dims=[3] * 5)
+    for wire, seed in enumerate(np.random.default_rng(0).normal(size=(5, 3, 3))):
+        circuit.unitary(np.linalg.qr(seed * (1 + 1j) + 1)[0], wire)
+    start = np.exp(1j * np.arange(243)) / 243**0.5
+    emulator.rewrite, emulator.order = with_loads_that_erase, "reversed"
+    found = qx.compile(circuit, device="cuda", tier="fused")(initial_state=start)
+    assert_close(found, qx.compile(circuit, tier="general")(initial_state=start))
 
 
 @pytest.mark.parametrize("tier", TIERS)
@@ -262,21 +284,26 @@ def test_idle_memory_is_given_back_and_fewer_rows_fly_when_memory_is_short(emula
         ("version", "for CUDA 11.8, and CUDA 12 or 13 is needed"),
         ("card", "Emulator has compute capability 6.0, and 7.5 or more is needed"),
         ("numba-cuda", r"needs numba-cuda, which is not installed.*'\.\[cuda\]'"),
-        ("toolkit", "needs NVIDIA's toolkit.*CUDA_HOME"),
+        ("nvvm", "needs NVIDIA's toolkit, and its library nvvm.*CUDA_HOME"),
+        ("nvrtc", "needs NVIDIA's toolkit, and its library nvrtc.*CUDA_HOME"),
     ],
 )
 def test_what_is_missing_is_named_and_nothing_falls_back(request, monkeypatch, capsys, fault, message):
     identity, emulator = toolkit.identity, request.getfixturevalue("emulator")
     emulator.has_gpu, emulator.version = fault != "gpu", 11080 if fault == "version" else 12000
     emulator.attributes[MAJOR] = 6 if fault == "card" else 8
-    if fault in ("numba-cuda", "toolkit"):
+    if fault in ("numba-cuda", "nvvm", "nvrtc"):
         pathfinder = pytest.importorskip("cuda.pathfinder")
+
+        def load(library):
+            if library == fault:
+                raise pathfinder.DynamicLibNotFoundError
+            return SimpleNamespace(abs_path=__file__)
+
         missing = refuse(toolkit.metadata.PackageNotFoundError())
         monkeypatch.setattr(toolkit, "identity", identity)
         monkeypatch.setattr(toolkit.metadata, "version", missing if fault == "numba-cuda" else str)
-        monkeypatch.setattr(
-            pathfinder, "load_nvidia_dynamic_lib", refuse(pathfinder.DynamicLibNotFoundError())
-        )
+        monkeypatch.setattr(pathfinder, "load_nvidia_dynamic_lib", load)
     with pytest.raises(qx.QCompileError, match=message) as caught:
         ising()
     assert main(["devices"]) == 0

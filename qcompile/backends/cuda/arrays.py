@@ -14,20 +14,22 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from qcompile._support.arrays import Array, OnDevice, Shape
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.memory import require
 from qcompile.backends.cuda import dlpack, driver, elementwise, records
 from qcompile.backends.cuda.elementwise import DTYPES
 
 _SMALL_BYTES = 1 << 20
 """Asking how much memory is free takes longer than allocating so little."""
+_EXPORT_ALIGNMENT = 16
+"""XLA takes an array at any address, but then refuses to compute with it unless it is so aligned."""
 
 
 class DeviceArray(NDArrayOperatorsMixin, OnDevice):
     def __init__(self, outline: Array) -> None:
         self._outline = outline
-        """A NumPy array at the same address, which keeps the memory alive and does the arithmetic of views.
-        Its entries must never be touched."""
+        """A NumPy array whose data pointer is the address on the GPU. It keeps the memory alive, and works
+        out the addresses and strides of views. Reading one of its entries would crash the process."""
 
     @staticmethod
     def at(
@@ -48,6 +50,7 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
 
     @staticmethod
     def zeros(shape: Shape, dtype: DTypeLike = np.float64) -> "DeviceArray":
+        """Unlike the other operations, this one does not wait for the stream to finish it."""
         result = DeviceArray.empty(shape, dtype)
         with driver.gpu() as gpu:
             gpu.clear(result.address, result.nbytes)
@@ -86,6 +89,15 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
     def __float__(self) -> float:
         return float(np.asarray(self))
 
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __complex__(self) -> complex:
+        return complex(np.asarray(self))
+
+    def __format__(self, specification: str) -> str:
+        return format(np.asarray(self), specification) if specification else str(self)
+
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
 
@@ -105,6 +117,10 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
         target = self[index]
         if not isinstance(target, DeviceArray):
             raise InvalidValueError("an array on the GPU can be assigned to only through integers and slices")
+        if self.dtype not in DTYPES:
+            raise InvalidValueError(f"an array of {self.dtype} on the GPU is read-only")
+        if isinstance(value, DeviceArray) and np.may_share_memory(target._outline, value._outline):
+            value = value.copy()  # or one thread could overwrite what another has yet to read
         target._fill(records.SUM, value)
 
     def reshape(self, *shape: Any) -> "DeviceArray":
@@ -125,11 +141,12 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
 
     @property
     def imag(self) -> "DeviceArray":
-        return (
-            DeviceArray(self._outline.imag)
-            if self.dtype.kind == "c"
-            else DeviceArray.zeros(self.shape, self.dtype)
-        )
+        if self.dtype.kind == "c":
+            return DeviceArray(self._outline.imag)
+        zeros = DeviceArray.zeros(self.shape, self.dtype)
+        with driver.gpu() as gpu:
+            gpu.wait()
+        return zeros
 
     # Arithmetic
 
@@ -158,11 +175,13 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
         return result
 
     def conj(self) -> "DeviceArray":
+        if self.dtype.kind != "c":
+            return self
         return DeviceArray.empty(self.shape, self.dtype)._fill(records.CONJUGATE, self)
 
-    def sum(self, axis: int | Sequence[int] | None = None) -> Any:
-        if self.dtype not in DTYPES or not self.size:
-            return np.asarray(self).sum(axis)
+    def sum(self, axis: int | Sequence[int] | None = None, **options: Any) -> Any:
+        if options or self.dtype not in DTYPES or not self.size:
+            return np.asarray(self).sum(axis, **options)
         axes = range(self.ndim) if axis is None else np.atleast_1d(axis).tolist()
         summed = DeviceArray(np.moveaxis(self._outline, axes, range(len(axes))))
         result = DeviceArray.empty(summed.shape[len(axes) :], self.dtype)
@@ -197,6 +216,7 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
     ) -> Any:
         action = {np.add: records.ADD, np.divide: records.DIVIDE}.get(ufunc)  # type: ignore[call-overload]
+        inputs = tuple(np.asarray(each) if isinstance(each, list | tuple) else each for each in inputs)
         dtype = np.result_type(*(getattr(each, "dtype", each) for each in inputs)) if action else None
         divides_by_complex = action == records.DIVIDE and np.iscomplexobj(inputs[1])
         if action and method == "__call__" and dtype in DTYPES and not (options or divides_by_complex):
@@ -206,6 +226,8 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
             result = getattr(ufunc, method)(*_on_host(inputs), **options)
         if out is None:
             return result
+        if not np.can_cast(result.dtype, out[0].dtype, "same_kind"):
+            raise InvalidTypeError(f"cannot cast the result of {ufunc.__name__} to {out[0].dtype}")
         out[0][...] = result
         return out[0]
 
@@ -226,7 +248,11 @@ class DeviceArray(NDArrayOperatorsMixin, OnDevice):
             return np.asarray(self).__dlpack__(max_version=max_version)
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             raise BufferError(f"the array is on GPU 0, and cannot be passed as one on the device {dl_device}")
-        return dlpack.export((self.copy() if copy else self.contiguous())._outline, max_version)
+        flags = self._outline.flags  # the older kind of capsule cannot say that an array is read-only
+        needs_copy = not (flags.c_contiguous and flags.writeable) or self.address % _EXPORT_ALIGNMENT
+        if needs_copy and copy is False:
+            raise BufferError("a strided, read-only or unaligned view cannot be passed on without a copy")
+        return dlpack.export((self.copy() if copy or needs_copy else self)._outline, max_version)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -252,10 +278,11 @@ def _on_host(value: Any) -> Any:
     return array
 
 
-def _concatenate(arrays: Sequence[Any], axis: int = 0, dtype: DTypeLike | None = None) -> Any:
+def _concatenate(arrays: Sequence[Any], axis: int | None = 0, dtype: DTypeLike | None = None) -> Any:
+    arrays = [each if isinstance(each, DeviceArray) else np.asarray(each) for each in arrays]
     dtype = np.result_type(*(each.dtype for each in arrays)) if dtype is None else np.dtype(dtype)
-    if dtype not in DTYPES:
-        return np.concatenate(_on_host(arrays), axis, dtype=dtype)
+    if axis is None or dtype not in DTYPES or len({tuple(np.delete(x.shape, axis)) for x in arrays}) > 1:
+        return np.concatenate(_on_host(arrays), axis, dtype=dtype)  # it reports shapes that do not match
     shape, start = list(arrays[0].shape), 0
     shape[axis] = sum(each.shape[axis] for each in arrays)
     result = DeviceArray.empty(tuple(shape), dtype)

@@ -24,7 +24,10 @@ def _record_block(gpu: driver.Gpu) -> driver.Allocation:
 
 
 def apply(action: int, target: Array, operands: Sequence[Array], terms: int = 1, step: int = 0) -> None:
-    """Run an action of `ElementRecord` to its end, on one or two operands. All are outlines of one shape."""
+    """Run an action of `ElementRecord` on one or two operands, and wait for it.
+
+    The arrays have one shape, and only describe memory on the GPU, as in `dlpack.outline_of`.
+    """
     if not target.size:
         return
     arrays = target, operands[0], operands[-1]

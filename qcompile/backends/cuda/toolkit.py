@@ -27,15 +27,20 @@ def identity() -> str:
         version = metadata.version("numba-cuda")
     except metadata.PackageNotFoundError:
         raise DeviceError(f"CUDA needs numba-cuda, which is not installed; {_INSTALL}") from None
+    path = _library_path("nvvm")
+    _library_path("nvrtc")  # numba-cuda asks it which GPUs the toolkit supports
+    return f"{version} {path} {os.path.getsize(path)}"
+
+
+def _library_path(name: str) -> str:
     pathfinder = _import("cuda.pathfinder", "cuda-pathfinder")
     try:
-        path = pathfinder.load_nvidia_dynamic_lib("nvvm").abs_path
+        return str(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
     except pathfinder.DynamicLibNotFoundError:
         raise DeviceError(
-            "CUDA needs NVIDIA's toolkit, and its library nvvm was not found; set CUDA_HOME to the "
+            f"CUDA needs NVIDIA's toolkit, and its library {name} was not found; set CUDA_HOME to the "
             f"toolkit's folder, or {_INSTALL}"
         ) from None
-    return f"{version} {path} {os.path.getsize(path)}"
 
 
 def assemble(ptx: str, capability: tuple[int, int], driver_version: int) -> bytes:
@@ -43,9 +48,10 @@ def assemble(ptx: str, capability: tuple[int, int], driver_version: int) -> byte
     linker = _import("cuda.bindings.nvjitlink", "cuda-bindings")
     try:
         version, _ = linker.version()
-    except RuntimeError as error:
+    except RuntimeError:
         raise DeviceError(
-            f"NVIDIA's driver is older than its toolkit, which then needs nvJitLink: {error}"
+            "NVIDIA's driver is older than its toolkit, so the toolkit's library nvJitLink is needed, and it "
+            "was not found; install it (libnvjitlink in conda), or update the driver"
         ) from None
     if version > driver_version:
         raise DeviceError(

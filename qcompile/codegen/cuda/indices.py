@@ -68,7 +68,10 @@ class SelectorValues:
             axis, place = axis + count, place * extent**count
 
     def split(self, register: int) -> tuple[Value, int]:
-        """On the bits that never vary an XOR is an addition, which an address takes as an immediate."""
+        """The run-time value and the constant whose sum is the selector at this register.
+
+        A bit that no thread or tile sets can be added in place of XORed, so it goes into the constant.
+        """
         xor, add = self._registers[register]
         flipped = xor & self._varying
         if flipped not in self._bases:

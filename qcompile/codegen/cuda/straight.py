@@ -7,7 +7,7 @@ from functools import cache
 
 from llvmlite import ir
 
-from qcompile.codegen.arithmetic import Arithmetic, Registers, Value
+from qcompile.codegen.arithmetic import Arithmetic, Complex, Registers, Value
 from qcompile.codegen.cuda.calling import ARGUMENTS, HEADER, WARP
 from qcompile.codegen.cuda.indices import Index, SelectorValues
 from qcompile.codegen.cuda.machine import LONG, WORD, Machine
@@ -92,9 +92,11 @@ class _Sweep:
 
     @contextmanager
     def rounds(self, iterations: int) -> Iterator[tuple[Value, Value, Value]]:
-        """Gives a thread's iteration, whether it exists, and whether it is the thread's first.
+        """Repeat the code of the `with` block until the threads have done all of a phase's iterations.
 
-        With qubits there is nearly always one for each thread. With qudits there may be fewer, or more.
+        It gives a thread's iteration, whether that iteration exists, and whether this is the first round.
+        With qubits there is nearly always one iteration for each thread. With qudits there may be fewer, or
+        more. A thread without one still runs the code, because every lane must take part in a shuffle.
         """
         builder, threads, before = self.builder, self.shape.threads, self.builder.block
         if iterations == threads:
@@ -125,7 +127,10 @@ class _Phase:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        """Forget every address. The assembler would keep dozens for later, and spill amplitudes instead."""
+        """Make the assembler compute addresses anew, or it keeps dozens in registers and spills amplitudes.
+
+        A shuffle by distance 0 returns the thread's own number, but the assembler cannot tell that.
+        """
         number = self.sweep.machine.shuffle(self._iteration.number, 0)
         self._iteration, self.selector = self._iteration._replace(number=number), cache(self._selector)
 
@@ -135,7 +140,7 @@ class _Phase:
 
     def emit(self) -> None:
         sweep, phase, builder, machine = self.sweep, self.phase, self.builder, self.sweep.machine
-        states = [list(map(machine.load_pair, self._pointers(place))) for place in phase.sources]
+        states = [self._load(place) for place in phase.sources]
         sums = WarpSums(machine, sweep.thread, min(sweep.shape.threads, WARP), self._write_sum)
         rescalings = [step for step in phase.steps if isinstance(step.shape, RescaleStep)]
         for step in phase.steps:
@@ -155,6 +160,23 @@ class _Phase:
             for state, pointers in targets:
                 for value, pointer in zip(state, pointers, strict=True):
                     machine.store_pair(value, pointer)
+
+    def _load(self, place: Place) -> Registers:
+        """A thread that has no iteration takes zeros. Reading shared memory would race with its owner."""
+        sweep, builder, pointers = self.sweep, self.builder, self._pointers(place)
+        if place.memory != "shared" or math.prod(self.phase.thread_extents) % sweep.shape.threads == 0:
+            return list(map(sweep.machine.load_pair, pointers))
+        before = builder.block
+        with builder.if_then(self._is_live):
+            loaded, inside = list(map(sweep.machine.load_pair, pointers)), builder.block
+
+        def or_zero(part: Value) -> Value:
+            merged = builder.phi(sweep.real)
+            merged.add_incoming(part, inside)
+            merged.add_incoming(sweep.arithmetic.zero, before)
+            return merged
+
+        return [Complex(*map(or_zero, value)) for value in loaded]
 
     def _pointers(self, place: Place) -> list[Value]:
         sweep, builder, machine = self.sweep, self.builder, self.sweep.machine

@@ -13,8 +13,9 @@ _TOGETHER = 8
 class WarpSums:
     """Eight sums share one butterfly, which takes 16 shuffles in place of 40.
 
-    In each of its steps a thread keeps half of its values, and hands the other half to its partner. But one
-    step is taken at once. Otherwise the assembler puts off a share's arithmetic, and spills its amplitudes.
+    In each step of the butterfly, a thread keeps half of its values and hands the other half to its partner.
+    Only the step between the two halves of the warp is not shared: `add` takes it as soon as a share is
+    known. Otherwise the assembler delays computing the share, and spills the amplitudes that it needs.
     """
 
     def __init__(

@@ -40,7 +40,11 @@ def _cell(thread: Thread, record: Pointer, number: int) -> int:
 
 
 def total(thread: Thread, table: Pointer, action: int, index: int) -> None:
-    """Add the jobs' shares to one entry. If the rows share it, their first cells take a second step."""
+    """Add the jobs' shares to one entry of a result or of the gradient.
+
+    If all the rows have the entry in common, each row first leaves its sum in its own first cell. A second
+    launch then adds up those cells.
+    """
     record, fields = advance(table, TOTAL_SIZE * index), header(thread)
     position, is_shared, value = record[TOTAL.offset], False, 0.0
     if record[TOTAL.parameter] != NONE:
