@@ -18,6 +18,10 @@ from qcompile.passes.sector import find_sector
 
 _MOST_OPERATIONS, _MOST_WRITTEN_OUT = 50_000_000, 1_000_000
 _STEP_SECONDS, _VECTOR_BYTE_SECONDS, _PAIR_SECONDS = 3e-8, 2.5e-11, 6e-10
+_SET_UP_SECONDS = 1e-5
+_FUSION_GAIN = 20
+"""A state vector's estimate ignores fusion, symmetry and growth, which make an XXZ chain so many times as
+quick. The sector has none of them, and its arithmetic has to be weighed on the same scale."""
 _READER_SECONDS, _READER_AMPLITUDE_SECONDS = 5e-5, 1e-8
 """The readouts other than expectation values are taken by NumPy."""
 
@@ -121,7 +125,7 @@ def _cost(module: Module, context: Context) -> Cost:
         if isinstance(node, Operation):
             pairs = reals / 2 ** (max(node.moves.bit_count(), 1) + len(node.controls))
             each = _VECTOR_BYTE_SECONDS * real_bytes if geometry.sides_for(node) else _PAIR_SECONDS
-            seconds += repeats * (_STEP_SECONDS + pairs * each)
+            seconds += repeats * (_STEP_SECONDS + _FUSION_GAIN * pairs * each)
     seconds *= 3**order * (3.5 if request.has_gradient else 1)
     planes = (2 if request.has_gradient else 1) << order
     size = reals * real_bytes * (planes + 2 * has_integrals(module))
@@ -129,4 +133,6 @@ def _cost(module: Module, context: Context) -> Cost:
     if readers:
         size += 48 * geometry.amplitudes
         seconds += readers * (_READER_SECONDS + _READER_AMPLITUDE_SECONDS * geometry.amplitudes)
+    if not has_integrals(module):  # which the other methods would have to expand
+        seconds += _SET_UP_SECONDS
     return Cost(CALL_SECONDS + seconds, size)

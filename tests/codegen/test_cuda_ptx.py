@@ -139,7 +139,7 @@ def test_ptx_is_shown_and_cached_with_no_gpu(tmp_path, capsys, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("name", ["tfim:20:4", "hea:22:3"])
+@pytest.mark.parametrize("name", ["tfim:20:4", "hea:24:8"])
 def test_a_straight_gradient_has_no_spills_and_is_mostly_arithmetic(name, architecture):
     counts = floors().count(f"gradient,{name},complex64", architecture)
     assert counts.spilled_bytes == 0 and counts.arithmetic >= 0.7 * counts.instructions

@@ -49,8 +49,9 @@ def test_the_work_left_after_the_passes(machine, name, gradient, most):
     machine(256, tile=2048, workers=2)
     workload = build(name)
     output = energy(workload) if gradient else qx.state()
+    symmetries = ["taper_wires", "drop_imaginary_parts"]
     program = qx.compile(
-        build_circuit(workload), output, dtype="complex64", disable=["taper_wires", "drop_imaginary_parts"]
+        build_circuit(workload), output, dtype="complex64", disable=symmetries, method="statevector"
     )
     found = work(program.ir("scheduled", adjoint=gradient))
     assert np.all(np.less_equal(found, most)), found
