@@ -48,6 +48,7 @@ __all__ = [
     "compile",
     "counts",
     "density_matrix",
+    "discarded_weight",
     "entropy",
     "expval",
     "fidelity",

@@ -83,7 +83,7 @@ class Exchange:
 Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange | Snapshot
 
 ReadoutKind: TypeAlias = Literal[
-    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity", "values"
+    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity", "values", "schmidt", "discarded"
 ]
 
 
@@ -94,6 +94,8 @@ class Readout:
     `wires` are what "probabilities", "samples", "density" and "fidelity" keep. `size` counts the shots of
     "samples" or the observables of "expval"; "variance" has one. Their `body` holds observations.
     "values" is like an "expval" of constant terms, but it gives their coefficients and ignores the state.
+    Only a matrix product state has the last two kinds. "schmidt" is a matrix of any size that has the nonzero
+    eigenvalues of the density of its `wires`, and "discarded" is the weight that truncation has dropped.
     The `target` of "fidelity" is run-time data, which the text leaves out.
     """
 

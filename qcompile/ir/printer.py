@@ -42,6 +42,7 @@ from qcompile.ir.operations import (
 from qcompile.ir.transform import has_integrals, is_entrywise, walk
 
 VERSION = 2
+_KINDS_OF_VERSION_2 = ("values", "schmidt", "discarded")
 
 _LINE_WIDTH = 100
 _INLINE_WIDTH = 60  # Naming every longer expression keeps the text linear in the nodes, and shallow.
@@ -106,7 +107,7 @@ def parameter_text(name: str) -> str:
 
 def _version_needed(module: Module) -> int:
     """The oldest version of the format that holds the module, so that older releases can read it."""
-    if module.tangents or module.real or any(readout.kind == "values" for readout in module.readouts):
+    if module.tangents or module.real or any(each.kind in _KINDS_OF_VERSION_2 for each in module.readouts):
         return 2
     if module.sector or has_integrals(module):
         return 2

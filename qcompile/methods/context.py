@@ -34,11 +34,14 @@ class Context:
     tier: Tier = "fused"
     _analyses: dict[Any, tuple[Module, Any]] = field(default_factory=dict, init=False, compare=False)
 
-    def analysis(self, analyse: Callable[[Module], _Value], module: Module) -> _Value:
-        """Its result is kept, so that a method's `build` need not repeat the work of its `assess`."""
+    def analysis(self, analyse: Callable[..., _Value], module: Module, *limits: int) -> _Value:
+        """Its result is kept, so that a method's `build` need not repeat the work of its `assess`.
+
+        The limits may only decide whether it raises.
+        """
         key = analyse, id(module)
         if key not in self._analyses:
-            self._analyses[key] = module, analyse(module)
+            self._analyses[key] = module, analyse(module, *limits)
         return cast(_Value, self._analyses[key][1])
 
     def limits(self, module: Module, ranks: int = 1) -> Limits:

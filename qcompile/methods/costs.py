@@ -11,6 +11,7 @@ from qcompile.methods.context import Context
 from qcompile.methods.method import Cost, Refusal
 from qcompile.passes.deferral import involves_outcomes
 
+TRY_MPS = "method='mps' serves wide circuits of little entanglement, and truncates within `cutoff`"
 CALL_SECONDS = 1e-5
 _BINDING_SECONDS = 3e-8
 """The time to compute one operation's coefficients."""

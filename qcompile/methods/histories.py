@@ -81,7 +81,7 @@ class Trajectories(Histories):
     """It draws histories through the noise as well, and averages them."""
 
     name = "trajectories"
-    is_exact = False
+    is_exact, is_random = False, True
 
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if context.request.has_gradient:

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from qcompile._support.arrays import Array
 from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module
+from qcompile.ir.request import Request
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Context
 
@@ -28,6 +29,8 @@ class Cost(NamedTuple):
 
     seconds: float
     bytes: int
+    compiled_operations: int | None = None
+    """How many the fused tier has to compile, if that is not the number that the module has."""
 
 
 class Refusal(NamedTuple):
@@ -82,8 +85,12 @@ class Executable(ABC):
         return None
 
 
-BuildInner: TypeAlias = Callable[[Module], Executable]
-"""It chooses a method again, for a module that a method has rewritten, and builds that."""
+class BuildInner(Protocol):
+    def __call__(self, module: Module, request: Request | None = None, *, rows: int = 1) -> Executable:
+        """Choose a method again, for a module that a method has rewritten, and build that.
+
+        It will run so many `rows` for each of the call's.
+        """
 
 
 class Method(ABC):
@@ -91,6 +98,8 @@ class Method(ABC):
     """What `compile(method=...)` calls it."""
     is_exact = True
     """A method that is not exact is used only when it is asked for by name."""
+    is_random = False
+    """Whether its readings are means over random runs."""
     holds_mixture = False
     """Whether it treats even a pure state as a mixture, and so has no amplitudes to give."""
     takes_tangents = False

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MOST_TRAJECTORIES = 999_999_999
 """NumPy's limit for the draws that share shots among trajectories."""
+DEFAULT_CUTOFF = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Options:
     threads: int | None = None
     method: str | None = None
     trajectories: int | None = None
+    max_bond: int | None = None
+    cutoff: float = DEFAULT_CUTOFF
     tier: Tier | None = None
     device: str = "cpu"
     passes: tuple[Callable[[Module], Module], ...] = ()

@@ -135,4 +135,4 @@ def _cost(module: Module, context: Context) -> Cost:
         seconds += readers * (_READER_SECONDS + _READER_AMPLITUDE_SECONDS * geometry.amplitudes)
     if not has_integrals(module):  # which the other methods would have to expand
         seconds += _SET_UP_SECONDS
-    return Cost(CALL_SECONDS + seconds, size)
+    return Cost(CALL_SECONDS + seconds, size, compiled_operations=0)

@@ -76,13 +76,14 @@ class Tiers:
     def estimate(self) -> "Estimate":
         general = self.general or self.fused
         method, answers = general.choice
-        if method.name == "sector":  # it has one set of kernels, so there is nothing to put off
-            return Estimate(CALL_SECONDS, 0.0, [])
         cost = answers[method]
         assert isinstance(cost, Cost)
+        if cost.compiled_operations == 0:  # it has one set of kernels, so there is nothing to put off
+            return Estimate(CALL_SECONDS, 0.0, [])
         module = general.simplified
         size = sum(1 for _ in operations(module.body))
         size += sum(1 for readout in module.readouts for _ in operations(readout.body))
+        size = cost.compiled_operations or size
         most_kernels = min(self.context.limits(module).kernel_count, _MOST_KERNELS)
         kernels = min(math.ceil(size / _OPERATIONS_IN_A_KERNEL) + 1, most_kernels)
         directions = 2 if self.context.request.has_gradient else 1
@@ -111,7 +112,7 @@ def _runs(arguments: Arguments, counts: list[str]) -> float:
 def _skipped_passes(module: Module, context: Context) -> frozenset[str]:
     if not context.options.backend.tier_costs.skips_passes:
         return frozenset()
-    needs_rewriting = context.options.method == "sector" or _draws_depend_on_gates(module, context)
+    needs_rewriting = context.options.method in ("sector", "mps") or _draws_depend_on_gates(module, context)
     return _FUSING_PASSES if needs_rewriting else _FUSING_PASSES | _REWRITING_PASSES
 
 

@@ -20,6 +20,7 @@ from qcompile.ir.operations import Linear, Matrix
 from qcompile.ir.transform import operations, with_counts
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import compiled_property
+from qcompile.methods.costs import TRY_MPS
 from qcompile.methods.method import Executable, Gradient, Pullback, Random, Seeds
 from qcompile.methods.schedule_cache import FEWEST_OPERATIONS, Modules, cached_schedule
 from qcompile.passes.adjoint import adjoint
@@ -201,6 +202,8 @@ class VectorProgram(Executable):
             advice = "method='trajectories' needs only a state vector"
         elif self.context.options.cluster:
             advice = "twice as many machines need half as much each"
+        elif self.module.start == "zero" and not self.module.fresh and all(each.kind != "state" for each in self.module.readouts):
+            advice = TRY_MPS
         else:
             advice = "each qubit less halves the size"
         return (

@@ -20,7 +20,7 @@ def prune_light_cone(module: Module) -> Module:
 
     The layout then leaves out the wires that start at level 0 and that nothing touches.
     """
-    if not module.readouts or any(readout.kind == "state" for readout in module.readouts):
+    if not module.readouts or any(each.kind in ("state", "schmidt") for each in module.readouts):
         return module
     if module.has(Sweep, Exchange):
         raise InvalidValueError("prune_light_cone: the module is scheduled already; give it an earlier stage")
@@ -52,7 +52,7 @@ def readout_footprint(readouts: Iterable[Readout]) -> tuple[int, int]:
         if readout.kind == "state":
             return _EVERY_WIRE, _EVERY_WIRE
         read |= mask_of(readout.wires)
-        if readout.kind in ("density", "fidelity"):
+        if readout.kind in ("density", "fidelity", "schmidt"):
             moved |= mask_of(readout.wires)
         for part in operations(readout.body):
             moved |= part.moves

@@ -7,12 +7,16 @@ from numpy.typing import NDArray
 
 from qcompile.ir.interpreter import matrix_of
 from qcompile.ir.operations import Constant, Controls, Dense, Diagonal, Gate, Permutation, Rotation, Term
-from qcompile.ir.transform import map_wires
+from qcompile.ir.transform import map_wires, weights
 
 Matrix = NDArray[np.complex128]
 
 ROUNDING = 1e-15
 """What multiplying a few unitary matrices leaves where the exact product has a zero."""
+
+
+def is_constant(gate: Gate) -> bool:
+    return all(isinstance(weight, float) for weight in weights(gate))
 
 
 def product(gates: list[Gate], wires: tuple[int, ...], dims: tuple[int, ...]) -> Matrix:

@@ -70,6 +70,8 @@ class Pipeline:
     disabled: Collection[str] = frozenset()
     log: list[PassRun] | None = None
     """If there is a list here, each pass that runs adds itself to it."""
+    is_for_batches: bool = False
+    """Whether every call is known to have many rows."""
 
     def simplify(self, module: Module) -> Module:
         """Run the passes that know nothing of the machine. They settle which wires the state needs."""
@@ -95,6 +97,7 @@ class Pipeline:
         # On a state of one tile, the general tier would spend more time on ordering the gates than it saves.
         is_quick = (
             limits.is_general
+            and not self.is_for_batches
             and Geometry(module).amplitudes << len(request.tangents) <= limits.tile << limits.lanes
         )
         grow = self.is_enabled(skip_zero_tiles) and not is_quick

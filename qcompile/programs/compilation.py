@@ -17,7 +17,7 @@ from qcompile.frontend.lowering import gate_count, lower_circuit
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Measure, Operation
 from qcompile.ir.transform import cause_of_mixture, executed
-from qcompile.methods.options import Options
+from qcompile.methods.options import DEFAULT_CUTOFF, Options
 from qcompile.passes.deferral import without_idle_resets
 from qcompile.programs.engine import Engine
 from qcompile.programs.lowering.outputs import lower_outputs, placed_output
@@ -47,6 +47,8 @@ def compile(
     passes: Iterable[Callable[[Module], Module]] = (),
     method: str | None = None,
     trajectories: int | None = None,
+    max_bond: int | None = None,
+    cutoff: float = DEFAULT_CUTOFF,
     tier: str | None = None,
     comm: Any = None,
 ) -> Program:
@@ -67,6 +69,8 @@ def compile(
         passes=passes,
         method=method,
         trajectories=trajectories,
+        max_bond=max_bond,
+        cutoff=cutoff,
         tier=tier,
     )
     if comm is None:

@@ -118,7 +118,7 @@ def _prefers_forward(engine: Engine, number: int, row: Arguments, names: Sequenc
     result, size = engine.results[number], _size(row, names)
     if result.name == "state" and result.shape[0] < engine.amplitudes:
         return True  # it is one rank's slice, and a backward pass would mix the ranks' cotangents
-    if not size or not engine.is_exact_method or INITIAL_STATE in names:  # only the backward pass serves
+    if not size or not engine.takes_tangents or INITIAL_STATE in names:  # only the backward pass serves
         return False
     if result.name == "variance":  # forward mode would have to square the observables
         return False

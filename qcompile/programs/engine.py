@@ -90,8 +90,9 @@ class Engine:
 
         results = self.results
         self.digit_bytes = max(result.digit_bytes for result in results)
-        self.is_exact_method = named is None or named.is_exact
-        self.draws = not (self.is_exact_method and all(result.exact for result in results))
+        self.is_random_method = named is not None and named.is_random
+        self.takes_tangents = named is None or named.takes_tangents
+        self.draws = self.is_random_method or not all(result.exact for result in results)
         self.offsets = offsets_of(self.module, options.real_bytes, self.activity.clock)
         self._is_linear = all(result.is_linear for result in results)
         self.finishes_on_device = self._is_linear and not self.draws
@@ -101,7 +102,7 @@ class Engine:
         self._with_errors = [
             number
             for number, result in enumerate(results)
-            if result.with_error and not self.is_exact_method and not isinstance(result, SharesShots)
+            if result.with_error and self.is_random_method and not isinstance(result, SharesShots)
         ]
         self._tiers: dict[tuple[Derivative, Tangents], Tiers] = {}
         self._derived: dict[Hashable, Any] = {}

@@ -9,7 +9,7 @@ from qcompile._support.tables import table
 from qcompile.ir.module import Exchange, Kernel, Module, Sweep
 from qcompile.ir.operations import Operation
 from qcompile.ir.transform import executed, operations, sections
-from qcompile.methods.choice import AMPLE_BYTES, Variant
+from qcompile.methods.choice import AMPLE_BYTES, Variant, assess_all
 from qcompile.methods.costs import sweep_seconds
 from qcompile.methods.method import Cost, Method, Refusal
 from qcompile.methods.tiers import Tiers
@@ -42,7 +42,7 @@ def explain(engine: Engine, gradient: bool, tiers: Tiers) -> str:
 
 
 def _methods(variant: Variant) -> str:
-    chosen, answers = variant.choice
+    chosen, answers = variant.choice.method, assess_all(variant.simplified, variant.context)
     options, cost = variant.context.options, answers[chosen]
     assert isinstance(cost, Cost)
     if options.method == chosen.name:

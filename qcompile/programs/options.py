@@ -6,14 +6,14 @@ from typing import Any, cast, get_args
 import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import check_choice, check_flag, check_integer, show
+from qcompile._support.validation import check_choice, check_flag, check_integer, check_real, show
 from qcompile.backends import BACKENDS
 from qcompile.ir.limits import Tier
 from qcompile.methods.choice import METHODS
-from qcompile.methods.options import MOST_TRAJECTORIES, Options
+from qcompile.methods.options import DEFAULT_CUTOFF, MOST_TRAJECTORIES, Options
 from qcompile.passes.pipeline import FUSING_PASSES, OPTIONAL_PASSES
 
-_MOST_THREADS = 1024
+_MOST_THREADS, _LARGEST_BOND = 1024, 1 << 40
 
 
 def check_options(
@@ -25,6 +25,8 @@ def check_options(
     disable: object = (),
     method: object = None,
     trajectories: object = None,
+    max_bond: object = None,
+    cutoff: object = DEFAULT_CUTOFF,
     passes: object = (),
     tier: object = None,
 ) -> Options:
@@ -32,11 +34,15 @@ def check_options(
     disabled = _disabled(disable, check_flag("compile", "fusion", fusion))
     if _method(method, runs) == "sector":  # it could drop the last of some gates that conserve only together
         disabled |= {"prune_light_cone"}
+    if method != "mps" and (max_bond is not None or _cutoff(cutoff) != DEFAULT_CUTOFF):
+        raise InvalidValueError("compile: max_bond and cutoff need method='mps'; no other method truncates")
     return Options(
         real_bytes=_real_bytes(dtype),
         device=check_choice("compile", "device", device, BACKENDS),
         method=_method(method, runs),
         trajectories=runs,
+        max_bond=_count("max_bond", max_bond, _LARGEST_BOND),
+        cutoff=_cutoff(cutoff),
         tier=None if tier is None else cast(Tier, check_choice("compile", "tier", tier, get_args(Tier))),
         threads=_count("threads", threads, _MOST_THREADS),
         disabled=disabled,
@@ -59,6 +65,13 @@ def _count(role: str, value: object, most: int) -> int | None:
     if not 1 <= count <= most:
         raise InvalidValueError(f"compile: {role} must be from 1 to {most:,}, got {show(count)}")
     return count
+
+
+def _cutoff(value: object) -> float:
+    cutoff = check_real("compile", "cutoff", value)
+    if not 0 <= cutoff < 1:
+        raise InvalidValueError(f"compile: cutoff must be at least 0 and below 1, got {show(value)}")
+    return cutoff
 
 
 def _method(method: object, trajectories: int | None) -> str | None:

@@ -420,6 +420,8 @@ class Program:
             problem |= {"circuit": circuit, "output": self._source.outputs}
         if options.passes or isinstance(circuit, Module):
             problem["IR"] = to_text(module), [readout.target for readout in module.readouts]
+        if options.method == "mps":
+            problem["truncation"] = options.max_bond, options.cutoff
         return problem | {
             "bound values": self._signature.bound,
             "options": (options.dtype.name, options.method == "trajectories", options.trajectories),

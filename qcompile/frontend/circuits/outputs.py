@@ -73,6 +73,11 @@ def entropy(wires: Wires = None, *, base: float | None = None) -> Output:
     return Output("entropy", _check_list("entropy", "wires", wires), _target=base and float(base))
 
 
+def discarded_weight() -> Output:
+    """The total weight that `method="mps"` has truncated in the call. It is 0 for any other method."""
+    return Output("discarded_weight")
+
+
 def snapshot(name: str) -> Output:
     """What `circuit.snapshot` took under this name, with a leading axis for each loop around it."""
     if not isinstance(name, str):

@@ -62,6 +62,9 @@ def placed_output(output: object, circuit: Circuit) -> Output:
 def _lower_output(output: Output, circuit: Circuit, lowered: Lowered, options: Options) -> Result:
     if output._name == "state":
         return _state(output, circuit, options)
+    if output._name == "discarded_weight":
+        nothing = Readout("expval", size=1)
+        return Result(output._name, (Readout("discarded") if options.method == "mps" else nothing,), ())
     if output._name == "snapshot":
         return _snapshot(output._target, circuit, lowered, options)
     if output._name == "fidelity":
@@ -90,6 +93,9 @@ def _of_subsystem(output: Output, circuit: Circuit, options: Options) -> Result:
     rest = tuple(sorted(set(range(circuit.num_wires)).difference(wires)))
     smaller = wires if levels**2 <= math.prod(circuit.dims) else rest
     readouts = (Readout("density", smaller),)
+    first = min(sorted(wires), list(rest), key=lambda part: 0 not in part)
+    if options.method == "mps" and wires and rest and first == list(range(len(first))):  # one bond parts them
+        readouts = (Readout("schmidt", tuple(first)),)
     if name == "purity":
         return Purity(name, readouts, (), wires=wires)
     unit = 1.0 if output._target is None else math.log(output._target)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qcompile._support.errors import InvalidValueError
 from qcompile.ir.module import Module, Readout
 from qcompile.methods.options import Options
 from qcompile.programs.results.exact import DensityMatrix, Probabilities, Result, state_result
@@ -24,6 +25,8 @@ def result_of_readout(readout: Readout, module: Module, options: Options) -> Res
             return Samples("samples", readouts, (readout.size, len(levels)), np.int64, levels=levels)
         case "density":
             return DensityMatrix("density_matrix", readouts, (math.prod(levels),) * 2, options.dtype)
+        case "schmidt":
+            raise InvalidValueError("a `schmidt` readout has no fixed size, so a module cannot have one; read `density`")
         case "variance":
             return Variances("variance", readouts, ())
         case "expval" | "values" if readout.size > 1:

@@ -1,0 +1,1 @@
+"""Matrix product states: the method, and the linear algebra that it runs through NumPy and LAPACK."""
