@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.extras import import_extra
 from qcompile._support.validation import show
@@ -14,10 +15,15 @@ from qcompile.formats.observables import fcidump
 from qcompile.frontend.observables.molecular import MolecularHamiltonian
 
 _USER = "from_pyscf"
+_ROUNDING = 1e-13
+"""What PySCF may leave of an integral that vanishes by symmetry, relative to the largest integral."""
 
 
 def load_fcidump(path: str | os.PathLike[str]) -> MolecularHamiltonian:
-    """The Hamiltonian in a restricted FCIDUMP file, as PySCF, Molpro and Psi4 write it."""
+    """The Hamiltonian in a restricted FCIDUMP file, as PySCF, Molpro and Psi4 write it.
+
+    If the file groups its orbitals by symmetry, the occupied ones are put first, with a warning.
+    """
     return fcidump.read(source.from_file(path))
 
 
@@ -46,7 +52,15 @@ def from_pyscf(x: Any) -> MolecularHamiltonian:
     space = x if is_active_space else _whole_space(mcscf, x)
     one_body, constant = space.get_h1eff()
     two_body = ao2mo.restore(1, space.get_h2eff(), orbitals)
-    return MolecularHamiltonian(one_body, two_body, constant, electrons=space.nelecas)
+    return MolecularHamiltonian(
+        _without_rounding(one_body), _without_rounding(two_body), constant, electrons=space.nelecas
+    )
+
+
+def _without_rounding(integrals: Array) -> Array:
+    """The sector finds a molecule's symmetry from the integrals that are exactly 0."""
+    sizes = np.abs(integrals)
+    return np.where(sizes < _ROUNDING * sizes.max(), 0.0, integrals)
 
 
 def _whole_space(mcscf: Any, mean_field: Any) -> Any:

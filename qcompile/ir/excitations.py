@@ -10,7 +10,7 @@ from qcompile.ir.masks import mask_of, parity, wires_of
 from qcompile.ir.operations import Excitation, Rotation, Term
 
 MOST_FLIPS = 12
-"""The patterns double with each flipped wire."""
+"""The most Xs and Ys in a word. Each one doubles the number of bit patterns to check."""
 _ROUNDING = 1e-14
 """What is left, relative to their sizes, of coefficients that should cancel."""
 _MOST_SUMMANDS = 256

@@ -44,8 +44,8 @@ class SectorGeometry:
         self.groups, self._body = module.sector, module.body
         self.amplitudes = count_states(self.groups)
         parts = (part for each in module.readouts for part in each.body)
-        self._integrals = next((part for part in parts if isinstance(part, ObserveIntegrals)), None)
-        rows = mask_of(self._integrals.wires[::2]) if self._integrals else _balanced_rows(self.groups)
+        self.integrals = next((part for part in parts if isinstance(part, ObserveIntegrals)), None)
+        rows = mask_of(self.integrals.wires[::2]) if self.integrals else _balanced_rows(self.groups)
         self.sides = rows, union(mask for mask, _ in self.groups) & ~rows
         """The wires of the rows and of the columns. The others keep the level that they start with."""
 
@@ -76,10 +76,10 @@ class SectorGeometry:
             for side in self.sides_for(each)
         ]
         gain = sum(bool(plain & other) - bool(reordered & other) for plain, reordered, other in strings)
-        return self._integrals is not None or gain > 0
+        return self.integrals is not None or gain > 0
 
     def _crossings(self, flips: int) -> int:
-        """The wires that an odd number of these would have to pass."""
+        """The wires that an odd number of the `flips` cross, when the rows move before the columns."""
         rows, columns = self.sides
         passed = 0
         for wire in wires_of(flips):
@@ -99,12 +99,13 @@ class SectorGeometry:
         return excitation.signs ^ (passed & ~flips), -1 if is_odd else 1
 
     def sides_for(self, operation: Operation) -> list[int]:
-        """The sides in whose sweeps it can run. A phase takes a side whose strings it tells apart."""
+        """The sides in whose sweeps an operation can run. A phase runs with a side that it reads."""
         if operation.moves:
             return [side for side in (ROWS, COLUMNS) if not operation.moves & ~self.sides[side]]
         return [side for side in (ROWS, COLUMNS) if operation.reads & self.sides[side]] or [ROWS, COLUMNS]
 
     def stored_reads(self, operation: Operation) -> int:
+        """The wires whose levels an operation depends on, as it acts on the stored amplitudes."""
         if not isinstance(operation, Excitation):
             return operation.reads
         controls = mask_of(wire for wire, _ in operation.controls)

@@ -20,8 +20,11 @@ _MOST_OPERATIONS, _MOST_WRITTEN_OUT = 50_000_000, 1_000_000
 _STEP_SECONDS, _VECTOR_BYTE_SECONDS, _PAIR_SECONDS = 3e-8, 2.5e-11, 6e-10
 _SET_UP_SECONDS = 1e-5
 _FUSION_GAIN = 20
-"""A state vector's estimate ignores fusion, symmetry and growth, which make an XXZ chain so many times as
-quick. The sector has none of them, and its arithmetic has to be weighed on the same scale."""
+"""A state vector runs an XXZ chain about 20 times as quickly as its estimate says, since the estimate leaves
+out its optimisations. The sector's arithmetic is multiplied by the same factor, to compare fairly."""
+_WRITE_OUT_SECONDS = 5e-5
+"""An operation that depends on its loop's iteration is compiled once for each iteration. A state vector
+compiles it only once, so this time counts against the sector."""
 _READER_SECONDS, _READER_AMPLITUDE_SECONDS = 5e-5, 1e-8
 """The readouts other than expectation values are taken by NumPy."""
 
@@ -54,7 +57,8 @@ class Sector(Method):
                 f"its loops may run {_MOST_OPERATIONS:,} operations, of which {_MOST_WRITTEN_OUT:,} may "
                 "depend on the iteration"
             )
-        return _cost(found, context)
+        seconds, size = _cost(found, context)
+        return Cost(seconds + _WRITE_OUT_SECONDS * written_out, size)
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
         from qcompile.methods.sector_program import SectorProgram

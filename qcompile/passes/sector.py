@@ -27,7 +27,7 @@ def expand_integrals(module: Module) -> Module:
 
 
 def find_sector(module: Module) -> Module:
-    """For the result of `find_excitations`."""
+    """Set the module's `sector` and `real`. The module must be a result of `find_excitations`."""
     if all(readout.kind != "state" for readout in module.readouts):
         module = replace(module, body=map_operations(module.body, _unless_global_phase))
     moves = _moves(module)
@@ -113,7 +113,10 @@ def schedule_sector(module: Module, *, fuse: bool) -> Module:
 
 
 def _take_side(pending: deque[Operation], side: int, geometry: SectorGeometry) -> list[Operation]:
-    """Each operation of that side that no skipped one blocks. It stops at one that moves both sides."""
+    """Remove and return the operations of one side that commute with the other side's before them.
+
+    The search stops at the first operation that moves both sides.
+    """
     taken: list[Operation] = []
     skipped: list[Operation] = []
     moved = read = 0

@@ -201,3 +201,12 @@ def test_what_cannot_be_converted_is_refused(pyscf):
     ]:
         with pytest.raises(qx.QCompileError, match=message):
             from_pyscf(given)
+
+
+@pytest.mark.slow
+def test_integrals_that_vanish_by_symmetry_are_exactly_zero(pyscf):
+    mean_field = pyscf.scf.RHF(chain(pyscf, 6, symmetry=True)).run()
+    molecule, labels = from_pyscf(mean_field), np.array(mean_field.get_orbsym())
+    of_pairs = labels[:, None] ^ labels
+    assert np.array_equal(molecule.one_body == 0, of_pairs != 0)
+    assert np.array_equal(molecule.two_body == 0, of_pairs[..., None, None] != of_pairs)

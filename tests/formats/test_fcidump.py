@@ -2,13 +2,14 @@
 
 import json
 import random
+import warnings
 
 import numpy as np
 import pytest
 
 import qcompile as qx
 from qcompile._support.errors import ParseError
-from qcompile.chemistry import MolecularHamiltonian, load_fcidump
+from qcompile.chemistry import MolecularHamiltonian, adapt_vqe, from_pyscf, load_fcidump
 from qcompile.cli import main
 
 HEADER = " &FCI NORB=  2,NELEC= 3,MS2=1,\n  ORBSYM=1,1,\n  ISYM=1,\n &END\n"
@@ -122,3 +123,37 @@ def test_the_command_takes_it_as_an_observable(tmp_path, capsys):
         main(["run", str(tmp_path / "filled.json"), "--observable", str(tmp_path / "FCIDUMP"), "--json"]) == 0
     )
     assert json.loads(capsys.readouterr().out)["expval"] == pytest.approx(2.0 + 2 * -1.5 + 0.5)
+
+
+def in_order(molecule, order, labels):
+    """The text of a file whose orbital k is the molecule's `order[k]`."""
+    one, two = molecule.one_body[np.ix_(order, order)], molecule.two_body[np.ix_(order, order, order, order)]
+    up, down = molecule.electrons
+    lines = [f"&FCI NORB={len(order)}, NELEC={up + down}, MS2={up - down}, ORBSYM={labels}, ISYM=1, &END"]
+    lines += [f"{two[p, q, r, s]} {p + 1} {q + 1} {r + 1} {s + 1}" for p, q, r, s in np.argwhere(two)]
+    lines += [f"{one[p, q]} {p + 1} {q + 1} 0 0" for p, q in np.argwhere(one)]
+    return "\n".join([*lines, f"{molecule.constant} 0 0 0 0"])
+
+
+@pytest.mark.parametrize("labels", ["1,1,3", "2*1,3"])
+def test_orbitals_that_are_grouped_by_symmetry_get_the_occupied_ones_first(read, labels):
+    repulsion = np.einsum("pq,rs->pqrs", np.eye(3), np.eye(3)) / 4
+    molecule = MolecularHamiltonian(np.diag([-3.0, -2, -1]), repulsion, 0.5, electrons=(2, 1))
+    with pytest.warns(UserWarning, match=r"order \[3, 1, 2\].*energy -6.75000000"):
+        assert np.array_equal(read(in_order(molecule, [1, 2, 0], labels)).one_body, molecule.one_body)
+    with warnings.catch_warnings(action="error"):
+        for order, kept in [([0, 1, 2], labels), ([1, 2, 0], "1,3,1"), ([1, 2, 0], "1,1,1")]:
+            assert np.array_equal(read(in_order(molecule, order, kept)).one_body.diagonal() + 3, order)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("atom", "spin"), [("O", 0), ("C", 2)])
+def test_a_file_in_the_order_of_psi4_starts_from_the_mean_field(read, atom, spin):
+    pyscf = pytest.importorskip("pyscf")
+    atoms = f"{atom} 0 0 0; H 0 0.9 0.5; H 0 -0.9 0.5"
+    mean_field = pyscf.M(atom=atoms, basis="sto-3g", spin=spin, symmetry=True, verbose=0).RHF().run()
+    labels = np.array(mean_field.get_orbsym())
+    order = np.argsort(labels, kind="stable")
+    with pytest.warns(UserWarning, match="grouped by symmetry"):
+        molecule = read(in_order(from_pyscf(mean_field), order, ",".join(map(str, labels[order] + 1))))
+    assert adapt_vqe(molecule, max_excitations=0).energy == pytest.approx(mean_field.e_tot, abs=1e-10)

@@ -195,3 +195,29 @@ def test_the_text_of_a_sector():
     expected = c * c * (2 * -1.25 + 0.67) + s * s * (2 * -0.48 + 0.7) + 2 * c * s * 0.18
     for method in ("sector", "statevector"):
         assert_close(qx.compile(module, method=method)(0.7), expected)
+
+
+def test_tables_of_integrals_that_cannot_fit_are_refused_before_they_are_built():
+    """The state takes 80 MiB, and the tables would take terabytes."""
+    molecule = chemistry.MolecularHamiltonian(np.eye(26), np.ones((26,) * 4), electrons=(13, 0))
+    circuit = chemistry.hartree_fock(qx.Circuit(52), molecule.electrons)
+    with pytest.raises(MemoryError, match="applying the molecule's integrals needs"):
+        qx.compile(circuit, qx.expval(molecule))()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("wires", "method"), [(10, "statevector"), (30, "sector")])
+def test_a_scan_is_written_out_only_where_that_pays(wires, method):
+    circuit = qx.Circuit(wires).x(2).x(5)
+    with circuit.scan(np.linspace(0, 1, 1000)) as angle:
+        for wire in range(wires - 1):
+            circuit.single_excitation(angle, wire, wire + 1)
+    assert bool(qx.compile(circuit, qx.expval(qx.Z(1))).module("optimized").sector) == (method == "sector")
+
+
+def test_a_given_count_that_cannot_fit_is_refused():
+    circuit = qx.Circuit(2).x(0)
+    with circuit.repeat(circuit.parameter("outer", dtype=int)), circuit.repeat(1000):
+        circuit.single_excitation(0.1, 0, 1)
+    with pytest.raises(MemoryError, match="a loop in the sector needs"):
+        qx.compile(circuit, qx.expval(qx.Z(0)), method="sector")(10**9)

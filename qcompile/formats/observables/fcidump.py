@@ -6,11 +6,14 @@ its two, `p 0 0 0` is an orbital's energy, which is no part of the Hamiltonian, 
 
 import math
 import re
+import warnings
+from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from qcompile.formats.limits import MAX_ORBITALS
+from qcompile.formats.observables.orbital_order import lowest_determinant
 from qcompile.formats.source import Source, quote
 from qcompile.frontend.observables.molecular import SYMMETRY_TOLERANCE, MolecularHamiltonian
 
@@ -21,6 +24,7 @@ _START = re.compile(r"(?:\s|[!#].*)*+[&$]FCI\b", re.IGNORECASE)
 _END = re.compile(r"[&$]END\b|[/$]", re.IGNORECASE)
 _KEY = re.compile(r"\b([A-Z]\w*+)\s*+=", re.IGNORECASE)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,9}")
+_SYMMETRY_LABEL = re.compile(r"(?:[0-9]++\*)?([0-9]++)")  # a namelist may write 1,1,1 as 3*1
 _LINE = re.compile(r"\S.*")
 # Fortran writes D for E, and leaves the letter out before an exponent of three digits.
 _NUMBER = re.compile(r"([+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++))(?:[EeDd]([+-]?[0-9]++)|([+-][0-9]{3}))?")
@@ -65,13 +69,34 @@ def read(source: Source) -> MolecularHamiltonian:
     for left in ((p, q), (q, p)):
         for right in ((r, s), (s, r)):
             table[*left, *right] = table[*right, *left] = values
-    return MolecularHamiltonian(
+    molecule = MolecularHamiltonian(
         table[1:, 1:, 0, 0], table[1:, 1:, 1:, 1:], table[_CONSTANT], electrons=header.electrons
+    )
+    return _with_occupied_first(molecule, source.name) if header.is_grouped_by_symmetry() else molecule
+
+
+def _with_occupied_first(molecule: MolecularHamiltonian, name: str) -> MolecularHamiltonian:
+    """The Hartree-Fock state fills the first orbitals, and a file does not say which ones are occupied."""
+    occupations, energy = lowest_determinant(molecule)
+    order = np.argsort(-occupations, kind="stable")
+    if (np.diff(order) == 1).all():
+        return molecule
+    warnings.warn(
+        f"{name}: the orbitals are grouped by symmetry, so they are taken in the order "
+        f"{(order + 1).tolist()}, which puts the occupied ones first. The Hartree-Fock state then has the "
+        f"energy {energy:.8f}, which should be that of your SCF run. To keep the file's order, remove ORBSYM",
+        stacklevel=4,
+    )
+    return MolecularHamiltonian(
+        molecule.one_body[np.ix_(order, order)],
+        molecule.two_body[np.ix_(order, order, order, order)],
+        molecule.constant,
+        electrons=molecule.electrons,
     )
 
 
 class _Header:
-    """The namelist. Keys that do not change the Hamiltonian, such as ORBSYM and ISYM, are passed over."""
+    """The namelist. Keys that do not change the Hamiltonian, such as ISYM, are passed over."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -94,6 +119,12 @@ class _Header:
             reason = f"NORB must be 1 to {MAX_ORBITALS}, got {self.orbitals}"
             raise source.error(reason, self._settings["NORB"].offset)
         self.electrons = self._electrons()
+
+    def is_grouped_by_symmetry(self) -> bool:
+        """Whether ORBSYM has several labels, and the orbitals of each label stand together."""
+        text = self._settings["ORBSYM"].text if "ORBSYM" in self._settings else ""
+        runs = [label for label, _ in groupby(_SYMMETRY_LABEL.findall(text))]
+        return len(runs) == len(set(runs)) > 1
 
     def _read_settings(self, start: int, end: int) -> dict[str, _Setting]:
         text = self._source.text

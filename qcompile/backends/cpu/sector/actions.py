@@ -1,4 +1,8 @@
-"""Write gates and observables as actions on the planes of reals. This is where forward mode comes in."""
+"""Write gates and observables as actions on planes.
+
+`native.sector_records` defines the planes. Each direction of forward mode doubles their number, and adds the
+actions that carry the derivatives along.
+"""
 
 import math
 from collections import defaultdict
@@ -22,7 +26,7 @@ Derivatives: TypeAlias = Sequence[Callable[[Scalar], Scalar]]
 
 
 class Action(NamedTuple):
-    """A step, for every block."""
+    """What a gate or an observable does to pairs of reals (x, y). It becomes one step in each block."""
 
     kind: int
     first: int
@@ -65,10 +69,10 @@ class Actions:
         ), sign
 
     def of_gate(self, gate: Excitation | Rotation) -> Item:
-        """A complex rotation is a real one between two of the parts, or two such."""
+        """A gate is one or two real rotations, each within a real or imaginary part or between the two."""
         if isinstance(gate, Rotation):
             ((angle, signs, _),) = gate.terms
-            # A real state meets only the phases 1 and -1, which turn its one part into itself.
+            # In a real state the phase is 1 or -1. It is applied as a rotation of the one plane with itself.
             transition, turns = Transition(*_conditions(gate), 0, signs), [(_REAL, self._parts - 1, -0.5)]
         else:
             (transition, sign), angle = self._transition(gate), gate.angle
@@ -78,7 +82,10 @@ class Actions:
         return Item(transition, [action for turn in turns for action in self._rotation(*turn, angle)])
 
     def with_twists(self, gates: Iterable[Excitation | Rotation]) -> Iterator[Item]:
-        """Put off each phase gate on one wire until the end. It only turns the axes of the excitations."""
+        """Move the one-wire phase gates to the end, where those of each wire merge into one.
+
+        An excitation that such a gate passes becomes a *twist*: the same rotation, about a turned axis.
+        """
         phases: dict[int, Scalar] = defaultdict(float)
         for gate in gates:
             if isinstance(gate, Excitation):

@@ -1,8 +1,9 @@
 """Encode a scheduled sector as a plan, in the format of `native.sector_records`.
 
-A sweep of one side runs on tiles, where each step takes whole vectors, if it is long enough to pay for their
-copying. Other steps take one pair of reals at a time. While a state is still spreading out from its start,
-those get a list of just the pairs that it can have reached.
+A step can run in two ways. On tiles, it works on whole vectors, but the state must first be copied into the
+tiles. So tiles serve only a sweep that moves one side and has enough steps to pay for the copy. Any other
+step works in place, on one pair of reals at a time. Early in a circuit most amplitudes are still zero, and
+such a step is then given a list of only the pairs that the gates before it can have reached.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qcompile._support.arrays import Array
+from qcompile._support.memory import require
 from qcompile.backends.common.native.records import NONE
 from qcompile.backends.cpu.native.sector_records import (
     INTEGRALS,
@@ -40,6 +42,8 @@ from qcompile.ir.transform import operations
 _ROW_COST, _LISTED_COST = 8, 1.3
 _VECTOR_COST, _STRIP_COST, _COPY_COSTS = 1.5, 10, {ROWS: 2, COLUMNS: 4}
 _MOST_LISTED = 1 << 25
+_SCRIPT_ENTRY_BYTES = 16
+"""The script lists each stage once for each iteration, first in a list and then in an array."""
 _NO_PAIRS = Pairs(0, 0, 0, 0)
 _ONE_ROW = Linked(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
 
@@ -89,6 +93,10 @@ class _Encoder:
     def __init__(self, module: Module, real_bytes: int, along: Derivatives, has_gradient: bool) -> None:
         self._module, self._real_bytes = module, real_bytes
         self._geometry = geometry = SectorGeometry(module)
+        if geometry.integrals is not None:
+            from qcompile.backends.cpu.sector.integrals import require_tables  # SciPy is slow to import
+
+            require_tables(geometry.integrals, geometry)
         ones = union(each.moves for each in module.body if isinstance(each, Permutation))
         self._plane = Plane(geometry, ones, VECTOR_BYTES // real_bytes)
         self._start = self._plane.start_position()
@@ -105,7 +113,7 @@ class _Encoder:
         self._stops: dict[int | None, int] = {}
         self._tile_vectors, self._work, self._has_integrals = 0, 0.0, False
         self._reached: Array | None = None
-        """Which amplitudes may be other than zero by now, while that is being followed."""
+        """Which amplitudes the gates so far can have made nonzero. None if that is not tracked."""
         gates = list(operations(module.body))
         is_mostly_tiled = 4 * sum(not geometry.sides_for(each) for each in gates) <= len(gates)
         if not is_mostly_tiled and self._plane.length < _MOST_LISTED:
@@ -158,6 +166,8 @@ class _Encoder:
                 self._reached = None
                 first, work = len(self._script), self._work
                 self._add_body(node.body)
+                length = first + (len(self._script) - first) * node.count
+                require(_SCRIPT_ENTRY_BYTES * length, "a loop in the sector", "use fewer iterations")
                 self._script[first:] *= node.count
                 self._work += (node.count - 1) * (self._work - work)
             elif isinstance(node, Snapshot):

@@ -1,5 +1,6 @@
 """The tables by which `native.sector_integrals` applies a molecule's Hamiltonian."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -14,9 +15,25 @@ from qcompile.backends.cpu.sector.strings import Linked, Plane, StoredBlock, Tra
 from qcompile.ir.integrals import four_axes, pair_numbers
 from qcompile.ir.masks import mask_of
 from qcompile.ir.operations import ObserveIntegrals
-from qcompile.ir.sector import COLUMNS, ROWS
+from qcompile.ir.sector import COLUMNS, ROWS, SectorGeometry
 
 _PRODUCTS_AT_ONCE = 1 << 21
+_MOVE_BYTES, _ENTRY_BYTES = 120, 48
+"""The peak memory for a move of one electron, and for an entry of the Hamiltonian of one spin."""
+
+
+def require_tables(integrals: ObserveIntegrals, geometry: SectorGeometry) -> None:
+    """With few electrons of one spin and many of the other, the tables are far larger than the state."""
+    orbitals, two_body = len(integrals.wires) // 2, integrals.two_body.array
+    density = np.count_nonzero(two_body) / two_body.size
+    size = 0.0
+    for rows, columns in geometry.blocks:
+        for electrons in (sum(ones for _, ones in groups) for groups in (rows, columns)):
+            holes = orbitals - electrons
+            moves = electrons * (holes + 1)
+            entries = moves + density * math.comb(electrons, 2) * math.comb(holes, 2)
+            size += math.comb(orbitals, electrons) * (moves * _MOVE_BYTES + entries * _ENTRY_BYTES)
+    require(int(size), "applying the molecule's integrals", "use fewer orbitals")
 
 
 class _Moves(NamedTuple):
@@ -47,6 +64,7 @@ class IntegralTables:
         self._two_body = two_body = integrals.two_body.array.real
         exchange = np.einsum("prrq->pq", four_axes(integrals))
         self._one_body = (integrals.one_body.array.real - exchange / 2)[np.tril_indices(len(exchange))]
+        # Two pairs of orbitals are in one class if integrals link them. A point group has a class per irrep.
         self._class_count, self._classes = sparse.csgraph.connected_components(sparse.csr_array(two_body))
         self._chunks = [
             (number, pairs[first : first + PAIRS_AT_ONCE])
@@ -90,9 +108,6 @@ class IntegralTables:
     def _same_spin(self, moves: _Moves, padded_rows: int) -> SameSpin:
         """Σ h(pq) E(pq) + ½ Σ (pq|rs) E(pq) E(rs), for one spin."""
         count, width = moves.pairs.shape
-        require(
-            12 * count * min(count, width * width // 4), "the Hamiltonian of one spin", "use fewer orbitals"
-        )
         parts, step = [], max(_PRODUCTS_AT_ONCE // max(width, 1) ** 2, 1)
         for first in range(0, count, step):
             pairs, middle, signs = (each[first : first + step] for each in moves)
@@ -103,7 +118,9 @@ class IntegralTables:
             parts.append(sparse.csr_array((values.ravel(), (rows, columns.ravel())), (len(pairs), count)))
             parts[-1].eliminate_zeros()
         matrix = sparse.vstack(parts, format="csr")
+        parts.clear()
         lengths = np.diff(matrix.indptr)
+        # The kernel takes four entries at a time, so each row is filled up with zeros to a multiple of four.
         padding = np.repeat(matrix.indptr[1:], -lengths % 4)
         starts = np.cumsum([0, *(lengths + -lengths % 4), *[0] * (padded_rows - count)])
         columns, values = (np.insert(each, padding, 0) for each in (matrix.indices, matrix.data))
@@ -111,6 +128,7 @@ class IntegralTables:
         return SameSpin(indices.add(starts), indices.add(columns), reals.add(values))
 
     def _row_links(self, moves: _Moves, block: StoredBlock) -> tuple[int, int]:
+        """The moves of each row's string, sorted by class: where each class starts, and the moves."""
         groups = (
             np.arange(len(moves.pairs))[:, None] * self._class_count + self._classes[moves.pairs]
         ).ravel()
@@ -121,6 +139,7 @@ class IntegralTables:
         return self._pools.indices.add(starts), self._pools.indices.add(links[order])
 
     def _chunk(self, position: int, moves: _Moves, block: StoredBlock) -> tuple[int, ...]:
+        """The record of a chunk, followed by the moves that its pairs of orbitals make among the columns."""
         number, pairs = self._chunks[position]
         in_chunk, columns, which = np.nonzero(moves.pairs == pairs[:, None, None])
         is_negative = moves.signs[columns, which] < 0

@@ -36,7 +36,7 @@ class Linked(NamedTuple):
 
 
 def strings_of(groups: Groups, fixed: int) -> Array:
-    """All that have each group's number of ones, and the `fixed` ones, in ascending order."""
+    """The strings with each group's number of ones and with the `fixed` wires at 1, in ascending order."""
     strings = np.array([fixed], np.uint64)
     for mask, ones in groups:
         by_count = [strings] + [strings[:0]] * ones
@@ -65,7 +65,7 @@ class StoredBlock(NamedTuple):
 
 
 class Plane:
-    """Where each amplitude lies, for vectors of so many lanes."""
+    """Where each amplitude lies in an array of reals. Rows and columns are padded to whole vectors."""
 
     def __init__(self, geometry: SectorGeometry, start_ones: int, lanes: int) -> None:
         self.geometry, self.lanes, self._start_ones = geometry, lanes, start_ones
