@@ -10,6 +10,7 @@ from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.circuits.outputs import (
     counts,
     density_matrix,
+    discarded_weight,
     entropy,
     expval,
     fidelity,

@@ -57,6 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--method", metavar="NAME", help="how to hold the state; default: the cheapest exact way"
     )
+    group.add_argument(
+        "--max-bond", type=whole_number(1), metavar="N", help="for --method mps; default: none"
+    )
 
 
 def add_parameter_argument(parser: argparse.ArgumentParser) -> None:
@@ -183,6 +186,7 @@ class Job:
             fusion=arguments.fusion,
             disable=[*arguments.disable, *disable],
             method=arguments.method,
+            max_bond=arguments.max_bond,
             comm=comm,
             tier=tier,
         )

@@ -210,6 +210,19 @@ def split_affine(value: Expression) -> tuple[float, Scalar, float]:
     return *_split_factor(value), 0.0
 
 
+def split_multiple(value: Scalar) -> tuple[float, Expression | None]:
+    """A constant factor, and what it multiplies, if that is not just 1."""
+    if not isinstance(value, Expression):
+        return value, None
+    factor, rest = _split_factor(value)
+    return (factor, rest) if isinstance(rest, Expression) else (1.0, value)
+
+
+def entries_in_order(values: Iterable[Expression]) -> list[Expression]:
+    """The entries of each parameter come together and in order, after all other expressions."""
+    return sorted(values, key=lambda each: each.payload if each.operator == "entry" else ("", 0))
+
+
 def _fold(operator: str, operands: tuple[Scalar, ...]) -> float:
     with np.errstate(all="ignore"):
         result = float(getattr(np, operator)(*operands))

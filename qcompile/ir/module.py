@@ -83,7 +83,16 @@ class Exchange:
 Node: TypeAlias = Operation | Loop | Kernel | Sweep | Exchange | Snapshot
 
 ReadoutKind: TypeAlias = Literal[
-    "state", "probabilities", "samples", "expval", "variance", "density", "fidelity", "values", "schmidt", "discarded"
+    "state",
+    "probabilities",
+    "samples",
+    "expval",
+    "variance",
+    "density",
+    "fidelity",
+    "values",
+    "schmidt",
+    "discarded",
 ]
 
 

@@ -34,7 +34,7 @@ _MOST_WIRES = 40
 _FITTING_QUBITS, _QUICK_SECONDS = 26, 2e-3
 _SHAPE_SECONDS = 4 * CALL_SECONDS
 _LEAST_GAIN = 4
-"""Each shape is compiled by itself, and a whole state gains more from growing. So the cones count for more."""
+"""Each shape is compiled by itself, and a whole state gains more from growing. So cones count for more."""
 
 
 class Cones(Method):
@@ -149,19 +149,21 @@ class ConesProgram(Executable):
         try:
             return self.context.analysis(_shapes, self.module, _MOST_WIRES)
         except TooWide as fault:  # the counts of its loops have come with the call
-            raise MemoryLimitError(
-                f"the cone of `{quote(fault.culprit, self.module)}` has more than {_MOST_WIRES} wires; {TRY_MPS}"
-            ) from None
+            term = quote(fault.culprit, self.module)
+            raise MemoryLimitError(f"the cone of `{term}` has over {_MOST_WIRES} wires; {TRY_MPS}") from None
 
     @compiled_property
     def _batches(self) -> list[_Batch]:
         request = self.context.request
         inner = request._replace(tangents=((ENTRIES,),) * len(request.tangents))
-        return [_Batch(shape, self._build_inner(shape.module, inner, rows=len(shape.rows))) for shape in self._shapes]
+        return [
+            _Batch(shape, self._build_inner(shape.module, inner, rows=len(shape.rows)))
+            for shape in self._shapes
+        ]
 
     @compiled_property
     def _routes(self) -> list[tuple[Array, Array]]:
-        """For each batch of expvals, the positions of its readings in a row, and the columns that they add to."""
+        """For each batch of expvals, where its readings lie in a row, and the columns that they add to."""
         routes = []
         for batch in self._batches:
             pairs = [
@@ -181,7 +183,7 @@ class ConesProgram(Executable):
         shapes = self._shapes
         cones, rows = sum(len(each.targets) for each in shapes), sum(len(each.rows) for each in shapes)
         widest = max((len(each.module.dims) for each in shapes), default=0)
-        return f"{cones:,} cones of up to {widest} wires, of which {rows:,} differ, in {len(shapes):,} shapes"
+        return f"{cones:,} cones of up to {widest} wires, in {len(shapes):,} shapes and {rows:,} runs"
 
     def run(self, arguments: Arguments, random: Random) -> Readings:
         values, *tangents = map(self._end_to_end, (arguments, *arguments.tangents))
@@ -192,10 +194,10 @@ class ConesProgram(Executable):
 
     def vjp(self, arguments: Arguments, seeds: Seeds) -> tuple[Readings, Gradient]:
         values, *tangents = map(self._end_to_end, (arguments, *arguments.tangents))
-        rows, found, by_values = arguments.rows, [], np.zeros(values.shape)
+        rows, found, by_values = arguments.rows, list[Any](), np.zeros(values.shape)
         of_expvals = np.zeros((rows, self._width))
-        for number, columns in self._columns.items():
-            of_expvals[:, columns] = seeds[number]
+        for number, part in self._columns.items():
+            of_expvals[:, part] = seeds[number]
         for batch, (sources, columns) in zip(self._batches, self._routes, strict=True):
             if batch.readout.kind == "expval":
                 seed = _added(of_expvals[:, columns], sources, batch.count * batch.readout.size)

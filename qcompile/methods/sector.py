@@ -57,8 +57,8 @@ class Sector(Method):
                 f"its loops may run {_MOST_OPERATIONS:,} operations, of which {_MOST_WRITTEN_OUT:,} may "
                 "depend on the iteration"
             )
-        seconds, size = _cost(found, context)
-        return Cost(seconds + _WRITE_OUT_SECONDS * written_out, size)
+        cost = _cost(found, context)
+        return cost._replace(seconds=cost.seconds + _WRITE_OUT_SECONDS * written_out)
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
         from qcompile.methods.sector_program import SectorProgram

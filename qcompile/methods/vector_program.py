@@ -202,7 +202,11 @@ class VectorProgram(Executable):
             advice = "method='trajectories' needs only a state vector"
         elif self.context.options.cluster:
             advice = "twice as many machines need half as much each"
-        elif self.module.start == "zero" and not self.module.fresh and all(each.kind != "state" for each in self.module.readouts):
+        elif (
+            self.module.start == "zero"
+            and not self.module.fresh
+            and all(each.kind != "state" for each in self.module.readouts)
+        ):
             advice = TRY_MPS
         else:
             advice = "each qubit less halves the size"

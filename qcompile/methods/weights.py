@@ -48,7 +48,7 @@ class Weights:
     """
 
     def __init__(self, weights: Sequence[Expression], directions: Directions, context: Context) -> None:
-        self._count, self._runs, self._computed = len(weights), list[_Run](), list[int]()
+        self.count, self._runs, self._computed = len(weights), list[_Run](), list[int]()
         shapes = dict(directions.parameters)
         for name, group in groupby(range(len(weights)), lambda column: _parameter_of(weights[column])):
             columns = list(group)
@@ -71,8 +71,8 @@ class Weights:
         """An array with a row for each row of the batch."""
         rows = arguments.rows
         if rows > 1:
-            require(16 * rows * self._count, "the angles of this batch", "use fewer rows at a time")
-        values = np.empty((rows, self._count))
+            require(16 * rows * self.count, "the angles of this batch", "use fewer rows at a time")
+        values = np.empty((rows, self.count))
         for name, columns, entries in self._runs if rows else ():
             array = arguments.arrays[name]
             flat = array.reshape(rows, -1) if name in arguments.batched else array.ravel()

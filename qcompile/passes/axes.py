@@ -1,7 +1,7 @@
 """What an operation does to the *axes* of an observable, as that is carried back through a circuit.
 
-On each wire an observable is absent, or is built from the identity and one Pauli operator n·σ, whose direction
-n is its axis there, or is `ANY`. A gate that is diagonal along the observable's axes cannot change it. Constant
+On each wire an observable is absent, or is built from the identity and one operator n·σ, whose direction n
+is its axis there, or is `ANY`. A gate that is diagonal along the observable's axes cannot change it. Constant
 gates on one wire only turn an axis, so this holds in whichever basis the gates are written.
 """
 
@@ -43,6 +43,8 @@ X, Y, Z, ANY = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), ()
 _LETTERS = {(1, 0): X, (1, 1): Y, (0, 1): Z}
 _PAULIS = np.array([word_matrix(flips, signs, 1) for flips, signs in _LETTERS])
 _ROUNDING = 1e-12
+_LONGEST_ENTANGLER = 24
+"""Three entangling gates make any gate on two qubits, with up to five on each qubit between them."""
 
 
 def _is_along(first: Axis, second: Axis) -> bool:
@@ -74,7 +76,7 @@ def axes_of(operation: Operation, dims: Sequence[int]) -> Axes:
 
 
 class Link:
-    """Operations that a cone takes or leaves together. They are diagonal along `axes`, where those are not ANY."""
+    """Operations that a cone takes or leaves together. They are diagonal along each axis but `ANY`."""
 
     def __init__(self, body: Sequence[Operation], axes: Axes) -> None:
         self.body, self.axes = body, axes
@@ -276,7 +278,19 @@ def links_of(run: Sequence[Operation], dims: Sequence[int], bits: int) -> Iterat
         return Link([operation], axes_of(operation, dims))
 
     for group in group_pairs(run):
-        wires = wires_of(group[0].moves | group[0].reads)
-        may_hide_axes = len(group) > 1 or (len(wires) == 2 and isinstance(group[0], Dense))
-        entangler = _as_entangler(group, wires) if may_hide_axes and are_qubits(wires) else None
-        yield from [entangler] if entangler else map(link_of, group)
+        wires, links = wires_of(group[0].moves | group[0].reads), list[Link]()
+        while group:
+            last = _last_entangler(group, wires) if len(wires) == 2 and are_qubits(wires) else None
+            links.append(last or link_of(group[-1]))
+            del group[-len(links[-1].body) :]
+        yield from reversed(links)
+
+
+def _last_entangler(group: list[Operation], wires: tuple[int, ...]) -> _Entangler | None:
+    """The longest end of a pair's gates that has axes. A gate that shows its axes itself needs no search."""
+    start = max(len(group) - _LONGEST_ENTANGLER, 0)
+    on_both = [k for k in range(start, len(group)) if (group[k].moves | group[k].reads).bit_count() == 2]
+    if on_both[-1:] != [len(group) - 1]:
+        return None
+    starts = on_both if isinstance(group[-1], Dense) else on_both[:-1]
+    return next(filter(None, (_as_entangler(group[k:], wires) for k in starts)), None)

@@ -23,7 +23,9 @@ def order_wires(module: Module) -> Module:
     if any(readout.kind == "schmidt" for readout in module.readouts):  # it has to be read at one bond
         return replace(module, layout=wires)
     numbers = {wire: number for number, wire in enumerate(wires)}
-    footprints = ([numbers[wire] for wire in wires_of(each.moves | each.reads)] for each in operations(module.body))
+    footprints = (
+        [numbers[wire] for wire in wires_of(each.moves | each.reads)] for each in operations(module.body)
+    )
     edges = np.array([pair for each in footprints for pair in pairwise(each)], np.int32).reshape(-1, 2)
     graph = sparse.csr_array((np.ones(len(edges)), edges.T), (len(wires),) * 2)
     order = sparse.csgraph.reverse_cuthill_mckee(graph + graph.T, symmetric_mode=True)

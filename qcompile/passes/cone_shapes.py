@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from qcompile.ir.expression import Expression, Scalar, apply, entry, rewriter, split_affine
+from qcompile.ir.expression import Expression, Scalar, apply, entry, rewriter, split_multiple
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module, Readout
 from qcompile.ir.operations import Observe, ObserveMatrix, Operation
@@ -33,7 +33,7 @@ class Shape:
     module: Module
     rows: list[Row]
     targets: list[tuple[int, list[tuple[int, int]]]]
-    """For each cone, its row, and where each of its outputs goes: a readout's number and an output of that."""
+    """For each cone, its row, and where each of its outputs goes: a readout's number and its output."""
 
 
 class _Form(NamedTuple):
@@ -72,11 +72,9 @@ class _Forms:
             return entry(ENTRIES, entries.setdefault(self._starts[name] + offset, len(entries)))
 
         def blanked(weight: Scalar) -> Scalar:
-            factor, rest, constant = (
-                split_affine(weight) if isinstance(weight, Expression) else (weight, 1.0, 0)
-            )
-            factors.append(1.0 if constant else factor)
-            return rewrite(weight if constant else rest)
+            factor, rest = split_multiple(weight)
+            factors.append(factor)
+            return 1.0 if rest is None else rewrite(rest)
 
         rewrite = rewriter(renumbered)
         blank = map_weights(map_wires(operation, {wire: k for k, wire in enumerate(wires)}), blanked)
@@ -137,7 +135,7 @@ def _readout_key(cone: Cone, module: Module) -> Hashable:
 def _in_order(
     cone: Cone, module: Module, forms: _Forms, names: dict[int, int]
 ) -> Iterator[tuple[_Form, tuple[int, ...], tuple[int, int] | None]]:
-    """By layers of operations that commute, and then by wires, so that the order in the circuit is forgotten."""
+    """By layers of operations that commute, and then by wires, so that the circuit's order is forgotten."""
 
     def located(operation: Operation) -> tuple[_Form, tuple[int, ...]]:
         form = forms.of(operation)
@@ -206,10 +204,8 @@ def _shape(family: _Family, whole: Module, forms: _Forms) -> Shape:
         body,
         (readout,),
         "zero",
-        *(
-            mask_of(k for k, wire in enumerate(cone.wires) if mask >> wire & 1)
-            for mask in (whole.fresh, whole.bits)
-        ),
+        fresh=mask_of(k for k, wire in enumerate(cone.wires) if whole.fresh >> wire & 1),
+        bits=mask_of(k for k, wire in enumerate(cone.wires) if whole.is_bit(wire)),
     )
     numbers = {row: number for number, row in enumerate(rows)}
     shorter = [Row(row.entries, tuple(row.constants[position] for position in varying)) for row in rows]

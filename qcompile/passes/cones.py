@@ -19,7 +19,7 @@ class TooWide(Exception):
 
 @dataclass
 class Cone:
-    """The operations keep their wires' numbers. Their order, and that of `wires`, follows the circuit's shape."""
+    """Its operations keep their wires' numbers. `wires` has those in the order in which they joined it."""
 
     wires: list[int]
     readout: int | None
@@ -62,7 +62,7 @@ def find_cones(module: Module, most_wires: int) -> list[Cone]:
 
 
 def _axes_of_readout(readout: Readout, module: Module) -> Axes:
-    axes = dict.fromkeys(readout.wires, Z if readout.kind in ("probabilities", "samples") else ANY)
+    axes: Axes = dict.fromkeys(readout.wires, Z if readout.kind in ("probabilities", "samples") else ANY)
     for part in operations(readout.body):
         axes = joined(axes, axes_of(part, module.dims))
     return axes
@@ -112,7 +112,7 @@ class _Circuit:
 
 
 def _nested(cones: list[Cone]) -> list[Cone]:
-    """Let each cone join a wider one that has all its wires. A link that one term can do without is harmless."""
+    """Let each cone join a wider one that has all its wires. A link that a term does not need is harmless."""
     kept: list[Cone] = []
     hosts: dict[tuple[int, int | None], list[tuple[set[int], Cone]]] = defaultdict(list)
     for cone in sorted(cones, key=lambda cone: -len(cone.wires)):

@@ -33,7 +33,7 @@ from qcompile.ir.operations import (
 )
 from qcompile.ir.transform import derived_from, map_runs, without_controls
 from qcompile.passes.cancel import cancel_and_merge, sum_terms
-from qcompile.passes.matrices import Matrix, product
+from qcompile.passes.matrices import Matrix, is_constant, product
 
 _ROUNDING = 1e-14
 _MOST_HELD_WIRES, _MOST_MATRIX_WIRES = 4, 6
@@ -60,7 +60,7 @@ def _split_start(module: Module) -> tuple[int, tuple[Node, ...]]:
         if not isinstance(node, Operation) or touched.bit_count() == len(module.dims):
             return ones, (*body, *module.body[position:])
         wires = node.moves | node.reads
-        if wires.bit_count() == 1 and not wires & touched and isinstance(node, Gate) and _is_constant(node):
+        if wires.bit_count() == 1 and not wires & touched and isinstance(node, Gate) and is_constant(node):
             column = product([node], wires_of(wires), module.dims)[:, int(bool(ones & wires))]
             level = int(abs(column[1]) > 0.5)
             if abs(column[1 - level]) < _ROUNDING:
@@ -70,12 +70,6 @@ def _split_start(module: Module) -> tuple[int, tuple[Node, ...]]:
         touched |= wires
         body.append(node)
     return ones, tuple(body)
-
-
-def _is_constant(gate: Gate) -> bool:
-    if isinstance(gate, Rotation):
-        return all(isinstance(term.weight, float) for term in gate.terms)
-    return isinstance(gate, Dense | Diagonal | Permutation)
 
 
 # Constant gates
@@ -92,7 +86,7 @@ def _past_constants(run: list[Operation], dims: tuple[int, ...]) -> Iterator[Gat
         met = [each for each in held if each.moves & (gate.moves | gate.reads)]
         wires = wires_of(gate.moves | gate.reads | union(each.moves for each in met))
         may_be_completed = not met and isinstance(gate, Rotation) and not parity(gate.flips)
-        if may_be_completed or not _is_constant(gate) or len(wires) > _MOST_HELD_WIRES:
+        if may_be_completed or not is_constant(gate) or len(wires) > _MOST_HELD_WIRES:
             if isinstance(gate, Rotation):
                 yield from _conjugated(gate, met) if met else [gate]
             elif met or not _conserves(gate, dims):

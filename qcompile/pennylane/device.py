@@ -11,6 +11,7 @@ from pennylane.devices import Device, ExecutionConfig
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 
 from qcompile._support.validation import check_seed
+from qcompile.methods.options import DEFAULT_CUTOFF
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
 from qcompile.pennylane.frameworks import FRAMEWORKS, is_traced
@@ -55,9 +56,13 @@ class QubitDevice(Device):  # type: ignore[misc]
         fusion: bool = True,
         threads: int | None = None,
         tier: str | None = None,
+        method: str | None = None,
+        max_bond: int | None = None,
+        cutoff: float = DEFAULT_CUTOFF,
     ) -> None:
         super().__init__(wires=wires, shots=shots)
         options: dict[str, Any] = {"device": device, "fusion": fusion, "threads": threads, "tier": tier}
+        options |= {"method": method, "max_bond": max_bond, "cutoff": cutoff}
         precision = check_options(dtype=dtype, **options).dtype.name
         self._options = (("dtype", precision), *options.items())
         if isinstance(seed, str) and seed == "global":

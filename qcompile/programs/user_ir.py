@@ -195,7 +195,9 @@ def _checked_readout(readout: Readout, module: Module) -> Readout:
         _refuse("only probabilities and samples can read a bit", readout, module)
     if module.doubled and (observed | mask_of(readout.wires)) >> module.doubled:
         _refuse("a readout of a density matrix names its row wires", readout, module)
-    if kind == "schmidt" and not (0 < len(readout.wires) < len(module.dims) and readout.wires == tuple(range(len(readout.wires)))):
+    if kind == "schmidt" and not (
+        0 < len(readout.wires) < len(module.dims) and readout.wires == tuple(range(len(readout.wires)))
+    ):
         _refuse("this readout needs the first wires in order, and not all of them", readout, module)
     if kind != "fidelity":
         return readout

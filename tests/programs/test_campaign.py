@@ -39,7 +39,13 @@ TO_Z = {
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--campaign")
-        counts = {"dump": (12, 300), "gpu": (6, 150), "program": (60, 1500)}
+        counts = {
+            "dump": (12, 300),
+            "gpu": (6, 150),
+            "cones": (8, 250),
+            "mps": (10, 300),
+            "program": (60, 1500),
+        }
         quick, every = counts[metafunc.function.__name__.rpartition("_")[2]]
         slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, every)]
         metafunc.parametrize(
@@ -191,11 +197,11 @@ def draw_options(case, machine, monkeypatch):
 class Call:
     """Values and a start, any of which may be a batch."""
 
-    def __init__(self, case, may_be_mixed):
+    def __init__(self, case, may_be_mixed, may_have_start=True):
         random, self.case = case.random, case
         self.rows = int(random.choice([0, 1, 2, 2, 3, 5]))
         shapes = dict(case.shapes)
-        if random.random() < 0.3:
+        if random.random() < 0.3 and may_have_start:
             shapes["start"] = (case.size,)
         self.batched = {name for name in shapes if random.random() < 0.4} if random.random() < 0.35 else set()
         shapes = {name: (self.rows,) * (name in self.batched) + shape for name, shape in shapes.items()}
@@ -226,7 +232,9 @@ class Call:
 
 def check_exact(case, call, options):
     random, dtype = case.random, options["dtype"]
-    is_pure = not (case.names or options["method"] or call.keyword == "initial_density")
+    is_pure = not (
+        case.names or options["method"] in ("density", "cones") or call.keyword == "initial_density"
+    )
     outputs, finders = zip(
         *(draw_output(case, is_pure) for _ in range(random.choice([1, 1, 2, 3]))), strict=True
     )
@@ -360,8 +368,25 @@ def test_a_random_program_on_a_gpu(gpu, machine, monkeypatch, seed):
     check_program(case, options | {"device": "cuda"}, seed)
 
 
+def test_a_random_program_in_cones(machine, monkeypatch, seed):
+    case = draw_case(seed)
+    options = draw_options(case, machine, monkeypatch)
+    check_program(case, options | {"method": "cones", "disable": [], "tier": "general"}, seed)
+
+
+def test_a_random_program_as_an_mps(monkeypatch, seed):
+    case = next(each for each in map(draw_case, range(seed, 10**9, 100_003)) if not each.names)
+    if case.random.random() < 0.7:  # states this small would otherwise never be compressed
+        monkeypatch.setattr("qcompile.methods.mps.evolution._FIRST_LIMIT", 1)
+        monkeypatch.setattr("qcompile.methods.mps.evolution._LARGEST_UNCOMPRESSED", 1)
+    if case.random.random() < 0.3:
+        monkeypatch.setattr("qcompile.methods.mps.run._KEPT_BYTES", 0)
+    options = {"method": "mps", "cutoff": 0, "dtype": "complex128", "fusion": case.random.random() < 0.8}
+    check_program(case, options, seed)
+
+
 def check_program(case, options, seed):
-    call = Call(case, may_be_mixed=case.size <= 32)
+    call = Call(case, case.size <= 32, may_have_start=options["method"] not in ("cones", "mps"))
     if seed % 7 == 0:
         options["passes"] = [through_text, halve_rotations]
     before = {name: array.copy() for name, array in call.arrays.items()}

@@ -3,12 +3,12 @@
 from typing import Self
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import check_integer, show
+from qcompile._support.validation import check_flag, check_integer, show
 from qcompile.frontend.circuits.base import CircuitBase, ControlWires
 from qcompile.frontend.circuits.blocks import check_iterations
 from qcompile.frontend.circuits.placement import check_prepared_wires
 from qcompile.frontend.gates.matrices import check_size
-from qcompile.frontend.gates.trotter import check_order, trotter_product
+from qcompile.frontend.gates.trotter import check_order, in_layers, trotter_product
 from qcompile.frontend.observables.pauli_sum import PauliSum, as_observable, hermitian_terms
 from qcompile.frontend.observables.words import letters_of
 from qcompile.frontend.symbolic import scopes
@@ -78,9 +78,13 @@ class GeneralGates(CircuitBase):
         steps: int = 1,
         order: int = 1,
         *,
+        layered: bool = False,
         controls: ControlWires = None,
     ) -> Self:
-        """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even."""
+        """A Trotter product for exp(-i·hamiltonian·time), first term first. `order` is 1, or even.
+
+        With `layered`, terms that commute are applied together, which keeps light cones narrow.
+        """
         name = "evolve"
         hamiltonian = self._generator(name, as_observable(name, hamiltonian))
         duration = self._angle(name, time, "the time")
@@ -94,6 +98,8 @@ class GeneralGates(CircuitBase):
         }
         wires = self._wires(name, {wire for word in angles for wire, _ in word})
         self._check_qubits(name, wires)
+        if check_flag(name, "layered", layered):
+            angles = in_layers(angles)
         product = trotter_product(angles, steps, order, self._controls(name, controls, wires))
         self._recording.extend(name, product)
         return self

@@ -1,7 +1,8 @@
 """Trotter-Suzuki product formulas, which approximate exp(-iHt) by a Pauli rotation for each term of H."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import count, groupby
 
 from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, show
@@ -20,6 +21,21 @@ def check_order(user: str, value: object) -> int:
     if order != 1 and order not in range(2, MAX_ORDER + 1, 2):
         raise InvalidValueError(f"{user}: order must be 1, or even from 2 to {MAX_ORDER}, got {show(order)}")
     return order
+
+
+def in_layers(angles: Mapping[Word, Scalar]) -> dict[Word, Scalar]:
+    """The same terms, layer by layer. Each goes to the first layer with all of whose terms it commutes."""
+    layers: dict[Word, int] = {}
+    on_wire: dict[int, list[tuple[Word, str]]] = defaultdict(list)
+    for word in angles:
+        clashes = Counter(
+            other for wire, letter in word for other, theirs in on_wire[wire] if theirs != letter
+        )
+        taken = {layers[other] for other, wires in clashes.items() if wires % 2}
+        layers[word] = next(layer for layer in count() if layer not in taken)
+        for wire, letter in word:
+            on_wire[wire].append((word, letter))
+    return {word: angles[word] for word in sorted(angles, key=layers.__getitem__)}
 
 
 def trotter_product(

@@ -77,13 +77,20 @@ def by_tensors(
 def as_state(cotangent: Sequence[Summand], truncation: Truncation) -> MatrixProductState:
     if len(cotangent) == 1 and cotangent[0].operator is None:
         return MatrixProductState(cotangent[0].sites)
-    state = direct_sum([sites if operator is None else [*map(apply_tensor, operator, sites)] for operator, sites in cotangent])
+    state = direct_sum(
+        [
+            sites if operator is None else [*map(apply_tensor, operator, sites)]
+            for operator, sites in cotangent
+        ]
+    )
     state.compress(truncation)
     return state
 
 
 def undo(state: MatrixProductState, gates: Sequence[Bound], truncation: Truncation) -> None:
-    inverses = [gate._replace(tensors=[each.conj().swapaxes(2, 3) for each in gate.tensors]) for gate in gates]
+    inverses = [
+        gate._replace(tensors=[each.conj().swapaxes(2, 3) for each in gate.tensors]) for gate in gates
+    ]
     for _ in stretches(state, inverses[::-1], truncation):
         pass
     state.compress(truncation)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from qcompile._support.arrays import Array
 from qcompile._support.memory import require
 from qcompile.methods.mps.state import MatrixProductState, Truncation
+from qcompile.methods.options import DEFAULT_CUTOFF
 
 _FIRST_LIMIT, _LARGEST_UNCOMPRESSED = 16, 64
 _WORKING_COPIES = 6
@@ -24,16 +25,24 @@ class Bound(NamedTuple):
     sites: Sequence[int]
 
 
-def stretches(state: MatrixProductState, gates: Sequence[Bound], truncation: Truncation) -> Iterator[list[Bound]]:
+def stretches(
+    state: MatrixProductState, gates: Sequence[Bound], truncation: Truncation
+) -> Iterator[list[Bound]]:
     """Change the state, and yield each stretch's gates. The last one is yielded without being compressed."""
     taken: list[Bound] = []
     settled = state.bonds
     limit = max(_FIRST_LIMIT, 2 * max(settled))
+    if truncation.cutoff <= DEFAULT_CUTOFF and _fit_as_they_are(settled, gates, truncation.max_bond):
+        limit = _LARGEST_UNCOMPRESSED  # one stretch costs far less than two, once λ has to be carried back
     while gates := _apply_within(state, gates, limit, settled, taken):
         compressed, bonds = state.copy(), state.bonds
         compressed.compress(truncation)
-        is_small = 2 * max(bonds) <= _LARGEST_UNCOMPRESSED and max(bonds) <= (truncation.max_bond or max(bonds))
-        if is_small and 8 * _work(compressed.bonds) > _work(bonds):  # it saves too little to give up exactness
+        is_small = 2 * max(bonds) <= _LARGEST_UNCOMPRESSED and max(bonds) <= (
+            truncation.max_bond or max(bonds)
+        )
+        if is_small and 8 * _work(compressed.bonds) > _work(
+            bonds
+        ):  # it saves too little to give up exactness
             limit *= 2
             continue
         vars(state).update(vars(compressed))
@@ -41,6 +50,16 @@ def stretches(state: MatrixProductState, gates: Sequence[Bound], truncation: Tru
         taken, settled = [], state.bonds
         limit = max(_FIRST_LIMIT, 2 * max(settled))
     yield taken
+
+
+def _fit_as_they_are(bonds: Sequence[int], gates: Sequence[Bound], max_bond: int | None) -> bool:
+    grown, most = list(bonds), min(_LARGEST_UNCOMPRESSED, max_bond or _LARGEST_UNCOMPRESSED)
+    for gate in gates:
+        for site, tensor in enumerate(gate.tensors[:-1], gate.first):
+            grown[site] *= tensor.shape[1]
+            if grown[site] > most:
+                return False
+    return True
 
 
 def _work(bonds: Sequence[int]) -> int:
@@ -62,7 +81,9 @@ def _apply_within(
             return [*skipped, *gates[position:]]
         crossed = list(enumerate(gate.tensors[:-1], gate.first))
         bonds = [(state.sites[site].shape[2], tensor.shape[1], settled[site]) for site, tensor in crossed]
-        if not blocked.isdisjoint(gate.sites) or any(bond * rank > limit and bond > old for bond, rank, old in bonds):
+        if not blocked.isdisjoint(gate.sites) or any(
+            bond * rank > limit and bond > old for bond, rank, old in bonds
+        ):
             blocked.update(gate.sites)
             skipped.append(gate)
             continue

@@ -43,14 +43,16 @@ class Gate(NamedTuple):
             return self.operator.tensors
         tensors = self.operator.tensors.copy()
         matrix = reduce(lambda earlier, later: later @ earlier, self._matrices(waves))
-        tensors[self.varying] = matrix.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 1, 2, 2) if self.is_pair else matrix
+        tensors[self.varying] = (
+            matrix.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 1, 2, 2) if self.is_pair else matrix
+        )
         return tensors
 
     def _matrices(self, waves: Array) -> list[Array]:
         return [parts @ waves[angle] for parts, angle in self.factors]
 
     def add_slopes(self, by_tensor: Array, waves: Array, slopes: Array) -> None:
-        """From the derivative of a complex number by the varying tensor, to that of its real part by the angles."""
+        """From a complex number's derivative by the varying tensor, to its real part's by the angles."""
         by_product = by_tensor.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 4) if self.is_pair else by_tensor
         matrices = self._matrices(waves) if len(self.factors) > 1 else []
         earlier = matrices[:1]
@@ -73,28 +75,20 @@ class GateBuilder:
         self._dims, self._number_of = dims, number_of
 
     def gates(self, gate: ir.Gate) -> Iterator[Gate]:
-        sites = wires_of(gate.moves | gate.reads)
-        if isinstance(gate, ir.Rotation) and len(gate.terms) > 1 and len(sites) != 2:
-            for term in gate.terms:
-                yield from self.gates(replace(gate, terms=(term,)))
-        elif not sites:  # a global phase
-            yield self._of_factors([gate], (0,))
-        elif is_constant(gate) and len(sites) <= 2:
+        sites = wires_of(gate.moves | gate.reads) or (0,)  # a global phase can go to any site
+        words = _by_word(gate)
+        if is_constant(gate) and len(sites) <= 2:
             yield Gate(self._of_matrix(gate, sites), sites)
         elif isinstance(gate, ir.Block):
-            yield self._of_factors(gate.members, sites)
-        elif len(sites) == 1 or (isinstance(gate, ir.Rotation) and len(gate.terms) > 1 and self._are_qubits(sites)):
-            yield self._of_factors([gate], sites)
-        elif isinstance(gate, ir.Rotation) and len(gate.terms) > 1:
-            for term in gate.terms:
-                yield from self.gates(replace(gate, terms=(term,)))
+            yield self._of_factors([word for member in gate.members for word in _by_word(member)], sites)
+        elif len(sites) == 1 or (len(words) > 1 and [self._dims[site] for site in sites] == [2, 2]):
+            yield self._of_factors(words, sites)
+        elif len(words) > 1:
+            yield from (each for word in words for each in self.gates(word))
         elif isinstance(gate, ir.Rotation | ir.LevelRotation):
             yield self._of_generator(gate, sites)
         else:
             yield Gate(self._controlled(gate), sites)
-
-    def _are_qubits(self, sites: Sequence[int]) -> bool:
-        return all(self._dims[site] == 2 for site in sites)
 
     def _of_matrix(self, gate: ir.Gate, sites: tuple[int, ...]) -> Operator:
         local = map_wires(gate, {site: position for position, site in enumerate(sites)})
@@ -102,14 +96,13 @@ class GateBuilder:
         return spread(dict(zip(sites, tensors, strict=True)), self._dims)
 
     def _of_factors(self, members: Sequence[ir.Gate], sites: tuple[int, ...]) -> Gate:
-        """On one site, or on two qubits."""
+        """On one site, or on two qubits. Each member has at most one angle."""
+        names, dims = {site: k for k, site in enumerate(sites)}, tuple(self._dims[site] for site in sites)
         factors = []
         for member in members:
-            terms = member.terms if isinstance(member, ir.Rotation) else ()
-            for part in [replace(member, terms=(term,)) for term in terms] or [member]:  # type: ignore[call-arg]
-                parts = _parts(map_weights(map_wires(part, {site: k for k, site in enumerate(sites)}), lambda _: 0.0), tuple(self._dims[site] for site in sites))
-                angle = self._number_of([*weights(part), 0.0][0])
-                factors.append(Factor(parts if len(sites) == 2 else parts[None, None], angle))
+            parts = _parts(_at_angle(map_wires(member, names), 0.0), dims)
+            angle = self._number_of(next(iter(weights(member)), 0.0))
+            factors.append(Factor(parts if len(sites) == 2 else parts[None, None], angle))
         if len(sites) == 1:
             return Gate(Operator(sites[0], [factors[0].parts[..., 0]]), sites, 0, factors)
         operator = spread({sites[0]: _PASS_LEVELS_ON, sites[1]: _PASS_LEVELS_ON.swapaxes(0, 1)}, self._dims)
@@ -132,10 +125,14 @@ class GateBuilder:
             site, signs = targets[0], gate.terms[0].signs
             letters = {each: pauli(gate.flips >> each & 1, signs >> each & 1)[0, 0] for each in targets}
             # Along the targets, index 0 of the bond carries the identity, and index 1 the word.
-            both = {each: np.eye(2)[..., None, None] * [np.eye(2), letter] for each, letter in letters.items()}
+            both = {
+                each: np.eye(2)[..., None, None] * [np.eye(2), letter] for each, letter in letters.items()
+            }
             both[targets[-1]] = both[targets[-1]].sum(axis=1, keepdims=True)
             for control, projector in chosen.items():
-                both[control] = np.eye(2)[..., None, None] * projector if site < control < targets[-1] else projector
+                both[control] = (
+                    np.eye(2)[..., None, None] * projector if site < control < targets[-1] else projector
+                )
             fixed = -1 if chosen else 0
             firsts = [(fixed, 0), (1, 0), (0, -1j)]
             summands = [both | {site: np.array([[a * np.eye(2), b * letters[site]]])} for a, b in firsts]
@@ -150,7 +147,10 @@ class GateBuilder:
         return Gate(operators[0], sites, position, [Factor(parts, angle)])
 
     def _projectors(self, gate: ir.Gate) -> dict[int, Array]:
-        return {site: np.diag(np.arange(self._dims[site]) == level).astype(np.complex128)[None, None] for site, level in gate.controls}
+        return {
+            site: np.diag(np.arange(self._dims[site]) == level).astype(np.complex128)[None, None]
+            for site, level in gate.controls
+        }
 
     def _controlled(self, gate: ir.Dense | ir.Diagonal | ir.Permutation) -> Operator:
         """With the projector Π of its controls, it is 1 + Π·(U - 1)."""
@@ -168,6 +168,14 @@ class GateBuilder:
         return plus_identity(spread(tensors, self._dims)) if gate.controls else change
 
 
+def _by_word(gate: ir.Gate) -> list[ir.Gate]:
+    return [replace(gate, terms=(term,)) for term in gate.terms] if isinstance(gate, ir.Rotation) else [gate]
+
+
+def _at_angle(gate: ir.Gate, angle: float) -> ir.Gate:
+    return map_weights(gate, lambda _: angle)
+
+
 @lru_cache(maxsize=1024)
 def _constant_tensors(gate: ir.Gate, dims: tuple[int, ...]) -> list[Array]:
     sites = tuple(range(len(dims)))
@@ -176,9 +184,9 @@ def _constant_tensors(gate: ir.Gate, dims: tuple[int, ...]) -> list[Array]:
 
 @lru_cache(maxsize=1024)
 def _parts(gate: ir.Gate, dims: tuple[int, ...]) -> Array:
-    """The three parts of a gate of at most one angle, along a last axis, from its matrices at three angles."""
+    """The parts of a gate of at most one angle, along a last axis, from its matrices at three angles."""
     at_zero, at_half, at_whole = (
-        product([map_weights(gate, lambda _, angle=angle: angle)], tuple(range(len(dims))), dims)  # type: ignore[misc]
+        product([_at_angle(gate, angle)], tuple(range(len(dims))), dims)
         for angle in (0.0, math.pi, 2 * math.pi)
     )
     fixed = (at_zero + at_whole) / 2

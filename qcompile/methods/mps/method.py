@@ -30,9 +30,9 @@ class Mps(Method):
             return Refusal("it runs only on the CPU")
         if module.start != "zero" or module.doubled or module.packed or module.bits:
             return Refusal("it needs a start of |0…0⟩, and has no place for classical bits")
-        for operation in operations(module.body) if module.has(Matrix) else ():
-            if isinstance(operation, Matrix):
-                return Refusal(f"`{quote(operation, module)}` is a symbolic matrix")
+        for gate in operations(module.body) if module.has(Matrix) else ():
+            if isinstance(gate, Matrix):
+                return Refusal(f"`{quote(gate, module)}` is a symbolic matrix")
         bond = context.options.max_bond or _TYPICAL_BOND
         size = 16 * bond**2 * sum(module.dims[wire] for wire in module.stored_wires)
         return Cost(_GATE_SECONDS * count_operations(module), size, compiled_operations=0)
@@ -41,7 +41,9 @@ class Mps(Method):
         from qcompile.methods.mps.program import MpsProgram
 
         if not given_counts(module):  # otherwise it is built again when they are known
-            module = context.pipeline.run_required(order_wires, replace(module, body=inline_loops(module.body)))
+            module = context.pipeline.run_required(
+                order_wires, replace(module, body=inline_loops(module.body))
+            )
             if "fuse_dense" not in context.pipeline.disabled:
                 module = context.pipeline.run_required(fuse_pairs, module)
         return MpsProgram(module, context)

@@ -18,7 +18,9 @@ _ADVICE = "ask for fewer wires"
 def _rightward(environment: Array, site: Array, ket: Array) -> Array:
     """An environment is a matrix of the bra's bond by the ket's. It may have further axes in front."""
     opened = environment @ ket.reshape(len(ket), -1)
-    return np.asarray(site.reshape(-1, site.shape[2]).conj().T @ opened.reshape(*opened.shape[:-2], -1, ket.shape[2]))
+    return np.asarray(
+        site.reshape(-1, site.shape[2]).conj().T @ opened.reshape(*opened.shape[:-2], -1, ket.shape[2])
+    )
 
 
 def _mirrored(site: Array) -> Array:
@@ -46,7 +48,9 @@ class Reader:
         """Operators that begin alike share that part of the work."""
         means = np.zeros(len(operators))
         path: list[tuple[tuple[int, int], Array]] = []
-        keys = [[(site, id(tensor)) for site, tensor in enumerate(each.tensors, each.first)] for each in operators]
+        keys = [
+            [(site, id(tensor)) for site, tensor in enumerate(each.tensors, each.first)] for each in operators
+        ]
         for number in sorted(range(len(operators)), key=keys.__getitem__):
             operator = operators[number]
             for depth, (key, tensor) in enumerate(zip(keys[number], operator.tensors, strict=True)):
@@ -54,7 +58,9 @@ class Reader:
                     site = self.sites[key[0]]
                     before = path[depth - 1][1] if depth else self._lefts[operator.first]
                     path[depth:] = [(key, _rightward(before, site, apply_tensor(tensor, site)))]
-            means[number] = (path[len(operator.tensors) - 1][1] * self._rights[operator.sites.stop]).sum().real
+            means[number] = (
+                (path[len(operator.tensors) - 1][1] * self._rights[operator.sites.stop]).sum().real
+            )
         return means
 
     def times(self, terms: Sequence[tuple[complex, Operator]]) -> Summand:
@@ -67,7 +73,9 @@ class Reader:
             return np.ones(1 if diagonal else (1, 1))
         middle, kept = order[len(order) // 2], set(sites)
         start, stop = min(order[0], middle), order[-1] + 1
-        left = self._with_open_sites(self._lefts[start], [(self.sites[k], k in kept) for k in range(start, middle)], diagonal)
+        left = self._with_open_sites(
+            self._lefts[start], [(self.sites[k], k in kept) for k in range(start, middle)], diagonal
+        )
         mirrored = [(_mirrored(self.sites[k]), k in kept) for k in range(stop - 1, middle - 1, -1)]
         right = self._with_open_sites(self._rights[stop], mirrored, diagonal)
         require(48 * len(left) * len(right), "the result", _ADVICE)
@@ -77,9 +85,13 @@ class Reader:
         if diagonal:
             return joined.real.reshape([self.dims[site] for site in found]).transpose(places).ravel().clip(0)
         tensor = joined.reshape([self.dims[site] for site in found for _ in range(2)])
-        return tensor.transpose([2 * place + side for side in (0, 1) for place in places]).reshape(math.prod(levels), -1)
+        return tensor.transpose([2 * place + side for side in (0, 1) for place in places]).reshape(
+            math.prod(levels), -1
+        )
 
-    def _with_open_sites(self, environment: Array, sites: Sequence[tuple[Array, bool]], diagonal: bool) -> Array:
+    def _with_open_sites(
+        self, environment: Array, sites: Sequence[tuple[Array, bool]], diagonal: bool
+    ) -> Array:
         """It gets a first axis, for the level of the ket and then of the bra at each kept site."""
         stack = environment[None]
         for site, is_kept in sites:
@@ -90,15 +102,25 @@ class Reader:
                 continue
             by_level = site.swapaxes(0, 1)
             kets, bras = stack[:, None] @ by_level, by_level.conj().swapaxes(1, 2)
-            stack = (bras @ kets if diagonal else bras @ kets[:, :, None]).reshape(-1, site.shape[2], site.shape[2])
+            stack = (bras @ kets if diagonal else bras @ kets[:, :, None]).reshape(
+                -1, site.shape[2], site.shape[2]
+            )
         return stack
 
     def vector(self) -> Array:
         """With the sites in order."""
         require(32 * math.prod(self.dims), "the state", "ask for an output that is smaller")
         half = len(self.sites) // 2
-        left = reduce(lambda rows, site: np.tensordot(rows, site, 1).reshape(-1, site.shape[2]), self.sites[:half], np.ones((1, 1)))
-        right = reduce(lambda columns, site: (site @ columns).reshape(len(site), -1), self.sites[half:][::-1], np.ones((1, 1)))
+        left = reduce(
+            lambda rows, site: np.tensordot(rows, site, 1).reshape(-1, site.shape[2]),
+            self.sites[:half],
+            np.ones((1, 1)),
+        )
+        right = reduce(
+            lambda columns, site: (site @ columns).reshape(len(site), -1),
+            self.sites[half:][::-1],
+            np.ones((1, 1)),
+        )
         return np.asarray(left @ right).ravel()
 
     def of_vector(self, vector: Array) -> Summand:
@@ -117,7 +139,9 @@ class Reader:
                 part = parts[number]
                 bond = part.shape[2] ** 2
                 require(48 * site.size * len(part) ** 2 * bond, "this fidelity", _ADVICE)
-                tensor = np.einsum("asb,ctd->acbdst", part, part.conj()).reshape(-1, bond, *[part.shape[1]] * 2)
+                tensor = np.einsum("asb,ctd->acbdst", part, part.conj()).reshape(
+                    -1, bond, *[part.shape[1]] * 2
+                )
             else:
                 tensor = np.multiply.outer(np.eye(bond), np.eye(site.shape[1]))
             tensors.append(apply_tensor(tensor, site))

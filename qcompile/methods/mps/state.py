@@ -14,7 +14,7 @@ class Truncation(NamedTuple):
 
 
 def decompose(matrix: Array, cutoff: float, max_bond: int | None) -> tuple[Array, Array, float]:
-    """An isometry and a matrix whose product is the nearest of low rank, and the share of weight that is lost."""
+    """An isometry and a matrix whose product is the nearest of low rank, and the share of weight lost."""
     try:
         left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
     except np.linalg.LinAlgError:  # LAPACK's quicker algorithm fails to converge on rare matrices
@@ -28,7 +28,7 @@ def decompose(matrix: Array, cutoff: float, max_bond: int | None) -> tuple[Array
 
 
 def apply_tensor(tensor: Array, site: Array) -> Array:
-    """One site of an operator's product with a state. In each new bond, the state's index is the higher digit."""
+    """One site of an operator's product with a state. In a new bond, the state's index is the high digit."""
     left, right, levels, _ = tensor.shape
     if left == right == 1:
         return np.asarray(tensor[0, 0] @ site)

@@ -26,7 +26,9 @@ def result_of_readout(readout: Readout, module: Module, options: Options) -> Res
         case "density":
             return DensityMatrix("density_matrix", readouts, (math.prod(levels),) * 2, options.dtype)
         case "schmidt":
-            raise InvalidValueError("a `schmidt` readout has no fixed size, so a module cannot have one; read `density`")
+            raise InvalidValueError(
+                "a `schmidt` readout has no fixed size, so a module cannot have one; read `density`"
+            )
         case "variance":
             return Variances("variance", readouts, ())
         case "expval" | "values" if readout.size > 1:

@@ -31,7 +31,7 @@ from qcompile.backends.cpu.native.sector_records import (
 from qcompile.backends.cpu.sector.actions import Action, Actions, Derivatives, Item
 from qcompile.backends.cpu.sector.pools import SectorPools
 from qcompile.backends.cpu.sector.strings import Linked, Plane, StoredBlock
-from qcompile.ir.expression import Expression, split_affine
+from qcompile.ir.expression import Expression, entries_in_order, split_multiple
 from qcompile.ir.masks import union
 from qcompile.ir.module import Loop, Module, Node, Readout, Snapshot, Sweep
 from qcompile.ir.operations import Excitation, Observe, ObserveIntegrals, Permutation, Rotation
@@ -133,9 +133,7 @@ class _Encoder:
                 first = len(self._script)
                 self._add_readout(readout, self._outputs[number].start)
                 variances[number] = first, len(self._script)
-        weights = sorted(
-            self._weights, key=lambda each: each.payload if each.operator == "entry" else ("", 0)
-        )
+        weights = entries_in_order(self._weights)
         renumbered = np.append(np.argsort([self._weights[each] for each in weights]), NONE).astype(np.int64)
         steps = np.array(self._steps, np.int64).reshape(-1, STEP_SIZE)
         steps[:, STEP.weight] = renumbered[steps[:, STEP.weight]]
@@ -228,18 +226,12 @@ class _Encoder:
         self._script.append(self._pools.record(stage))
 
     def _add_step(self, action: Action, places: Sequence[int], inner: Pairs, outer: Pairs) -> None:
-        factor, weight = action.factor, NONE
-        if isinstance(action.weight, Expression):
-            multiple, value, constant = split_affine(action.weight)
-            if constant or not isinstance(value, Expression):
-                multiple, value = 1.0, action.weight
-            factor, weight = factor * multiple, self._weights.setdefault(value, len(self._weights))
-        else:
-            factor *= action.weight
+        multiple, value = split_multiple(action.weight)
+        weight = NONE if value is None else self._weights.setdefault(value, len(self._weights))
         if action.is_reversed:
             inner, outer = (Pairs(each.seconds, each.firsts, *each[2:]) for each in (inner, outer))
         self._steps += *Step(action.kind, weight, action.output, *places), *inner, *outer
-        self._factors.append(factor)
+        self._factors.append(action.factor * multiple)
 
     # One pair at a time
 
