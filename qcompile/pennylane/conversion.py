@@ -18,6 +18,7 @@ from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.pennylane import gates, observables
 from qcompile.pennylane.decomposition import decompose
+from qcompile.pennylane.outcomes import Outcomes
 from qcompile.pennylane.trained_arrays import TracedArray
 from qcompile.pennylane.wire_order import default_wire_order
 
@@ -94,7 +95,8 @@ class _Converter:
         self._listed_labels = listed_labels
         self._circuit = Circuit(max(wire_of.values(), default=0) + 1)
         self._circuit._wire_of = wire_of
-        self._bits: dict[Any, Bit] = {}
+        self._outcomes: Outcomes = {}
+        self._bits: dict[Hashable, Bit] = {}
 
     def convert(self, tape: Any) -> Circuit:
         for operation in self._operations_with_symbols(tape):
@@ -135,36 +137,17 @@ class _Converter:
         return [_rebind(each, [next(remaining) for _ in each.data]) for each in tape.operations]
 
     def _add(self, operation: Any) -> None:
-        circuit = self._circuit
-        if isinstance(operation, qml.ops.MidMeasure):
-            if operation.postselect is not None:
-                raise InvalidValueError(
-                    f"from_pennylane: postselection on wire {operation.wires[0]!r} is not supported"
-                )
-            wire = self._wire_of[operation.wires[0]]
-            self._bits[operation] = circuit.measure(wire)
-            if operation.reset:
-                circuit.reset(wire)
-            else:
-                circuit._make_nonterminal(self._bits[operation])
-        elif isinstance(operation, qml.Snapshot):
+        if isinstance(operation, qml.Snapshot):
             raise InvalidValueError(
                 "from_pennylane: a circuit cannot hold a Snapshot; convert the operations before it as a "
                 "tape of their own, or leave it out"
             )
-        elif isinstance(operation, qml.ops.Conditional):
-            bits = [self._bits[measurement] for measurement in operation.meas_val.measurements]
-            for outcomes, is_taken in operation.meas_val.items():
-                if is_taken:
-                    with circuit.when(bits, list(outcomes)):
-                        self._add(operation.base)
-        else:
-            with _explaining_symbolic_failures(operation):
-                parts = decompose([operation], _is_symbolic)
-            for part in parts:
-                angles: list[Any] = []
-                gate = gates.split(part, angles)
-                gates.add(circuit, gate, list(map(_unwrap, angles)), self._wire_of)
+        with _explaining_symbolic_failures(operation):
+            parts = decompose([operation], _is_symbolic)
+        for part in parts:
+            angles: list[Any] = []
+            gate = gates.split(part, angles, self._outcomes)
+            gates.add(self._circuit, gate, list(map(_unwrap, angles)), self._wire_of, self._bits)
 
 
 def _basis_change(readouts: Sequence[Any], finals: Sequence[Any]) -> list[Any]:

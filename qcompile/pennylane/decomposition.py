@@ -9,7 +9,7 @@ import pennylane as qml
 from qcompile.pennylane import exponentials, trained_arrays
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import IsVariable
-from qcompile.pennylane.gates import has_only_angles, is_applied_as_array
+from qcompile.pennylane.gates import EXCITATIONS, has_only_angles, is_applied_as_array
 
 Matrices: TypeAlias = Literal["kept", "linearized", "decomposed"]
 """What becomes of a variable matrix. The angles of a linearized one give only its first derivative."""
@@ -35,6 +35,11 @@ def _parts(operation: Any, is_variable: IsVariable, matrices: Matrices) -> list[
     """One step of the decomposition, or None for an operation that is accepted as it is."""
     if has_only_angles(operation) or isinstance(operation, trained_arrays.FixedUnitary):
         return None
+    if type(operation) is qml.ops.MidMeasure:
+        return None
+    if isinstance(operation, qml.ops.Conditional):
+        parts = _parts(operation.base, is_variable, matrices)
+        return parts and [qml.ops.Conditional(operation.meas_val, part) for part in parts]
     if isinstance(operation, qml.ops.Controlled):
         # PennyLane's own rules remove controls at the price of more gates, but controls cost nothing here.
         parts = _parts(operation.base, is_variable, matrices)
@@ -50,6 +55,8 @@ def _parts(operation: Any, is_variable: IsVariable, matrices: Matrices) -> list[
         if type(base) in (qml.U2, qml.U3):  # PennyLane's rule uses %, which a symbolic angle lacks
             theta, phi, lam = base.data if type(base) is qml.U3 else (np.pi / 2, *base.data)
             return [qml.U3(-theta, -lam, -phi, base.wires)]
+        if type(base) in EXCITATIONS:
+            return [qml.ops.functions.bind_new_parameters(base, [-base.data[0]])]
         parts = _parts(base, is_variable, matrices)
         if parts is not None:
             return [qml.ops.Adjoint(part) for part in reversed(parts)]

@@ -24,7 +24,7 @@ def is_derived(measurement: Any) -> bool:
     return (
         type(measurement) not in OUTPUTS
         or (isinstance(measurement, measurements.ProbabilityMP) and measurement.obs is not None)
-        or _has_trained_eigenvalues(measurement)
+        or _is_moment_of_values(measurement)
     )
 
 
@@ -43,8 +43,8 @@ def expand_derived(tape: Any, device_wires: Any) -> Expansion:
             order = qml.wires.Wires.all_wires([device_wires or [], tape.wires])
             output = measurements.StateMP(order)
             finish = partial(measurement.process_state, wire_order=order)
-        elif _has_trained_eigenvalues(measurement):
-            output = measurements.ProbabilityMP(wires=measurement.wires)
+        elif _is_moment_of_values(measurement):
+            output = _distribution_of_values(measurement)
             finish = partial(_mean_or_variance, measurement)
         elif is_derived(measurement):  # it asks for probabilities in an observable's eigenbasis
             operations = operations + _basis_change(measurement.obs)
@@ -63,16 +63,26 @@ def _unchanged(result: Any) -> Any:
     return result
 
 
-def _has_trained_eigenvalues(measurement: Any) -> bool:
-    """An example is `expval(x * qml.measure(0))`, where x is not among the tape's parameters."""
+def _is_moment_of_values(measurement: Any) -> bool:
+    """Whether it is a mean or a variance of mid-circuit outcomes, or of trained eigenvalues."""
     is_moment = isinstance(measurement, measurements.ExpectationMP | measurements.VarianceMP)
-    return is_moment and measurement.obs is None and is_traced(_eigenvalues(measurement))
+    if not is_moment or measurement.obs is not None:
+        return False
+    return measurement.mv is not None or is_traced(measurement.eigvals())
+
+
+def _distribution_of_values(measurement: Any) -> Any:
+    if measurement.mv is None:
+        return measurements.ProbabilityMP(wires=measurement.wires)
+    return measurements.ProbabilityMP(
+        [qml.ops.MeasurementValue([each]) for each in measurement.mv.measurements]
+    )
 
 
 def _eigenvalues(measurement: Any) -> Any:
     if measurement.mv is None:
         return measurement.eigvals()
-    return qml.math.stack([value for _, value in measurement.mv.items()])  # `eigvals` drops PyTorch's graph
+    return 1.0 * qml.math.stack([value for _, value in measurement.mv.items()])  # `eigvals` drops a graph
 
 
 def _basis_change(observable: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from qcompile.pennylane.frameworks import FRAMEWORKS, is_traced
 from qcompile.pennylane.gates import has_only_angles
 from qcompile.pennylane.higher_derivatives import nesting_depth
 from qcompile.pennylane.parameter_shift import corrected_parameter_shift
-from qcompile.pennylane.preprocessing import preprocess
+from qcompile.pennylane.preprocessing import is_raw, preprocess
 from qcompile.pennylane.sampling import SHADOWS, TapeSampler
 from qcompile.pennylane.structure import SplitTape, TapeStructure
 from qcompile.pennylane.tape_program import TapeProgram
@@ -26,6 +27,8 @@ from qcompile.pennylane.trained_arrays import holds_wide_traced_matrix
 from qcompile.programs.options import check_options
 
 _PREPROCESS = qml.transform(preprocess)
+_MCM_METHODS = (None, "device", "deferred", "one-shot", "tree-traversal")
+"""They all have the same results, so the compiler chooses how to run the measurements."""
 
 
 @lru_cache(maxsize=64)
@@ -40,7 +43,8 @@ class QubitDevice(Device):  # type: ignore[misc]
     """`qml.device("qcompile.qubit")`. It compiles a circuit once, and later calls only change its numbers.
 
     `seed` is for shots: "global" draws one from NumPy's global generator, and a JAX key is taken too.
-    `dtype`, `device`, `fusion`, `threads` and `tier` are those of `qcompile.compile`.
+    `dtype`, `device`, `fusion`, `threads`, `tier`, `method`, `max_bond` and `cutoff` are
+    those of `qcompile.compile`.
     """
 
     name = "qcompile.qubit"
@@ -85,10 +89,9 @@ class QubitDevice(Device):  # type: ignore[misc]
 
     def setup_execution_config(self, config: Any = None, circuit: Any = None) -> Any:
         config = config or ExecutionConfig()
-        if config.mcm_config.mcm_method not in (None, "deferred", "device"):
+        if config.mcm_config.mcm_method not in _MCM_METHODS:
             raise UnsupportedError(
-                f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}, which defers "
-                "measurements"
+                f"mcm_method {config.mcm_config.mcm_method!r} is not supported on {self.name}"
             )
         if not config.gradient_method:
             return config
@@ -105,9 +108,15 @@ class QubitDevice(Device):  # type: ignore[misc]
         return pipeline
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
-        is_backprop = execution_config is not None and execution_config.gradient_method == "backprop"
-        framework = execution_config.interface.value.removesuffix("-jit") if is_backprop else "numpy"
-        return tuple(self._execute(tape, framework) for tape in circuits)
+        config = execution_config or ExecutionConfig()
+        is_backprop = config.gradient_method == "backprop"
+        framework = config.interface.value.removesuffix("-jit") if is_backprop else "numpy"
+        mode = config.mcm_config.postselect_mode
+        results = []
+        for tape in circuits:
+            tapes, join = preprocess(tape, None, config) if is_raw(tape) else ([tape], itemgetter(0))
+            results.append(join([self._execute(each, framework, mode) for each in tapes]))
+        return tuple(results)
 
     def compute_derivatives(self, circuits: Any, execution_config: Any = None) -> Any:
         return tuple(self._jacobian(tape) for tape in circuits)
@@ -133,13 +142,13 @@ class QubitDevice(Device):  # type: ignore[misc]
     def _run(self, split: SplitTape, random: np.random.Generator | None = None) -> tuple[Any, ...]:
         return self._program(split).run(split, random)
 
-    def _execute(self, tape: Any, default_framework: str = "numpy") -> Any:
+    def _execute(self, tape: Any, default_framework: str = "numpy", postselect_mode: Any = None) -> Any:
         """The results belong to the framework of the tape's values, or if it has none, to the default."""
         if not tape.measurements:
             return ()
         if _needs_a_tape_for_each_row(tape):
             tapes, join = qml.transforms.broadcast_expand(tape)
-            return join(tuple(self._execute(each, default_framework) for each in tapes))
+            return join(tuple(self._execute(each, default_framework, postselect_mode) for each in tapes))
         if not tape.shots:
             split = SplitTape.of(tape)
             framework = split.framework()
@@ -148,7 +157,7 @@ class QubitDevice(Device):  # type: ignore[misc]
             if framework == "numpy":
                 return _tuple_or_item(self._run(split))
             return _tuple_or_item(self._program(split).run_in(framework, split))
-        by_measurement = TapeSampler(tape, self._run, self._random).results()
+        by_measurement = TapeSampler(tape, self._run, self._random, postselect_mode).results()
         by_shots = tuple(map(_tuple_or_item, zip(*by_measurement, strict=True)))
         return by_shots if tape.shots.has_partitioned_shots else by_shots[0]
 
@@ -228,9 +237,10 @@ def _needs_callback(tape: Any, config: Any) -> bool:
 
 
 def _needs_a_tape_for_each_row(tape: Any) -> bool:
-    """A constant matrix is part of a program, and the shots of a shadow are already the rows of a batch."""
-    if any(isinstance(each, SHADOWS) for each in tape.measurements):
-        return tape.batch_size is not None
+    """A constant matrix is part of a program, and some shots are already the rows of a batch."""
+    if tape.shots and tape.batch_size is not None:
+        if any(isinstance(each, (*SHADOWS, qml.ops.MidMeasure)) for each in tape.circuit):
+            return True
     return any(
         each.batch_size is not None and not any(map(is_traced, each.data))
         for each in tape.operations

@@ -8,10 +8,12 @@ import pennylane as qml
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.operations import Constant
 from qcompile.pennylane.frameworks import is_traced
+from qcompile.pennylane.outcomes import Case, Outcome, Outcomes, cases_of
 from qcompile.pennylane.trained_arrays import FixedUnitary, traced_matrix
 
 MAX_MATRIX_WIRES = 10
@@ -78,10 +80,28 @@ _CHANNELS: dict[type, Callable[..., Any]] = {
     qml.PhaseDamping: Circuit.phase_damp,
     qml.DepolarizingChannel: lambda c, p, wire: c.depolarize(4 / 3 * p, wire),
 }
+EXCITATIONS: dict[type, dict[str, float]] = {
+    qml.FermionicSingleExcitation: {"YX": -1 / 2, "XY": 1 / 2},
+    qml.FermionicDoubleExcitation: dict.fromkeys(("XXYX", "YXYY", "XYYY", "XXXY"), -1 / 8)
+    | dict.fromkeys(("YXXX", "XYXX", "YYYX", "YYXY"), 1 / 8),
+}
+"""The letters at the ends of the strings of Zs, with the share of the angle that each word turns by.
+
+PennyLane's decomposition changes the basis by RX gates. Their angles would become parameters, and the
+compiler could then not see that the number of ones is conserved.
+"""
 _WITHOUT_EFFECT = (qml.Barrier, qml.WireCut, qml.Snapshot)
-_WITH_ANGLES = {*_GATES, *_CHANNELS, qml.PauliRot, qml.MultiRZ, *_WITHOUT_EFFECT}
+_WITH_ANGLES = {*_GATES, *_CHANNELS, *EXCITATIONS, qml.PauliRot, qml.MultiRZ, *_WITHOUT_EFFECT}
 _MATRICES = (qml.QubitUnitary, qml.DiagonalQubitUnitary, qml.SpecialUnitary, FixedUnitary)
 _ARRAY_KINDS = (qml.QubitUnitary, qml.DiagonalQubitUnitary, qml.QubitChannel)
+
+
+class Measured(NamedTuple):
+    """What a mid-circuit measurement does. An outcome that nothing can read has no label."""
+
+    outcome: Outcome | None
+    reset: bool = False
+    postselect: int | None = None
 
 
 class GateStructure(NamedTuple):
@@ -91,11 +111,15 @@ class GateStructure(NamedTuple):
     targets: tuple[Hashable, ...]
     num_params: int
     pauli_word: str = ""
+    """For a fermionic excitation, it has {} in the place of each letter that is not Z."""
     array: Constant | None = None
     """The matrix, the diagonal or the Kraus operators, if they are constant and not a parameter."""
     array_name: str | None = None
     """The operation's name, if it is applied as an array."""
     controls: tuple[tuple[Hashable, int], ...] = ()
+    cases: tuple[Case, ...] | None = None
+    """For a conditional operation, the cases in which it acts."""
+    measured: Measured | None = None
 
     @property
     def labels(self) -> tuple[Hashable, ...]:
@@ -126,11 +150,20 @@ def is_applied_as_array(operation: Any) -> bool:
     )
 
 
-def split(operation: Any, values: list[Any]) -> GateStructure:
+def is_accepted(operation: Any) -> bool:
+    """Whether `split` takes the operation."""
+    if has_only_angles(operation) or type(operation) is qml.ops.MidMeasure:
+        return True
+    if isinstance(operation, qml.ops.Conditional):
+        return is_accepted(operation.base)
+    return is_applied_as_array(operation)
+
+
+def split(operation: Any, values: list[Any], outcomes: Outcomes) -> GateStructure:
     """Return the operation's structure, and append a value for each of its parameters to `values`.
 
     A parameter of a constant array gets the placeholder 0, so that `values` keeps the tape's numbering. A
-    traced array is one value, whatever parameters it came from.
+    traced array is one value, whatever parameters it came from. A measurement is added to `outcomes`.
     """
     kind, labels, data = type(operation), operation.wires.labels, operation.data
     if kind in _GATES or (kind in _CHANNELS and not _is_past_full_mixing(operation)):
@@ -140,14 +173,25 @@ def split(operation: Any, values: list[Any]) -> GateStructure:
         values += data
         word = operation.hyperparameters["pauli_word"] if kind is qml.PauliRot else "Z" * len(labels)
         return GateStructure(qml.PauliRot, labels, 1, pauli_word=word)
+    if kind in EXCITATIONS:
+        values += data
+        strings = [each for name, each in operation.hyperparameters.items() if name in ("wires1", "wires2")]
+        word = "".join("{}" + "Z" * (len(string) - 2) + "{}" for string in strings or [labels])
+        if sum(map(len, strings)) > len(labels):
+            raise InvalidValueError(f"{operation.name}: wires1 and wires2 must not share a wire")
+        return GateStructure(kind, labels, 1, pauli_word=word)
+    if kind is qml.ops.MidMeasure:
+        outcome = outcomes.setdefault(operation, Outcome(len(outcomes)))
+        postselect = None if operation.postselect is None else int(operation.postselect)
+        return GateStructure(kind, labels, 0, measured=Measured(outcome, bool(operation.reset), postselect))
+    if kind is qml.ops.Conditional:
+        return split(operation.base, values, outcomes)._replace(cases=cases_of(operation.meas_val, outcomes))
     if kind in _WITHOUT_EFFECT:
         return GateStructure(qml.Identity, (), 0)
     if isinstance(operation, qml.ops.Controlled):
         if isinstance(operation.base, qml.operation.Channel):
-            raise InvalidValueError(
-                f"the channel {operation.base.name} cannot be controlled, or depend on a measurement"
-            )
-        base = split(operation.base, values)
+            raise InvalidValueError(f"the channel {operation.base.name} cannot be controlled")
+        base = split(operation.base, values, outcomes)
         controls = zip(operation.control_wires, map(int, operation.control_values), strict=True)
         return base._replace(controls=(*controls, *base.controls))
     if not is_applied_as_array(operation):
@@ -185,6 +229,35 @@ def _as_array(operation: Any) -> tuple[type, Any]:
 
 
 def add(
+    circuit: Circuit,
+    gate: GateStructure,
+    angles: Sequence[Any],
+    wire_of: Mapping[Hashable, int],
+    bits: dict[Hashable, Bit],
+) -> None:
+    """`bits` has the bit of each outcome so far, and a measurement adds its own."""
+    if gate.measured is not None:
+        _add_measurement(circuit, gate.measured, wire_of[gate.targets[0]], bits)
+    elif gate.cases is None or gate.cases == ((),):
+        _add_gate(circuit, gate, angles, wire_of)
+    else:
+        for case in gate.cases:
+            with circuit.when([bits[outcome] for outcome, _ in case], [value for _, value in case]):
+                _add_gate(circuit, gate, angles, wire_of)
+
+
+def _add_measurement(circuit: Circuit, measured: Measured, wire: int, bits: dict[Hashable, Bit]) -> None:
+    bit = bits[measured.outcome] = circuit.measure(wire, measured.postselect)
+    if not measured.reset:
+        if measured.postselect is None:
+            circuit._make_nonterminal(bit)
+    elif measured.postselect is None:
+        circuit.reset(wire)
+    elif measured.postselect:  # the level is known, so the state stays pure
+        circuit.x(wire)
+
+
+def _add_gate(
     circuit: Circuit, gate: GateStructure, angles: Sequence[Any], wire_of: Mapping[Hashable, int]
 ) -> None:
     wires = [wire_of[label] for label in gate.targets]
@@ -203,6 +276,10 @@ def add(
     elif gate.kind is qml.PauliRot:
         word = PauliSum({tuple(zip(wires, gate.pauli_word, strict=True)): 1.0})
         circuit.pauli_rotation(angles[0], word, controls=controls)
+    elif gate.kind in EXCITATIONS:
+        for ends, share in EXCITATIONS[gate.kind].items():
+            word = PauliSum({tuple(zip(wires, gate.pauli_word.format(*ends), strict=True)): share})
+            circuit.pauli_rotation(angles[0], word, controls=controls)
     elif gate.kind in _CHANNELS:
         _CHANNELS[gate.kind](circuit, *angles, *wires)
     else:

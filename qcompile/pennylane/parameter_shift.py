@@ -14,7 +14,7 @@ from qcompile.pennylane.decomposition import Matrices, decompose
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.exponentials import hidden_parameters
 from qcompile.pennylane.frameworks import is_traced
-from qcompile.pennylane.gates import has_only_angles
+from qcompile.pennylane.gates import EXCITATIONS, has_only_angles
 from qcompile.pennylane.higher_derivatives import refusing_second_derivatives
 from qcompile.pennylane.trained_arrays import DECOMPOSED_ARRAYS
 
@@ -46,11 +46,22 @@ def _shifted(tape: Any, *arguments: Any, **options: Any) -> Any:
         raise UnsupportedError(
             "the parameter shift does not hold for a purity; leave diff_method at its default"
         )
+    if _trains_before_postselection(tape):
+        raise UnsupportedError(
+            "the parameter shift does not hold for a gate before a postselection; differentiate without "
+            "shots, and leave diff_method at its default"
+        )
     if tape.shots:
         options.setdefault("fallback_fn", _refuse_finite_differences)
     operations = list(map(_with_shift_rule, tape.operations))
     tape = tape.copy(operations=operations, trainable_params=tape.trainable_params)
     return param_shift.tape_transform(tape, *arguments, **options)
+
+
+def _trains_before_postselection(tape: Any) -> bool:
+    """The result is then a quotient, which the shift rules do not cover."""
+    first = min((tape.par_info[index]["op_idx"] for index in tape.trainable_params), default=len(tape))
+    return any(getattr(each, "postselect", None) is not None for each in tape.operations[first:])
 
 
 def _lacks_shift_rule(operation: Any) -> bool:
@@ -89,7 +100,7 @@ def _frequencies(operation: Any) -> Any:
 
 def _is_controlled_rotation(operation: Any) -> bool:
     """Whether the operation is one of the controlled rotations whose frequencies PennyLane fails to find."""
-    kinds = (qml.PauliRot, qml.MultiRZ, qml.Rot, qml.U2, qml.U3)
+    kinds = (qml.PauliRot, qml.MultiRZ, qml.Rot, qml.U2, qml.U3, *EXCITATIONS)
     return isinstance(operation, qml.ops.Controlled) and isinstance(operation.base, kinds)
 
 
@@ -99,13 +110,7 @@ def _with_shiftable_operations(tape: Any, first_order: bool) -> Any:
     matrices: Matrices = "linearized" if first_order else "decomposed"
     operations = []
     for each in tape.operations:
-        if not _needs_decomposing(each):
-            operations.append(each)
-        elif isinstance(each, qml.ops.Conditional):
-            parts = decompose([each.base], is_traced, matrices)
-            operations += [qml.ops.Conditional(each.meas_val, part) for part in parts]
-        else:
-            operations += decompose([each], is_traced, matrices)
+        operations += decompose([each], is_traced, matrices) if _needs_decomposing(each) else [each]
     tape = tape.copy(operations=operations)
     tape.trainable_params = qml.math.get_trainable_indices(tape.get_parameters(trainable_only=False))
     return tape

@@ -10,13 +10,27 @@ from pennylane import measurements
 from pennylane.devices.preprocess import device_resolve_dynamic_wires, validate_device_wires
 
 from qcompile.pennylane.decomposition import decompose
-from qcompile.pennylane.deferral import defer_measurements
 from qcompile.pennylane.derived_measurements import Expansion, expand_derived, is_derived
 from qcompile.pennylane.errors import UnsupportedError
 from qcompile.pennylane.frameworks import is_traced
-from qcompile.pennylane.gates import has_only_angles
+from qcompile.pennylane.gates import has_only_angles, is_accepted
 from qcompile.pennylane.sampling import SHADOWS
 from qcompile.pennylane.wire_order import default_wire_order
+
+_MIXING_ROTATIONS = (qml.RX, qml.RY, qml.Rot, qml.U2, qml.U3)
+"""A circuit that has one of these gates, whose angles become parameters, cannot run in a sector."""
+
+
+def is_raw(tape: Any) -> bool:
+    """Whether a tape that was handed straight to the device needs `preprocess` before it can run."""
+    operations = tape.operations
+    if operations and isinstance(operations[0], qml.StatePrep):
+        operations = operations[1:]
+    if not all(map(is_accepted, operations)):
+        return True
+    if any(each.obs is None and not each.wires for each in tape.measurements):
+        return True
+    return not tape.shots and any(map(is_derived, tape.measurements))
 
 
 def preprocess(tape: Any, device_wires: Any, config: Any) -> Expansion:
@@ -48,6 +62,7 @@ def _rewrite(tape: Any, device_wires: Any, is_differentiated: bool) -> Any:
     (tape,), _ = validate_device_wires.tape_transform(tape, _wires_with_auxiliary(tape, device_wires))
     if device_wires is None:
         tape = _with_explicit_wires(tape)
+    tape = _with_states_as_densities(tape)
     return tape if is_supported else _with_supported_operations(tape, is_differentiated)
 
 
@@ -85,16 +100,37 @@ def _with_explicit_wires(tape: Any) -> Any:
     return tape.copy(measurements=copies)
 
 
+def _with_states_as_densities(tape: Any) -> Any:
+    """As on default.mixed, the state of a circuit that has channels is its density matrix."""
+    if not any(type(each) is measurements.StateMP for each in tape.measurements):
+        return tape
+    if not any(isinstance(getattr(each, "base", each), qml.operation.Channel) for each in tape.operations):
+        return tape
+    return tape.copy(
+        measurements=[
+            measurements.DensityMatrixMP(each.wires) if type(each) is measurements.StateMP else each
+            for each in tape.measurements
+        ]
+    )
+
+
 def _with_supported_operations(tape: Any, is_differentiated: bool) -> Any:
-    tape, end = defer_measurements(tape)
-    first, *rest = tape.operations or [qml.Identity()]
-    start: list[Any] = []
-    if isinstance(first, qml.BasisState):  # the bits become angles, so that other bits need no other program
-        bits = first.data[0] if is_traced(first.data[0]) else np.asarray(qml.math.unwrap(first.data[0]))
-        start = [qml.RY(np.pi * bits[..., place], label) for place, label in enumerate(first.wires)]
-    elif isinstance(first, qml.StatePrep):
-        start = [first]
-    else:
-        rest = [first, *rest]
-    middle = decompose(rest, is_traced, "kept") if is_differentiated else decompose(rest)
-    return tape.copy(operations=start + middle + end)
+    operations = tape.operations
+    count = int(bool(operations) and isinstance(operations[0], qml.BasisState | qml.StatePrep))
+    start, rest = operations[:count], operations[count:]
+    rest = decompose(rest, is_traced, "kept") if is_differentiated else decompose(rest)
+    if start and isinstance(start[0], qml.BasisState):
+        start = _basis_state_gates(start[0], rest)
+    return tape.copy(operations=start + rest)
+
+
+def _basis_state_gates(basis_state: Any, rest: list[Any]) -> list[Any]:
+    """X gates let the circuit run in a sector. Where it cannot, angles let all bits share one program."""
+    bits = basis_state.data[0]
+    if not is_traced(bits) and not qml.math.is_abstract(bits):
+        bits = np.asarray(qml.math.unwrap(bits))
+        if bits.ndim == 1 and not any(isinstance(each, _MIXING_ROTATIONS) for each in rest):
+            return [
+                (qml.X if bit else qml.I)(label) for bit, label in zip(bits, basis_state.wires, strict=True)
+            ]
+    return [qml.RY(np.pi * bits[..., place], label) for place, label in enumerate(basis_state.wires)]

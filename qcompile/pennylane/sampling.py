@@ -9,6 +9,7 @@ one program serves every basis.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,9 +20,9 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.pennylane import gates
 from qcompile.pennylane.decomposition import decompose
-from qcompile.pennylane.deferral import OutcomeWires
-from qcompile.pennylane.gates import GateStructure
+from qcompile.pennylane.gates import GateStructure, Measured
 from qcompile.pennylane.observables import diagonalizing_gates
+from qcompile.pennylane.outcomes import Outcomes, on_outcomes
 from qcompile.pennylane.structure import OutputStructure, SplitTape, split_operations
 
 SHADOWS = (measurements.ClassicalShadowMP, measurements.ShadowExpvalMP)
@@ -29,6 +30,8 @@ _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z"}
 _BASIS_ANGLES = {"X": (0.0, -np.pi / 2), "Y": (np.pi / 2, 0.0), "Z": (0.0, 0.0)}
 """The angles of RX and then RY that take each Pauli matrix to Z."""
 _ROUNDING = 1e-12
+_INVALID_SAMPLE = np.iinfo(np.int32).min
+"""Under JAX, PennyLane keeps this in the place of a sample that postselection discards."""
 _MAX_SHARED_STATE_WIRES = 24
 """A state that several groups share is copied for each group, which must not exhaust the memory."""
 
@@ -41,21 +44,42 @@ _Basis: TypeAlias = Mapping[Hashable, Sequence[Any]]
 class TapeSampler:
     """Samples one tape. A result here is a list, with an item for each entry of the tape's shot vector."""
 
-    def __init__(self, tape: Any, run: Callable[..., tuple[Any, ...]], random: np.random.Generator) -> None:
-        self._tape, self._run, self._random = tape, run, random
+    def __init__(
+        self,
+        tape: Any,
+        run: Callable[..., tuple[Any, ...]],
+        random: np.random.Generator,
+        postselect_mode: Any,
+    ) -> None:
+        self._tape, self._run, self._random, self._postselect_mode = tape, run, random, postselect_mode
         self._shot_ranges = [slice(start, stop) for start, stop in tape.shots.bins()]
         self._values: list[Any] = []
-        operations = [each for each in tape.operations if not isinstance(each, OutcomeWires)]
-        self._gates, self._preparation = split_operations(operations, self._values)
-        markers = [each for each in tape.operations if isinstance(each, OutcomeWires)]
-        self._outcome_labels = [label for marker in markers for label in marker.wires]
+        self._labels: Outcomes = {}
+        self._gates, self._preparation = split_operations(tape.operations, self._values, self._labels)
         self._outcomes: Array | None = None
-        """For each shot, the outcomes of the mid-circuit measurements as one number, once they are drawn."""
+        """For each shot, the outcomes of the mid-circuit measurements, once they are drawn."""
+        self._required: dict[int, int] = {}
+        """The shots are discarded unless the outcomes of these numbers have these values."""
+        if postselect_mode != "fill-shots":
+            self._postselect_by_discarding()
+
+    def _postselect_by_discarding(self) -> None:
+        for position, gate in enumerate(self._gates):
+            if gate.measured and gate.measured.outcome and gate.measured.postselect is not None:
+                self._required[gate.measured.outcome.number] = gate.measured.postselect
+                self._gates[position] = gate._replace(measured=gate.measured._replace(postselect=None))
+
+    def _kept(self, shots: slice) -> Any:
+        """An index of the shots in a range that pass the postselections."""
+        if not self._required or self._outcomes is None:
+            return shots
+        passes = self._outcomes[shots][:, list(self._required)] == list(self._required.values())
+        return shots.start + np.flatnonzero(passes.all(-1))
 
     def results(self) -> list[list[Any]]:
         """The result of each measurement."""
         with qml.QueuingManager.stop_recording():
-            simplified = list(map(_simplified, self._tape.measurements))
+            simplified = [_simplified(on_outcomes(each, self._labels)) for each in self._tape.measurements]
             results: dict[int, list[Any]] = {}
             pauli_words: dict[int, _Word] = {}
             without_observable: dict[int, _Word] = {}
@@ -100,12 +124,12 @@ class TapeSampler:
         The gates stay if the state is mixed or large, or if the sampled wires may have a narrower light cone.
         """
         labels = tuple(dict.fromkeys(label for gate in self._gates for label in gate.labels))
-        is_mixed = any(gate.is_channel for gate in self._gates)
+        is_mixed = any(gate.is_channel or gate.measured for gate in self._gates)
         if is_mixed or not 0 < len(labels) <= _MAX_SHARED_STATE_WIRES or not set(labels) <= set(sampled):
             return
         start = qml.StatePrep(self._compute(OutputStructure("state", labels), {}), labels)
         self._values = []
-        self._gates, self._preparation = split_operations([start], self._values)
+        self._gates, self._preparation = split_operations([start], self._values, {})
 
     def _expval_by_terms(self, observable: Any) -> list[Any]:
         weights: dict[_Word, Any] = {}
@@ -127,7 +151,7 @@ class TapeSampler:
             for word in (words[member] for member in members):
                 parities = samples[..., [column_of[label] for label, _ in word]].sum(-1) % 2
                 signs = 1.0 - 2 * parities
-                add(weights[word], [signs[..., shots].mean(-1) for shots in self._shot_ranges])
+                add(weights[word], [_mean(signs[..., self._kept(shots)]) for shots in self._shot_ranges])
         return totals
 
     def _measure_in_eigenbasis(self, measurement: Any) -> list[Any]:
@@ -139,10 +163,27 @@ class TapeSampler:
 
     def _process(self, measurement: Any, samples: Array, labels: Sequence[Hashable]) -> list[Any]:
         order = qml.wires.Wires(labels)
-        return [measurement.process_samples(samples[..., shots, :], order) for shots in self._shot_ranges]
+        results = []
+        for shots in self._shot_ranges:
+            kept = samples[..., self._kept(shots), :]
+            if kept.shape[-2]:
+                result = measurement.process_samples(kept, order)
+            else:
+                result = _without_shots(measurement, measurement.process_samples(samples, order))
+            is_padded = self._required and self._postselect_mode == "pad-invalid-samples"
+            if is_padded and type(measurement) is measurements.SampleMP:
+                padded = np.full((len(samples), *result.shape[1:]), _INVALID_SAMPLE, result.dtype)
+                padded[self._kept(shots)] = result
+                result = padded[shots]
+            results.append(result)
+        return results
 
     def _shadow(self, measurement: Any, shots: int) -> Any:
         """Each shot has its own basis, so it is a row of a batch. The bases are drawn as in PennyLane."""
+        if self._required:
+            raise InvalidValueError(
+                "a classical shadow with postselection needs postselect_mode='fill-shots'"
+            )
         labels = measurement.wires.labels
         recipes = np.random.RandomState(measurement.seed).randint(0, 3, (shots, len(labels)))
         angles = np.array([_BASIS_ANGLES[letter] for letter in "XYZ"])[recipes]  # by shot, wire and rotation
@@ -155,25 +196,38 @@ class TapeSampler:
     def _sample(self, labels: Sequence[Hashable], basis: _Basis, last_gates: Iterable[Any] = ()) -> Array:
         """Sample the wires. The first call draws the mid-circuit outcomes, and later calls keep them."""
         labels = list(labels) or [0]  # the identity has no wire, but a sample needs one
-        joint = tuple(dict.fromkeys([*self._outcome_labels, *labels]))
-        count = len(self._outcome_labels)
+        joint = tuple(dict.fromkeys([*self._labels.values(), *labels]))
+        count, shots = len(self._labels), self._tape.shots.total_shots
         if self._outcomes is None:
-            output = OutputStructure("samples", joint, shots=self._tape.shots.total_shots)
-            bits = self._compute(output, basis, last_gates)
+            bits = self._compute(OutputStructure("samples", joint, shots=shots), basis, last_gates)
             if count == 0:
                 return bits
-            self._outcomes = bits[..., :count] @ (2 ** np.arange(count)[::-1])
-        else:
+            self._outcomes = bits[:, :count]
+        elif len(joint) == count:
+            bits = self._outcomes
+        elif 2**count <= shots and len(joint) <= _MAX_SHARED_STATE_WIRES:
             probabilities = self._compute(OutputStructure("probabilities", joint), basis, last_gates)
-            by_outcome = probabilities.reshape(*probabilities.shape[:-1], 2**count, -1)
-            states = _draw_given_outcomes(self._outcomes, by_outcome, self._random)
-            bits = (states[..., None] >> np.arange(len(joint))[::-1]) & 1
+            numbers = self._outcomes @ (2 ** np.arange(count)[::-1])
+            states = _draw_given_outcomes(numbers, probabilities.reshape(2**count, -1), self._random)
+            bits = (states[:, None] >> np.arange(len(joint))[::-1]) & 1
+        else:  # each shot is a row of a batch
+            output = OutputStructure("samples", joint, shots=1)
+            bits = self._compute(output, basis, last_gates, self._outcomes)[:, 0]
         return bits[..., [joint.index(label) for label in labels]]
 
-    def _compute(self, output: OutputStructure, basis: _Basis, last_gates: Iterable[Any] = ()) -> Array:
+    def _compute(
+        self,
+        output: OutputStructure,
+        basis: _Basis,
+        last_gates: Iterable[Any] = (),
+        forced: Array | None = None,
+    ) -> Array:
         """Run the tape's gates, the `last_gates` and the change of basis, and return the output."""
-        values = self._values.copy()
-        structures = self._gates + [gates.split(operation, values) for operation in last_gates]
+        if forced is None:
+            structures, values = self._gates.copy(), self._values.copy()
+        else:
+            structures, values = _forcing_outcomes(self._gates, self._values, forced)
+        structures += [gates.split(operation, values, {}) for operation in last_gates]
         for label, angles in basis.items():
             structures += [GateStructure(qml.RX, (label,), 1), GateStructure(qml.RY, (label,), 1)]
             values += angles
@@ -182,18 +236,43 @@ class TapeSampler:
         return result
 
 
+def _forcing_outcomes(
+    structures: Iterable[GateStructure], values: Iterable[Any], outcomes: Array
+) -> tuple[list[GateStructure], list[Any]]:
+    """The gates and values of a batch whose row k has `outcomes[k]`, by postselecting 0 between two flips."""
+    new_structures, new_values, remaining = [], [], iter(values)
+    for gate in structures:
+        if gate.measured and gate.measured.outcome:
+            flip = GateStructure(qml.RY, gate.targets, 1)
+            new_structures += [flip, gate._replace(measured=Measured(None, postselect=0)), flip]
+            new_values += [np.pi * outcomes[:, gate.measured.outcome.number]] * 2
+        new_structures.append(gate)
+        new_values += islice(remaining, gate.num_params)
+    return new_structures, new_values
+
+
 def _draw_given_outcomes(outcomes: Array, probabilities: Array, random: np.random.Generator) -> Array:
     """Draw a basis state for each shot, among the states that start with the shot's mid-circuit outcome.
 
-    The last two axes of `probabilities` are the outcome and the state of the other wires.
+    The axes of `probabilities` are the outcome and the state of the other wires.
     """
     states: Array = outcomes * probabilities.shape[-1]
-    for row in np.ndindex(outcomes.shape[:-1]):
-        for outcome in np.unique(outcomes[row]):
-            shots = outcomes[row] == outcome
-            weights = np.maximum(probabilities[row][outcome], 0.0)
-            states[row][shots] += random.choice(len(weights), shots.sum(), p=weights / weights.sum())
+    for outcome in np.unique(outcomes):
+        shots = outcomes == outcome
+        weights = np.maximum(probabilities[outcome], 0.0)
+        states[shots] += random.choice(len(weights), shots.sum(), p=weights / weights.sum())
     return states
+
+
+def _mean(signs: Array) -> Any:
+    return signs.mean(-1) if signs.shape[-1] else np.float64(np.nan)
+
+
+def _without_shots(measurement: Any, example: Any) -> Any:
+    """The result if postselection has left no shot. `example` is a result of the same measurement."""
+    if isinstance(measurement, measurements.CountsMP):
+        return dict.fromkeys(example if measurement.all_outcomes else (), 0)
+    return example[:0] if isinstance(measurement, measurements.SampleMP) else example * np.nan
 
 
 def _simplified(measurement: Any) -> Any:

@@ -18,6 +18,7 @@ from qcompile.pennylane import gates, observables
 from qcompile.pennylane.frameworks import framework_of, is_traced, real_vector
 from qcompile.pennylane.gates import GateStructure
 from qcompile.pennylane.observables import ObservableStructure
+from qcompile.pennylane.outcomes import Outcome, Outcomes, on_outcomes
 from qcompile.pennylane.trained_arrays import TracedArray
 
 _OUTPUTS_OF_WIRES = {
@@ -63,7 +64,7 @@ class TapeStructure(NamedTuple):
         for output in self.outputs:
             labels += output.labels
             labels += [label for node in output.nodes() for label in node.labels]
-        return list(dict.fromkeys(labels))
+        return [label for label in dict.fromkeys(labels) if not isinstance(label, Outcome)]
 
     def constant_params(self) -> dict[int, str]:
         """The index of each parameter that has no derivative, with the words for what it belongs to."""
@@ -89,8 +90,9 @@ class SplitTape(NamedTuple):
     def of(tape: Any) -> "SplitTape":
         """Split a tape without shots."""
         values: list[Any] = []
-        gate_structures, preparation = split_operations(tape.operations, values)
-        outputs = [_split_measurement(measurement, values) for measurement in tape.measurements]
+        outcomes: Outcomes = {}
+        gate_structures, preparation = split_operations(tape.operations, values, outcomes)
+        outputs = [_split_measurement(on_outcomes(each, outcomes), values) for each in tape.measurements]
         return SplitTape.from_parts(gate_structures, outputs, values, preparation)
 
     @staticmethod
@@ -126,14 +128,16 @@ class SplitTape(NamedTuple):
         return {"shared": real_vector(shared, framework), **named}
 
 
-def split_operations(operations: Sequence[Any], values: list[Any]) -> tuple[list[GateStructure], Any]:
+def split_operations(
+    operations: Sequence[Any], values: list[Any], outcomes: Outcomes
+) -> tuple[list[GateStructure], Any]:
     """Return the operations' structures and the StatePrep that starts them, and append to `values`."""
     if not operations or not isinstance(operations[0], qml.StatePrep):
-        return [gates.split(operation, values) for operation in operations], None
+        return [gates.split(operation, values, outcomes) for operation in operations], None
     preparation, *rest = operations
     values.append(0.0)
     first = GateStructure(qml.StatePrep, preparation.wires.labels, 1, array_name="StatePrep")
-    return [first, *(gates.split(operation, values) for operation in rest)], preparation
+    return [first, *(gates.split(operation, values, outcomes) for operation in rest)], preparation
 
 
 def _split_measurement(measurement: Any, values: list[Any]) -> OutputStructure:

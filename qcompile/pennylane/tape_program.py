@@ -11,8 +11,10 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits import outputs
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.recording import Bit
 from qcompile.interop.autodiff import BroadcastingProgram
 from qcompile.pennylane import autograd_function, gates, observables
+from qcompile.pennylane.outcomes import Outcome
 from qcompile.pennylane.structure import OutputStructure, SplitTape, TapeStructure
 from qcompile.programs.compilation import compile
 from qcompile.programs.program import Program
@@ -36,11 +38,14 @@ class TapeProgram:
         for index, shape in structure.array_params:
             symbols[index] = circuit.parameter(f"array_{index}", shape, dtype=complex)
         remaining = iter(symbols)
+        bits: dict[Hashable, Bit] = {}
         for gate in structure.gates:
             angles = list(islice(remaining, gate.num_params))
             if gate.kind is not qml.StatePrep:
-                gates.add(circuit, gate, angles, wire_of)
-        built = tuple(_build_output(output, remaining, wire_of) for output in structure.outputs)
+                gates.add(circuit, gate, angles, wire_of, bits)
+        for output in filter(_reads_outcomes, structure.outputs):  # only a sampler's has wires beside them
+            bits |= {label: circuit.measure(wire_of[label]) for label in output.labels if label in wire_of}
+        built = tuple(_build_output(output, remaining, wire_of, bits) for output in structure.outputs)
         self._program = compile(circuit, built, **options)
         self._functions: dict[str, Callable[..., Any]] = {}
 
@@ -112,10 +117,22 @@ def _wire_order(structure: TapeStructure) -> list[Hashable]:
     return list(state_orders[0])
 
 
-def _build_output(output: OutputStructure, symbols: Iterator[Any], wire_of: Mapping[Hashable, int]) -> Any:
+def _reads_outcomes(output: OutputStructure) -> bool:
+    return any(isinstance(label, Outcome) for label in output.labels)
+
+
+def _build_output(
+    output: OutputStructure,
+    symbols: Iterator[Any],
+    wire_of: Mapping[Hashable, int],
+    bits: Mapping[Hashable, Bit],
+) -> Any:
     for _ in range(output.num_unused_params):
         next(symbols)
     function = getattr(outputs, output.name)
+    if _reads_outcomes(output):
+        listed = [bits[label] for label in output.labels]
+        return function(bits=listed) if output.shots is None else function(output.shots, bits=listed)
     wires = [wire_of[label] for label in output.labels]
     if output.observable is not None:
         return function(observables.build(output.observable, symbols, wire_of))

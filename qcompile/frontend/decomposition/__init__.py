@@ -1,0 +1,1 @@
+"""`Circuit.decompose`: rewrite gates as those of a basis."""
