@@ -255,7 +255,7 @@ def _outcome_values(program: Program, observable: PauliSum) -> Array:
             "CVaR: an observable names a circuit's wires; compile a circuit, not a module"
         )
     (output,) = program._source.outputs
-    if output._wires is None and circuit._recording.bits:
+    if output._wires is None and circuit._recording.visible_bits:
         raise InvalidValueError(
             "CVaR: the probabilities are those of measured bits, and an observable acts on wires; list the "
             "wires, as in qx.probabilities([0, 1])"

@@ -92,7 +92,7 @@ def _run(arguments: argparse.Namespace, comm: Any) -> str:
     elif arguments.shots:
         result = _commonest_first(program(values, seed=arguments.seed))
     else:
-        levels = [bit._levels for bit in loaded.circuit._recording.bits] or loaded.circuit.dims
+        levels = [bit._levels for bit in loaded.circuit._recording.visible_bits] or loaded.circuit.dims
         result = _likeliest(program(values), levels, loaded)
     return json.dumps(result) if arguments.json else _as_text(result)
 

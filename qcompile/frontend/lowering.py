@@ -23,6 +23,7 @@ from qcompile.frontend.gates.statements import (
     instructions,
     last_iteration,
     mapped,
+    written_bit,
 )
 from qcompile.frontend.gates.table import (
     CHANNELS,
@@ -35,7 +36,9 @@ from qcompile.frontend.gates.table import (
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node, Snapshot
 from qcompile.ir.operations import (
+    Assign,
     Constant,
+    Controls,
     Dense,
     Diagonal,
     Gate,
@@ -44,9 +47,14 @@ from qcompile.ir.operations import (
     Origin,
     Permutation,
     Reset,
+    postselection,
 )
 from qcompile.ir.transform import controlled, swap
 from qcompile.passes.deferral import without_idle_resets
+
+_UNFINISHED = -1
+"""The number of the bit that records that a loop has failed to end."""
+_NOT_GATES = ("measure", "snapshot", "postselect", "assign", "limit")
 
 
 class Lowered(NamedTuple):
@@ -55,11 +63,11 @@ class Lowered(NamedTuple):
     for_given_start: Module | None
     """The module with those resets, if there are any."""
     bit_wires: tuple[int, ...]
-    """For each bit, the wire that has its value at the end: its own, or one that is measured last."""
+    """For each visible bit, the wire that has its value at the end: its own, or one that is measured last."""
     misread: frozenset[int]
     """Those wires whose values have been through the readout error already."""
     inverted: frozenset[int]
-    """The wires whose terminal measurement records the opposite level."""
+    """The wires whose bit has the opposite of their level."""
     snapshots: list[tuple[str, Output, tuple[int, ...]]]
     """For `Snapshot(k)`, item k has its name, its output and the counts of the loops around it."""
 
@@ -79,9 +87,10 @@ def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
     body = as_written = lowering.statements(statements, ())
     if lowering.has_resets:
         body = tuple(without_idle_resets(as_written, mask_of(range(circuit.num_wires))))
-    bit_wires = tuple(
-        terminal[number].wires[0] if number in terminal else lowering.bit(number)
-        for number in range(len(recording.bits))
+    numbers = [bit._number for bit in recording.visible_bits]
+    bit_wires = tuple(terminal[each].wires[0] if each in terminal else lowering.bit(each) for each in numbers)
+    ones = (
+        lowering.bit(number) for number in numbers if number not in terminal and lowering.known.get(number)
     )
     bits = mask_of(range(circuit.num_wires, len(lowering.dims)))
     parameters = tuple((name, declared.real_shape) for name, declared in recording.parameters.items())
@@ -91,7 +100,7 @@ def lower_circuit(circuit: Circuit, *, origins: bool = False) -> Lowered:
         for_given_start=replace(module, body=as_written) if len(as_written) > len(body) else None,
         bit_wires=bit_wires,
         misread=frozenset(map(lowering.bit, lowering.misread)),
-        inverted=frozenset(each.wires[0] for each in terminal.values() if each.invert),
+        inverted=frozenset([*ones, *(each.wires[0] for each in terminal.values() if each.invert)]),
         snapshots=lowering.snapshots,
     )
 
@@ -142,8 +151,7 @@ def without_terminal_measurements(
             later_wires.add(wire)
         for bit, _ in instruction.condition:
             later_bits.add(bit)
-        if instruction.name == "measure":
-            later_bits.add(instruction.data)
+        later_bits.add(written_bit(instruction))
 
     def strip_loop(loop: Repetition) -> list[Statement]:
         """Only the last iteration can hold a terminal measurement. If it does, it leaves the loop."""
@@ -169,9 +177,28 @@ def _is_plain_measurement(instruction: Instruction) -> bool:
     return instruction.name == "measure" and not instruction.condition
 
 
-def _bit_of(measurement: Instruction) -> int:
-    assert isinstance(measurement.data, int)
-    return measurement.data
+def _bit_of(instruction: Instruction) -> int:
+    bit = written_bit(instruction)
+    assert bit is not None
+    return bit
+
+
+def _known_bits(circuit: Circuit, statements: Sequence[Statement]) -> dict[int, int]:
+    """The bits of two values that are assigned once, for certain, before they are read.
+
+    They need no operation, so a postselected state stays pure.
+    """
+    bits, known, met = circuit._recording.bits, dict[int, int](), set[int | None]()
+    uncertain = {written_bit(each) for each, _ in instructions(given_loops(statements))}
+    for instruction, _ in instructions(statements):
+        met.update(dict(instruction.condition))
+        if (bit := written_bit(instruction)) is not None:
+            known.pop(bit, None)
+            is_first = bit not in met and bit not in uncertain and not instruction.condition
+            if isinstance(instruction.data, tuple) and is_first and bits[bit]._levels == 2:
+                known[bit] = instruction.data[1]
+            met.add(bit)
+    return known
 
 
 def _misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[int]:
@@ -186,7 +213,9 @@ def _misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[i
     bits.update(_bit_of(each) for each, _ in instructions(given_loops(statements)) if each.name == "measure")
     for instruction, _ in instructions(statements):
         bits.update(dict(instruction.condition))
-        if instruction.name == "measure" and (instruction.condition or instruction.invert):
+        if instruction.name == "assign" or (
+            instruction.name == "measure" and (instruction.condition or instruction.invert)
+        ):
             bits.add(_bit_of(instruction))
     return {bit for bit in bits if recording.bits[bit]._levels == len(circuit._confusion.array)}
 
@@ -197,6 +226,7 @@ class _Lowering:
         self.has_resets = False
         self.snapshots: list[tuple[str, Output, tuple[int, ...]]] = []
         self.misread = _misread_in_body(circuit, statements)
+        self.known = _known_bits(circuit, statements) if circuit._recording.bits else {}
         self._circuit = circuit
         self._bit_wires: dict[int | None, int] = {}
         self._without_angles: dict[Hashable, Sequence[Operation]] = {}  # each such gate is lowered once
@@ -206,7 +236,8 @@ class _Lowering:
         """The wire of a bit. With no number, the wire of the scratch bit that channels may use."""
         if number not in self._bit_wires:
             self._bit_wires[number] = len(self.dims)
-            self.dims.append(2 if number is None else self._circuit._recording.bits[number]._levels)
+            bits = self._circuit._recording.bits
+            self.dims.append(2 if number is None or number == _UNFINISHED else bits[number]._levels)
         return self._bit_wires[number]
 
     def statements(self, statements: Iterable[Statement], counts: tuple[int, ...]) -> tuple[Node, ...]:
@@ -239,7 +270,12 @@ class _Lowering:
         name, confusion = instruction.name, self._circuit._confusion
         if name in GATES and not instruction.condition:
             return self._gate(instruction)
-        condition = tuple(sorted((self.bit(number), value) for number, value in instruction.condition))
+        if any(self.known.get(number, value) != value for number, value in instruction.condition):
+            return []
+        tested = ((number, value) for number, value in instruction.condition if number not in self.known)
+        condition = tuple(sorted((self.bit(number), value) for number, value in tested))
+        if name in ("assign", "postselect", "limit"):
+            return self._control_flow(instruction, condition)
         if name == "kraus" and instruction.angles:
             return [lower_kraus(instruction, self._circuit.dims, condition)]
         if name == "prepare" or is_symbolic_array(instruction):
@@ -261,6 +297,15 @@ class _Lowering:
             flip = Permutation((wire,), (1, 0))
             return [flip, measurement, flip]
         return [measurement]
+
+    def _control_flow(self, instruction: Instruction, condition: Controls) -> list[Operation]:
+        data = instruction.data
+        if isinstance(data, tuple):
+            return [] if data[0] in self.known else [Assign(self.bit(data[0]), data[1], condition)]
+        assert isinstance(data, int)
+        if instruction.name == "limit":
+            return [Assign(self.bit(_UNFINISHED), 1, condition, limit=data)]
+        return [postselection(instruction.wires[0], data, condition)]
 
     def _gate(self, instruction: Instruction) -> Sequence[Gate]:
         name, angles, wires, controls, data = instruction[:5]
@@ -287,21 +332,22 @@ def gate_count(circuit: Circuit) -> int:
     """The gates and channels as the user wrote them, in every iteration of their loops."""
     recording = circuit._recording
     found = instructions(recording.statements) if recording.bits or recording.snapshots else ()
-    others = [math.prod(counts) for each, counts in found if each.name in ("measure", "snapshot")]
+    others = [math.prod(counts) for each, counts in found if each.name in _NOT_GATES]
     return recording.size - sum(others)
 
 
 def bit_numbers(circuit: Circuit, bits: object) -> list[int]:
-    """The numbers of a list of distinct bits, or bit numbers."""
+    """The positions among the visible bits of a list of distinct bits, or of such positions."""
     recording, numbers = circuit._recording, []
+    positions = {bit._number: position for position, bit in enumerate(recording.visible_bits)}
     for bit in check_sequence("bits", "the value", bits):
         if isinstance(bit, Bit):
-            number = recording.number_of("bits", bit)
+            number = positions[recording.number_of("bits", bit)]
         else:
             number = check_integer("bits", "a bit", bit, "; a result of circuit.measure serves too")
-            if not 0 <= number < len(recording.bits):
+            if not 0 <= number < len(positions):
                 raise InvalidValueError(
-                    f"bits: bit {show(number)} is out of range; the circuit has {len(recording.bits)} "
+                    f"bits: bit {show(number)} is out of range; the circuit has {len(positions)} "
                     "measured bits"
                 )
         numbers.append(number)

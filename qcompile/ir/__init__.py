@@ -4,6 +4,7 @@ from qcompile.ir.interpreter import interpret
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Readout, Snapshot, Sweep
 from qcompile.ir.operations import (
+    Assign,
     Block,
     Branch,
     Channel,
@@ -32,6 +33,7 @@ from qcompile.ir.transform import map_operations, map_runs
 from qcompile.ir.verifier import verify
 
 __all__ = [
+    "Assign",
     "Block",
     "Branch",
     "Channel",

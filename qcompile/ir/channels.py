@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.expression import Expression, Scalar, apply
-from qcompile.ir.operations import Branch, Channel, Constant, Measure, Stochastic, Summand
+from qcompile.ir.operations import Assign, Branch, Channel, Constant, Measure, Stochastic, Summand
 
 MOST_CHANNEL_LEVELS = 32
 """A channel's superoperator has the fourth power of this many entries."""
@@ -36,6 +36,9 @@ def check_levels(user: str, levels: int) -> None:
 def as_channel(operation: Stochastic, dims: tuple[int, ...]) -> Channel:
     if isinstance(operation, Channel):
         return operation
+    if isinstance(operation, Assign):
+        branch = Branch(1.0, jump(1, 0, 0), operation.value)
+        return Channel((), (branch,), operation.bit, operation.controls, origins=operation.origins)
     levels, is_measurement = dims[operation.wire], isinstance(operation, Measure)
     check_levels("measure" if is_measurement else "reset", levels)
     branches = tuple(

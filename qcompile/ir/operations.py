@@ -299,10 +299,16 @@ class Matrix(_Footprint):
     wires: tuple[int, ...]
     entries: tuple[Entry, ...]
     controls: Controls = ()
+    postselects: bool = False
+    """Whether it is the projector on a level, by whose chance all later readings are to be divided."""
 
     def __post_init__(self) -> None:
         trained = any(is_trained(entry.real) or is_trained(entry.imag) for entry in self.entries)
         self._declare_dense(self.wires, self.controls, trained)
+
+
+def postselection(wire: int, level: int, controls: Controls = ()) -> Matrix:
+    return Matrix((wire,), (Entry(level, level, 1.0),), controls, postselects=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -379,8 +385,22 @@ class Reset(_Footprint):
         self._declare((1 << self.wire,), 1 << self.wire, self.controls, False)
 
 
+@dataclass(frozen=True, slots=True)
+class Assign(_Footprint):
+    """Gives a bit a value."""
+
+    bit: int
+    value: int
+    controls: Controls = ()
+    limit: int = 0
+    """If it is not 0, the bit records that a loop has not ended in so many iterations, which is an error."""
+
+    def __post_init__(self) -> None:
+        self._declare((1 << self.bit,), 1 << self.bit, self.controls, False)
+
+
 Gate: TypeAlias = Rotation | Diagonal | Permutation | Dense | Block | LevelRotation
-Stochastic: TypeAlias = Channel | Measure | Reset
+Stochastic: TypeAlias = Channel | Measure | Reset | Assign
 """What turns a pure state into a mixture. Passes rewrite these before a back end sees the module."""
 Observation: TypeAlias = Observe | ObserveMatrix | ObserveIntegrals
 LinearMap: TypeAlias = Linear | Matrix

@@ -16,6 +16,7 @@ from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postord
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, Snapshot, Sweep, takes_module
 from qcompile.ir.operations import (
+    Assign,
     Block,
     Branch,
     Channel,
@@ -112,7 +113,9 @@ def _version_needed(module: Module) -> int:
     if module.sector or has_integrals(module):
         return 2
     for node in walk(module.body):
-        if isinstance(node, Snapshot | Excitation) or (isinstance(node, Loop) and node.given is not None):
+        if isinstance(node, Snapshot | Excitation | Assign) or (
+            isinstance(node, Loop) and node.given is not None
+        ):
             return 2
         if isinstance(node, Operation) and is_entrywise(node):
             return 2
@@ -241,6 +244,10 @@ class _Printer:
                 return f"integrals {_targets(wires)}{arrays} -> {output}"
             case Linear():
                 return _words("linear", _targets(operation.wires), self.sum(operation.summands))
+            case Matrix(wires, (kept,), _, True):
+                return _words("postselect", _targets(wires), str(kept.row))
+            case Assign(bit, value, _, limit):
+                return _words("assign", f"q{bit}", str(value), f"limit {limit}" if limit else "")
             case Matrix():
                 return _words(
                     "matrix",

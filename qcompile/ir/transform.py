@@ -11,6 +11,7 @@ from qcompile.ir.expression import Scalar, scale
 from qcompile.ir.masks import mask_of, parity, wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep
 from qcompile.ir.operations import (
+    Assign,
     Block,
     Branch,
     Channel,
@@ -115,7 +116,7 @@ def cause_of_mixture(module: Module) -> str | None:
         return "a density matrix"
     if module.has(Channel):
         return "noise"
-    if module.has(Measure):
+    if module.has(Measure, Assign):
         return "a measurement before the end"
     if module.has(Reset):
         return "a reset" if module.start == "zero" else "a reset of a given start"
@@ -136,6 +137,14 @@ def is_lossy(sweep: Sweep) -> bool:
 def is_entrywise(operation: Operation) -> bool:
     """Whether its derivatives include directions in which the state would not keep its norm."""
     return isinstance(operation, Matrix) or (isinstance(operation, Channel) and operation.entrywise)
+
+
+def is_postselection(node: Node) -> bool:
+    return isinstance(node, Matrix) and node.postselects
+
+
+def has_postselection(module: Module) -> bool:
+    return module.has(Matrix) and any(map(is_postselection, walk(module.body)))
 
 
 def has_integrals(module: Module) -> bool:
@@ -301,6 +310,8 @@ def map_wires(node: AnyNode, names: Mapping[int, int] | Sequence[int]) -> AnyNod
     if isinstance(node, Excitation):
         occupied, empty, signs = map(rename, (node.occupied, node.empty, node.signs))
         return replace(node, occupied=occupied, empty=empty, signs=signs, controls=controls)
+    if isinstance(node, Assign):
+        return replace(node, bit=names[node.bit], controls=controls)
     if isinstance(node, Measure):
         return replace(node, wire=names[node.wire], bit=renamed_bit(node.bit), controls=controls)
     if isinstance(node, LevelRotation | Reset):

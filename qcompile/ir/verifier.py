@@ -7,6 +7,7 @@ from typing import NoReturn, get_args
 import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
+from qcompile.ir.channels import as_channel
 from qcompile.ir.excitations import MOST_FLIPS
 from qcompile.ir.masks import Span, first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import (
@@ -22,6 +23,7 @@ from qcompile.ir.module import (
     takes_module,
 )
 from qcompile.ir.operations import (
+    Assign,
     Block,
     Channel,
     Constant,
@@ -404,6 +406,8 @@ class _Verifier:
 
     def check_stochastic(self, operation: Stochastic) -> int:
         dims = self.module.dims
+        if isinstance(operation, Assign):
+            operation = as_channel(operation, dims)
         wires = operation.wires if isinstance(operation, Channel) else (operation.wire,)
         targets = self.check_wires(wires)
         self.forbid(targets & self.module.bits, "is a bit, which only an outcome can change")

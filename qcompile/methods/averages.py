@@ -1,13 +1,16 @@
 """Combine the readings of many histories into those of their mixture."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from qcompile._support.arrays import Array
 from qcompile.backends.common.readings import Readings, Shots, row_format
+from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Module, Readout
+
+Statistics: TypeAlias = Sequence[Callable[[Readings], Array]]
 
 
 class _Moments:
@@ -42,12 +45,15 @@ class Average:
     def __init__(
         self,
         module: Module,
-        bit_columns: Mapping[int, int],
         runs: int | None,
-        statistics: Sequence[Callable[[Readings], Array]],
+        survivors: int | None,
+        statistics: Statistics,
         random: np.random.Generator,
     ) -> None:
-        self._module, self._bit_columns, self._runs, self._random = module, bit_columns, runs, random
+        """Under postselection, at least so many `survivors` of the runs have to give all the shots."""
+        self._module, self._runs, self._random = module, runs, random
+        self._bit_columns = {bit: column for column, bit in enumerate(wires_of(module.bits))}
+        self.total_weight = 0.0
         self._statistics = statistics
         self._moments: list[_Moments] = []
         self._weight_left = runs or 1.0
@@ -62,6 +68,8 @@ class Average:
                 continue
             self.outcomes[number] = []
             division = divmod(readout.size, runs) if runs else (0, readout.size)
+            if survivors:  # `chosen_outcomes` drops the surplus
+                division = -(-readout.size // survivors), 0
             self._shots_per_run[number], self._shots_left[number] = division
 
     def share_shots(self, weights: Array, *, is_final: bool) -> dict[int, Array]:
@@ -85,6 +93,7 @@ class Average:
     def add(self, readings: Readings, weights: Array, bits: Array, shots: Mapping[int, Array]) -> None:
         """Add some finished histories. Each argument has a row for each of them."""
         fractions = weights / (self._runs or 1)
+        self.total_weight += weights.sum()
         for number, (readout, reading) in enumerate(zip(self._module.readouts, readings, strict=True)):
             if readout.kind == "samples":
                 self.outcomes[number].append(self._distinct(readout, reading, bits, shots[number]))
@@ -96,6 +105,14 @@ class Average:
         self._moments = self._moments or [_Moments(each[0]) for each in values]
         for moments, each in zip(self._moments, values, strict=True):
             moments.add(each, fractions)
+
+    def chosen_outcomes(self, number: int) -> tuple[Array, Array]:
+        """The digits of a readout's outcomes, and how often each occurred among exactly its shots."""
+        digits, counts = map(np.concatenate, zip(*self.outcomes[number], strict=True))
+        shots = self._module.readouts[number].size
+        return digits, self._random.multivariate_hypergeometric(
+            counts, shots
+        ) if counts.sum() > shots else counts
 
     def standard_errors(self) -> list[Array]:
         """For each statistic, the standard error of its mean. It is 0 where every history was followed."""
@@ -139,7 +156,7 @@ def stack_readings(averages: Sequence[Average], module: Module) -> Readings:
                 np.array([each.sums[number] for each in averages], dtype).reshape(len(averages), size)
             )
             continue
-        parts = [part for each in averages for part in each.outcomes[number]]
+        parts = [each.chosen_outcomes(number) for each in averages]
         table = np.concatenate(
             [np.empty((0, len(readout.wires)), np.int64), *(digits for digits, _ in parts)]
         )

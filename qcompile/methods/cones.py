@@ -83,9 +83,7 @@ def _refuse(module: Module, context: Context) -> Refusal | None:
     if count_operations(module) > MOST_INLINED // 4:
         return Refusal(f"it writes loops out, to at most {MOST_INLINED // 4:,} operations")
     for operation in filter(is_entrywise, operations(module.body)):
-        return Refusal(
-            f"`{quote(operation, module)}` is differentiated entry by entry, and so is in every cone"
-        )
+        return Refusal(f"`{quote(operation, module)}` may change the norm, and so is in every cone")
     return None
 
 

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterable
 
 from qcompile.ir.module import Loop, Module
-from qcompile.ir.operations import Channel, Measure, Reset, Stochastic
+from qcompile.ir.operations import Assign, Channel, Measure, Reset, Stochastic
 from qcompile.ir.printer import quote
-from qcompile.ir.transform import executed, operations, walk
+from qcompile.ir.transform import cause_of_mixture, executed, operations, walk
 from qcompile.methods.context import Context
 from qcompile.methods.method import Cost, Refusal
 from qcompile.passes.deferral import involves_outcomes
+from qcompile.passes.pipeline import PassRun
+from qcompile.passes.reuse import reuse_wires
 
 TRY_MPS = "method='mps' serves wide circuits of little entanglement, and truncates within `cutoff`"
 CALL_SECONDS = 1e-5
@@ -21,7 +23,7 @@ _LARGE_STATE_BYTES, _LARGE_STATE_SLOWDOWN = 256 << 20, 3
 """A larger state gets new pages in every call, and its sweeps wait for memory."""
 _BACKWARD_SLOWDOWN = 2.5
 """A backward sweep works on two states, and adds up the derivatives."""
-_MOST_QUBITS = 1 << 20
+_MOST_QUBITS, _FEW_QUBITS, _FEW_PURE_QUBITS = 1 << 20, 8, 22
 _LARGEST_EXPONENT = 400
 """Times stop growing at this power of two, so that a float can hold them."""
 
@@ -57,9 +59,25 @@ def vector_cost(operation_count: int, qubits: float, context: Context) -> Cost:
 
 def stochastic_operations(module: Module) -> list[tuple[Stochastic, int]]:
     """The channels, measurements and resets, each with the number of times that it runs."""
-    if not module.has(Channel, Measure, Reset):
+    if not module.has(Channel, Measure, Reset, Assign):
         return []
     return [(node, repeats) for node, repeats in executed(module.body) if isinstance(node, Stochastic)]
+
+
+def with_wires_reused(module: Module) -> Module:
+    """For a method that holds a mixture. A few qubits cost less than the resets that would save them."""
+    qubits = qubits_of(module, (wire for wire in module.stored_wires if not module.is_bit(wire)))
+    if qubits > (_FEW_QUBITS if cause_of_mixture(module) else _FEW_PURE_QUBITS):
+        return reuse_wires(module)
+    return reuse_wires(module, only_bits=True) if module.bits else module
+
+
+def reused(module: Module, context: Context) -> Module:
+    """What `with_wires_reused` gave when the module was assessed. A change is logged as a pass."""
+    result = context.analysis(with_wires_reused, module)
+    if context.pipeline.log is not None and result is not module:
+        context.pipeline.log.append(PassRun(reuse_wires.__name__, module, result, 0.0))
+    return result
 
 
 def refuse_mixture(module: Module, context: Context) -> Refusal | None:

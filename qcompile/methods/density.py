@@ -18,7 +18,7 @@ from qcompile.ir.module import Module
 from qcompile.ir.transform import count_operations
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Context
-from qcompile.methods.costs import qubits_of, refuse_amplitudes, vector_cost
+from qcompile.methods.costs import qubits_of, refuse_amplitudes, reused, vector_cost, with_wires_reused
 from qcompile.methods.method import (
     BuildInner,
     Cost,
@@ -41,6 +41,7 @@ class Density(Method):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if refusal := refuse_amplitudes(module):
             return refusal
+        module = context.analysis(with_wires_reused, module)
         bits = [wire for wire in module.stored_wires if module.is_bit(wire)]
         levels = max((module.dims[bit] for bit in bits), default=0)
         if levels > MOST_RECORDED_LEVELS:
@@ -58,6 +59,7 @@ class Density(Method):
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
         # Loops are unrolled before the wires are doubled. A matrix fits a tile of n amplitudes where the
         # vector has at most √n.
+        module = reused(module, context)
         limits = context.limits(module)
         limits = replace(limits, lanes=0, shared_tile=math.isqrt(limits.shared_tile << limits.lanes))
         inner = build_inner(

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings, row_bytes
-from qcompile.ir.module import Module
-from qcompile.ir.operations import Channel
-from qcompile.ir.transform import count_operations
+from qcompile.ir.module import Loop, Module, Node
+from qcompile.ir.operations import Assign, Channel
+from qcompile.ir.transform import count_operations, has_postselection, operations
 from qcompile.methods.arguments import Arguments
-from qcompile.methods.averages import stack_readings
+from qcompile.methods.averages import Average, Statistics, stack_readings
 from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.costs import (
     power_of_two,
@@ -21,8 +23,10 @@ from qcompile.methods.costs import (
     refuse_amplitudes,
     refuse_mixture,
     refuse_outcomes_in_given_loops,
+    reused,
     stochastic_operations,
     vector_cost,
+    with_wires_reused,
 )
 from qcompile.methods.history_tree import HistoryTree
 from qcompile.methods.method import BuildInner, Cost, Executable, Method, Random, Refusal, Statistic
@@ -35,6 +39,8 @@ _STAGE_SECONDS = 1.5e-4
 """The time that Python takes between two stages."""
 _SAFE_SECONDS = 0.1
 """Up to this time the worst case is assumed, since another method that is this quick risks little."""
+_LIKELY_ITERATIONS = 30
+_MOST_POSTSELECTED_RUNS = 10_000_000
 _COPYING_SLOWDOWN = 2
 """A history's state is copied and probed at each outcome, and its gates are fused only within a stage."""
 
@@ -48,22 +54,37 @@ class Histories(Method):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if context.request.has_gradient:
             return Refusal("it has no backward pass")
-        refusal = refuse_mixture(module, context) or refuse_amplitudes(module)
-        return refusal or refuse_outcomes_in_given_loops(module) or self._cost(module, context)
+        is_drawn = _has_only_samples(module)
+        if (
+            not is_drawn or context.request.start == "density"
+        ):  # a shot of its own can be drawn through noise too
+            if refusal := refuse_mixture(module, context):
+                return refusal
+            if has_postselection(module) and _most_shots(module):
+                return Refusal("it takes postselected samples only by themselves")
+        return (
+            refuse_amplitudes(module) or refuse_outcomes_in_given_loops(module) or self._cost(module, context)
+        )
 
     def build(self, module: Module, context: Context, build_inner: BuildInner) -> Executable:
-        return _HistoriesProgram(context.unroll(module), context, self._runs(module, context))
+        return _HistoriesProgram(
+            context.unroll(reused(module, context)), context, self._runs(module, context)
+        )
 
     def _runs(self, module: Module, context: Context) -> int | None:
         """How many histories to draw, or None to follow every one."""
         return _most_shots(module) if _has_only_samples(module) else None
 
     def _cost(self, module: Module, context: Context) -> Cost:
+        module = context.analysis(with_wires_reused, module)
+        if module.has(Assign):
+            module = replace(module, body=_as_far_as_likely(module.body, module.bits))
         stages, outcome_bits = 2, 0.0  # one stage starts the state, and one has the readouts
         for node, repeats in stochastic_operations(module):
-            branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
-            stages += repeats
-            outcome_bits += repeats * math.log2(branches)
+            if not isinstance(node, Assign):
+                branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
+                stages += repeats
+                outcome_bits += repeats * math.log2(branches)
         runs = self._runs(module, context)
         histories = power_of_two(outcome_bits)
         one = vector_cost(count_operations(module), qubits_of(module, _quantum_wires(module)), context)
@@ -74,6 +95,8 @@ class Histories(Method):
             # syndromes are, and else up to `most`. The guess is the geometric mean of the two.
             most = min(histories, runs)
             seconds = max(math.sqrt(most) * each, min(most * each, _SAFE_SECONDS))
+            if module.has(Channel):  # noise is never certain
+                seconds = most * each
         return Cost(min(stages, 1 << 100) * _STAGE_SECONDS + seconds, one.bytes)
 
 
@@ -102,7 +125,20 @@ class Trajectories(Histories):
 
 
 def _has_only_samples(module: Module) -> bool:
-    return all(readout.kind == "samples" for readout in module.readouts)
+    return all(readout.kind == "samples" or readout.is_check for readout in module.readouts)
+
+
+def _as_far_as_likely(body: tuple[Node, ...], bits: int) -> tuple[Node, ...]:
+    """For an estimate. A loop that is conditional throughout mostly ends long before its limit."""
+
+    def shortened(loop: Loop) -> Loop:
+        is_conditional = all(
+            any(bits >> wire & 1 for wire, _ in each.controls) for each in operations(loop.body)
+        )
+        count = min(loop.count, _LIKELY_ITERATIONS) if is_conditional else loop.count
+        return replace(loop, count=count, body=_as_far_as_likely(loop.body, bits))
+
+    return tuple(shortened(node) if isinstance(node, Loop) else node for node in body)
 
 
 def _most_shots(module: Module) -> int:
@@ -125,7 +161,11 @@ class _HistoriesProgram(Executable):
 
     @compiled_property
     def parts(self) -> list[VectorProgram]:
-        return [VectorProgram(stage.module, self.context) for stage in self.stages]
+        """The rounds of a circuit have equal stages, which are compiled once."""
+        programs: dict[Module, VectorProgram] = {}
+        return [
+            programs.setdefault(each.module, VectorProgram(each.module, self.context)) for each in self.stages
+        ]
 
     def describe(self) -> str:
         which = (
@@ -142,13 +182,33 @@ class _HistoriesProgram(Executable):
         self._require_memory(arguments.rows)
         generator, averages = np.random.default_rng(random), []
         for row in map(arguments.row, range(arguments.rows)):
-            tree = HistoryTree(self.module, self.stages, self.parts, self._runs, row, generator)
-            averages.append(tree.average([partial(statistic, row) for statistic in statistics]))
+            averages.append(
+                self._average(row, generator, [partial(statistic, row) for statistic in statistics])
+            )
         errors = [each.standard_errors() for each in averages]
         by_statistic: list[Array | float] = [
             np.array([row[k] for row in errors]) for k in range(len(statistics))
         ]
         return stack_readings(averages, self.module), by_statistic
+
+    def _average(self, row: Arguments, random: np.random.Generator, statistics: Statistics) -> Average:
+        """Postselection loses runs, so more are drawn until enough are left."""
+        wanted = runs = self._runs
+        is_lossy = wanted is not None and has_postselection(self.module)
+        while True:
+            average = Average(self.module, runs, wanted if is_lossy else None, statistics, random)
+            HistoryTree(self.module, self.stages, self.parts, runs, row, random).add_to(average)
+            if not (is_lossy and runs and wanted) or average.total_weight >= wanted:
+                return average
+            if runs >= max(_MOST_POSTSELECTED_RUNS, 2 * wanted):
+                raise InvalidValueError(
+                    f"measure: only {average.total_weight:.0f} of {runs:,} drawn histories have the "
+                    "postselected outcomes; if they can occur at all, use method='density'"
+                )
+            runs = min(
+                math.ceil(1.2 * runs * wanted / (average.total_weight + 1)) + runs // 4,
+                max(_MOST_POSTSELECTED_RUNS, 2 * wanted),
+            )
 
     def _require_memory(self, rows: int) -> None:
         """Refuse too many wires before the work of cutting the circuit into stages."""

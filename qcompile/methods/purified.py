@@ -3,7 +3,7 @@
 import math
 
 from qcompile.ir.module import Module
-from qcompile.ir.operations import Measure, Reset
+from qcompile.ir.operations import Assign, Measure, Reset
 from qcompile.ir.printer import quote
 from qcompile.ir.transform import count_operations
 from qcompile.methods.context import Context
@@ -32,6 +32,8 @@ class Purified(Method):
         qubits = qubits_of(module, (wire for wire in module.stored_wires if not module.is_bit(wire)))
         written = 0  # the mask of the bits that earlier measurements have written
         for node, repeats in stochastic_operations(module):
+            if isinstance(node, Assign):
+                return Refusal(f"`{quote(node, module)}` forgets a bit's old value")
             if isinstance(node, Measure):
                 if node.controls and node.moves and (node.moves & written or repeats > 1):
                     return Refusal(f"`{quote(node, module)}` may be skipped, and then keeps an older outcome")

@@ -35,17 +35,17 @@ def prune_light_cone(module: Module) -> Module:
     if module.bits:
         unread = module.bits & ~readout_footprint(module.readouts)[1]
         unread &= ~mask_of(wire for operation in operations(body) for wire, _ in operation.controls)
-        body = map_operations(body, lambda operation: [_without_bit(operation, unread)])
+        body = map_operations(body, lambda operation: _without_bit(operation, unread))
         used &= ~unread
     used |= ((1 << len(module.dims)) - 1) & ~module.zero_wires
     whole = module.start != "zero" and used.bit_count() == len(module.dims)
     return replace(module, body=body, layout=module.layout if whole else wires_of(used) or (0,))
 
 
-def _without_bit(operation: Operation, unread: int) -> Operation:
-    if isinstance(operation, Measure | Channel) and operation.moves & unread:
-        return replace(operation, bit=None)
-    return operation
+def _without_bit(operation: Operation, unread: int) -> list[Operation]:
+    if not operation.moves & unread:
+        return [operation]
+    return [replace(operation, bit=None)] if isinstance(operation, Measure | Channel) else []
 
 
 def readout_footprint(readouts: Iterable[Readout]) -> tuple[int, int]:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from qcompile._support.errors import InvalidValueError
-from qcompile.ir.expression import Expression, Scalar, add, counter, rewriter, scale
+from qcompile.ir.expression import Expression, Scalar, add, counter, postorder, rewriter, scale
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.module import Loop, Module, Node, Snapshot, takes_module
 from qcompile.ir.operations import Operation
-from qcompile.ir.transform import map_weights, operations, walk
+from qcompile.ir.transform import map_weights, operations, walk, weights
 
 _MOST_ITERATIONS, _MOST_OPERATIONS = 16, 1024
 """A tile runs out of wires after about so many layers, and the body is what compile time grows with."""
@@ -52,6 +52,12 @@ def inline_loops(
         return loop.count
 
     return _unroll(body, factor)
+
+
+def body_alone(loop: Loop) -> list[Node] | None:
+    """The body of an outermost loop as it would stand outside it, or None if it uses the loop's counter."""
+    leaves = postorder(weight for each in operations(loop.body) for weight in weights(each))
+    return None if counter(loop.counter) in set(leaves) else _instantiate(loop.body, {}, loop.counter)
 
 
 def _unroll(body: tuple[Node, ...], factor: Callable[[Loop], int]) -> tuple[Node, ...]:

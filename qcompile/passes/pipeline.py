@@ -9,6 +9,7 @@ from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import Limits
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Snapshot
+from qcompile.ir.operations import Measure
 from qcompile.ir.request import Request
 from qcompile.passes.cancel import cancel_and_merge
 from qcompile.passes.deferral import defer_measurements
@@ -81,7 +82,13 @@ class Pipeline:
         module = self.run(recognize_rotations, module)
         module = self.run(relabel_swaps, module)
         module = self.run(cancel_and_merge, module)
-        return self.run(prune_light_cone, module)
+        pruned = self.run(prune_light_cone, module)
+        if pruned.has(Measure) and len(pruned.body) < len(
+            module.body
+        ):  # what moved its wire later may be gone
+            deferred = self.run(defer_measurements, pruned)
+            return self.run(prune_light_cone, deferred) if len(deferred.body) < len(pruned.body) else pruned
+        return pruned
 
     def unroll(self, module: Module, limits: Limits) -> Module:
         """Unroll the loops. Gates from different iterations may then cancel, so simplify again."""

@@ -7,16 +7,16 @@ otherwise 0; for each condition, 1 or 0.
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from qcompile.ir.channels import as_channel, gathered
+from qcompile.ir.channels import as_channel, gathered, jump
 from qcompile.ir.expression import Expression, Scalar, add, apply, entry, scale
 from qcompile.ir.interpreter import matrix_of
-from qcompile.ir.module import Module, Node, Readout
+from qcompile.ir.module import Loop, Module, Node, Readout
 from qcompile.ir.operations import (
+    Branch,
     Channel,
     Constant,
     Controls,
@@ -27,13 +27,14 @@ from qcompile.ir.operations import (
     Linear,
     Matrix,
     ObserveMatrix,
+    Operation,
     Rotation,
     Stochastic,
     Summand,
 )
-from qcompile.ir.transform import map_weights, moved_wires
+from qcompile.ir.transform import is_postselection, map_weights, moved_wires, operations
 from qcompile.passes.deferral import involves_outcomes
-from qcompile.passes.loops import inline_loops
+from qcompile.passes.loops import body_alone, inline_loops
 from qcompile.passes.matrices import as_rotation
 
 _MOST_ENTRIES = 256
@@ -50,6 +51,8 @@ class Choice(NamedTuple):
     outcomes: tuple[int, ...]
     bit: int | None
     condition: Controls
+    is_lossy: bool = False
+    """Whether the chances add up to less than 1, since the other histories are postselected away."""
 
 
 class Condition(NamedTuple):
@@ -59,12 +62,23 @@ class Condition(NamedTuple):
     condition: Controls
 
 
+class Repeat(NamedTuple):
+    """A loop of stages."""
+
+    first: int
+    times: int
+    conditions: frozenset[Controls]
+    """Those of its operations. Once no history meets any of them, the other iterations would do nothing."""
+
+
 @dataclass(frozen=True)
 class Stage:
     """Its events are settled in order before it runs. The history is its module's last parameter."""
 
     events: tuple[Choice | Condition, ...]
     module: Module
+    ends: Repeat | None = None
+    """The loop whose last stage it is."""
 
     @property
     def history_size(self) -> int:
@@ -75,7 +89,7 @@ class Stage:
 def split_stages(module: Module) -> list[Stage]:
     """The first stage only starts the state. The last has the readouts."""
     splitter = _Splitter(module)
-    for node in inline_loops(module.body, partial(involves_outcomes, bits=module.bits)):
+    for node in module.body:
         splitter.add(node)
     splitter.close(*(_for_one_history(readout, module.bits) for readout in module.readouts))
     return splitter.stages
@@ -98,11 +112,11 @@ class _Splitter:
         self._size = 0
         self.close()
 
-    def close(self, *readouts: Readout) -> None:
+    def close(self, *readouts: Readout, ends: Repeat | None = None) -> None:
         module, body = self._module, tuple(self._body)
         parameters = (*module.parameters, (self._name, (self._size,)))
         stage = replace(module, parameters=parameters, body=body, readouts=readouts)
-        self.stages.append(Stage(tuple(self._events), stage))
+        self.stages.append(Stage(tuple(self._events), stage, ends))
         inactive = module.zero_wires & ~moved_wires(body)
         self._module = replace(module, start="resumed", fresh=inactive)
         self._body, self._events, self._size = [], [], 0
@@ -110,23 +124,51 @@ class _Splitter:
     def add(self, node: Node) -> None:
         if self._size >= _MOST_ENTRIES:
             self.close()
-        if isinstance(node, Stochastic):
+        if isinstance(node, Loop) and any(map(self._needs_history, operations(node.body))):
+            self._add_loop(node)
+        elif isinstance(node, Matrix) and node.postselects:
+            level, levels = node.entries[0].row, self._module.dims[node.wires[0]]
+            kept = Channel(node.wires, (Branch(1.0, jump(levels, level, level)),), None, node.controls)
+            self._add_channel(kept, is_lossy=True)
+        elif isinstance(node, Stochastic):
             self._add_channel(as_channel(node, self._module.dims))
         elif isinstance(node, Gate | Matrix) and node.reads & self._module.bits:
             self._add_conditional(node)
         else:
             self._body.append(node)
 
+    def _needs_history(self, node: Node) -> bool:
+        return involves_outcomes(node, self._module.bits) or is_postselection(node)
+
+    def _add_loop(self, loop: Loop) -> None:
+        body = body_alone(loop)
+        if body is None:
+            for node in inline_loops((loop,), self._needs_history):
+                self.add(node)
+            return
+        self.close()
+        self._module = replace(self._module, fresh=self._module.fresh & ~moved_wires(body))
+        first = len(self.stages)
+        for node in body:
+            self.add(node)
+        conditions = frozenset(self._condition_of(each) for each in operations(body))
+        self.close(ends=Repeat(first, loop.count, conditions))
+
+    def _condition_of(self, operation: Operation) -> Controls:
+        return tuple(control for control in operation.controls if self._module.is_bit(control[0]))
+
     def _entries(self, count: int) -> list[Expression]:
         self._size += count
         return [entry(self._name, position) for position in range(self._size - count, self._size)]
 
-    def _add_channel(self, channel: Channel) -> None:
+    def _add_channel(self, channel: Channel, *, is_lossy: bool = False) -> None:
         probed = not all(_is_unitary(branch.summands) for branch in channel.branches)
         if probed:
             self.close(_probe(channel))
         weights, _, outcomes = zip(*channel.branches, strict=True)
-        self._events.append(Choice(self._size, weights, probed, outcomes, channel.bit, channel.controls))
+        self._events.append(
+            Choice(self._size, weights, probed, outcomes, channel.bit, channel.controls, is_lossy)
+        )
         *factors, skipped = self._entries(len(weights) + 1)
         summands = [
             Summand(apply("multiply", factor, weight), matrix)
@@ -139,8 +181,7 @@ class _Splitter:
             self._body.append(Linear(channel.wires, tuple(summands), origins=channel.origins))
 
     def _add_conditional(self, gate: Gate | Matrix) -> None:
-        bits, dims = self._module.bits, self._module.dims
-        condition = tuple(control for control in gate.controls if bits >> control[0] & 1)
+        dims, condition = self._module.dims, self._condition_of(gate)
         last = self._events[-1] if self._events else None
         if not (isinstance(last, Condition) and last.condition == condition):
             last = Condition(self._size, condition)

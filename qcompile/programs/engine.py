@@ -20,7 +20,7 @@ from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
 from qcompile.ir.operations import Channel
 from qcompile.ir.request import Derivative, Request, Start, Tangents
-from qcompile.ir.transform import cause_of_mixture, operations
+from qcompile.ir.transform import cause_of_mixture, has_postselection, operations
 from qcompile.methods import method
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.choice import Variant, method_named
@@ -29,6 +29,7 @@ from qcompile.methods.method import Gradient, Random, Seeds
 from qcompile.methods.options import Options
 from qcompile.methods.tiers import Tiers
 from qcompile.passes.pipeline import PassRun, Pipeline
+from qcompile.programs.conditioning import conditioning_of
 from qcompile.programs.noise_checks import ChannelCheck
 from qcompile.programs.offsets import offsets_of
 from qcompile.programs.results.entropy import check_null_weight
@@ -94,8 +95,9 @@ class Engine:
         self.takes_tangents = named is None or named.takes_tangents
         self.draws = self.is_random_method or not all(result.exact for result in results)
         self.offsets = offsets_of(self.module, options.real_bytes, self.activity.clock)
+        self.conditioning = conditioning_of(self.module, options.real_bytes)
         self._is_linear = all(result.is_linear for result in results)
-        self.finishes_on_device = self._is_linear and not self.draws
+        self.finishes_on_device = self._is_linear and not (self.draws or self.conditioning)
         """Whether the results take so little work beside their readings that they can stay on a GPU."""
         self._experiment = next((each.experiment for each in results if isinstance(each, SharesShots)), None)
         # Shared shots have a trajectory each, so their own spread includes that of the trajectories.
@@ -104,12 +106,16 @@ class Engine:
             for number, result in enumerate(results)
             if result.with_error and self.is_random_method and not isinstance(result, SharesShots)
         ]
+        if self._with_errors and has_postselection(self.module):
+            raise InvalidValueError("expval: trajectories give no error estimate for a postselected value")
         self._tiers: dict[tuple[Derivative, Tangents], Tiers] = {}
         self._derived: dict[Hashable, Any] = {}
 
     def _lower(self, module: Module, results: Sequence[Result], mixed_by: str | None) -> None:
         if mixed_by:
             results = [result.of_mixture(module.dims, mixed_by) for result in results]
+        elif has_postselection(module):  # a variance has to be made of readings that scale with the chance
+            results = [result.for_tangents(module.dims) for result in results]
         readouts, numbers = _gather_readouts(results)
         self.results = tuple(results)
         self._parts = list(zip(results, numbers, strict=True))
@@ -175,6 +181,8 @@ class Engine:
             )
             context = Context(request, self.options, pipeline, self.activity.clock)
             module = self.offsets.rest if self.offsets else self.module
+            if self.conditioning:
+                module = replace(module, readouts=module.readouts + self.conditioning.readouts)
             tiers = self._tiers.setdefault((derivative, tangents), Tiers(module, context))
         self.activity.latest = tiers.fused
         return tiers
@@ -191,6 +199,15 @@ class Engine:
 
     def read(self, arguments: Arguments, random: Random) -> Readings:
         """The readings or, if the arguments have tangents, their derivatives along those."""
+        if self.conditioning:
+            return self.conditioning.readings(self._raw_jet(arguments, random))
+        return self._read_raw(arguments, random)
+
+    def _raw_jet(self, arguments: Arguments, random: Random) -> list[Readings]:
+        return [self._read_raw(arguments.along(each), random) for each in range(1 << len(arguments.tangents))]
+
+    def _read_raw(self, arguments: Arguments, random: Random) -> Readings:
+        """As the executable gives them, before any postselection is accounted for."""
         if not arguments.tangents:
             return self._with_offsets(self._executable("none", arguments).run(arguments, random), arguments)
         executable = self._executable("none", arguments)
@@ -210,7 +227,10 @@ class Engine:
             return self.finish(self.read(arguments, random), arguments, random)
         statistics = [partial(self._exact_values, number) for number in self._with_errors]
         readings, errors = self._executable("none", arguments).run_with_errors(arguments, random, statistics)
-        finished = self.finish(self._with_offsets(readings, arguments), arguments, random)
+        readings = self._with_offsets(readings, arguments)
+        finished = self.finish(
+            self.conditioning.readings([readings]) if self.conditioning else readings, arguments, random
+        )
         for number, of_method in zip(self._with_errors, errors, strict=True):
             mean, of_shots = finished[number]
             finished[number] = mean, np.hypot(of_shots, np.resize(of_method, of_shots.shape))
@@ -275,7 +295,10 @@ class Engine:
 
     def _jet(self, arguments: Arguments) -> list[Readings]:
         """The readings along each subset of the tangents, as `_support.jets` orders them."""
-        return [self.read(arguments.along(subset), None) for subset in range(1 << len(arguments.tangents))]
+        return [
+            self.read(arguments.along(each), _for_unused_shots(self))
+            for each in range(1 << len(arguments.tangents))
+        ]
 
     def _derivatives(self, arguments: Arguments) -> list[Array]:
         jet = [self.read(arguments, None)] if self._is_linear else self._jet(arguments)
@@ -299,6 +322,9 @@ class Engine:
         """
         if arguments.tangents:
             return [], self.for_tangents()._gradient_of_derivative(arguments, cotangents, names)
+        if self.conditioning:
+            readings = self.read(arguments, np.random.default_rng(0))
+            return readings, self._gradient_of_derivative(arguments, cotangents, names)
         executable = self._executable(derivative_by(names), arguments)
         if self._is_linear:
             seeds = self._seeds(cotangents, None)
@@ -317,6 +343,10 @@ class Engine:
         self, arguments: Arguments, names: Collection[str], random: Random
     ) -> tuple[list[Any], Pullback]:
         arguments = arguments.copied()
+        if self.conditioning:
+            return self.forward(arguments, random), partial(
+                self._gradient_of_derivative, arguments, names=names
+            )
         readings, pull = self._executable(derivative_by(names), arguments).linearize(arguments, random)
         readings = self._with_offsets(readings, arguments)
         needed = None if self._is_linear else readings
@@ -378,6 +408,13 @@ class Engine:
 
     def _vjp(self, arguments: Arguments, seeds: Seeds, names: Collection[str]) -> Gradient:
         """The gradient of the readings' derivative along the tangents."""
+        if not self.conditioning:
+            return self._vjp_raw(arguments, seeds, names)
+        seed_jet = self.conditioning.seeds(self._raw_jet(arguments, _for_unused_shots(self)), seeds)
+        parts = [self._vjp_raw(arguments.along(subset), own, names) for subset, own in enumerate(seed_jet)]
+        return {name: np.sum([part[name] for part in parts], axis=0) for name in names}
+
+    def _vjp_raw(self, arguments: Arguments, seeds: Seeds, names: Collection[str]) -> Gradient:
         seeds, levels = list(seeds), 1 << len(arguments.tangents)
         for number in self._numbers_of_states():
             seed = seeds[number]
@@ -421,6 +458,10 @@ class Engine:
         if self.offsets:
             self.offsets.add_to_gradient(gradient, arguments, seeds)
         return {name: check_gradient(name, gradient[name]) for name in names}
+
+
+def _for_unused_shots(engine: Engine) -> Random:
+    return np.random.default_rng(0) if engine.draws else None
 
 
 def _of_readouts(jet: Sequence[Readings], numbers: Sequence[int]) -> list[Readings]:

@@ -102,6 +102,7 @@ def _after_pass(engine: Engine, name: object, backward: bool) -> list[Module]:
 
 
 def _with_offsets(engine: Engine, module: Module) -> Module:
+    module = replace(module, readouts=tuple(each for each in module.readouts if not each.is_check))
     return engine.offsets.put_back(module) if engine.offsets else module
 
 

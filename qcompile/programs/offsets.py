@@ -15,7 +15,7 @@ from qcompile.backends.common.readings import Readings
 from qcompile.ir.module import Module, Readout
 from qcompile.ir.operations import Linear, Observe, Operation, Term
 from qcompile.ir.request import Derivative, Request
-from qcompile.ir.transform import is_entrywise, operations
+from qcompile.ir.transform import is_entrywise, is_postselection, operations
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Clock, Context
 from qcompile.methods.method import Gradient, Seeds
@@ -48,7 +48,11 @@ def offsets_of(module: Module, real_bytes: int, clock: Clock) -> "Offsets | None
 
 def _may_change_norm(operation: Operation) -> bool:
     """A constant term then counts for more than its coefficient. Only a user's own IR has a `Linear` here."""
-    return isinstance(operation, Linear) or (operation.trained and is_entrywise(operation))
+    return (
+        isinstance(operation, Linear)
+        or is_postselection(operation)
+        or (operation.trained and is_entrywise(operation))
+    )
 
 
 class Offsets:

@@ -25,6 +25,7 @@ from qcompile.frontend.drawing.text import as_html, as_text
 from qcompile.ir.module import Module
 from qcompile.ir.printer import to_text
 from qcompile.ir.request import Start
+from qcompile.ir.transform import has_postselection
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.method import Random
 from qcompile.programs import inspection
@@ -301,6 +302,10 @@ class Program:
             "parameter_shift", [result for result in self._engine.results if isinstance(result, Samples)]
         )
         engine, arguments = self._prepare(values, initial_state, initial_density)
+        if has_postselection(engine.module):
+            raise InvalidValueError(
+                "parameter_shift: a postselected result is a ratio, which has no shift rule"
+            )
         is_scalar = not (self._is_tuple or engine.results[0].shape)
         summed = [name for name in names if is_scalar and name not in arguments.batched]
         of_row = partial(shifted_jacobian, engine, names=names, random=random)

@@ -199,7 +199,9 @@ def test_straight_sweeps_take_whole_cache_lines_and_meet_no_bank_twice(name, dty
     workload = build(name)
     output = energy(workload) if workload.observable else qx.state()
     plan = device_plan(
-        qx.compile(build_circuit(workload), output, dtype=dtype), "fused", bool(workload.observable)
+        qx.compile(build_circuit(workload), output, dtype=dtype, method="statevector"),
+        "fused",
+        bool(workload.observable),
     )
     phases = [
         phase
@@ -231,7 +233,9 @@ def phases_of(plan, launch):
 def test_the_general_kernel_reads_whole_cache_lines_and_meets_no_bank_twice(name, gradient, dtype):
     workload = build(name)
     plan = device_plan(
-        qx.compile(build_circuit(workload), energy(workload), dtype=dtype), "general", gradient
+        qx.compile(build_circuit(workload), energy(workload), dtype=dtype, method="statevector"),
+        "general",
+        gradient,
     )
     code, size = np.array(plan.pools.code), np.dtype(dtype).itemsize
     together, checked = 128 // size, 0

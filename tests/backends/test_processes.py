@@ -30,7 +30,8 @@ def build(wires=16, layers=2):
         for wire in [*range(wires - 1)] * 2:
             circuit.cz(wire, wire + 1)
     mean = sum(qx.Z(wire) for wire in range(wires)) * (1 / wires)
-    return qx.compile(circuit, qx.expval(mean), threads=2, disable=["cancel_and_merge", "fuse_dense"])
+    disable = ["cancel_and_merge", "fuse_dense"]
+    return qx.compile(circuit, qx.expval(mean), threads=2, disable=disable, method="statevector")
 
 
 def check(program, t, layers=2):

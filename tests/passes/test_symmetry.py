@@ -95,7 +95,8 @@ def test_a_symmetry_halves_the_memory(family):
             else:
                 circuit.ry(t, wire).cx(wire, (wire + 1) % 24)
     energy = qx.expval(sum(qx.Z(wire) for wire in range(24)))
-    assert qx.compile(circuit, energy).stats.peak_bytes >> 27 == 1  # 2²⁴ amplitudes would take 2²⁸ bytes
+    program = qx.compile(circuit, energy, method="statevector")
+    assert program.stats.peak_bytes >> 27 == 1  # 2²⁴ amplitudes would take 2²⁸ bytes
 
 
 def test_a_given_start_is_taken_to_have_no_symmetry():

@@ -7,7 +7,9 @@ import numpy as np
 
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
+from qcompile.frontend.circuits.control_flow import add_condition, check_jumps, resolve_jumps
 from qcompile.frontend.circuits.recording import MAX_ITERATIONS, Bit, Block, Mark, Recording
+from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Symbolic, as_symbolic, row_of
 from qcompile.ir.expression import counter, entry
@@ -17,6 +19,8 @@ Rows = TypeVar("Rows")
 
 class LoopBlock(Block, Generic[Rows]):
     """What `Circuit.scan` and `Circuit.repeat` return. Enter it once, with `with`."""
+
+    _most: int | None = None
 
     def __init__(
         self, recording: Recording, name: str, count: int | Symbolic, arrays: Sequence[Symbolic] = ()
@@ -68,10 +72,14 @@ class LoopBlock(Block, Generic[Rows]):
                         f"{self._name}: loops must end innermost first, and this one is dropped; "
                         "nest their `with` blocks"
                     )
+                check_jumps(recording, self._most)
                 keep = True
         finally:
             if self._scope in open_scopes:
+                start = recording.open_loops[open_scopes.index(self._scope)].start
                 recording.close_loop(open_scopes.index(self._scope), keep=keep)
+                if keep:
+                    resolve_jumps(recording, start, self._most)
 
     def __iter__(self) -> NoReturn:
         if self._recording.unentered is self:
@@ -96,37 +104,61 @@ class ConditionBlock(Block):
                 f"when: there are {len(bits)} bits and {len(values)} values; give one for each"
             )
         self._recording = recording
-        self._pairs = [self._check(bit, value) for bit, value in zip(bits, values, strict=True)]
+        self._pairs = [
+            check_value("when", recording, bit, value) for bit, value in zip(bits, values, strict=True)
+        ]
         self._starts: list[Mark] = []  # a stack, since the block may be entered inside itself
         recording.unentered = self
-
-    def _check(self, bit: object, value: object) -> tuple[Bit, int]:
-        if not isinstance(bit, Bit):
-            raise InvalidTypeError(f"when: expected a bit from circuit.measure, got {show(bit)}")
-        self._recording.number_of("when", bit)  # this refuses a bit from another circuit
-        level = int(value) if isinstance(value, bool | np.bool_) else check_integer("when", "a value", value)
-        if not 0 <= level < bit._levels:
-            raise InvalidValueError(f"when: {bit!r} has the values 0 to {bit._levels - 1}, got {show(level)}")
-        return bit, level
 
     def __enter__(self) -> None:
         recording = self._recording
         if recording.unentered is self:
             recording.unentered = None
         recording.check_entered("when")
-        condition = dict(recording.conditions[-1] if recording.conditions else ())
+        # In a loop that has opened since an outer block did, a bit may be measured again.
+        first = recording.open_loops[-1].conditions if recording.open_loops else 0
+        known = {bit: level for outer in recording.conditions[first:] for bit, level in outer.items()}
         for bit, level in self._pairs:
-            required = condition.setdefault(recording.number_of("when", bit), level)
+            required = known.setdefault(recording.number_of("when", bit), level)
             if required != level:
                 raise InvalidValueError(f"when: {bit!r} cannot be both {required} and {level}")
-        recording.conditions.append(tuple(sorted(condition.items())))
+        recording.conditions.append({bit._number: level for bit, level in self._pairs})
         self._starts.append(recording.mark())
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self._recording.conditions.pop()
         start = self._starts.pop()
-        if error is not None:
+        if error is None:
+            add_condition(
+                self._recording, start, tuple(sorted({(b._number, level) for b, level in self._pairs}))
+            )
+        else:
             self._recording.roll_back(start)
+
+
+class UntilBlock(LoopBlock[None]):
+    """A loop that has to be left within `most` iterations: when `until` holds, or else by `break_loop`."""
+
+    def __init__(self, recording: Recording, most: object, until: tuple[object, object] | None) -> None:
+        self._most = check_iterations("repeat_until", "most", most, least=1)
+        self._until = () if until is None else (check_value("repeat_until", recording, *until),)
+        # The test comes first, so that after the last iteration it is one more.
+        super().__init__(recording, "repeat_until", self._most + 1)
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        for bit, level in self._until:
+            self._recording.add(Instruction("break", (), (), condition=((bit._number, level),)))
+
+
+def check_value(user: str, recording: Recording, bit: object, value: object) -> tuple[Bit, int]:
+    if not isinstance(bit, Bit):
+        raise InvalidTypeError(f"{user}: expected a bit from circuit.measure, got {show(bit)}")
+    recording.number_of(user, bit)  # this refuses a bit from another circuit
+    level = int(value) if isinstance(value, bool | np.bool_) else check_integer(user, "a value", value)
+    if not 0 <= level < bit._levels:
+        raise InvalidValueError(f"{user}: {bit!r} has the values 0 to {bit._levels - 1}, got {show(level)}")
+    return bit, level
 
 
 def check_iterations(user: str, role: str, value: object, least: int) -> int:

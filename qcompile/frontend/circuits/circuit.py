@@ -40,9 +40,12 @@ from qcompile.ir.expression import pack, unpack
 
 _Rows: TypeAlias = Symbolic | ArrayLike | Sequence[Angle]
 
-_NOT_UNITARY = {"measure": "is measured", "reset": "is reset", "prepare": "is prepared"} | dict.fromkeys(
-    CHANNELS, "has noise"
-)
+_NOT_UNITARY = {
+    "measure": "is measured",
+    "reset": "is reset",
+    "prepare": "is prepared",
+    "postselect": "is measured",
+} | dict.fromkeys(CHANNELS, "has noise")
 """The instructions that are not gates, each with what an error says about its wire."""
 _DTYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "u": int}
 """The type of a parameter's entries, by NumPy's letter for a kind of number."""
@@ -164,7 +167,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
         if wires is None:
             self._renumbered |= other._renumbered
         for bit in theirs.bits.copy():  # a circuit may be appended to itself
-            own.new_bit(places[bit._wire], bit._levels)
+            own.new_bit(places[bit._wire], bit._levels, bit._is_hidden)
         return self
 
     def inverse(self) -> Circuit:
@@ -213,6 +216,8 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
                     f"{prefix} wire {instruction.wires[0]} {_NOT_UNITARY[instruction.name]}, "
                     f"which cannot be {action}"
                 )
+        if self._recording.bits:
+            raise InvalidValueError(f"{prefix} control flow cannot be {action}")
 
     def __getstate__(self) -> dict[str, Any]:
         recording = self._recording.copy("pickle or deepcopy")

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, located, mapped
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, located, written_bit
 from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.scopes import Declaration, Scope
-from qcompile.ir.operations import Controls
 
 MAX_DEPTH = 16
 """The limit on the nesting of loops."""
@@ -24,10 +23,11 @@ MAX_ITERATIONS = 10**12
 class Bit:
     """The outcome of a measurement. Pass it to `Circuit.when`, or to an output's `bits`."""
 
-    __slots__ = ("_levels", "_number", "_wire")
+    __slots__ = ("_is_hidden", "_levels", "_number", "_wire")
 
-    def __init__(self, number: int, wire: int, levels: int) -> None:
-        self._number, self._wire, self._levels = number, wire, levels
+    def __init__(self, number: int, wire: int, levels: int, is_hidden: bool = False) -> None:
+        """A hidden bit is one that control flow needs. No output has it, and the user does not count it."""
+        self._number, self._wire, self._levels, self._is_hidden = number, wire, levels, is_hidden
 
     def __bool__(self) -> NoReturn:
         raise InvalidTypeError(
@@ -67,6 +67,8 @@ class _OpenLoop(NamedTuple):
     scope: Scope
     start: Mark
     given: str | None
+    conditions: int
+    """How many `when` blocks were open before it."""
 
 
 class Recording:
@@ -90,8 +92,8 @@ class Recording:
 
         They are never run. Each is an instruction that holds the matrix, inside the loops that were open.
         """
-        self.conditions: list[Controls] = []
-        """For each open `when` block, the (bit, value) pairs that it and the blocks around it require."""
+        self.conditions: list[dict[int, int]] = []
+        """For each open `when` block, the bits that are still known to have the values that it requires."""
         self.open_loops: list[_OpenLoop] = []
         self.unentered: Block | None = None
         """A block that was made and has not been entered yet. The user may have forgotten its `with`."""
@@ -117,25 +119,22 @@ class Recording:
         return result
 
     def add(self, instruction: Instruction) -> None:
-        """Add an instruction that has no condition of its own. This is a faster form of `extend`."""
+        """Add one instruction. This is a faster form of `extend`."""
         if self.unentered:
             self.check_entered(instruction.name)
-        if self.conditions:
-            instruction = instruction._replace(condition=self.conditions[-1])
+        if self.conditions and (bit := written_bit(instruction)) is not None:
+            self.forget_value(bit)
         if self.location:
             instruction = instruction.at(self.location)
         self.statements.append(instruction)
         self.size += self._iterations
 
     def extend(self, user: str, statements: Sequence[Statement]) -> None:
-        """Add statements inside the open loops and conditions."""
+        """Add statements inside the open loops. A `when` block adds its condition when it ends."""
         self.check_entered(user)
         by_loops = Counter(loop_counts for _, loop_counts in instructions(statements))
         for loop_counts in by_loops:
             self.check_nesting(user, loop_counts)
-        if self.conditions:
-            outer = self.conditions[-1]
-            statements = mapped(statements, lambda each: [each._replace(condition=outer + each.condition)])
         if self.location:
             statements = located(statements, self.location)
         self.statements += statements
@@ -155,9 +154,26 @@ class Recording:
         self._searched = len(self.statements)
         return self._used_wires
 
-    def new_bit(self, wire: int, levels: int) -> Bit:
-        self.bits.append(Bit(len(self.bits), wire, levels))
+    def new_bit(self, wire: int, levels: int, is_hidden: bool = False) -> Bit:
+        self.bits.append(Bit(len(self.bits), wire, levels, is_hidden))
         return self.bits[-1]
+
+    @property
+    def visible_bits(self) -> list[Bit]:
+        return [bit for bit in self.bits if not bit._is_hidden]
+
+    def forget_value(self, bit: int) -> None:
+        for known in self.conditions:
+            known.pop(bit, None)
+
+    def replace_since(self, mark: Mark, statements: Sequence[Statement]) -> None:
+        """Replace what was recorded after the mark, which lies inside all the open loops."""
+        self.statements[mark.statements :] = statements
+        self.size = mark.size + self._iterations * sum(
+            math.prod(counts) for _, counts in instructions(statements)
+        )
+        if self._searched > mark.statements:
+            self._used_wires, self._searched = set(), 0
 
     def number_of(self, user: str, bit: Bit) -> int:
         if bit._number >= len(self.bits) or self.bits[bit._number] is not bit:
@@ -187,7 +203,7 @@ class Recording:
             self.parameters.popitem()
 
     def open_loop(self, count: int, scope: Scope, given: str | None = None) -> None:
-        self.open_loops.append(_OpenLoop(count, scope, self.mark(), given))
+        self.open_loops.append(_OpenLoop(count, scope, self.mark(), given, len(self.conditions)))
         self._iterations *= count
         self._valid_scopes.add(scope)
 

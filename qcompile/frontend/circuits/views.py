@@ -40,6 +40,8 @@ class InstructionView:
     power: int | None = None
     """The power to which a qudit gate is raised."""
     bit: int | None = None
+    value: int | None = None
+    """The level that `postselect` keeps, the value that `assign` gives, or the iterations of a `limit`."""
     inverted: bool = False
     """Whether a measurement records the opposite of its qubit's level."""
     label: str | None = None
@@ -165,6 +167,10 @@ def _named_data(instruction: Instruction) -> dict[str, Any]:
     """Return the fields of an `InstructionView` that only some kinds of instruction have."""
     if instruction.name == "measure":
         return {"bit": instruction.data, "inverted": instruction.invert}
+    if instruction.name == "assign" and isinstance(instruction.data, tuple):
+        return dict(zip(("bit", "value"), instruction.data, strict=True))
+    if instruction.name in ("postselect", "limit"):
+        return {"value": instruction.data}
     if instruction.name in QUDIT_GATES:
         return {"power": instruction.data}
     if instruction.name == "pauli_rotation":

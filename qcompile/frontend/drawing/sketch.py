@@ -147,7 +147,7 @@ def _title(instruction: Instruction, declared: Declarations) -> str:
     else:
         arguments = [expression_text(angle, declared) for angle in instruction.angles]
     data = instruction.data
-    if name == "measure":
+    if name in ("measure", "postselect"):
         name += f":{data}"
     elif isinstance(data, tuple):
         name += f"[{data[0]},{data[1]}]"

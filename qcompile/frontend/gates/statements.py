@@ -51,10 +51,28 @@ def mapped(
     result: list[Statement] = []
     for statement in statements:
         if isinstance(statement, Repetition):
-            result.append(statement._replace(body=tuple(mapped(statement.body, rewrite))))
+            if body := tuple(mapped(statement.body, rewrite)):
+                result.append(statement._replace(body=body))
         else:
             result += rewrite(statement)
     return result
+
+
+def written_bit(instruction: Instruction) -> int | None:
+    data = instruction.data
+    if instruction.name == "assign" and isinstance(data, tuple):
+        return data[0]
+    return data if instruction.name == "measure" and isinstance(data, int) else None
+
+
+def conditioned(statements: Iterable[Statement], pairs: Controls) -> list[Statement]:
+    """Require these (bit, value) pairs of each instruction too. One that could then never run is left out."""
+
+    def require(instruction: Instruction) -> list[Instruction]:
+        condition = tuple(sorted({*instruction.condition, *pairs})) if instruction.condition else pairs
+        return [instruction._replace(condition=condition)] if len(dict(condition)) == len(condition) else []
+
+    return mapped(statements, require)
 
 
 def located(statements: Iterable[Statement], location: Location) -> list[Statement]:
@@ -91,6 +109,8 @@ def moved(
         controls = tuple(sorted([(places[wire], level) for wire, level in controls]))
         if name == "measure" and isinstance(data, int):
             data += first_bit
+        elif name == "assign" and isinstance(data, tuple):
+            data = data[0] + first_bit, data[1]
         condition = tuple([(first_bit + bit, value) for bit, value in condition])
         return [Instruction(name, angles, wires, controls, data, condition, invert, location)]
 

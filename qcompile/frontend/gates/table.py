@@ -55,6 +55,9 @@ class Instruction(NamedTuple):
     | another of CHANNELS         | none; the angle is the channel's strength               |
     | `measure`                   | the number of the bit                                   |
     | `reset`                     | none                                                    |
+    | `postselect`                | the level that is kept                                  |
+    | `assign`                    | the number of a bit, and its new value; it has no wires |
+    | `limit`                     | the most iterations of the loop that has failed to end  |
     | `prepare`                   | the amplitudes                                          |
     | `snapshot`                  | its name and its output; it has no wires                |
 

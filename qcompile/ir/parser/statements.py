@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Readout, ReadoutKind, Snapshot, Sweep
 from qcompile.ir.operations import (
+    Assign,
     Block,
     Branch,
     Channel,
@@ -33,6 +34,7 @@ from qcompile.ir.operations import (
     Summand,
     Tangent,
     Term,
+    postselection,
 )
 from qcompile.ir.parser.expressions import ExpressionParser
 from qcompile.ir.parser.tokens import Item
@@ -58,6 +60,7 @@ _HEADER_KEYWORDS = (
     "adjoint",
 )
 _STATEMENTS = (
+    *("postselect", "assign"),
     *("rotate", "diagonal", "permute", "dense", "block", "turn", "linear", "channel", "measure", "reset"),
     *(
         "matrix",
@@ -218,6 +221,15 @@ class Parser(ExpressionParser):
                 return self.channel()
             case "measure":
                 return Measure(self.wire("q"), self.bit(), self.controls())
+            case "postselect":
+                return postselection(self.wire("q"), self.integer(), self.controls())
+            case "assign":
+                bit, value, limit = (
+                    self.wire("q"),
+                    self.integer(),
+                    self.integer() if self.accept("limit") else 0,
+                )
+                return Assign(bit, value, self.controls(), limit)
             case "reset":
                 return Reset(self.wire("q"), self.controls())
             case "observe":

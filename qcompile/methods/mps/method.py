@@ -32,7 +32,7 @@ class Mps(Method):
             return Refusal("it needs a start of |0…0⟩, and has no place for classical bits")
         for gate in operations(module.body) if module.has(Matrix) else ():
             if isinstance(gate, Matrix):
-                return Refusal(f"`{quote(gate, module)}` is a symbolic matrix")
+                return Refusal(f"`{quote(gate, module)}` is a symbolic matrix or a postselection")
         bond = context.options.max_bond or _TYPICAL_BOND
         size = 16 * bond**2 * sum(module.dims[wire] for wire in module.stored_wires)
         return Cost(_GATE_SECONDS * count_operations(module), size, compiled_operations=0)

@@ -39,6 +39,8 @@ def check_settings(user: str, ranks: int, options: Options) -> None:
 def check_contents(user: str, engine: Engine) -> None:
     if engine.mixed_by:
         raise unsupported(user, engine.mixed_by)
+    if engine.conditioning:
+        raise unsupported(user, "a postselection")
     if set(engine.module.dims) - {2}:
         raise unsupported(user, "a qudit")
     for result in engine.results:
