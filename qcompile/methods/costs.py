@@ -11,7 +11,7 @@ from qcompile.methods.context import Context
 from qcompile.methods.method import Cost, Refusal
 from qcompile.passes.deferral import involves_outcomes
 from qcompile.passes.pipeline import PassRun
-from qcompile.passes.reuse import reuse_wires
+from qcompile.passes.reuse import reuse_bits, reuse_wires
 
 TRY_MPS = "method='mps' serves wide circuits of little entanglement, and truncates within `cutoff`"
 CALL_SECONDS = 1e-5
@@ -64,17 +64,20 @@ def stochastic_operations(module: Module) -> list[tuple[Stochastic, int]]:
     return [(node, repeats) for node, repeats in executed(module.body) if isinstance(node, Stochastic)]
 
 
-def with_wires_reused(module: Module) -> Module:
+def with_wires_reused(module: Module, context: Context) -> Module:
     """For a method that holds a mixture. A few qubits cost less than the resets that would save them."""
     qubits = qubits_of(module, (wire for wire in module.stored_wires if not module.is_bit(wire)))
+    is_on_ranks = context.options.ranks > 1 or context.options.cluster
+    if is_on_ranks or module.doubled or module.packed:
+        return module
     if qubits > (_FEW_QUBITS if cause_of_mixture(module) else _FEW_PURE_QUBITS):
-        return reuse_wires(module)
-    return reuse_wires(module, only_bits=True) if module.bits else module
+        return context.analysis(reuse_wires, module)
+    return context.analysis(reuse_bits, module) if module.bits else module
 
 
 def reused(module: Module, context: Context) -> Module:
-    """What `with_wires_reused` gave when the module was assessed. A change is logged as a pass."""
-    result = context.analysis(with_wires_reused, module)
+    """`with_wires_reused`, logged as a pass if it changes anything."""
+    result = with_wires_reused(module, context)
     if context.pipeline.log is not None and result is not module:
         context.pipeline.log.append(PassRun(reuse_wires.__name__, module, result, 0.0))
     return result

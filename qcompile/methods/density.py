@@ -41,7 +41,7 @@ class Density(Method):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if refusal := refuse_amplitudes(module):
             return refusal
-        module = context.analysis(with_wires_reused, module)
+        module = with_wires_reused(module, context)
         bits = [wire for wire in module.stored_wires if module.is_bit(wire)]
         levels = max((module.dims[bit] for bit in bits), default=0)
         if levels > MOST_RECORDED_LEVELS:

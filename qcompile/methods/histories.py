@@ -76,7 +76,7 @@ class Histories(Method):
         return _most_shots(module) if _has_only_samples(module) else None
 
     def _cost(self, module: Module, context: Context) -> Cost:
-        module = context.analysis(with_wires_reused, module)
+        module = with_wires_reused(module, context)
         if module.has(Assign):
             module = replace(module, body=_as_far_as_likely(module.body, module.bits))
         stages, outcome_bits = 2, 0.0  # one stage starts the state, and one has the readouts

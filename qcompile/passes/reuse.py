@@ -13,11 +13,19 @@ _MOST_LEVELS = 10
 """A measurement of a wire with more cannot be recorded."""
 
 
-def reuse_wires(module: Module, *, only_bits: bool = False) -> Module:
+def reuse_bits(module: Module) -> Module:
+    return _reuse(module, module.bits)
+
+
+def reuse_wires(module: Module) -> Module:
     """A wire is reset before it is used again. One that is only sampled at the end is first measured.
 
     That makes a pure state mixed, so it is for the methods that hold mixtures.
     """
+    return _reuse(module, ~0)
+
+
+def _reuse(module: Module, usable: int) -> Module:
     footprints = [
         wires_of(union(each.moves | each.reads for each in operations([node]))) for node in module.body
     ]
@@ -30,7 +38,6 @@ def reuse_wires(module: Module, *, only_bits: bool = False) -> Module:
         readout_footprint(each for each, yes in zip(module.readouts, is_sampled, strict=True) if not yes)
     )
     needed |= sampled & module.bits
-    usable = module.bits if only_bits else ~0
     dims, names, seen = list(module.dims), list(range(len(module.dims))), set[int]()
     recorded: dict[int, int] = {}
     """For a sampled wire that has been given up, the bit that has its outcome."""

@@ -77,11 +77,14 @@ def test_loops_and_conditions_hold_their_bodies():
     assert list(circuit.count_ops().items()) == [("rx", 5), ("x", 5), ("z", 5), ("measure", 1), ("h", 1)]
 
 
-def test_a_block_ends_where_a_measurement_overwrites_its_bit():
+def test_a_block_that_overwrites_its_bit_tests_a_flag():
     circuit = qx.Circuit(1)
-    with circuit.when(circuit.measure(0)):
-        circuit.h(0)._record("measure", (), (0,), None, 0).x(0)
-    assert [len(block.body) for block in circuit.instructions[1:]] == [2, 1]
+    with circuit.when(bit := circuit.measure(0)):
+        circuit.measure(0, into=bit)
+        circuit.x(0)
+    _, cleared, raised, block = circuit.instructions
+    assert (cleared.name, cleared.bit, cleared.value, raised.body[0].value) == ("assign", 1, 0, 1)
+    assert (block.condition, len(block.body)) == ({1: 1}, 2)
 
 
 def test_a_location_survives_append_and_inverse():

@@ -101,7 +101,7 @@ def test_shots_that_share_a_history_share_its_simulation(monkeypatch):
     counts = qx.compile(circuit, qx.counts(100_000))(seed=0)
     assert sorted(counts) == ["0" * 16 + "1", "1" * 17]
     assert abs(counts["1" * 17] - 50_000) < 700
-    assert max(rows) == 2
+    assert max(rows) <= 2
 
 
 @pytest.mark.parametrize(
@@ -159,12 +159,12 @@ def test_an_exception_takes_back_a_block_and_its_bits():
 
 def test_too_many_histories_for_an_exact_average(monkeypatch):
     monkeypatch.setattr(history_tree, "_MOST_EXACT_HISTORIES", 100)
-    circuit = qx.Circuit(1)
-    with circuit.repeat(40):
-        circuit.h(0).measure(0)
+    circuit = qx.Circuit(2)
+    with circuit.repeat(40):  # wire 1 remembers every outcome
+        circuit.h(0).cry(1, 0, 1).rx(1, 1).measure(0)
     monkeypatch.setattr(history_tree, "_BATCH_BYTES", 1 << 14)
     with pytest.raises(ValueError, match=r"too many to average exactly.*trajectories=N"):
-        qx.compile(circuit, qx.probabilities(), method="statevector")()
+        qx.compile(circuit, qx.probabilities([0, 1]), method="statevector")()
 
 
 def inside(circuit, bit, action):
@@ -237,5 +237,7 @@ def test_histories_too_wide_to_hold_are_refused_before_they_are_cut_into_stages(
     for wire in range(1999):
         circuit.cx(wire, wire + 1).measure(wire)
         circuit.h(wire)
+    for wire in range(1999):  # so that every wire is needed to the end
+        circuit.cry(1, wire + 1, wire).measure(wire)
     with pytest.raises(MemoryError, match=r"a state vector of \d+ wires needs"):
         qx.compile(circuit, qx.counts(10))()

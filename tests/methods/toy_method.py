@@ -16,7 +16,7 @@ class BitString(Method):
             return Refusal("a gate is not a controlled X")
         if any(readout.kind != "probabilities" for readout in module.readouts):
             return Refusal("it gives only probabilities")
-        return Cost(seconds=1e-6 * len(module.body), bytes=len(module.dims))
+        return Cost(seconds=1e-8 * len(module.body), bytes=len(module.dims))
 
     def build(self, module, context, build_inner):
         return BitStringProgram(module, context)

@@ -277,7 +277,7 @@ def fixed_machine(machine):
 @pytest.mark.usefixtures("fixed_machine")
 class TestFortyQubits:
     def test_layers_of_local_gates_take_few_sweeps_forward_and_back(self):
-        program = qx.compile(ising(), qx.expval(sum(qx.X(wire) for wire in range(WIDE))))
+        program = qx.compile(ising(), qx.expval(sum(map(qx.X, range(WIDE)))), method="statevector")
         assert 1 < count_sweeps(program) <= 16
         assert 1 < count_sweeps(program, adjoint=True) <= 16
 

@@ -386,8 +386,8 @@ def test_a_state_that_cannot_fit_is_refused_with_the_need_and_the_limit(wires, d
 def test_a_gradient_that_cannot_fit_needs_two_states():
     circuit = qx.Circuit(44)
     circuit.ry(circuit.parameter("t"), 0)
-    for wire in range(43):
-        circuit.cry(0.3, wire, wire + 1)
+    for wire in [*range(43)] * 2:
+        circuit.cry(0.3, wire, wire + 1).rx(0.1, wire)
     refused(MemoryError, "needs 512 TiB", qx.compile(circuit, qx.expval(qx.Z(43))).value_and_grad, 0.1)
 
 

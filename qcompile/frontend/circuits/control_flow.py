@@ -29,7 +29,8 @@ def add_condition(recording: Recording, start: Mark, pairs: Controls) -> None:
     """Each instruction tests its condition anew. So a block that writes one of its bits tests a flag."""
     body: list[Statement] = recording.statements[start.statements :]
     opening: list[Statement] = []
-    if any(written_bit(each) in dict(pairs) for each, _ in instructions(body)):
+    followed = body[:-1] if body and isinstance(body[-1], Instruction) else body
+    if any(written_bit(each) in dict(pairs) for each, _ in instructions(followed)):
         flag = recording.new_bit(0, 2, is_hidden=True)._number
         opening, pairs = [assignment(flag, 0), assignment(flag, 1, pairs)], ((flag, 1),)
     recording.replace_since(start, [*opening, *conditioned(body, pairs)])
