@@ -44,7 +44,7 @@ TOPICS = {
     "chemistry.md#excitations": "Circuit.fermionic_excitation",
     "chemistry.md#orbital-rotations": "Circuit.orbital_rotation",
     "noise.md#channels": "Circuit.depolarize Circuit.bit_flip Circuit.phase_flip Circuit.amplitude_damp "
-    "Circuit.phase_damp Circuit.kraus",
+    "Circuit.phase_damp Circuit.pauli_channel Circuit.thermal_relax Circuit.kraus",
     "noise.md#noise-models": "NoiseModel Circuit.with_noise",
     "noise.md#measurements": "Circuit.measure Circuit.reset Circuit.when",
     "programs.md#outputs": "state probabilities density_matrix purity entropy snapshot expval "

@@ -12,6 +12,7 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.circuits.readout import chances_on
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.channels import lower_channel, misreading
 from qcompile.frontend.gates.matrices import is_symbolic_array, lower_kraus, lower_matrix
@@ -188,7 +189,11 @@ def _misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[i
         bits.update(dict(instruction.condition))
         if instruction.name == "measure" and (instruction.condition or instruction.invert):
             bits.add(_bit_of(instruction))
-    return {bit for bit in bits if recording.bits[bit]._levels == len(circuit._confusion.array)}
+        elif instruction.name == "measure" and isinstance(circuit._confusion, tuple):
+            # The outputs would apply the error of the bit's own wire.
+            if instruction.wires[0] != recording.bits[_bit_of(instruction)]._wire:
+                bits.add(_bit_of(instruction))
+    return bits
 
 
 class _Lowering:
@@ -236,7 +241,7 @@ class _Lowering:
         return tuple(body)
 
     def _instruction(self, instruction: Instruction) -> Sequence[Operation]:
-        name, confusion = instruction.name, self._circuit._confusion
+        name = instruction.name
         if name in GATES and not instruction.condition:
             return self._gate(instruction)
         condition = tuple(sorted((self.bit(number), value) for number, value in instruction.condition))
@@ -253,8 +258,9 @@ class _Lowering:
         if name != "measure":
             return [controlled(gate, condition) for gate in self._gate(instruction)]
         (wire,), number = instruction.wires, _bit_of(instruction)
-        if confusion is not None and number in self.misread:
-            chances = confusion.array.real[:, ::-1] if instruction.invert else confusion.array.real
+        chances = chances_on(self._circuit._confusion, wire, self.dims[wire])
+        if chances is not None and number in self.misread:
+            chances = chances[:, ::-1] if instruction.invert else chances
             return [misreading(wire, self.bit(number), chances, condition)]
         measurement = Measure(wire, self.bit(number), condition)
         if instruction.invert:

@@ -11,7 +11,7 @@ import numpy as np
 from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.channels import check_strength
+from qcompile.frontend.gates.channels import check_strength, strengths_of
 from qcompile.frontend.gates.statements import instructions
 from qcompile.frontend.gates.table import CHANNELS
 from qcompile.frontend.symbolic.text import expression_text
@@ -36,12 +36,12 @@ class StrengthCheck:
 
     def __init__(self, circuit: Circuit) -> None:
         self._declared = circuit._recording.parameters
-        names: dict[_Counts, dict[Expression, str]] = defaultdict(dict)
+        names: dict[_Counts, dict[Expression, tuple[str, str]]] = defaultdict(dict)
         for instruction, counts in instructions(circuit._recording.statements):
-            if instruction.name in CHANNELS and instruction.name != "kraus":
-                for strength in instruction.angles:
+            if instruction.name in CHANNELS:
+                for role, strength in strengths_of(instruction):
                     if isinstance(strength, Expression):  # a number has been checked already
-                        names[counts].setdefault(strength, instruction.name)
+                        names[counts].setdefault(strength, (instruction.name, role))
         self._groups = [
             (list(each.items()), ArrayEvaluator(list(each), counts)) for counts, each in names.items()
         ]
@@ -54,19 +54,19 @@ class StrengthCheck:
                     is_valid = (strengths >= 0) & (strengths <= 1)
                     point, number = np.argwhere(~is_valid.T)[0].tolist()
                     row, *counters = evaluator.locate(checked + point)
-                    strength, name = channels[number]
-                    self._refuse(strength, name, arguments, row, counters)
+                    strength, (name, role) = channels[number]
+                    self._refuse(strength, name, role, arguments, row, counters)
                 checked += strengths.shape[1]
 
     def _refuse(
-        self, strength: Expression, name: str, arguments: Arguments, row: int, counters: list[int]
+        self, strength: Expression, name: str, role: str, arguments: Arguments, row: int, counters: list[int]
     ) -> None:
         """Evaluate it again, slowly, to say what is wrong. That also allows for rounding."""
         user = f"{name}({expression_text(strength, self._declared)})"
         if arguments.batched:
             user += f" in row {row}"
         value = evaluate(strength, arguments.row(row).arrays, dict(enumerate(counters)))
-        check_strength(user, value, "; to train one freely, write it as np.sin(x) ** 2")
+        check_strength(user, value, "; to train one freely, write it as np.sin(x) ** 2", role=role)
 
 
 class ChannelCheck:

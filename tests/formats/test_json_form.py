@@ -49,7 +49,9 @@ class Draw:
         circuit = self.circuit(count)
         circuit.append(self.circuit(count, UNITARY).inverse(), [4, 0, 2, 1, 3], share=True)
         after = {("ry", 1): ("depolarize", 0.2), ("cx", 2): ("depolarize", self.random.random())}
-        return circuit.with_noise(qx.NoiseModel(after=after, readout=self.numbers.uniform(0, 0.3, 2)))
+        readout = self.numbers.uniform(0, 0.3, 2)
+        by_wire = {4: readout, 0: 0.1, 2: np.eye(3)[::-1]}
+        return circuit.with_noise(qx.NoiseModel(after=after, readout=self.random.choice([readout, by_wire])))
 
     def chance(self, p):
         return self.random.random() < p
@@ -110,6 +112,11 @@ class Draw:
             phases = np.exp(1j * self.numbers.normal(size=size))
             arrays = {"unitary": self.unitary(size), "diagonal": phases, "kraus": self.kraus(size)}
             arguments, wires = [arrays[name]], anywhere
+        elif name == "thermal_relax":
+            arguments, wires = [2 + np.sin(self.angle(leaves)), 1.5, 0.3], qubits[:1]
+            options = {"excited": self.random.choice([0, 0.2])}
+        elif name == "pauli_channel":
+            arguments, wires = [{"XI": np.sin(self.angle(leaves)) ** 2 / 2, "YZ": 0.1}], qubits[:2]
         elif name in CHANNELS:
             arguments = [np.sin(self.angle(leaves)) ** 2]
             wires = anywhere if name == "depolarize" else qubits[:1]

@@ -26,7 +26,7 @@ from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.formats.source import FileAngle, LineCounter, Source
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.circuits.noise import NoiseModel
+from qcompile.frontend.circuits.readout import OTHERS, check_readout, confusion_for
 from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, array_shape, is_symbolic_array, pairs_of
 from qcompile.frontend.gates.statements import Repetition, Statement, instructions
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
@@ -40,7 +40,8 @@ from qcompile.ir.operations import Constant
 class _Form(NamedTuple):
     """What a step of some name holds."""
 
-    angles: int
+    angles: int | None
+    """The number of angles, or None if there is one for each word."""
     wires: int | None
     """The number of wires, or None if any number will do."""
     data: str | None = None
@@ -59,6 +60,8 @@ _FORMS = {
     "prepare": _Form(0, None, "matrix", controlled=False),
     "pauli_rotation": _Form(1, None, "word"),
     "depolarize": _Form(1, None, controlled=False),
+    "pauli_channel": _Form(None, None, "words", controlled=False),
+    "thermal_relax": _Form(4, 1, controlled=False),
     "kraus": _Form(0, None, "matrix", controlled=False),
     "measure": _Form(0, 1, "bit", controlled=False),
     "reset": _Form(0, 1, controlled=False),
@@ -68,7 +71,7 @@ _FORMS = {
 def _keys(form: _Form) -> tuple[list[str], list[str]]:
     """The required keys, and the optional ones."""
     required, optional = ["name", "wires"], ["when"]
-    if form.angles:
+    if form.angles != 0:
         required.append("angles")
     if form.data in ("levels", "power"):
         optional.append(form.data)
@@ -84,6 +87,7 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
 
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
+_SINCE_VERSION_2 = ("prepare", "pauli_channel", "thermal_relax")
 _MAX_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
 
 
@@ -106,7 +110,9 @@ def write(circuit: Circuit) -> str:
             result[key] = [expressions.scalar(angle) for angle in step.angles]
         result["wires"] = step.wires
         data_key = _FORMS[step.name].data
-        if data_key and step.data is not None:
+        if data_key == "words":
+            result[data_key] = str(step.data).split()
+        elif data_key and step.data is not None:
             result[data_key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
         return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
@@ -114,7 +120,7 @@ def write(circuit: Circuit) -> str:
     tables = unless_empty(
         parameters=write_parameters(recording.parameters),
         bits=[bit._wire for bit in recording.bits],
-        readout=circuit._confusion.array.real.tolist() if circuit._confusion else None,
+        readout=_written_readout(circuit),
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
@@ -122,9 +128,18 @@ def write(circuit: Circuit) -> str:
     return render({**top, "dims": circuit.dims, **tables, "steps": steps})
 
 
+def _written_readout(circuit: Circuit) -> Any:
+    confusion = circuit._confusion
+    if isinstance(confusion, tuple):
+        return [{"wire": wire, "matrix": matrix.array.real.tolist()} for wire, matrix in confusion]
+    return confusion.array.real.tolist() if confusion else None
+
+
 def _fits_version_1(circuit: Circuit) -> bool:
     steps = (step for step, _ in instructions(circuit._recording.statements))
-    if any(step.name == "prepare" or is_symbolic_array(step) for step in steps):
+    if any(step.name in _SINCE_VERSION_2 or is_symbolic_array(step) for step in steps):
+        return False
+    if isinstance(circuit._confusion, tuple):
         return False
     return has_only_floats(circuit._recording.parameters)
 
@@ -169,12 +184,17 @@ class _Reader:
         return self.circuit
 
     def _set_readout(self, field: Field) -> None:
-        given = real_array(field, 2)
-        if given.ndim != 2:
-            raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
-        checked = NoiseModel(readout=given)._confusion_for(self.circuit.dims, None)
-        assert checked is not None
-        self.circuit._confusion = given_if_close(given, checked.array)
+        matrices: dict[int | str, Constant] = {}
+        if isinstance(field.value, list) and field.value and isinstance(field.value[0], dict):
+            for item in field.items(most=MAX_WIRES):
+                record = item.record(("wire", "matrix"))
+                wire = record["wire"].index(self.circuit.num_wires, "wires")
+                if wire in matrices:
+                    raise item.error(f"wire {wire} is listed twice")
+                matrices[wire] = _readout_matrix(record["matrix"])
+        else:
+            matrices[OTHERS] = _readout_matrix(field)
+        self.circuit._confusion = confusion_for(matrices, self.circuit.dims)
 
     def _steps(self, steps: Iterable[Field], counts: tuple[int, ...]) -> None:
         """`counts` has the count of each loop around the steps."""
@@ -214,6 +234,14 @@ class _Reader:
         with self._condition(record.get("when")):
             if "entries" in record:
                 getattr(self.circuit, name)(self._symbolic_array(name, record, counts), *wires, **options)
+            elif name == "thermal_relax":
+                t1, t2, time, excited = angles
+                self.circuit.thermal_relax(t1, t2, time, *wires, excited=excited)
+            elif name == "pauli_channel":
+                words = [word.text() for word in record["words"].items(exactly=len(angles))]
+                if len(set(words)) < len(words):
+                    raise record["words"].error("a word is listed twice")
+                self.circuit.pauli_channel(dict(zip(words, angles, strict=True)), *wires)
             elif form.data in (None, "levels"):
                 getattr(self.circuit, name)(*angles, *wires, **options)
             else:
@@ -290,6 +318,14 @@ class _Reader:
         bits, values = self.circuit._recording.bits, _levels(field, "bit")
         numbers = (pair.child(0).index(len(bits), "bits") for pair in field.items())
         return self.circuit.when([bits[number] for number in numbers], list(values.values()))
+
+
+def _readout_matrix(field: Field) -> Constant:
+    given = real_array(field, 2)
+    if given.ndim != 2:
+        raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
+    with field.locating_errors():
+        return given_if_close(given, check_readout(given)[OTHERS].array)
 
 
 def _levels(field: Field, noun: str) -> dict[int, int]:

@@ -14,6 +14,7 @@ from qcompile._support.validation import (
     show,
 )
 from qcompile.frontend.circuits.labels import placed_by_label
+from qcompile.frontend.circuits.readout import Confusion
 from qcompile.frontend.circuits.recording import Recording
 from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, checked_parts
 from qcompile.frontend.gates.table import Data, Instruction, Wires
@@ -38,8 +39,9 @@ class CircuitBase:
         """For a converted circuit, the wire of each of the other library's qubits."""
         self._renumbered: frozenset[Hashable] = frozenset()
         """The other library's qubits whose default wire here differs from their default in an operator."""
-        self._confusion: Constant | None = None
-        """The readout error. Entry [j, k] is the probability of reading level j as k."""
+        self._names_changed: frozenset[str] = frozenset()
+        """For a converted circuit, the names by which a noise model finds other gates than in the source."""
+        self._confusion: Confusion = None
 
     @property
     def dims(self) -> tuple[int, ...]:

@@ -19,12 +19,12 @@ from qcompile.frontend.circuits.base import ControlWires
 from qcompile.frontend.circuits.blocks import LoopBlock, check_iterations, check_scanned
 from qcompile.frontend.circuits.composition import check_renaming, joined_parameters, places_of
 from qcompile.frontend.circuits.depth import depth_of
+from qcompile.frontend.circuits.device_channels import DeviceChannels
 from qcompile.frontend.circuits.fermionic_gates import FermionicGates
 from qcompile.frontend.circuits.general_gates import GeneralGates
 from qcompile.frontend.circuits.labels import appended_labels
 from qcompile.frontend.circuits.named_gates import NamedGates
 from qcompile.frontend.circuits.noise import NoiseModel
-from qcompile.frontend.circuits.nonunitary import NonunitaryOperations
 from qcompile.frontend.circuits.outputs import Output
 from qcompile.frontend.circuits.placement import check_prepared_wires, check_snapshot_place
 from qcompile.frontend.circuits.snapshots import SnapshotMover, checked_output
@@ -48,7 +48,7 @@ _DTYPES: dict[str, type] = {"f": float, "c": complex, "i": int, "u": int}
 """The type of a parameter's entries, by NumPy's letter for a kind of number."""
 
 
-class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
+class Circuit(NamedGates, GeneralGates, FermionicGates, DeviceChannels):
     """Gates on `num_wires` qubits, or on wires of the dimensions `dims`. Wire 0 is the most significant.
 
     A gate takes its angles, then its wires, and returns the circuit. `controls` is a list of qubits that
@@ -161,6 +161,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
         own.parameters |= parameters
         own.snapshots += theirs.snapshots
         self._wire_of = wire_of
+        self._names_changed |= other._names_changed
         if wires is None:
             self._renumbered |= other._renumbered
         for bit in theirs.bits.copy():  # a circuit may be appended to itself
@@ -175,7 +176,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
         return result
 
     def with_noise(self, model: NoiseModel) -> Circuit:
-        """A new circuit with the model's channels after each gate, and with its readout error."""
+        """A new circuit with the model's channels around each gate, and with its readout error."""
         if not isinstance(model, NoiseModel):
             raise InvalidTypeError(f"with_noise: expected a NoiseModel, got {show(model)}")
         result = self._copy("with_noise")
@@ -196,6 +197,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, NonunitaryOperations):
         result._dims = self._dims
         result._recording = self._recording.copy(user)
         result._confusion = self._confusion
+        result._names_changed = self._names_changed
         result._wire_of = self._wire_of
         result._renumbered = self._renumbered
         return result

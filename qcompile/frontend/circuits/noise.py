@@ -1,28 +1,38 @@
-"""Noise for a whole circuit: channels after chosen gates, and a readout error."""
+"""Noise for a whole circuit: channels around chosen gates, and a readout error."""
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qcompile._support.arrays import finite_array
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
-from qcompile._support.validation import MATRIX_TOLERANCE, check_sequence, show
+from qcompile._support.validation import MAX_WIRES, check_sequence, check_wires, show
 from qcompile.frontend.circuits.base import CircuitBase
-from qcompile.frontend.circuits.nonunitary import NonunitaryOperations
+from qcompile.frontend.circuits.device_channels import DeviceChannels
+from qcompile.frontend.circuits.readout import OTHERS, Confusion, check_readout, confusion_for
 from qcompile.frontend.gates.channels import check_strength
-from qcompile.frontend.gates.statements import Statement, instructions, mapped
+from qcompile.frontend.gates.statements import Statement, instructions, mapped, moved
 from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
 from qcompile.frontend.symbolic.arrays import as_symbolic, is_symbolic, scalar_of
-from qcompile.ir.operations import Constant
 
 _GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "prepare", "pauli_rotation"})
-_Key: TypeAlias = str | int
+RULE_NAMES = _GATE_NAMES | {"measure", "reset"}
+"""What a rule may name. A number of wires stands only for gates."""
+_Gates: TypeAlias = str | int
 """The name of a gate, or a number of wires."""
-_Noise: TypeAlias = tuple[str, Any]
-"""The name of a channel, and its strength or its Kraus operators."""
+_Noise: TypeAlias = tuple[Any, ...] | CircuitBase
+"""The name of a channel and its arguments, or a circuit."""
+
+
+class _Key(NamedTuple):
+    gates: _Gates
+    wires: Wires | None = None
+
+    def __repr__(self) -> str:
+        return repr(self.gates if self.wires is None else (self.gates, self.wires))
 
 
 class NoiseModel:
@@ -30,135 +40,203 @@ class NoiseModel:
 
     `after` maps gates to noise: `{"cx": ("depolarize", 0.01), 1: [("bit_flip", p), ("phase_damp", 0.02)]}`.
     A key is a gate's name, a number of wires (controls included) for the gates that are not named, or a tuple
-    of those. `depolarize` acts jointly on a gate's wires, as does `kraus` if its size fits; otherwise a
-    channel acts on each wire.
+    of those. The tuple may end with the wires, as in `("cx", (0, 1))`, which overrides the rule for `"cx"`.
+    `depolarize` acts jointly on a gate's wires, as do `kraus` and `pauli_channel` if their size fits;
+    otherwise a channel acts on each wire. A circuit serves as noise too. `before` is like `after`, and may
+    name `"measure"`.
 
     `readout` is a qubit's chance of being misread, the pair of those chances for 0 and for 1, or a matrix
-    with the chance of reading level j as k at [j, k].
+    with the chance of reading level j as k at [j, k]. Or it is a dict of those by wire, with `"others"` for
+    the rest.
     """
 
     def __init__(
-        self, *, after: Mapping[Any, _Noise | Sequence[_Noise]] | None = None, readout: Any = None
+        self,
+        *,
+        after: Mapping[Any, Any] | None = None,
+        readout: Any = None,
+        before: Mapping[Any, Any] | None = None,
     ) -> None:
-        if not isinstance(after, Mapping | None):
-            raise InvalidTypeError(
-                f"NoiseModel: after must be a dict such as {{'cx': ('depolarize', 0.01)}}, got {show(after)}"
-            )
-        self._after: dict[_Key, list[_Noise]] = {}
-        self._rules: list[list[_Key]] = []
-        """The keys of each entry of `after`."""
-        for given, noises in (after or {}).items():
-            keys = [_check_key(key) for key in (given if isinstance(given, tuple) else [given])]
-            self._rules.append(keys)
-            for key in keys:
-                self._after.setdefault(key, []).extend(_check_noises(noises))
-        self._confusion = None if readout is None else _check_readout(readout)
+        self._before, self._after = _Rules("before", before), _Rules("after", after)
+        self._readout = check_readout(readout)
+        self._names_in_source: frozenset[str] | None = None
+        """For a converted model, what the other library's rules name. They need not all match a gate."""
 
     def __repr__(self) -> str:
-        readout = None if self._confusion is None else self._confusion.array.real.tolist()
-        return f"NoiseModel(after={show(self._after)}, readout={show(readout)})"
+        matrices = {wire: matrix.array.real.tolist() for wire, matrix in self._readout.items()}
+        readout = matrices if matrices.keys() - {OTHERS} else matrices.get(OTHERS)
+        before = f", before={show(self._before.noises)}" if self._before.noises else ""
+        return f"NoiseModel(after={show(self._after.noises)}, readout={show(readout)}{before})"
 
-    def _confusion_for(self, dims: tuple[int, ...], existing: Constant | None) -> Constant | None:
+    def _confusion_for(self, dims: tuple[int, ...], existing: Confusion) -> Confusion:
         """Return the readout error that a circuit of these dimensions has once this model is applied."""
-        if self._confusion is None:
+        if not self._readout:
             return existing
         if existing is not None:
             raise InvalidValueError("with_noise: the circuit has a readout error already; give it only one")
-        levels = len(self._confusion.array)
-        if levels not in dims:
-            raise InvalidValueError(
-                f"with_noise: the readout error is for wires of dimension {levels}, and the circuit has "
-                f"none; give a matrix of size {dims[0]}"
-            )
-        return self._confusion
+        return confusion_for(self._readout, dims)
 
     def _noisy_statements(self, circuit: CircuitBase) -> list[Statement]:
-        """Return a circuit's statements, with channels after each gate and under that gate's condition."""
-        channels: dict[tuple[str, Wires], list[Instruction]] = {}
+        """Return a circuit's statements, with channels around each gate and under that gate's condition."""
+        if lost := sorted(circuit._names_changed.intersection(self._names_in_source or ())):
+            raise InvalidValueError(
+                f"with_noise: the model has rules for {show(lost)}, but the circuit was converted from "
+                "Qiskit, and some instructions have lost or gained those names; convert the two together, by "
+                "qx.from_qiskit(circuit, noise_model=aer_model)"
+            )
+        channels: dict[tuple[tuple[str, ...], Wires], list[list[Instruction]]] = {}
         # The channels are added to this circuit first, so that its methods check them.
-        scratch = NonunitaryOperations(dims=circuit.dims)
+        scratch = DeviceChannels(dims=circuit.dims)
         scratch._recording.parameters = circuit._recording.parameters
 
         def with_channels(gate: Instruction) -> list[Instruction]:
-            name, wires = self._name_of(gate), (*dict(gate.controls), *gate.wires)
-            if gate.name not in _GATE_NAMES or not wires:
+            wires = (*dict(gate.controls), *gate.wires)
+            if gate.name not in RULE_NAMES or not wires:
                 return [gate]
-            if (name, wires) not in channels:
-                channels[name, wires] = self._channels_after(name, wires, scratch)
-            return [gate, *(channel._replace(condition=gate.condition) for channel in channels[name, wires])]
+            # An `x` with one control counts as a `cx`, if there is a rule for `cx`.
+            names = "c" * len(gate.controls) + gate.name, gate.name
+            if (names, wires) not in channels:
+                sides = self._before, self._after
+                channels[names, wires] = [rules.channels(names, wires, scratch) for rules in sides]
+            before, after = (
+                [channel._replace(condition=gate.condition) for channel in side]
+                for side in channels[names, wires]
+            )
+            return [*before, gate, *after]
 
         noisy = mapped(circuit._recording.statements, with_channels)
-        self._report_unmatched_rules({(name, len(wires)) for name, wires in channels})
+        for rules in (self._before, self._after):
+            rules.report_unmatched(list(channels), warn=self._names_in_source is None)
         return noisy
 
-    def _name_of(self, gate: Instruction) -> str:
-        """An `x` with one control counts as a `cx`, if there is a rule for `cx`."""
-        controlled_name = "c" * len(gate.controls) + gate.name
-        return controlled_name if controlled_name in self._after else gate.name
 
-    def _channels_after(self, gate: str, wires: Wires, scratch: NonunitaryOperations) -> list[Instruction]:
+class _Rules:
+    """The noise on one side of the gates. `side` is "before" or "after"."""
+
+    def __init__(self, side: str, given: Mapping[Any, Any] | None) -> None:
+        if not isinstance(given, Mapping | None):
+            raise InvalidTypeError(
+                f"NoiseModel: {side} must be a dict such as {{'cx': ('depolarize', 0.01)}}, got {show(given)}"
+            )
+        self._side = side
+        self.noises: dict[_Key, list[_Noise]] = {}
+        self._entries: list[list[_Key]] = []
+        """The keys of each entry of the dict."""
+        for written, noises in (given or {}).items():
+            self._entries.append(_check_keys(written, side))
+            for key in self._entries[-1]:
+                self.noises.setdefault(key, []).extend(_check_noises(noises))
+
+    def _key_for(self, names: tuple[str, ...], wires: Wires) -> _Key | None:
+        """The most specific rule: a name goes before a number of wires, and then given wires before any."""
+        kinds = (*names, len(wires)) if names[-1] in _GATE_NAMES else names
+        candidates = (_Key(gates, place) for gates in kinds for place in (wires, None))
+        return next((key for key in candidates if key in self.noises), None)
+
+    def channels(self, names: tuple[str, ...], wires: Wires, scratch: DeviceChannels) -> list[Instruction]:
+        key = self._key_for(names, wires)
+        if key is None:
+            return []
         scratch._recording.statements = []
-        levels = math.prod(scratch.dims[wire] for wire in wires)
-        for name, argument in self._after.get(gate, self._after.get(len(wires), ())):
-            is_joint = name == "depolarize" or (name == "kraus" and np.shape(argument[0]) == (levels, levels))
-            groups = [wires] if is_joint else [(wire,) for wire in wires]
-            try:
-                for group in groups:
-                    getattr(scratch, name)(argument, *group)
-            except InvalidValueError as error:
-                raise InvalidValueError(f"with_noise: after {gate} on {list(wires)}: {error}") from None
+        try:
+            for noise in self.noises[key]:
+                _add_noise(scratch, noise, wires)
+        except InvalidValueError as error:
+            gate = key.gates if isinstance(key.gates, str) else names[-1]
+            raise InvalidValueError(f"with_noise: {self._side} {gate} on {list(wires)}: {error}") from None
         return [channel for channel, _ in instructions(scratch._recording.statements)]
 
-    def _report_unmatched_rules(self, gates: set[tuple[str, int]]) -> None:
-        """`gates` has the name and the number of wires of each kind of gate in the circuit.
+    def report_unmatched(self, gates: list[tuple[tuple[str, ...], Wires]], *, warn: bool) -> None:
+        """`gates` has the names and the wires of the circuit's gates.
 
         A rule that matches no gate gets a warning, since a device's model may name gates that a circuit does
         not use. It is an error if the rule is for entangling gates while other entangling gates get no
         noise: the user probably expects a Pauli rotation, say, to get the noise of its ladder of CX gates.
         """
-        present = {key for gate in gates for key in gate}
-        noiseless = [
-            f"{name} on {width} wires"
-            for name, width in sorted(gates)
-            if width > 1 and name not in self._after and width not in self._after
-        ]
-        for rule in self._rules:
-            keys = [key for key in rule if self._after[key]]
-            entangling = [key for key in keys if _is_entangling(key)]
+        present = {kind for names, wires in gates for kind in (*names, len(wires))}
+        noiseless = {
+            f"{names[-1]} on {len(wires)} wires"
+            for names, wires in gates
+            if len(wires) > 1 and self._key_for(names, wires) is None
+        }
+        unmatched = {}
+        for entry in self._entries:
+            kinds = [key.gates for key in entry if self.noises[key]]
+            entangling = [kind for kind in kinds if _is_entangling(kind)]
             if noiseless and entangling and present.isdisjoint(entangling):
-                raise InvalidValueError(
-                    f"with_noise: the rule for {show(entangling)} matches no gate, and these would get no "
-                    f"noise: {', '.join(noiseless)}. Gates are not decomposed, so give a rule for their name "
-                    "or their number of wires; with [] as its noise, they get none"
-                )
-            if keys and present.isdisjoint(keys):
-                warnings.warn(f"with_noise: the rule for {show(keys)} matches no gate", stacklevel=4)
+                if warn or present.isdisjoint(key.gates for key in self.noises if _is_entangling(key.gates)):
+                    raise InvalidValueError(
+                        f"with_noise: the rule for {show(entangling)} matches no gate, and these would get "
+                        f"no noise: {', '.join(sorted(noiseless))}. Give a rule for their name or their "
+                        "number of wires, with [] as its noise if they are to get none, or call "
+                        "circuit.decompose(basis) first"
+                    )
+            if warn and kinds and present.isdisjoint(kinds):
+                unmatched[show(kinds)] = None
+        for text in unmatched:
+            warnings.warn(f"with_noise: the rule for {text} matches no gate", stacklevel=4)
 
 
-def _is_entangling(key: _Key) -> bool:
-    if isinstance(key, int):
-        return key > 1
-    return GATES[key].wires > 1 if key in GATES else key == "csum"
+def _add_noise(scratch: DeviceChannels, noise: _Noise, wires: Wires) -> None:
+    dims = tuple(scratch.dims[wire] for wire in wires)
+    if isinstance(noise, CircuitBase):
+        if noise.dims != dims[: noise.num_wires]:
+            raise InvalidValueError(
+                f"the noise is a circuit of the dimensions {noise.dims}, which does not fit wires of {dims}"
+            )
+        scratch._recording.extend("with_noise", moved(noise._recording.statements, wires, {}, 0, 0))
+        return
+    name, first, *others = noise
+    if name == "kraus":
+        is_joint = np.shape(first[0]) == (math.prod(dims),) * 2
+    elif name == "pauli_channel":
+        is_joint = isinstance(first, Mapping) and any(len(word) > 1 for word in map(str, first))
+    else:
+        is_joint = name == "depolarize"
+    options = {"excited": others.pop()} if len(others) == 3 else {}  # thermal_relax takes it by name
+    for group in [wires] if is_joint else [(wire,) for wire in wires]:
+        getattr(scratch, name)(first, *others, *group, **options)
 
 
-def _check_key(key: object) -> _Key:
-    if isinstance(key, str) and key in _GATE_NAMES:
+def _is_entangling(gates: _Gates) -> bool:
+    if isinstance(gates, int):
+        return gates > 1
+    return GATES[gates].wires > 1 if gates in GATES else gates == "csum"
+
+
+def _check_keys(written: object, side: str) -> list[_Key]:
+    parts = list(written) if isinstance(written, tuple) else [written]
+    wires = None
+    if len(parts) > 1 and isinstance(parts[-1], tuple):
+        wires = check_wires("NoiseModel", parts.pop(), MAX_WIRES)
+    keys = [_Key(_check_gates(part, side), wires) for part in parts]
+    for gates, _ in keys:
+        width = GATES[gates].wires if isinstance(gates, str) and gates in GATES else gates
+        if wires is not None and isinstance(width, int) and len(wires) != width:
+            if isinstance(gates, int) or len(wires) < width:  # a named gate may have further controls
+                raise InvalidValueError(f"NoiseModel: the rule {show(written)} needs {width} wires")
+    return keys
+
+
+def _check_gates(key: object, side: str) -> _Gates:
+    is_after_measuring = side == "after" and isinstance(key, str) and key == "measure"
+    if isinstance(key, str) and key in RULE_NAMES and not is_after_measuring:
         return key
     if isinstance(key, int | np.integer) and not isinstance(key, bool) and key > 0:
         return int(key)
-    hint = (
-        "; for measurements, give readout"
-        if key == "measure"
-        else "; a gate has the name of its method, such as 'cx'"
-    )
-    raise InvalidValueError(f"NoiseModel: {show(key)} is neither a gate's name nor a number of wires{hint}")
+    hint = "a gate has the name of its method, such as 'cx', and its wires are a tuple: ('cx', (0, 1))"
+    if is_after_measuring:
+        hint = "for measurements, give readout, or a rule in before"
+    raise InvalidValueError(f"NoiseModel: {show(key)} is neither a gate's name nor a number of wires; {hint}")
 
 
 def _check_noises(noises: Any) -> Iterator[_Noise]:
-    """Check one (channel, argument) pair, or a list of pairs."""
+    """Check one noise, or a list of them."""
     is_single = not isinstance(noises, list | tuple) or (len(noises) > 0 and isinstance(noises[0], str))
     for noise in [noises] if is_single else noises:
         match noise:
+            case CircuitBase():
+                yield _check_circuit(noise)
             case ["kraus", given]:
                 user = "NoiseModel: kraus"
                 operators = check_sequence(user, "the operators", given) or [[]]
@@ -166,7 +244,13 @@ def _check_noises(noises: Any) -> Iterator[_Noise]:
                     yield "kraus", [as_symbolic(each, user) for each in operators]
                 else:
                     yield "kraus", [finite_array(user, each, allow_complex=True).copy() for each in operators]
-            case [str(name), given] if name in CHANNELS:
+            case ["pauli_channel", Mapping() as given]:
+                yield "pauli_channel", dict(given)
+            case ["pauli_channel", given]:
+                yield "pauli_channel", list(check_sequence("NoiseModel: pauli_channel", "the chances", given))
+            case ["thermal_relax", *arguments] if len(arguments) in (3, 4):
+                yield "thermal_relax", *arguments
+            case [str(name), given] if name in CHANNELS and name != "thermal_relax":
                 strength, _ = scalar_of(f"NoiseModel: {name}", "the strength", given)
                 if isinstance(strength, float):
                     check_strength(f"NoiseModel: {name}", strength)
@@ -174,19 +258,19 @@ def _check_noises(noises: Any) -> Iterator[_Noise]:
             case _:
                 raise InvalidValueError(
                     f"NoiseModel: noise is a pair such as ('depolarize', 0.01), whose name is one of "
-                    f"{', '.join(CHANNELS)}; got {show(noise)}"
+                    f"{', '.join(CHANNELS)}, or ('thermal_relax', t1, t2, time); got {show(noise)}"
                 )
 
 
-def _check_readout(readout: Any) -> Constant:
-    matrix = finite_array("NoiseModel: readout", readout)
-    if matrix.shape in ((), (2,)):
-        misread_zero, misread_one = np.broadcast_to(matrix, 2)
-        matrix = np.array([[1 - misread_zero, misread_zero], [misread_one, 1 - misread_one]])
-    is_square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1] > 1
-    if not is_square or matrix.min() < 0 or np.abs(matrix.sum(axis=1) - 1).max() > MATRIX_TOLERANCE:
+def _check_circuit(noise: CircuitBase) -> CircuitBase:
+    """Return a copy of a circuit that serves as noise."""
+    copy = CircuitBase(dims=noise.dims)
+    copy._recording = recording = noise._recording.copy("NoiseModel")
+    allowed = _GATE_NAMES.union(CHANNELS, ["reset"]) - {"prepare"}
+    is_plain = all(isinstance(each, Instruction) and each.name in allowed for each in recording.statements)
+    if not is_plain or recording.parameters or noise._confusion is not None:
         raise InvalidValueError(
-            "NoiseModel: readout must be a probability, a pair of them, or a square matrix of probabilities "
-            f"whose rows sum to 1; got {show(readout)}"
+            "NoiseModel: a circuit that serves as noise may hold only gates, channels and resets, with no "
+            "loops, parameters or readout error"
         )
-    return Constant(matrix / matrix.sum(axis=1, keepdims=True))
+    return copy

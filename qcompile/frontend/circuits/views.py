@@ -35,7 +35,7 @@ class InstructionView:
     array: NDArray[Any] | Symbolic | None = None
     """The array that was given to `unitary`, `diagonal`, `kraus` or `prepare`."""
     word: str | None = None
-    """For `pauli_rotation`, the letter on each wire."""
+    """For `pauli_rotation`, the letter on each wire. For `pauli_channel`, the words with spaces between."""
     levels: tuple[int, int] | None = None
     power: int | None = None
     """The power to which a qudit gate is raised."""
@@ -167,7 +167,7 @@ def _named_data(instruction: Instruction) -> dict[str, Any]:
         return {"bit": instruction.data, "inverted": instruction.invert}
     if instruction.name in QUDIT_GATES:
         return {"power": instruction.data}
-    if instruction.name == "pauli_rotation":
+    if instruction.name in ("pauli_rotation", "pauli_channel"):
         return {"word": instruction.data}
     if isinstance(instruction.data, NamedOutput):
         return {"label": instruction.data.name, "output": instruction.data.output}

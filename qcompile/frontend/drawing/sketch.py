@@ -147,6 +147,8 @@ def _title(instruction: Instruction, declared: Declarations) -> str:
     else:
         arguments = [expression_text(angle, declared) for angle in instruction.angles]
     data = instruction.data
+    if name == "pauli_channel":
+        arguments = [f"{word}:{chance}" for word, chance in zip(str(data).split(), arguments, strict=True)]
     if name == "measure":
         name += f":{data}"
     elif isinstance(data, tuple):
@@ -169,7 +171,7 @@ def labels_of(instruction: Instruction, declared: Declarations) -> Labels:
     if not targets:  # a controlled phase is written beside its last control
         last_control, _ = controls[-1]
         labels[last_control] += f" {title}"
-    elif isinstance(data, str):  # a Pauli rotation shows its letters
+    elif name == "pauli_rotation" and isinstance(data, str):  # a Pauli rotation shows its letters
         labels |= zip(targets, data, strict=True)
         labels[targets[0]] += f" {title}"
     elif name in ("swap", "cswap"):

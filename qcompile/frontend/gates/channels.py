@@ -1,7 +1,7 @@
 """The named channels: their checks, and what they lower to."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from itertools import product
 from typing import Any
@@ -14,7 +14,7 @@ from qcompile._support.validation import MATRIX_TOLERANCE, check_array, check_se
 from qcompile.frontend.gates.qudits import roots_of_unity
 from qcompile.frontend.gates.table import Instruction
 from qcompile.ir.channels import check_levels, jump
-from qcompile.ir.expression import Scalar, apply, is_trained, scale
+from qcompile.ir.expression import Scalar, add, apply, is_trained, scale
 from qcompile.ir.operations import Branch, Channel, Constant, Controls, Summand
 
 _MAX_JOINT_LEVELS = 5
@@ -22,11 +22,26 @@ _MAX_JOINT_LEVELS = 5
 
 That keeps its matrices small.
 """
+_ROUNDING = 1e-14
+_PAULIS = {"I": [[1, 0], [0, 1]], "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
 
 
-def check_strength(user: str, strength: float, hint: str = "") -> None:
+def check_strength(user: str, strength: float, hint: str = "", *, role: str = "the strength") -> None:
     if not 0 <= strength <= 1:
-        raise InvalidValueError(f"{user}: the strength must be from 0 to 1, got {strength!r}{hint}")
+        raise InvalidValueError(f"{user}: {role} must be from 0 to 1, got {strength!r}{hint}")
+
+
+def strengths_of(channel: Instruction) -> list[tuple[str, Scalar]]:
+    """What must be from 0 to 1 for a channel to be physical, each with its name for an error."""
+    if channel.name == "thermal_relax":
+        t1, t2, time, excited = channel.angles
+        ratio = apply("divide", t2, scale(2.0, t1))
+        return [("t2 / (2·t1)", ratio), ("exp(-time / t1)", _decay(time, t1)), ("excited", excited)]
+    if channel.name == "pauli_channel":
+        roles = [f"the chance of {word}" for word in str(channel.data).split()]
+        total = scale(1 - _ROUNDING, reduce(add, channel.angles))
+        return [*zip(roles, channel.angles, strict=True), ("the sum of the chances", total)]
+    return [] if channel.name == "kraus" else [("the strength", channel.angles[0])]
 
 
 def check_kraus(matrices: Any, size: int) -> NDArray[np.complex128]:
@@ -83,9 +98,42 @@ def _kraus_branch(operator: NDArray[np.complex128]) -> Branch:
     """A multiple of a unitary keeps its chance as a weight, so that trajectories can draw it in advance."""
     square = operator.conj().T @ operator
     chance = float(square[0, 0].real)
-    if np.abs(square - chance * np.eye(len(square))).max() < 1e-15 * chance:
+    if np.abs(square - chance * np.eye(len(square))).max() < _ROUNDING * chance:
         return Branch(chance, _operator(operator / math.sqrt(chance)))
     return Branch(1.0, _operator(operator))
+
+
+@lru_cache(maxsize=2048)
+def _pauli_operator(word: str) -> tuple[Summand, ...]:
+    return _operator(reduce(np.kron, [np.array(_PAULIS[letter]) for letter in word]))
+
+
+def _possible(*branches: Branch) -> tuple[Branch, ...]:
+    """Leave out the branches whose weight is 0, or below 0 by rounding."""
+    return tuple(each for each in branches if not isinstance(each.weight, float) or each.weight > 0)
+
+
+def _pauli_branches(words: Sequence[str], chances: Sequence[Scalar]) -> tuple[Branch, ...]:
+    unchanged = Branch(apply("subtract", 1.0, reduce(add, chances)), _pauli_operator("I" * len(words[0])))
+    return _possible(unchanged, *map(Branch, chances, map(_pauli_operator, words)))
+
+
+def _decay(time: Scalar, lifetime: Scalar) -> Scalar:
+    return apply("exp", scale(-1.0, apply("divide", time, lifetime)))
+
+
+def _relaxation(t1: Scalar, t2: Scalar, time: Scalar, excited: Scalar) -> list[tuple[Branch, ...]]:
+    """The branches of two channels: a damping towards equilibrium, and the phase flips that t2 adds."""
+    lost = apply("subtract", 1.0, _decay(time, t1))
+    amplitude = _decay(time, scale(2.0, t1))
+    damping = []
+    for level, share in enumerate([apply("subtract", 1.0, excited), excited]):
+        (other,) = jump(2, 1 - level, 1 - level)
+        no_jump = (*jump(2, level, level), Summand(amplitude, other.matrix))
+        damping += [Branch(share, no_jump), Branch(apply("multiply", share, lost), jump(2, level, 1 - level))]
+    exponent = apply("subtract", apply("divide", time, scale(2.0, t1)), apply("divide", time, t2))
+    flip = scale(0.5, apply("subtract", 1.0, apply("exp", exponent)))
+    return [_possible(*damping), _pauli_branches(["Z"], [flip])]
 
 
 def lower_channel(
@@ -96,6 +144,11 @@ def lower_channel(
     if isinstance(instruction.data, Constant):
         branches = tuple(_kraus_branch(operator) for operator in instruction.data.array if operator.any())
         return [Channel(wires, branches, None, condition)]
+    if name == "pauli_channel":
+        branches = _pauli_branches(str(instruction.data).split(), instruction.angles)
+        return [Channel(wires, branches, None, condition)]
+    if name == "thermal_relax":
+        return [Channel(wires, branches, None, condition) for branches in _relaxation(*instruction.angles)]
     (strength,) = instruction.angles
     complement = apply("subtract", 1.0, strength)
     if name == "depolarize":

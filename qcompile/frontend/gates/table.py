@@ -52,6 +52,8 @@ class Instruction(NamedTuple):
     | `rx`, `ry`, `rz` on a qudit | the two levels                                          |
     | one of QUDIT_GATES          | the power                                               |
     | `kraus`                     | the operators                                           |
+    | `pauli_channel`             | the words, with spaces between; the angles are chances  |
+    | `thermal_relax`             | none; the angles are t1, t2, the time and `excited`     |
     | another of CHANNELS         | none; the angle is the channel's strength               |
     | `measure`                   | the number of the bit                                   |
     | `reset`                     | none                                                    |
@@ -80,7 +82,16 @@ class Instruction(NamedTuple):
         return Instruction(name, angles, wires, controls, data, condition, invert, location, position)
 
 
-CHANNELS = ("depolarize", "bit_flip", "phase_flip", "amplitude_damp", "phase_damp", "kraus")
+CHANNELS = (
+    "depolarize",
+    "bit_flip",
+    "phase_flip",
+    "amplitude_damp",
+    "phase_damp",
+    "pauli_channel",
+    "thermal_relax",
+    "kraus",
+)
 QUDIT_GATES = ("shift", "clock", "fourier", "csum")
 
 

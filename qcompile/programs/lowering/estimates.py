@@ -1,5 +1,6 @@
 """Lower an expectation value from shots in which each term is measured on its own."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -10,7 +11,7 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
-from qcompile.ir.masks import parity, wires_of
+from qcompile.ir.masks import mask_of, parity, union, wires_of
 from qcompile.ir.module import Readout
 from qcompile.ir.operations import Constant, Observation, Observe, ObserveMatrix, Summand, Term
 from qcompile.programs.lowering.measured import readout_error
@@ -51,12 +52,16 @@ def lower_estimates(
 def _word_means(words: Sequence[tuple[int, int]], circuit: Circuit) -> Iterator[Observe]:
     """Observations whose output k is the mean of what a measurement of word k reports.
 
-    Under a readout error, a letter whose true value is v is reported as `shrink`·v + `bias` on average.
+    Under a readout error, a letter whose true value is v is reported as shrink·v + bias on average.
     """
-    shrink, bias = 1.0, 0.0
-    if (error := readout_error(circuit, 2)) is not None:
-        shrink, bias = float(1 - error[0, 1] - error[1, 0]), float(error[1, 0] - error[0, 1])
-    if bias and sum(1 << (flips | signs).bit_count() for flips, signs in words) > MOST_MISREAD_WORDS:
+    shrinks, biases = {}, {}
+    for wire in wires_of(union(flips | signs for flips, signs in words)):
+        if (error := readout_error(circuit, wire)) is not None:
+            shrinks[wire] = float(1 - error[0, 1] - error[1, 0])
+            biases[wire] = float(error[1, 0] - error[0, 1])
+    misread, biased = mask_of(shrinks), mask_of(wire for wire, bias in biases.items() if bias)
+    count = sum(1 << ((flips | signs) & biased).bit_count() for flips, signs in words)
+    if biased and count > MOST_MISREAD_WORDS:
         raise InvalidValueError(
             "expval: with a readout error that differs between 0 and 1, a term on k qubits takes 2^k words, "
             f"and the limit is {MOST_MISREAD_WORDS:,} in all; grouping='qubitwise' has none"
@@ -65,10 +70,11 @@ def _word_means(words: Sequence[tuple[int, int]], circuit: Circuit) -> Iterator[
     for number, (flips, signs) in enumerate(words):
         letters = flips | signs
         subsets = [letters]  # of the letters that stay, where the others turn into the bias
-        for wire in wires_of(letters) if bias else ():
+        for wire in wires_of(letters & biased):
             subsets += [subset ^ 1 << wire for subset in subsets]
         for kept in subsets:
-            weight = shrink ** kept.bit_count() * bias ** (letters ^ kept).bit_count()
+            weight = math.prod((shrinks[wire] for wire in wires_of(kept & misread)), start=1.0)
+            weight *= math.prod(biases[wire] for wire in wires_of(letters ^ kept))
             groups[flips & kept, parity(flips & signs & kept)].append(Term(weight, signs & kept, number))
     return (Observe(flips, tuple(terms)) for (flips, _), terms in groups.items())
 
@@ -80,7 +86,7 @@ def _outcomes(part: ObserveMatrix, circuit: Circuit) -> tuple[Array, list[Array]
     starts = np.flatnonzero(np.diff(values) > 1e-12 * np.abs(values).max()) + 1
     projectors = [basis @ basis.conj().T for basis in np.split(vectors, starts, axis=1)]
     levels = [circuit.dims[wire] for wire in part.wires]
-    errors = [readout_error(circuit, each) for each in levels]
+    errors = [readout_error(circuit, wire) for wire in part.wires]
     if any(error is not None for error in errors):
         if np.count_nonzero(matrix) > np.count_nonzero(matrix.diagonal()):
             raise InvalidValueError(

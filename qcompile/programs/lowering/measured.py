@@ -9,6 +9,7 @@ from qcompile._support.arrays import Array
 from qcompile._support.validation import check_wires
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output
+from qcompile.frontend.circuits.readout import chances_on
 from qcompile.frontend.lowering import Lowered, bit_numbers
 from qcompile.ir.module import Readout
 from qcompile.programs.results.exact import Probabilities, Result
@@ -32,10 +33,9 @@ def measured_wires(
     return wires_of_output(output, circuit), frozenset()
 
 
-def readout_error(circuit: Circuit, levels: int) -> Array | None:
-    """For a wire of so many levels, the chance of reading level j as k, at [j, k]."""
-    error = circuit._confusion
-    return error.array.real if error is not None and len(error.array) == levels else None
+def readout_error(circuit: Circuit, wire: int) -> Array | None:
+    """For one of the circuit's wires, the chance of reading level j as k, at [j, k]."""
+    return chances_on(circuit._confusion, wire, circuit.dims[wire])
 
 
 def confusions(
@@ -43,9 +43,11 @@ def confusions(
 ) -> tuple[tuple[int, Array], ...]:
     """Each column that does not report its wire's level as it is, with the chances of what it reports."""
     found = []
+    bits = zip(lowered.bit_wires, circuit._recording.bits, strict=True)
+    measured_from = {wire: bit._wire for wire, bit in bits if wire >= circuit.num_wires}
     for column, wire in enumerate(wires):
         is_misread_already = wire in lowered.misread
-        chances = None if is_misread_already else readout_error(circuit, lowered.module.dims[wire])
+        chances = None if is_misread_already else readout_error(circuit, measured_from.get(wire, wire))
         if wire in inverted:
             chances = (np.eye(2) if chances is None else chances)[:, ::-1]
         if chances is not None:
