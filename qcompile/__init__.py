@@ -114,11 +114,14 @@ def __dir__() -> list[str]:
     return sorted({*__all__, "__version__"})
 
 
-def from_qiskit(x: Any) -> Any:
-    """A Circuit from a QuantumCircuit, or an observable from an operator. Qiskit's qubit k is wire k."""
+def from_qiskit(x: Any, *, noise_model: Any = None) -> Any:
+    """A Circuit, an observable or a NoiseModel from Qiskit's or Aer's. Qiskit's qubit k is wire k.
+
+    With `noise_model`, a circuit gets the noise that Aer would give it.
+    """
     from qcompile.qiskit.conversion import convert
 
-    return convert(x)
+    return convert(x, noise_model)
 
 
 def from_cirq(x: Any, *, qubits: Iterable[Any] | None = None) -> Any:

@@ -1,11 +1,11 @@
 """Convert Qiskit's classical conditions to disjoint cases, each of which is one `Circuit.when`."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
-from qiskit.circuit import CASE_DEFAULT, ClassicalRegister, Clbit, IfElseOp, QuantumCircuit
+from qiskit.circuit import CASE_DEFAULT, ClassicalRegister, Clbit, IfElseOp, Store, WhileLoopOp
 from qiskit.circuit.classical import expr, types
 
 from qcompile._support.errors import InvalidValueError
@@ -33,40 +33,83 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "MUL": operator.mul,
 }
 
+Case: TypeAlias = dict[Hashable, int]
+"""The values of some slots. A slot is a clbit's number in the outermost circuit, or a bit of a variable."""
+_Known: TypeAlias = Callable[[Hashable], int | None]
+"""Gives a slot's value if that is certain."""
 
-def cases(
-    operation: Any, number_of: Mapping[Clbit, int], known_value: Callable[[int], int | None]
-) -> list[tuple[dict[int, int], QuantumCircuit]]:
-    """The cases of an `if_else` or a `switch`: the values of some bits, and the block that then runs.
 
-    Bits go by their numbers in the outermost circuit. `known_value` gives a bit's value if that is certain.
-    """
+def cases(operation: Any, number_of: Mapping[Any, int], known_value: _Known) -> list[tuple[Case, int | None]]:
+    """The cases of an `if_else`, a `switch` or a `while_loop`, each with the block that runs, if one does."""
     subject, block_of_value, default_block = _as_switch(operation)
-    clbits = _clbits_of(subject)
-    known = {bit: value for bit in clbits if (value := known_value(number_of[bit])) is not None}
-    unknown = [bit for bit in dict.fromkeys(clbits) if bit not in known]
+    known, unknown = _split(subject, number_of, known_value)
     block_of_outcome: dict[tuple[int, ...], int | None] = {}
     if isinstance(subject, expr.Expr):
-        if len(unknown) > _MAX_EXPRESSION_BITS:
-            raise InvalidValueError(
-                f"an expression may read at most {_MAX_EXPRESSION_BITS} measured bits, not {len(unknown)}; "
-                "a condition of the form (register, value) has no limit"
-            )
-        for outcome in product((0, 1), repeat=len(unknown)):
-            result = _evaluate(subject, known | dict(zip(unknown, outcome, strict=True)))
+        for outcome, result in _results(subject, known, unknown).items():
             block_of_outcome[outcome] = block_of_value.get(result, default_block)
     else:  # a register may be wide, so only the values that the operation names are listed
+        clbits = bits_of(subject)
         for number, block in block_of_value.items():
             digits = {bit: number >> place & 1 for place, bit in enumerate(clbits)}
             if 0 <= number < 2 ** len(clbits) and known.items() <= digits.items():
                 block_of_outcome[tuple(digits[bit] for bit in unknown)] = block
-    tree = decision_tree([(number_of[bit], 2) for bit in unknown], block_of_outcome, default_block)
-    return [(case, operation.blocks[chosen]) for case, chosen in tree if chosen is not None]
+    return _tree([number_of.get(bit, bit) for bit in unknown], block_of_outcome, default_block)
+
+
+def stored_bits(store: Store) -> list[Any]:
+    """What a store writes, lowest first."""
+    target = store.lvalue
+    if not isinstance(target, expr.Index):
+        return bits_of(target)
+    bits = bits_of(target.target)
+    if bits_of(target.index) or (place := _evaluate(target.index, {})) >= len(bits):
+        raise InvalidValueError("the index that a store writes to must be a constant within the register")
+    return [bits[place]]
+
+
+def stored_values(
+    store: Store, number_of: Mapping[Any, int], known_value: _Known
+) -> dict[Hashable, list[tuple[Case, int]]]:
+    """For each slot that a store writes, its new value in each case."""
+    known, unknown = _split(store.rvalue, number_of, known_value)
+    results, slots = _results(store.rvalue, known, unknown), [number_of.get(bit, bit) for bit in unknown]
+    return {
+        number_of.get(bit, bit): _tree(slots, {key: value >> place & 1 for key, value in results.items()}, 0)
+        for place, bit in enumerate(stored_bits(store))
+    }
+
+
+def _split(
+    subject: Any, number_of: Mapping[Any, int], known_value: _Known
+) -> tuple[dict[Any, int], list[Any]]:
+    """The bits that something reads: those whose value is certain, and the others."""
+    values = {bit: known_value(number_of.get(bit, bit)) for bit in bits_of(subject)}
+    known = {bit: value for bit, value in values.items() if value is not None}
+    return known, [bit for bit in values if bit not in known]
+
+
+def _results(node: expr.Expr, known: dict[Any, int], unknown: list[Any]) -> dict[tuple[int, ...], int]:
+    if len(unknown) > _MAX_EXPRESSION_BITS:
+        raise InvalidValueError(
+            f"an expression may read at most {_MAX_EXPRESSION_BITS} measured bits, not {len(unknown)}; "
+            "a condition of the form (register, value) has no limit"
+        )
+    return {
+        outcome: _evaluate(node, known | dict(zip(unknown, outcome, strict=True)))
+        for outcome in product((0, 1), repeat=len(unknown))
+    }
+
+
+def _tree(
+    slots: list[Hashable], table: Mapping[tuple[int, ...], Any], default: Any
+) -> list[tuple[Case, Any]]:
+    tree = decision_tree([(position, 2) for position in range(len(slots))], table, default)
+    return [({slots[position]: value for position, value in case.items()}, choice) for case, choice in tree]
 
 
 def _as_switch(operation: Any) -> tuple[Any, dict[int, int], int | None]:
     """What an operation tests, the index of the block for each value, and that of the default block."""
-    if isinstance(operation, IfElseOp):
+    if isinstance(operation, IfElseOp | WhileLoopOp):
         condition = operation.condition
         subject, value = (condition, True) if isinstance(condition, expr.Expr) else condition
         else_block = 1 if len(operation.blocks) > 1 else None
@@ -78,17 +121,20 @@ def _as_switch(operation: Any) -> tuple[Any, dict[int, int], int | None]:
     return operation.target, {int(value): block for value, block in block_of_value.items()}, default_block
 
 
-def _clbits_of(subject: Any) -> list[Clbit]:
+def bits_of(subject: Any) -> list[Any]:
+    """The clbits that something reads, lowest first. A variable's bits are pairs of it and a place."""
     if isinstance(subject, Clbit):
         return [subject]
     if isinstance(subject, ClassicalRegister):
         return list(subject)
-    if not isinstance(subject, expr.Expr):
-        raise InvalidValueError("a condition may read bits and registers, but not a classical variable")
-    return [bit for variable in expr.iter_vars(subject) for bit in _clbits_of(variable.var)]
+    if isinstance(subject, expr.Var) and subject.standalone:
+        width = subject.type.width if subject.type.kind is types.Uint else 1
+        return [(subject, place) for place in range(width)]
+    variables = expr.iter_vars(subject)
+    return [bit for each in variables for bit in bits_of(each if each.standalone else each.var)]
 
 
-def _evaluate(node: Any, bits: Mapping[Clbit, int]) -> int:
+def _evaluate(node: Any, bits: Mapping[Any, int]) -> int:
     if node.type.kind not in (types.Bool, types.Uint):
         raise InvalidValueError(f"a condition may use Bool and Uint values, but not {node.type}")
     value: int
@@ -96,7 +142,7 @@ def _evaluate(node: Any, bits: Mapping[Clbit, int]) -> int:
         case expr.Value():
             value = node.value
         case expr.Var():
-            value = sum(bits[bit] << place for place, bit in enumerate(_clbits_of(node.var)))
+            value = sum(bits[bit] << place for place, bit in enumerate(bits_of(node)))
         case expr.Cast():
             value = _evaluate(node.operand, bits)
         case expr.Index():

@@ -1,4 +1,4 @@
-"""`from_qiskit`: convert a QuantumCircuit, or any of Qiskit's kinds of operator."""
+"""`from_qiskit`: convert a QuantumCircuit, any of Qiskit's kinds of operator, or Aer's noise model."""
 
 from typing import Any
 
@@ -9,22 +9,32 @@ from qiskit.quantum_info import Operator, Pauli, SparseObservable, SparsePauliOp
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import show
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.observables.operators import Hermitian
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic import arrays
 from qcompile.interop.measurements import collapse_mid_circuit_measurements
 from qcompile.qiskit.circuits import convert_circuit
 from qcompile.qiskit.hamiltonians import expand_projectors
+from qcompile.qiskit.noise_models import AerNoise, is_aer_model
 from qcompile.qiskit.parameters import coefficient, declare
 
 _ASCII_LETTERS = np.frombuffer(b"IXZY", np.uint8)
 """The letter for a qubit with the symplectic bits x and z is at the index x + 2z."""
 
 
-def convert(x: Any) -> Circuit | PauliSum:
+def convert(x: Any, noise_model: Any = None) -> Circuit | PauliSum | NoiseModel:
+    if noise_model is not None and not (isinstance(x, QuantumCircuit) and is_aer_model(noise_model)):
+        raise InvalidTypeError(
+            f"from_qiskit: noise_model must be Aer's NoiseModel, and goes with a QuantumCircuit; got "
+            f"{show(noise_model)} with {show(x)}"
+        )
+    if is_aer_model(x):
+        return AerNoise(x).as_noise_model()
     if isinstance(x, QuantumCircuit):
         circuit = Circuit(x.num_qubits)
-        measurements = convert_circuit(x, circuit, declare(x.parameters, circuit.parameter))
+        noise = None if noise_model is None else AerNoise(noise_model)
+        measurements = convert_circuit(x, circuit, declare(x.parameters, circuit.parameter), noise=noise)
         collapse_mid_circuit_measurements(circuit, measurements.final_wires)
         return circuit
     if isinstance(x, SparsePauliOp):
@@ -41,8 +51,8 @@ def convert(x: Any) -> Circuit | PauliSum:
             )
         return Hermitian(x.data, *reversed(range(len(x.input_dims()))))
     raise InvalidTypeError(
-        "from_qiskit: expected a QuantumCircuit, SparsePauliOp, Pauli, SparseObservable or Operator, "
-        f"got {show(x)}"
+        "from_qiskit: expected a QuantumCircuit, SparsePauliOp, Pauli, SparseObservable or Operator, or Aer's "
+        f"NoiseModel; got {show(x)}"
     )
 
 

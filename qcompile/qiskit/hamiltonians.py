@@ -1,5 +1,6 @@
 """Qiskit's Hamiltonians: their Pauli words, and the exact exp(-iHt) that `Statevector` applies for them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,12 +11,16 @@ from scipy.sparse.csgraph import connected_components
 
 from qcompile._support.errors import InvalidValueError, MemoryLimitError
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.gates.trotter import MAX_ORDER
 from qcompile.frontend.observables.operators import Hermitian
 from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.qiskit.definitions import MAX_MATRIX_QUBITS
 from qcompile.qiskit.parameters import Real
 
 _MAX_WORDS = 1 << 20
+_PRODUCT_ERROR = 1e-8
+"""The bound on the error of a product formula that stands for an exponential. The error is far smaller."""
+_MOST_ROTATIONS = 10**8
 
 
 def expand_projectors(observable: SparseObservable) -> SparsePauliOp:
@@ -40,8 +45,14 @@ def add_pauli_evolution(
             [(letters, qubits, weight)] = part.to_sparse_list()
             word = tuple((wires[qubit], letter) for qubit, letter in zip(qubits, letters, strict=True))
             circuit.pauli_rotation(2 * (weight.real * time), PauliSum({word: 1.0}), controls=controls)
+            continue
+        paulis = part.paulis
+        qubits = np.flatnonzero((paulis.x | paulis.z).any(axis=0))
+        if len(qubits) > MAX_MATRIX_QUBITS:
+            _add_converged_product(circuit, part, time, wires, controls)
         else:
-            matrix, qubits = _matrix_on_own_qubits(part)
+            narrowed = PauliList.from_symplectic(paulis.z[:, qubits], paulis.x[:, qubits])
+            matrix = SparsePauliOp(narrowed, part.coeffs).to_matrix()
             add_matrix_evolution(circuit, matrix, time, [wires[qubit] for qubit in qubits], controls)
 
 
@@ -94,15 +105,34 @@ def _commuting_parts(operator: SparsePauliOp) -> Iterator[SparsePauliOp]:
     return (operator[np.flatnonzero(part_of == part)] for part in range(num_parts))
 
 
-def _matrix_on_own_qubits(operator: SparsePauliOp) -> tuple[Any, Any]:
-    """The operator's matrix on only the qubits that it acts on, and those qubits."""
-    paulis = operator.paulis
-    qubits = np.flatnonzero((paulis.x | paulis.z).any(axis=0))
-    if len(qubits) > MAX_MATRIX_QUBITS:
+def _add_converged_product(
+    circuit: Circuit, operator: SparsePauliOp, time: Real, wires: Sequence[int], controls: dict[int, int]
+) -> None:
+    """Add the shortest of Suzuki's product formulas that is certain to be close to the exponential."""
+    advice = 'for its own product formula, pass circuit.decompose(["PauliEvolution"])'
+    if not isinstance(time, float):
         raise InvalidValueError(
-            "a PauliEvolutionGate is the exact exponential, and terms that do not commute may span at most "
-            f"{MAX_MATRIX_QUBITS} qubits, not {len(qubits)}; for its product formula, pass "
-            'circuit.decompose(["PauliEvolution"])'
+            "a PauliEvolutionGate is the exact exponential, so if its time is a parameter, terms that do not "
+            f"commute may span at most {MAX_MATRIX_QUBITS} qubits; {advice}"
         )
-    narrowed = PauliList.from_symplectic(paulis.z[:, qubits], paulis.x[:, qubits])
-    return SparsePauliOp(narrowed, operator.coeffs).to_matrix(), qubits
+    terms: dict[Any, float] = {}
+    for letters, qubits, weight in operator.to_sparse_list():
+        word = tuple((wires[qubit], letter) for qubit, letter in zip(qubits, letters, strict=True))
+        terms[word] = terms.get(word, 0.0) + weight.real
+    extent = abs(time) * sum(map(abs, terms.values()))
+    plans, stretch = [], 1.0
+    for order in range(4, MAX_ORDER + 1, 2):
+        # Some stages run backwards, so the lengths of a step's stages add up to `stretch` times the step.
+        outer = 1 / (4 - 4 ** (1 / (order - 1)))
+        stretch *= 8 * outer - 1
+        # By Taylor's theorem, a step of the extent x is off by (stretchᵏ + 1)·xᵏ/k! at most, k = order + 1.
+        constant = (stretch ** (order + 1) + 1) / math.factorial(order + 1)
+        steps = max(extent * (constant * extent / _PRODUCT_ERROR) ** (1 / order), 1)
+        plans.append((steps * 2 * len(terms) * 5 ** (order // 2 - 1), steps, order))
+    rotations, steps, order = min(plans)
+    if not rotations <= _MOST_ROTATIONS:
+        raise InvalidValueError(
+            f"a PauliEvolutionGate is the exact exponential, and this one would take over "
+            f"{_MOST_ROTATIONS:,} rotations; {advice}"
+        )
+    circuit.evolve(PauliSum(terms), time, math.ceil(steps), order, controls=controls)

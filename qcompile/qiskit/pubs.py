@@ -6,16 +6,21 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import PrimitiveJob, PrimitiveResult
 
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.circuits.outputs import Output
-from qcompile.methods.options import Options
 from qcompile.programs.compilation import compile
 from qcompile.programs.program import Program
 from qcompile.qiskit.circuits import convert_circuit
+from qcompile.qiskit.options import Settings
 
 Seed: TypeAlias = np.random.Generator | int | None
+_Prepare: TypeAlias = Callable[[Circuit], tuple[Circuit, Output]]
 
 MAX_CACHED_PROGRAMS = 32
 
@@ -23,44 +28,55 @@ MAX_CACHED_PROGRAMS = 32
 class ConvertedPub:
     """A pub's circuit and values as they are now, since the caller may change both while the job runs."""
 
-    def __init__(self, pub: Any) -> None:
-        parameters = list(pub.circuit.parameters)
-        self.circuit = Circuit(pub.circuit.num_qubits)
+    def __init__(self, source: QuantumCircuit, rows: Array, settings: Settings) -> None:
+        self.rows, self._settings = rows, settings
+        self.circuit = Circuit(source.num_qubits)
         # With one vector in Qiskit's order, circuits that differ only in parameters' names share a program.
-        vector = self.circuit.parameter("parameter_values", len(parameters))
-        scope = dict(zip(parameters, vector, strict=True))
-        self.measured_clbits = convert_circuit(pub.circuit, self.circuit, scope, shorten=True).clbits
-        values = pub.parameter_values
-        self.rows = values.as_array(parameters).reshape(values.size, len(parameters))
+        vector = self.circuit.parameter("parameter_values", source.num_parameters)
+        scope = dict(zip(source.parameters, vector, strict=True))
+        noise = settings.noise
+        if isinstance(noise, NoiseModel):
+            self.measured_clbits = convert_circuit(source, self.circuit, scope).clbits
+            self.circuit = self.circuit.with_noise(noise)
+        else:
+            self.measured_clbits = convert_circuit(
+                source, self.circuit, scope, noise=noise, is_final=True
+            ).clbits
 
-    def program(self, options: Options, output_key: Hashable, make_output: Callable[[], Output]) -> Program:
-        """The compiled circuit. `make_output` is called only if the cache has no program for `output_key`."""
+    def program(self, output_key: Hashable, prepare: _Prepare, *, averages: bool) -> Program:
+        """`prepare` gives the circuit to run and its output. It is called only for a new `output_key`."""
         # Qiskit's circuits are mutable and compare loosely, so the converted instructions are the key.
-        statements = tuple(self.circuit._recording.statements)
-        key = self.circuit.num_wires, self.rows.shape[1], len(self.measured_clbits), statements, output_key
-        return _compile_cached(_CompileArguments(key, options, self.circuit, make_output))
+        circuit, recording = self.circuit, self.circuit._recording
+        bits = tuple((bit._wire, bit._levels, bit._is_hidden) for bit in recording.bits)
+        key = circuit.num_wires, self.rows.shape[1], bits, tuple(recording.statements), circuit._confusion
+        options = tuple(self._settings.compile_arguments(circuit, averages=averages).items())
+        return _compile_cached(_CompileArguments((key, output_key), options, circuit, prepare))
+
+
+def convert_pub(pub: Any, settings: Settings) -> list[ConvertedPub]:
+    """One conversion for all the rows of values or, if some gate needs numbers, one for each row."""
+    source, values = pub.circuit, pub.parameter_values
+    settings.check_fits_device(source)
+    rows = values.as_array(list(source.parameters)).reshape(values.size, source.num_parameters)
+    try:
+        return [ConvertedPub(source, rows, settings)]
+    except InvalidValueError:
+        if not rows.size or not np.isfinite(rows).all():
+            raise
+    return [ConvertedPub(source.assign_parameters(row), np.empty((1, 0)), settings) for row in rows]
 
 
 @dataclass(frozen=True)
 class _CompileArguments:
     key: Hashable
-    options: Options
+    options: tuple[tuple[str, Any], ...]
     circuit: Circuit = field(compare=False)
-    make_output: Callable[[], Output] = field(compare=False)
+    prepare: _Prepare = field(compare=False)
 
 
 @lru_cache(maxsize=MAX_CACHED_PROGRAMS)
 def _compile_cached(arguments: _CompileArguments) -> Program:
-    options = arguments.options
-    output = arguments.make_output()
-    return compile(
-        arguments.circuit,
-        output,
-        dtype=options.dtype,
-        device=options.device,
-        threads=options.threads,
-        tier=options.tier,
-    )
+    return compile(*arguments.prepare(arguments.circuit), **dict(arguments.options))
 
 
 def submit(tasks: list[Callable[[], Any]]) -> PrimitiveJob:

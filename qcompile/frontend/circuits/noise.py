@@ -160,17 +160,16 @@ class _Rules:
             if len(wires) > 1 and self._key_for(names, wires) is None
         }
         unmatched = {}
-        for entry in self._entries:
-            kinds = [key.gates for key in entry if self.noises[key]]
+        # A converted model lists all of a device's gates, so its rules are judged together.
+        for entry in self._entries if warn else [list(self.noises)]:
+            kinds = list(dict.fromkeys(key.gates for key in entry if self.noises[key]))
             entangling = [kind for kind in kinds if _is_entangling(kind)]
             if noiseless and entangling and present.isdisjoint(entangling):
-                if warn or present.isdisjoint(key.gates for key in self.noises if _is_entangling(key.gates)):
-                    raise InvalidValueError(
-                        f"with_noise: the rule for {show(entangling)} matches no gate, and these would get "
-                        f"no noise: {', '.join(sorted(noiseless))}. Give a rule for their name or their "
-                        "number of wires, with [] as its noise if they are to get none, or call "
-                        "circuit.decompose(basis) first"
-                    )
+                raise InvalidValueError(
+                    f"with_noise: the rule for {show(entangling)} matches no gate, and these would get no "
+                    f"noise: {', '.join(sorted(noiseless))}. Give a rule for their name or their number of "
+                    "wires, with [] as its noise if they are to get none, or call circuit.decompose(basis)"
+                )
             if warn and kinds and present.isdisjoint(kinds):
                 unmatched[show(kinds)] = None
         for text in unmatched:
@@ -211,10 +210,10 @@ def _check_keys(written: object, side: str) -> list[_Key]:
         wires = check_wires("NoiseModel", parts.pop(), MAX_WIRES)
     keys = [_Key(_check_gates(part, side), wires) for part in parts]
     for gates, _ in keys:
-        width = GATES[gates].wires if isinstance(gates, str) and gates in GATES else gates
-        if wires is not None and isinstance(width, int) and len(wires) != width:
-            if isinstance(gates, int) or len(wires) < width:  # a named gate may have further controls
-                raise InvalidValueError(f"NoiseModel: the rule {show(written)} needs {width} wires")
+        width = gates if isinstance(gates, int) else GATES[gates].wires if gates in GATES else 1
+        # A named gate may have further controls.
+        if wires is not None and (len(wires) != width if isinstance(gates, int) else len(wires) < width):
+            raise InvalidValueError(f"NoiseModel: the rule {show(written)} needs {width} wires")
     return keys
 
 
