@@ -131,7 +131,7 @@ class ControlFlow:
             )
         return self._values.get(slot, 0)
 
-    def _forget(self, blocks: Sequence[QuantumCircuit], place: Place) -> dict[Hashable, None]:
+    def _uncertain(self, blocks: Sequence[QuantumCircuit], place: Place) -> dict[Hashable, None]:
         """Values for the slots that the blocks may write, which say that they are not certain."""
         return dict.fromkeys(slot for block in blocks for slot, _ in written_slots(block, place))
 
@@ -155,8 +155,9 @@ class ControlFlow:
             for _, body in branches:
                 self._add_block(body, place)
             return
-        before, written = self._values, self._forget(operation.blocks, place)
-        bits = self._bits_to_test([case for case, _ in branches], written)
+        before, written = self._values, self._uncertain(operation.blocks, place)
+        # A single `when` block keeps the outcome of its test by itself.
+        bits = self._bits_to_test([case for case, _ in branches], written if len(branches) > 1 else {})
         for case, body in branches:
             self._values = before | case
             with self._when(case, bits):
@@ -187,7 +188,7 @@ class ControlFlow:
     @contextmanager
     def _repeating(self, body: QuantumCircuit, place: Place, has_left: Bit | None = None) -> Iterator[None]:
         """For a body that runs any number of times, or in part. What it writes is not certain around it."""
-        outside = self._values | self._forget([body], place)
+        outside = self._values | self._uncertain([body], place)
         self._values = outside.copy()
         self._exits.append(has_left)
         yield

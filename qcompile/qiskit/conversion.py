@@ -51,8 +51,8 @@ def convert(x: Any, noise_model: Any = None) -> Circuit | PauliSum | NoiseModel:
             )
         return Hermitian(x.data, *reversed(range(len(x.input_dims()))))
     raise InvalidTypeError(
-        "from_qiskit: expected a QuantumCircuit, SparsePauliOp, Pauli, SparseObservable or Operator, or Aer's "
-        f"NoiseModel; got {show(x)}"
+        "from_qiskit: expected a QuantumCircuit, SparsePauliOp, Pauli, SparseObservable or Operator, "
+        f"or Aer's NoiseModel; got {show(x)}"
     )
 
 

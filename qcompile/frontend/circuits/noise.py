@@ -91,10 +91,11 @@ class NoiseModel:
 
         def with_channels(gate: Instruction) -> list[Instruction]:
             wires = (*dict(gate.controls), *gate.wires)
-            if gate.name not in RULE_NAMES or not wires:
+            name = "measure" if gate.name == "postselect" else gate.name
+            if name not in RULE_NAMES or not wires:
                 return [gate]
             # An `x` with one control counts as a `cx`, if there is a rule for `cx`.
-            names = "c" * len(gate.controls) + gate.name, gate.name
+            names = "c" * len(gate.controls) + name, name
             if (names, wires) not in channels:
                 sides = self._before, self._after
                 channels[names, wires] = [rules.channels(names, wires, scratch) for rules in sides]

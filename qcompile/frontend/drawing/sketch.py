@@ -149,7 +149,7 @@ def _title(instruction: Instruction, declared: Declarations) -> str:
     data = instruction.data
     if name == "pauli_channel":
         arguments = [f"{word}:{chance}" for word, chance in zip(str(data).split(), arguments, strict=True)]
-    if name == "measure":
+    if name in ("measure", "postselect"):
         name += f":{data}"
     elif isinstance(data, tuple):
         name += f"[{data[0]},{data[1]}]"

@@ -43,7 +43,7 @@ def confusions(
 ) -> tuple[tuple[int, Array], ...]:
     """Each column that does not report its wire's level as it is, with the chances of what it reports."""
     found = []
-    bits = zip(lowered.bit_wires, circuit._recording.bits, strict=True)
+    bits = zip(lowered.bit_wires, circuit._recording.visible_bits, strict=True)
     measured_from = {wire: bit._wire for wire, bit in bits if wire >= circuit.num_wires}
     for column, wire in enumerate(wires):
         is_misread_already = wire in lowered.misread
