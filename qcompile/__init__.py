@@ -125,7 +125,7 @@ def from_qiskit(x: Any, *, noise_model: Any = None) -> Any:
 
 
 def from_cirq(x: Any, *, qubits: Iterable[Any] | None = None) -> Any:
-    """A Circuit or an observable from Cirq's. `qubits` lists the qubit of each wire."""
+    """A Circuit, an observable or a NoiseModel from Cirq's. `qubits` lists the qubit of each wire."""
     from qcompile.interop.cirq.conversion import convert
 
     return convert(x, qubits)

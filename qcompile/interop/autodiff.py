@@ -10,6 +10,7 @@ from qcompile._support.arrays import Array, OnDevice, Shape
 from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.programs.program import Program
+from qcompile.programs.signature import keyed_by_name
 
 Arrays: TypeAlias = Mapping[str, Array]
 Tangents: TypeAlias = Sequence[Arrays]
@@ -73,6 +74,7 @@ class BroadcastingProgram:
                     f"{show(list(names))}"
                 )
             values = dict.fromkeys(names, values)
+        values = keyed_by_name(self.user, values)
         self.check_names(self.user, values)
         for name in names:
             if name not in values:

@@ -24,7 +24,12 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "atan": np.arctan,
     "exp": np.exp,
     "log": np.log,
+    "conjugate": lambda x: x,  # every symbol is real
+    "re": lambda x: x,
+    "im": lambda x: 0.0,
 }
+_BEFORE_JUMP = 2.0**-40
+"""A remainder jumps to 0 this share of a period early, so that rounding cannot put a multiple before it."""
 
 
 def real_value(expression: Any, value_of_symbol: Callable[[Any], Real]) -> Real:
@@ -44,11 +49,13 @@ def real_value(expression: Any, value_of_symbol: Callable[[Any], Real]) -> Real:
             return reduce(operator.add if node.is_Add else operator.mul, map(walk, node.args))
         if node.is_Pow:
             return _power(walk(node.base), walk(node.exp))
+        if node.func is sympy.Mod and node.args[1].is_number:
+            return _remainder(*map(walk, node.args))
         if node.func in functions and len(node.args) == 1:
             return functions[node.func](walk(node.args[0]))
         raise InvalidValueError(
             f"{type(node).__name__} in the expression {show(expression)} is not supported; an angle may use "
-            f"+ - * / **, sqrt, {', '.join(_FUNCTIONS)}"
+            f"+ - * / **, % by a number, sqrt, {', '.join(_FUNCTIONS)}"
         )
 
     value: Real = walk(expression)
@@ -62,8 +69,17 @@ def complex_parts(expression: Any, value_of_symbol: Callable[[Any], Real]) -> tu
         return _constant(sympy.re(expression)), _constant(sympy.im(expression))
     if not expression.has(sympy.I):
         return real_value(expression, value_of_symbol), 0.0
-    real, rest = sympy.expand_mul(expression).as_independent(sympy.I, as_Add=True)
-    return real_value(real, value_of_symbol), real_value(sympy.expand_mul(rest / sympy.I), value_of_symbol)
+
+    def parts(value: Any) -> tuple[Any, Any]:
+        real, rest = sympy.expand_mul(value).as_independent(sympy.I, as_Add=True)
+        return real, sympy.expand_mul(rest / sympy.I)
+
+    def euler(exponent: Any) -> Any:
+        size, angle = parts(exponent)
+        return sympy.exp(size) * (sympy.cos(angle) + sympy.I * sympy.sin(angle))
+
+    real, imaginary = parts(expression.replace(sympy.exp, euler))
+    return real_value(real, value_of_symbol), real_value(imaginary, value_of_symbol)
 
 
 def _constant(node: Any) -> float:
@@ -74,6 +90,12 @@ def _constant(node: Any) -> float:
     if value.imag or not np.isfinite(value):
         raise InvalidValueError(f"the constant {show(node)} in an expression is not a finite real number")
     return value.real
+
+
+def _remainder(value: Any, period: float) -> Any:
+    """Expressions have no %, but the arctangent of a tangent is the same sawtooth."""
+    offset = 0.5 - _BEFORE_JUMP
+    return period * (np.arctan(np.tan(np.pi * (value / period - offset))) / np.pi + offset)
 
 
 def _power(base: Any, exponent: Any) -> Any:

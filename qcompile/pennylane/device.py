@@ -238,9 +238,9 @@ def _needs_callback(tape: Any, config: Any) -> bool:
 
 def _needs_a_tape_for_each_row(tape: Any) -> bool:
     """A constant matrix is part of a program, and some shots are already the rows of a batch."""
-    if tape.shots and tape.batch_size is not None:
-        if any(isinstance(each, (*SHADOWS, qml.ops.MidMeasure)) for each in tape.circuit):
-            return True
+    is_sampled_batch = tape.shots and tape.batch_size is not None
+    if is_sampled_batch and any(isinstance(each, (*SHADOWS, qml.ops.MidMeasure)) for each in tape.circuit):
+        return True
     return any(
         each.batch_size is not None and not any(map(is_traced, each.data))
         for each in tape.operations

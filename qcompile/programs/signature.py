@@ -67,6 +67,17 @@ def _from_pairs(pairs: Array) -> Array:
     return pairs.astype(np.float64, order="C", copy=False).view(np.complex128)[..., 0]
 
 
+def keyed_by_name(user: str, values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A SymPy symbol stands for the parameter of its name, as in a circuit from Cirq."""
+    result = {}
+    for key, value in values.items():
+        name = key.name if getattr(key, "is_Symbol", False) else key
+        if name in result:
+            raise InvalidValueError(f"{user}: parameter {name!r} has two values, by its name and by a symbol")
+        result[name] = value
+    return result
+
+
 class Signature:
     """A program's parameters. `bound` has the values of the fixed ones, and `shapes` lists the others.
 
@@ -134,10 +145,11 @@ class Signature:
                 )
             values = {next(iter(self.shapes)): values}
         if values.keys() != self.shapes.keys():
+            values = keyed_by_name(user, values)
             self.check_names(user, values)
-            if not partial:
-                missing = next(name for name in self.shapes if name not in values)
-                raise InvalidValueError(f"{user}: parameter {missing!r} has no value; {self._describe()}")
+            missing = [name for name in self.shapes if name not in values]
+            if missing and not partial:
+                raise InvalidValueError(f"{user}: parameter {missing[0]!r} has no value; {self._describe()}")
         arrays = {}
         for name, shape in self.shapes.items():
             if name in values:
@@ -153,7 +165,7 @@ class Signature:
     def tangent(self, user: str, tangent: Any, initial_state: Array | None) -> Arguments:
         """Check a tangent, which is like the values but may leave names out."""
         if isinstance(tangent, Mapping):
-            self.check_differentiable(user, tangent)
+            self.check_differentiable(user, keyed_by_name(user, tangent))
         elif tangent is not None and len(self.shapes) == 1:
             self.check_differentiable(user, self.shapes)
         arrays = self.checked(user, tangent, partial=True)

@@ -204,7 +204,7 @@ class Drawer:
             ]
         )
 
-    def feedback(self):
+    def feedback(self, postselect=None):
         """A step that measures, may act on the outcome, and returns that outcome."""
         wire, reset, is_used = self.pick(self.labels), self.chance(0.3), self.chance(0.6)
         gate, is_negated = self.plain_gate(self.some(self.labels, 1)), self.chance(0.3)
@@ -213,7 +213,9 @@ class Drawer:
             gate(x)
 
         def step(x):
-            outcome = qml.measure(wire, reset=reset)
+            if postselect is not None:  # so that the outcome is possible
+                qml.Rot(0.3, 1.1, 0.7, wire)
+            outcome = qml.measure(wire, reset=reset, postselect=postselect)
             if is_used:
                 qml.cond(~outcome if is_negated else outcome, act)(x)
             return outcome

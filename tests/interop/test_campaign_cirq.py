@@ -264,7 +264,53 @@ def check_measurements(draw):
         assert mean == pytest.approx(np.trace(sum(branches.values()) @ operator.matrix(order)), abs=1e-9)
 
 
-CHECKS = [check_state_and_operator, check_gradient, check_channels, check_measurements]
+def check_noise_model(draw):
+    source = draw.static_circuit()
+    qubit, prepend = draw.one_of(sorted(source.all_qubits())), draw.random.random() < 0.5
+    identifier = cirq.OpIdentifier(draw.one_of([cirq.EigenGate, cirq.XPowGate, cirq.Gate]))
+    model = draw.one_of(
+        [
+            cirq.ConstantQubitNoiseModel(cirq.amplitude_damp(0.1), prepend),
+            cirq.devices.InsertionNoiseModel({identifier: cirq.bit_flip(0.2)(qubit)}, prepend, False),
+            cirq.devices.ThermalNoiseModel(
+                source.all_qubits(),
+                {cirq.EigenGate: 20, cirq.Gate: 5},
+                1e-3,
+                4e-3,
+                2e-3,
+                False,
+                True,
+                prepend,
+            ),
+        ]
+    )
+    circuit, _, values, order = draw.converted(source, draw.operator())
+    matrix = qx.compile(circuit.with_noise(qx.from_cirq(model)), qx.density_matrix())(values)
+    simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
+    expected = simulator.simulate(source.with_noise(model), draw.values, qubit_order=order)
+    np.testing.assert_allclose(matrix, expected.final_density_matrix, atol=1e-9)
+
+
+def check_repeat_until(draw):
+    """Each iteration ends the loop with a chance of at least 0.3, so 100 of them leave nothing."""
+    source, coin = draw.static_circuit(), draw.one_of(draw.qubits)
+    turn, inverted = cirq.ry(draw.random.uniform(1.2, 1.9))(coin), draw.random.random() < 0.5
+    kick = cirq.Circuit(cirq.CX(coin, each) ** draw.random.normal() for each in draw.qubits if each != coin)
+    body = cirq.Circuit(turn, kick, cirq.Moment(cirq.measure(coin, key="m", invert_mask=(inverted,))))
+    loop = cirq.CircuitOperation(body.freeze(), repeat_until=cirq.KeyCondition(cirq.MeasurementKey("m")))
+    circuit, _, values, order = draw.converted(source + cirq.Circuit(loop), draw.operator())
+    state = SIMULATOR.simulate(source, draw.values, qubit_order=order).final_state_vector
+    step = cirq.Circuit(turn, kick).unitary(order, order)
+    ends = np.indices([2] * len(order))[list(order).index(coin)].ravel() != inverted
+    expected = 0
+    for _ in range(100):
+        state = step @ state
+        expected, state = expected + np.outer(ends * state, np.conj(ends * state)), ~ends * state
+    np.testing.assert_allclose(qx.compile(circuit, qx.density_matrix())(values), expected, atol=1e-9)
+
+
+CHECKS = [check_state_and_operator, check_gradient, check_channels, check_measurements] * 3
+CHECKS += [check_noise_model, check_repeat_until]
 
 
 def test_a_random_circuit(seed):

@@ -619,7 +619,7 @@ NOISY = cirq.CircuitOperation(cirq.FrozenCircuit(cirq.X(A) ** T, cirq.bit_flip(0
             [cirq.measure(cirq.LineQubit.range(13), key="m"), cirq.X(A).with_classical_controls("m")],
             "13 bits",
         ),
-        (cirq.CircuitOperation(MEASURED, repeat_until=cirq.KeyCondition(KEY)), "repeat_until"),
+        (cirq.CircuitOperation(MEASURED, repeat_until=cirq.KeyCondition(KEY, 0)), "latest outcome"),
         (cirq.CircuitOperation(MEASURED, repetitions=10**9), "1,000,000,000 copies"),
         (
             cirq.CircuitOperation(cirq.FrozenCircuit(cirq.X(A)), repetitions=T),

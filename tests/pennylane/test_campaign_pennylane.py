@@ -38,6 +38,7 @@ class Case(Drawer):
             self.device_wires = self.some(labels, len(labels))
         self.oracle = "default.qubit"
         self.num_outcomes = 0
+        self.postselections = [None, None, 0, 1]
 
     def draw_circuit(self, noise=0.0, feedback=0.0):
         self.body = self.steps()
@@ -46,7 +47,7 @@ class Case(Drawer):
             added = [self.channel() for _ in range(self.pick([1, 2]))]
         else:
             self.num_outcomes = self.pick([1, 1, 2]) if self.chance(feedback) else 0
-            added = [self.feedback() for _ in range(self.num_outcomes)]
+            added = [self.feedback(self.pick(self.postselections)) for _ in range(self.num_outcomes)]
         for step in added:
             self.body.insert(self.random.integers(min(1, len(self.body)), len(self.body) + 1), step)
 
@@ -105,8 +106,7 @@ class Case(Drawer):
             ]
         elif self.device_wires or self.tape([], self.x).wires:
             choices += 2 * [lambda x, outcomes: qml.probs()]
-            if self.oracle == "default.qubit":
-                choices += 2 * [lambda x, outcomes: qml.state()]
+            choices += 2 * [lambda x, outcomes: qml.state()]
         return self.pick(choices)
 
 
@@ -213,6 +213,7 @@ def branches(tape, labels):
             found = [
                 (bits | {operation: bit}, qml.math.expand_matrix(kraus[bit], operation.wires, labels) @ state)
                 for (bits, state), bit in product(found, (0, 1))
+                if operation.postselect in (None, bit)
             ]
         elif isinstance(operation, qml.ops.Conditional):
             matrix = qml.matrix(operation.base, wire_order=labels)
@@ -220,7 +221,8 @@ def branches(tape, labels):
         else:
             matrix = qml.matrix(operation, wire_order=labels)
             found = [(bits, matrix @ state) for bits, state in found]
-    return [(bits, state) for bits, state in found if np.linalg.norm(state) > 1e-7]
+    total = np.linalg.norm([state for _, state in found])
+    return [(bits, state / total) for bits, state in found if np.linalg.norm(state) > 1e-7]
 
 
 def projectors(measurement, bits, labels):
@@ -291,7 +293,7 @@ def check_correlations(case):
         return case.pick(choices)
 
     measurements = [draw() for _ in range(case.pick([2, 3]))]
-    results = case.node(measurements, shots=SHOTS)(case.x)
+    results = case.node(measurements, shots=SHOTS, postselect_mode=case.pick([None, "fill-shots"]))(case.x)
     tape = case.tape(measurements, case.x)
     rows = np.transpose(list(map(as_numbers, results)))
     assert_drawn_from(rows, joint_distribution(tape, tape.measurements, case.labels))
@@ -301,7 +303,7 @@ def check_single_shots_of_a_sum(case):
     case.draw_circuit(feedback=0.3)
     observable = qml.sum(case.pauli_sum(case.labels), 0.7 * case.word(case.labels)).simplify()
     measurements = [lambda x, outcomes: qml.expval(observable)]
-    rows = case.node(measurements, shots=[(1, 200)])(case.x)
+    rows = case.node(measurements, shots=[(1, 200)], postselect_mode="fill-shots")(case.x)
     weights = list(observable.pauli_rep.values())
     terms = [qml.expval(word.operation(case.labels)) for word in observable.pauli_rep]
     chances = Counter()
@@ -321,7 +323,9 @@ def check_estimates(case):
     ]
     sampled = [*exact[:-1], lambda x, outcomes: qml.counts(wires=wires, all_outcomes=True)]
     expected, vector = case.exact(exact, case.x), [4000, 6000]
-    for shots, (*estimates, counts) in zip(vector, case.node(sampled, shots=vector)(case.x), strict=True):
+    for shots, (*estimates, counts) in zip(
+        vector, case.node(sampled, shots=vector, postselect_mode="fill-shots")(case.x), strict=True
+    ):
         frequencies = np.array([counts[key] for key in sorted(counts)]) / shots
         assert not frequencies[expected[-1] < 1e-13].any()
         # By Hoeffding's inequality a mean of values within ±1 is further out with a chance below 1e-8.
@@ -332,7 +336,7 @@ def check_estimates(case):
 
 def check_parameter_shift(case):
     """The rule that gives gradients with shots, on exact values."""
-    case.trains_states = False
+    case.trains_states, case.postselections = False, [None]
     case.draw_circuit(feedback=0.4)
     case.body.append(lambda x: qml.RY(x[0], case.labels[0]))  # PennyLane fails if it has only phases to shift
     observable, wires = case.observable(), case.some(case.labels)

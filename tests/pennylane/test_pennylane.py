@@ -399,8 +399,6 @@ def test_what_is_unsupported_is_named():
         qml.QNode(lambda: (qml.QubitUnitary(np.ones((2, 2)), 0), qml.state())[1], device)()
     with pytest.raises(qx.QCompileError, match="an observable's matrix"):
         device.compute_derivatives(qml.tape.QuantumScript([], [qml.expval(qml.Hermitian(np.eye(2), 0))]))
-    with pytest.raises(ValueError, match="Postselection"):
-        qml.QNode(lambda: (qml.measure(0, postselect=1), qml.probs(1))[1], device)()
     with pytest.raises(qx.QCompileError, match="dtype"):
         qml.device("qcompile.qubit", dtype="float32")
 

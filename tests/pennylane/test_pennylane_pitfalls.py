@@ -86,7 +86,7 @@ def test_equal_sums_with_their_wires_in_other_orders_have_their_own_eigenbases()
         assert np.allclose(circuit(), -0.75)
 
 
-def test_deferral_finds_a_free_wire_beside_numpy_integers():
+def test_a_reset_of_a_wire_whose_label_is_a_numpy_integer():
     def function(first, second):
         qml.X(first), qml.I(second), qml.measure(second, reset=True)
         return qml.probs([first, second])
@@ -203,7 +203,7 @@ def test_the_parameter_shift_refuses_a_purity():
         (lambda x: qml.BasisRotation([0, 1], turn(x + 1)), {}, "except under JAX"),
         (lambda x: qml.AmplitudeDamping(x + 0.5, 0), {"shots": 10}, "no shift rule for AmplitudeDamping"),
         (lambda x: qml.exp(qml.X(0), x + 1), {}, "not unitary"),
-        (lambda x: qml.cond(qml.measure(1), qml.BitFlip)(x, 0), {}, "cannot be controlled"),
+        (lambda x: (qml.RX(x, 0), qml.measure(0, postselect=0)), SHIFT, "before a postselection"),
     ],
 )
 def test_what_has_no_right_result_is_refused(operations, options, cause):
@@ -286,7 +286,6 @@ def test_imported_trainable_bits_and_times():
     ("operation", "cause"),
     [
         (qml.Snapshot(), "Snapshot"),
-        (qml.ops.MidMeasure(0, postselect=1), "postselection"),
         (qml.pow(qml.X(0), np.array([0.1, 0.2])), "broadcast"),
         (qml.StatePrep(pnp.array([0.6, 0.8]), 0), "not trainable"),
     ],

@@ -41,6 +41,8 @@ class CircuitBase:
         """The other library's qubits whose default wire here differs from their default in an operator."""
         self._names_changed: frozenset[str] = frozenset()
         """For a converted circuit, the names by which a noise model finds other gates than in the source."""
+        self._source: Any = None
+        """For a circuit from Cirq, what it was converted from. Cirq's noise models need its moments."""
         self._confusion: Confusion = None
 
     @property

@@ -178,6 +178,19 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, DeviceChannels):
         result._recording.statements = inverted(self._recording.statements)
         return result
 
+    def decompose(self, basis: Iterable[str]) -> Circuit:
+        """The same circuit in the named gates, such as `["cx", "rz", "sx"]`, and `gphase` for its phase.
+
+        Parameters, loops, conditions, channels and measurements stay as they are.
+        """
+        from qcompile.frontend.decomposition.rewriting import decomposed  # it imports SciPy
+
+        result = self._copy("decompose")
+        result._recording.statements = []
+        result._recording.size = 0
+        result._recording.extend("decompose", decomposed(self._recording.statements, self._dims, basis))
+        return result
+
     def with_noise(self, model: NoiseModel) -> Circuit:
         """A new circuit with the model's channels around each gate, and with its readout error."""
         if not isinstance(model, NoiseModel):
@@ -201,6 +214,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, DeviceChannels):
         result._recording = self._recording.copy(user)
         result._confusion = self._confusion
         result._names_changed = self._names_changed
+        result._source = self._source
         result._wire_of = self._wire_of
         result._renumbered = self._renumbered
         return result

@@ -31,7 +31,7 @@ def decomposed(statements: Sequence[Statement], dims: tuple[int, ...], basis: ob
     for name in names:
         if not isinstance(name, str) or name not in (*_GATE_NAMES, *_ALWAYS_KEPT):
             raise InvalidValueError(
-                f"decompose: {show(name)} is not a gate's name; a gate has the name of its method, such as 'cx'"
+                f"decompose: {show(name)} is not the name of a gate's method, such as 'cx'"
             )
     return _Rewriter(frozenset(names), dims).block(statements)
 

@@ -32,6 +32,19 @@ _EXACT_DECOMPOSITIONS = (
 )
 
 
+class Source:
+    """The Cirq circuit that a circuit came from. A pickle leaves it out, as its gates may not pickle."""
+
+    def __init__(self, circuit: Any = None) -> None:
+        self.circuit = circuit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, ()
+
+    def __deepcopy__(self, _: object) -> "Source":
+        return self
+
+
 def convert_circuit(source: Any, wire_of: dict[Any, int]) -> Circuit:
     writer = Writer(Circuit(dims=[qubit.dimension for qubit in wire_of]))
     for name in sorted(cirq.parameter_names(source)):
@@ -118,7 +131,8 @@ class _Converter:
 
     def _add_subcircuit(self, operation: Any) -> None:
         if operation.repeat_until is not None:
-            raise InvalidValueError("repeat_until is not supported: a loop needs a fixed count")
+            self._add_until(operation)
+            return
         repetitions = operation.repetitions  # a negative number repeats the inverse
         if isinstance(repetitions, sympy.Basic):
             raise InvalidValueError(
@@ -138,6 +152,32 @@ class _Converter:
             else:
                 with self._circuit.repeat(count), self._writer.merging_phases():
                     self._add_all(body)
+
+    def _add_until(self, operation: Any) -> None:
+        """Cirq tests the condition after each iteration. The bits keep the last iteration's outcomes."""
+        circuit, records = self._circuit, self._records
+        body = operation.replace(repeat_until=None).mapped_circuit()
+        condition = getattr(operation, "_mapped_repeat_until", operation.repeat_until)
+        measured = cirq.measurement_key_objs(body)
+        records.in_loops |= measured
+        # A key that is read before it is measured has the previous iteration's outcome, in bits of its own.
+        carried = {
+            key: list(map(circuit._copy_bit, records.latest(key)))
+            for key in sorted(measured & cirq.control_keys(body))
+        }
+        for key, bits in carried.items():
+            records.add(key, bits)
+        with circuit._until_break():
+            with self._writer.merging_phases():
+                self._add_all(body.all_operations())
+            for key, bits in carried.items():
+                for bit, outcome in zip(bits, records.latest(key), strict=True):
+                    for level in range(outcome._levels):
+                        with circuit.when(outcome, level):
+                            circuit._assign(bit, level)
+            for case in records.cases([condition], {}):
+                with circuit.when(list(case), list(case.values())):
+                    circuit.break_loop()
 
     def _add_controlled(self, operation: Any) -> None:
         target = operation.sub_operation

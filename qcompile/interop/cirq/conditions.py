@@ -28,9 +28,14 @@ class MeasurementRecords:
     def __init__(self) -> None:
         self._by_key: dict[Any, list[Sequence[Bit]]] = {}
         self.read_by_conditions: set[Bit] = set()
+        self.in_loops: set[Any] = set()
+        """The keys that are measured an unknown number of times."""
 
     def add(self, key: Any, bits: Sequence[Bit]) -> None:
         self._by_key.setdefault(key, []).append(bits)
+
+    def latest(self, key: Any) -> Sequence[Bit]:
+        return self._record(key, _LATEST)
 
     def cases(self, conditions: Iterable[Any], enclosing: Case) -> list[Case]:
         """Disjoint cases that cover the outcomes where the enclosing case and all the conditions hold."""
@@ -66,6 +71,10 @@ class MeasurementRecords:
         ]
 
     def _record(self, key: Any, index: int) -> Sequence[Bit]:
+        if index != _LATEST and key in self.in_loops:
+            raise InvalidValueError(
+                f"repeat_until keeps only the latest outcome of '{key}', not index {index}"
+            )
         try:
             return self._by_key[key][index]
         except LookupError:

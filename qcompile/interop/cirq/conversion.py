@@ -11,8 +11,9 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import check_sequence, show
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.observables.pauli_sum import PauliSum
-from qcompile.interop.cirq.circuits import convert_circuit
+from qcompile.interop.cirq.circuits import Source, convert_circuit
 from qcompile.interop.cirq.gates import with_phasor_as_matrix
+from qcompile.interop.cirq.noise import CirqNoiseModel
 from qcompile.interop.pauli_terms import pauli_sum
 
 _MAX_PROJECTED_QUBITS = 16
@@ -21,7 +22,9 @@ _Term: TypeAlias = tuple[Iterable[tuple[Any, Any]], Any]
 """A Pauli word as (qubit, Pauli) pairs, and its coefficient."""
 
 
-def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum:
+def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum | CirqNoiseModel:
+    if isinstance(x, cirq.NoiseModel):
+        return CirqNoiseModel(x, None if qubits is None else _number_qubits((), qubits))
     if isinstance(x, cirq.BaseDensePauliString):
         return _dense_observable(x, qubits)
     if isinstance(x, cirq.PauliString | cirq.MutablePauliString):
@@ -41,8 +44,8 @@ def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum:
     if isinstance(x, cirq.AbstractCircuit):
         return _circuit(x, qubits)
     raise InvalidTypeError(
-        "from_cirq: expected a cirq.Circuit, an operation, or an operator such as a cirq.PauliSum, got "
-        f"the {type(x).__name__} {show(x)}"
+        "from_cirq: expected a cirq.Circuit, an operation, a noise model, or an operator such as a "
+        f"cirq.PauliSum, got the {type(x).__name__} {show(x)}"
     )
 
 
@@ -51,6 +54,7 @@ def _circuit(source: Any, qubits: Any) -> Circuit:
     if not wire_of:
         raise InvalidValueError("from_cirq: the circuit acts on no qubits; list some in qubits=[...]")
     circuit = convert_circuit(source, wire_of)
+    circuit._source = Source(source.freeze())
     if qubits is None:
         circuit._renumbered = frozenset(
             qubit for qubit, wire in wire_of.items() if _has_default_wire(qubit) and qubit.x != wire
