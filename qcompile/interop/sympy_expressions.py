@@ -78,6 +78,7 @@ def complex_parts(expression: Any, value_of_symbol: Callable[[Any], Real]) -> tu
         size, angle = parts(exponent)
         return sympy.exp(size) * (sympy.cos(angle) + sympy.I * sympy.sin(angle))
 
+    expression = expression.replace(sympy.conjugate, lambda value: value.subs(sympy.I, -sympy.I))
     real, imaginary = parts(expression.replace(sympy.exp, euler))
     return real_value(real, value_of_symbol), real_value(imaginary, value_of_symbol)
 

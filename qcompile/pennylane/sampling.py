@@ -2,7 +2,8 @@
 
 Pauli words share their samples within each qubit-wise commuting group, and so do the measurements without an
 observable. The terms of a sum are grouped among themselves. All groups share the outcomes of mid-circuit
-measurements. The change of basis is a pair of rotations on each wire, whose angles are parameters, so that
+measurements, unless those are many and no results are paired shot by shot.
+The change of basis is a pair of rotations on each wire, whose angles are parameters, so that
 one program serves every basis.
 """
 
@@ -29,9 +30,16 @@ SHADOWS = (measurements.ClassicalShadowMP, measurements.ShadowExpvalMP)
 _LETTERS = {qml.X: "X", qml.Y: "Y", qml.Z: "Z"}
 _BASIS_ANGLES = {"X": (0.0, -np.pi / 2), "Y": (np.pi / 2, 0.0), "Z": (0.0, 0.0)}
 """The angles of RX and then RY that take each Pauli matrix to Z."""
+_STATISTICS: dict[type, Any] = {
+    measurements.ExpectationMP: np.mean,
+    measurements.VarianceMP: np.var,
+    measurements.SampleMP: np.asarray,
+}
 _ROUNDING = 1e-12
 _INVALID_SAMPLE = np.iinfo(np.int32).min
 """Under JAX, PennyLane keeps this in the place of a sample that postselection discards."""
+_SMALL_TABLE = 1024
+"""A table of so many histories of outcomes is cheap, however few the shots."""
 _MAX_SHARED_STATE_WIRES = 24
 """A state that several groups share is copied for each group, which must not exhaust the memory."""
 
@@ -167,9 +175,9 @@ class TapeSampler:
         for shots in self._shot_ranges:
             kept = samples[..., self._kept(shots), :]
             if kept.shape[-2]:
-                result = measurement.process_samples(kept, order)
+                result = _result_of(measurement, kept, order)
             else:
-                result = _without_shots(measurement, measurement.process_samples(samples, order))
+                result = _without_shots(measurement, _result_of(measurement, samples, order))
             is_padded = self._required and self._postselect_mode == "pad-invalid-samples"
             if is_padded and type(measurement) is measurements.SampleMP:
                 padded = np.full((len(samples), *result.shape[1:]), _INVALID_SAMPLE, result.dtype)
@@ -198,21 +206,27 @@ class TapeSampler:
         labels = list(labels) or [0]  # the identity has no wire, but a sample needs one
         joint = tuple(dict.fromkeys([*self._labels.values(), *labels]))
         count, shots = len(self._labels), self._tape.shots.total_shots
-        if self._outcomes is None:
+        has_table = 2**count <= max(shots, _SMALL_TABLE) and len(joint) <= _MAX_SHARED_STATE_WIRES
+        pairs_shots = sum(type(each) is measurements.SampleMP for each in self._tape.measurements) > 1
+        if self._outcomes is None or not (has_table or pairs_shots):
             bits = self._compute(OutputStructure("samples", joint, shots=shots), basis, last_gates)
             if count == 0:
                 return bits
             self._outcomes = bits[:, :count]
         elif len(joint) == count:
             bits = self._outcomes
-        elif 2**count <= shots and len(joint) <= _MAX_SHARED_STATE_WIRES:
-            probabilities = self._compute(OutputStructure("probabilities", joint), basis, last_gates)
-            numbers = self._outcomes @ (2 ** np.arange(count)[::-1])
-            states = _draw_given_outcomes(numbers, probabilities.reshape(2**count, -1), self._random)
-            bits = (states[:, None] >> np.arange(len(joint))[::-1]) & 1
-        else:  # each shot is a row of a batch
-            output = OutputStructure("samples", joint, shots=1)
-            bits = self._compute(output, basis, last_gates, self._outcomes)[:, 0]
+        else:
+            histories, numbers = np.unique(self._outcomes, axis=0, return_inverse=True)
+            if has_table:
+                table = self._compute(OutputStructure("probabilities", joint), basis, last_gates)
+                chances: Iterable[Array] = table.reshape(2**count, -1)[
+                    histories @ 2 ** np.arange(count)[::-1]
+                ]
+            else:
+                output = OutputStructure("probabilities", joint[count:])
+                chances = (self._compute(output, basis, last_gates, history) for history in histories)
+            states = _draw_given_histories(numbers.ravel(), chances, self._random)
+            bits = np.hstack([self._outcomes, (states[:, None] >> np.arange(len(joint) - count)[::-1]) & 1])
         return bits[..., [joint.index(label) for label in labels]]
 
     def _compute(
@@ -239,29 +253,38 @@ class TapeSampler:
 def _forcing_outcomes(
     structures: Iterable[GateStructure], values: Iterable[Any], outcomes: Array
 ) -> tuple[list[GateStructure], list[Any]]:
-    """The gates and values of a batch whose row k has `outcomes[k]`, by postselecting 0 between two flips."""
+    """The gates and values of a circuit that has these outcomes, by postselecting 0 between two flips."""
     new_structures, new_values, remaining = [], [], iter(values)
     for gate in structures:
         if gate.measured and gate.measured.outcome:
             flip = GateStructure(qml.RY, gate.targets, 1)
             new_structures += [flip, gate._replace(measured=Measured(None, postselect=0)), flip]
-            new_values += [np.pi * outcomes[:, gate.measured.outcome.number]] * 2
+            new_values += [np.pi * outcomes[gate.measured.outcome.number]] * 2
         new_structures.append(gate)
         new_values += islice(remaining, gate.num_params)
     return new_structures, new_values
 
 
-def _draw_given_outcomes(outcomes: Array, probabilities: Array, random: np.random.Generator) -> Array:
-    """Draw a basis state for each shot, among the states that start with the shot's mid-circuit outcome.
-
-    The axes of `probabilities` are the outcome and the state of the other wires.
-    """
-    states: Array = outcomes * probabilities.shape[-1]
-    for outcome in np.unique(outcomes):
-        shots = outcomes == outcome
-        weights = np.maximum(probabilities[outcome], 0.0)
-        states[shots] += random.choice(len(weights), shots.sum(), p=weights / weights.sum())
+def _draw_given_histories(numbers: Array, chances: Iterable[Array], random: np.random.Generator) -> Array:
+    """Draw a basis state for each shot. `numbers` has each shot's history, and `chances` a row for each."""
+    states = np.zeros_like(numbers)
+    for number, row in enumerate(chances):
+        shots, weights = numbers == number, np.maximum(row, 0.0)
+        states[shots] = random.choice(len(weights), shots.sum(), p=weights / weights.sum())
     return states
+
+
+def _result_of(measurement: Any, samples: Array, order: Any) -> Any:
+    """PennyLane would tabulate a function of mid-circuit outcomes for all their values."""
+    function = measurement.mv
+    statistic = _STATISTICS.get(type(measurement))
+    if (
+        statistic
+        and isinstance(function, qml.ops.MeasurementValue)
+        and 2 ** len(function.measurements) > _SMALL_TABLE
+    ):
+        return statistic(1.0 * function.processing_fn(*samples[:, order.indices(function.wires)].T))
+    return measurement.process_samples(samples, order)
 
 
 def _mean(signs: Array) -> Any:

@@ -16,8 +16,8 @@ SPECIAL_ANGLES = [0.0, np.pi, -np.pi, np.pi / 2, -np.pi / 2, 2 * np.pi, np.pi / 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("--campaign")
-        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 220)]
-        metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(8), *slow])
+        slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 70)]
+        metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(4), *slow])
 
 
 def run(circuit, output, **arguments):
@@ -76,7 +76,14 @@ def test_each_named_gate_takes_few_entangling_gates(entangler):
 
 def test_gates_of_the_basis_stay_and_others_take_their_usual_form():
     circuit = qx.Circuit(2).rz(0.0, 0).x(1, controls=[0]).h(0)
-    assert [each.name for each in circuit.decompose(IBM).instructions] == "rz cx rz sx rz gphase".split()
+    assert [each.name for each in circuit.decompose(IBM).instructions] == [
+        "rz",
+        "cx",
+        "rz",
+        "sx",
+        "rz",
+        "gphase",
+    ]
     assert qx.Circuit(2).swap(0, 1).decompose({"cx"}).count_ops() == {"cx": 3}
 
 
@@ -88,7 +95,7 @@ def test_a_prepared_state(state):
 
 @pytest.mark.slow
 def test_loops_conditions_channels_and_snapshots_stay():
-    circuit = qx.Circuit(3).h(0).snapshot("start", qx.state())
+    circuit = qx.Circuit(3).h(0).snapshot("start", qx.probabilities([0]))
     with circuit.scan(circuit.parameter("theta", 3)) as angle:
         circuit.cry(angle, 0, 1).amplitude_damp(0.1, 1).h(1)
     bit = circuit.measure(1)

@@ -11,15 +11,29 @@ from qcompile.pennylane import device as device_module  # noqa: E402
 from tests.pennylane.test_campaign_pennylane import gradient_of  # noqa: E402
 
 INTERFACES = ["autograd", "torch", "jax"]
-SINGLES, DOUBLES = qml.qchem.excitations(2, 6)
-FILLED = qml.qchem.hf_state(2, 6)
 ENERGY = qml.dot([0.3, 0.5, 0.2], [qml.Z(0) @ qml.Z(5), qml.X(0) @ qml.X(1) @ qml.Y(4) @ qml.Y(5), qml.Z(2)])
-ANSATZE = {
-    "UCCSD": (8, lambda w: qml.UCCSD(w, range(6), *qml.qchem.excitations_to_wires(SINGLES, DOUBLES), FILLED)),
-    "kUpCCGSD": ((1, 18), lambda w: qml.kUpCCGSD(w, range(6), init_state=FILLED)),
-    "AllSinglesDoubles": (8, lambda w: qml.AllSinglesDoubles(w, range(6), FILLED, SINGLES, DOUBLES)),
-    "BasisState": (1, lambda w: (qml.BasisState(FILLED, range(6)), qml.DoubleExcitation(w[0], [0, 1, 4, 5]))),
-}
+ANSATZE = ["UCCSD", "kUpCCGSD", "AllSinglesDoubles", "BasisState"]
+
+
+def chemistry(name, width):
+    """A function that returns an energy, and a point."""
+    wires, filled, moves = range(width), qml.qchem.hf_state(2, width), qml.qchem.excitations(2, width)
+    shape = qml.kUpCCGSD.shape(1, width, 0) if name == "kUpCCGSD" else sum(map(len, moves))
+
+    def function(x):
+        if name == "UCCSD":
+            qml.UCCSD(x, wires, *qml.qchem.excitations_to_wires(*moves), filled)
+        elif name == "kUpCCGSD":
+            qml.kUpCCGSD(x, wires, init_state=filled)
+        elif name == "AllSinglesDoubles":
+            qml.AllSinglesDoubles(x, wires, filled, *moves)
+        else:
+            qml.BasisState(filled, wires)
+            for number, double in enumerate(moves[1]):
+                qml.DoubleExcitation(x[number], double)
+        return qml.expval(ENERGY)
+
+    return function, np.random.default_rng(0).normal(size=shape)
 
 
 def node(function, shots=None, device=None, **options):
@@ -33,15 +47,27 @@ def assert_agrees(function, x, interface="autograd", **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "interface"), list(zip(ANSATZE, [*INTERFACES, "autograd"], strict=True)))
-def test_chemistry_templates_run_in_the_sector_by_default(name, interface, monkeypatch):
+@pytest.mark.parametrize("name", ANSATZE)
+def test_chemistry_templates_run_in_the_sector_by_default(name, monkeypatch):
     built, build = [], Sector.build
     monkeypatch.setattr(Sector, "build", lambda *arguments: built.append(name) or build(*arguments))
     device_module._compile.cache_clear()
-    shape, ansatz = ANSATZE[name]
-    x = np.random.default_rng(0).normal(size=shape)
-    assert_agrees(lambda w: (ansatz(w), qml.expval(ENERGY))[1], x, interface)
+    function, x = chemistry(name, 12)
+    gradient_of(node(function), x, "autograd")
     assert built
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "interface"), list(zip(ANSATZE, ["torch", "autograd", "jax", "torch"], strict=True))
+)
+def test_chemistry_templates_in_the_sector(name, interface):
+    function, x = chemistry(name, 6)
+    ours = node(function, device=qml.device("qcompile.qubit", method="sector"))
+    theirs, step = node(function, device=qml.device("default.qubit")), 1e-5 * np.cos(7 * x)
+    assert np.isclose(ours(x), theirs(x), rtol=0, atol=1e-10)
+    change = np.sum(gradient_of(ours, x, interface) * step)
+    assert np.isclose(change, (theirs(x + step) - theirs(x - step)) / 2, rtol=0, atol=1e-12)
 
 
 @pytest.mark.slow
@@ -76,7 +102,7 @@ def test_gradients_of_a_matrix_product_state(interface):
 @pytest.mark.slow
 def test_the_options_of_a_method_take_effect():
     x = np.array([0.7, -1.1, 0.5])
-    with pytest.warns(UserWarning, match="max_bond"):
+    with pytest.warns(RuntimeWarning, match="max_bond"):
         node(chain, device=qml.device("qcompile.qubit", method="mps", max_bond=1))(x)
     coarse = node(chain, device=qml.device("qcompile.qubit", method="mps", cutoff=0.3))(x)
     assert abs(coarse - node(chain)(x)) > 1e-4

@@ -82,7 +82,7 @@ class CirqNoiseModel(NoiseModel):
 
     def _on_source(self, source: Any, circuit: CircuitBase) -> list[Statement]:
         try:
-            noisy = source.with_noise(self._model)
+            noisy = source.unfreeze().with_noise(self._model)
         except (KeyError, ValueError) as error:
             raise _failure(error) from None
         result = self._converted(noisy, dict(circuit._wire_of), circuit._recording.parameters)
