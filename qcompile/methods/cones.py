@@ -1,14 +1,14 @@
 """Hold a small state for each light cone of the readouts' terms. Cones of one shape run as a batch."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qcompile._support.arrays import Array, split
-from qcompile._support.errors import MemoryLimitError
+from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings, Shots
 from qcompile.ir.module import Loop, Module
@@ -24,17 +24,17 @@ from qcompile.ir.transform import (
 )
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Context, compiled_property
-from qcompile.methods.costs import CALL_SECONDS, TRY_MPS, qubits_of, stochastic_operations, vector_cost
+from qcompile.methods.costs import CALL_SECONDS, qubits_of, stochastic_operations, vector_cost
 from qcompile.methods.method import BuildInner, Cost, Executable, Gradient, Method, Random, Refusal, Seeds
 from qcompile.passes.cone_shapes import CONSTANTS, ENTRIES, Shape, share_shapes
 from qcompile.passes.cones import TooWide, find_cones
 from qcompile.passes.loops import MOST_INLINED, inline_loops
 
 _MOST_WIRES = 40
-_FITTING_QUBITS, _QUICK_SECONDS = 26, 2e-3
+_FITTING_BYTES, _QUICK_SECONDS = 2 << 30, 2e-3
 _SHAPE_SECONDS = 4 * CALL_SECONDS
 _LEAST_GAIN = 4
-"""Each shape is compiled by itself, and a whole state gains more from growing. So cones count for more."""
+"""Cones are chosen only if they look this many times as quick as one state, since they compile slower."""
 
 
 class Cones(Method):
@@ -43,9 +43,9 @@ class Cones(Method):
 
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         is_forced = context.options.method == self.name
-        if refusal := _refuse(module, context) or (
-            None if is_forced else _refuse_as_needless(module, context)
-        ):
+        if refusal := _refuse(module, context):
+            return refusal
+        if not is_forced and (refusal := _refuse_as_needless(module, context)):
             return refusal
         most_wires = _MOST_WIRES if is_forced else min(len(module.stored_wires) - 2, _MOST_WIRES)
         try:
@@ -65,7 +65,7 @@ class Cones(Method):
 
 
 def _shapes(module: Module, most_wires: int) -> list[Shape]:
-    """A count that comes with the call stands at 1 until then."""
+    """A loop whose count comes with the call is taken to run once."""
     fixed = with_counts(module, dict.fromkeys(given_counts(module), 1)) if module.has(Loop) else module
     written_out = replace(fixed, body=inline_loops(fixed.body))
     return share_shapes(written_out, find_cones(written_out, most_wires))
@@ -95,12 +95,10 @@ def _refuse_as_needless(module: Module, context: Context) -> Refusal | None:
     if any(len(readout.wires) > wires - 2 for readout in module.readouts):
         return Refusal("the output needs nearly every wire")
     cost = _whole_cost(module, context)
-    is_deep = count_operations(module) > 4 * wires**2 and cost.bytes < 64 << _FITTING_QUBITS
-    return (
-        Refusal("the whole circuit is too small or too deep to gain")
-        if cost.seconds < _QUICK_SECONDS or is_deep
-        else None
-    )
+    is_deep = count_operations(module) > 4 * wires**2 and cost.bytes <= _FITTING_BYTES
+    if cost.seconds < _QUICK_SECONDS or is_deep:
+        return Refusal("the whole circuit is too small or too deep to gain")
+    return None
 
 
 def _whole_cost(module: Module, context: Context) -> Cost:
@@ -111,7 +109,7 @@ def _whole_cost(module: Module, context: Context) -> Cost:
 
 
 class _Batch:
-    """The cones of one shape. Its rows are theirs, for one row of the call after another."""
+    """The cones of one shape. Each row of the call becomes `count` rows of the shape's executable."""
 
     def __init__(self, shape: Shape, executable: Executable) -> None:
         self.executable, self.count = executable, len(shape.rows)
@@ -144,13 +142,28 @@ class ConesProgram(Executable):
                 self._columns[number] = slice(self._width, self._width + readout.size)
                 self._width += readout.size
 
+    def with_counts(self, counts: Mapping[str, int]) -> Executable:
+        """The cones were chosen before the counts were known, and more iterations make them wider."""
+        module, context = with_counts(self.module, counts), self.context
+        cost, whole = Cones().assess(module, context), _whole_cost(module, context)
+        if context.options.method == Cones.name:
+            if isinstance(cost, Refusal):
+                raise InvalidValueError(
+                    f"method='cones' cannot be used at these counts, because {cost.reason}"
+                )
+        elif isinstance(cost, Refusal) or (whole.seconds < cost.seconds and whole.bytes <= _FITTING_BYTES):
+            return self._without_cones.with_counts(counts) or self._build_inner(module)
+        return ConesProgram(module, context, self._build_inner)
+
+    @compiled_property
+    def _without_cones(self) -> Executable:
+        return self._build_inner(self.module)
+
     @compiled_property
     def _shapes(self) -> list[Shape]:
-        try:
-            return self.context.analysis(_shapes, self.module, _MOST_WIRES)
-        except TooWide as fault:  # the counts of its loops have come with the call
-            term = quote(fault.culprit, self.module)
-            raise MemoryLimitError(f"the cone of `{term}` has over {_MOST_WIRES} wires; {TRY_MPS}") from None
+        """The largest comes first, so that a call that does not fit fails before it has done any work."""
+        shapes = self.context.analysis(_shapes, self.module, _MOST_WIRES)
+        return sorted(shapes, key=lambda shape: -_whole_cost(shape.module, self.context).bytes)
 
     @compiled_property
     def _batches(self) -> list[_Batch]:

@@ -37,7 +37,7 @@ Axis: TypeAlias = tuple[float, ...]
 Axes: TypeAlias = dict[int, Axis]
 """By wire. A wire on which the observable is absent has no entry."""
 Need: TypeAlias = Literal["none", "part", "whole"]
-"""How much of a link a cone needs. A part acts only on wires that the cone has already."""
+"""How much of a `Link` a cone needs. "part" is what `Link.part` gives, which adds no wire to the cone."""
 
 X, Y, Z, ANY = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), ()
 _LETTERS = {(1, 0): X, (1, 1): Y, (0, 1): Z}
@@ -137,7 +137,7 @@ class _Entangler(Link):
         return "part" if need == "none" else need
 
     def part(self, wires: Container[int]) -> Sequence[Operation]:
-        """Just the turns."""
+        """The one-qubit gates that are left if the diagonal gate is dropped."""
         turns = []
         for wire in self.axes:
             after, before = (np.linalg.eigh(_operator(each[wire]))[1] for each in (self.axes, self._before))
@@ -287,7 +287,10 @@ def links_of(run: Sequence[Operation], dims: Sequence[int], bits: int) -> Iterat
 
 
 def _last_entangler(group: list[Operation], wires: tuple[int, ...]) -> _Entangler | None:
-    """The longest end of a pair's gates that has axes. A gate that shows its axes itself needs no search."""
+    """The longest tail of a pair's gates that is an `_Entangler`.
+
+    A last gate is not tried alone unless it is `Dense`, since `axes_of` reads the axes of any other.
+    """
     start = max(len(group) - _LONGEST_ENTANGLER, 0)
     on_both = [k for k in range(start, len(group)) if (group[k].moves | group[k].reads).bit_count() == 2]
     if on_both[-1:] != [len(group) - 1]:

@@ -118,6 +118,37 @@ def test_layered_trotter_steps_keep_the_cones_narrow():
         magnetization(100, False)(1)
 
 
+@pytest.mark.slow
+def test_a_count_that_fills_the_cones_goes_back_to_one_state(monkeypatch):
+    """The cones would write the loop out, once for each shape."""
+    circuit = qx.Circuit(18)
+    t, steps = circuit.parameter("t"), circuit.parameter("steps", dtype=int)
+    with circuit.repeat(steps):
+        for wire in [*range(0, 17, 2), *range(1, 17, 2)]:
+            circuit.ry(t, wire).rx(t, wire + 1).rzz(t, wire, wire + 1)
+    chosen, whole, forced = (
+        qx.compile(circuit, qx.expval(qx.Z(0) + qx.Z(8)), method=each, tier="general")
+        for each in (None, "statevector", "cones")
+    )
+    assert "cones of up to" in chosen._engine.variant().executable.describe()
+    values = {"t": 0.3, "steps": [0, 1, 4]}
+    assert_close(*(each.jacobian(values, wrt=["t"])["t"] for each in (chosen, whole)))
+    monkeypatch.delattr("qcompile.methods.cones.find_cones")
+    assert_close(*(each({"t": 0.3, "steps": 20}) for each in (chosen, whole)))
+    with pytest.raises(ValueError, match="at these counts, because it writes loops out"):
+        forced({"t": 0.3, "steps": 10**7})
+
+
+def test_the_cone_that_does_not_fit_is_found_first():
+    """The widest cone is pure, so its error would advise a method that refuses the noise."""
+    circuit = qx.Circuit(70)
+    for wire in [*range(38), *range(40, 69)]:
+        circuit.ry(1, wire).cx(wire, wire + 1).ry(1, wire + 1)
+    circuit.amplitude_damp(0.1, 69)
+    with pytest.raises(MemoryError, match="the density matrix of 30 wires"):
+        qx.compile(circuit, qx.expval(qx.Z(38) + qx.Z(69)))()
+
+
 def test_what_rules_the_cones_out_is_named():
     circuit = qx.Circuit(50).h(0)
     for wire in range(49):

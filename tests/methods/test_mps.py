@@ -92,6 +92,12 @@ def test_a_forced_truncation_is_never_silent():
     assert qx.compile(circuit, qx.discarded_weight())() == 0
 
 
+def test_a_snapshot_of_the_weight_does_not_hide_a_later_truncation():
+    circuit = qx.Circuit(2).snapshot("early", qx.discarded_weight()).ry(1, 0).cx(0, 1)
+    with pytest.warns(RuntimeWarning, match="max_bond=1"):
+        qx.compile(circuit, (qx.snapshot("early"), qx.expval(qx.Z(1))), method="mps", max_bond=1)()
+
+
 def test_the_order_of_the_wires_and_the_blocks_show_in_dumps():
     order = np.random.default_rng(0).permutation(30).tolist()
     circuit = qx.Circuit(30)
@@ -108,6 +114,7 @@ def test_the_order_of_the_wires_and_the_blocks_show_in_dumps():
     [
         (lambda circuit: qx.compile(circuit, max_bond=4), "need method='mps'"),
         (lambda circuit: qx.compile(circuit, method="mps", cutoff=1), "below 1"),
+        (lambda circuit: qx.compile(circuit, method="mps").source(), "no generated kernels"),
         (lambda circuit: qx.compile(circuit, method="mps").jvp(1, 1), "no forward mode"),
         (lambda circuit: qx.compile(circuit.bit_flip(0.1, 0), qx.purity(), method="mps")(1), "noise"),
     ],
@@ -116,3 +123,31 @@ def test_what_it_cannot_do_is_named(call, message):
     circuit = qx.Circuit(2)
     with pytest.raises(ValueError, match=message):
         call(circuit.rxx(circuit.parameter("t"), 0, 1))
+
+
+@pytest.mark.slow
+def test_the_fidelity_of_a_wide_block_with_an_entangled_target():
+    """The projector on this target would have bonds of 128²."""
+    angles, target = brick_angles(17, 3, np.pi), np.random.default_rng(0).normal(size=2**14)
+    output = qx.fidelity(target / np.linalg.norm(target), [*range(9, 16), *range(1, 8)])
+    found, expected = (
+        brick_program(angles, output, method=each, tier="general").value_and_grad(angles)
+        for each in ("mps", "statevector")
+    )
+    assert_close(found[0], expected[0])
+    assert_close(found[1], expected[1])
+
+
+@pytest.mark.parametrize("output", [qx.probabilities(), qx.entropy(range(25, 75))])
+def test_a_wide_reduced_state_is_refused_before_any_of_it_is_computed(output, monkeypatch):
+    monkeypatch.delattr("qcompile.methods.mps.readouts.Reader._with_open_sites")
+    angles = brick_angles(100, 1, np.pi)
+    with pytest.raises(MemoryError, match=r"the reduced state of (100|50) wires"):
+        brick_program(angles, output, method="mps")(angles)
+
+
+def test_many_shots_of_some_wires_in_the_middle():
+    angles, wires = brick_angles(8, 4, np.pi), [6, 3, 4]
+    expected = brick_program(angles, qx.probabilities(wires), tier="general")(angles)
+    counts = brick_program(angles, qx.counts(10**6, wires), method="mps")(angles, seed=0)
+    assert np.abs([counts.get(f"{k:03b}", 0) / 10**6 for k in range(8)] - expected).max() < 2.5e-3

@@ -4,6 +4,7 @@ A gate multiplies the bonds that it crosses. A stretch takes all the gates that 
 and then the state is compressed. So a shallow circuit needs few decompositions, and its result is exact.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ _WORKING_COPIES = 6
 
 
 class Bound(NamedTuple):
-    """A gate at the call's angles."""
+    """A gate whose tensors are computed for the call's angles. They begin at the site `first`."""
 
     number: int
     first: int
@@ -28,7 +29,7 @@ class Bound(NamedTuple):
 def stretches(
     state: MatrixProductState, gates: Sequence[Bound], truncation: Truncation
 ) -> Iterator[list[Bound]]:
-    """Change the state, and yield each stretch's gates. The last one is yielded without being compressed."""
+    """Apply the gates to the state, and yield those of each stretch. The last stretch is not compressed."""
     taken: list[Bound] = []
     settled = state.bonds
     limit = max(_FIRST_LIMIT, 2 * max(settled))
@@ -37,12 +38,9 @@ def stretches(
     while gates := _apply_within(state, gates, limit, settled, taken):
         compressed, bonds = state.copy(), state.bonds
         compressed.compress(truncation)
-        is_small = 2 * max(bonds) <= _LARGEST_UNCOMPRESSED and max(bonds) <= (
-            truncation.max_bond or max(bonds)
-        )
-        if is_small and 8 * _work(compressed.bonds) > _work(
-            bonds
-        ):  # it saves too little to give up exactness
+        may_grow = 2 * max(bonds) <= _LARGEST_UNCOMPRESSED and max(bonds) <= (truncation.max_bond or math.inf)
+        saves_little = 8 * _work(compressed.bonds) > _work(bonds)
+        if may_grow and saves_little:  # so go on with the exact state
             limit *= 2
             continue
         vars(state).update(vars(compressed))
@@ -69,9 +67,10 @@ def _work(bonds: Sequence[int]) -> int:
 def _apply_within(
     state: MatrixProductState, gates: Sequence[Bound], limit: int, settled: Sequence[int], taken: list[Bound]
 ) -> list[Bound]:
-    """Apply each gate that fits and that no skipped one blocks, and give the others.
+    """Apply the gates that keep the bonds within the limit, add them to `taken`, and return the others.
 
-    Any gate fits a bond that has not grown since it was `settled`.
+    A gate that is skipped blocks the later ones on its sites. `settled` has the bonds after the last
+    compression. A bond that has not grown since then may pass the limit, or a large gate would never run.
     """
     skipped: list[Bound] = []
     blocked: set[int] = set()

@@ -23,7 +23,7 @@ class Factor(NamedTuple):
 
     parts: Array
     angle: int
-    """Its number among the program's angles. That of a constant factor is of no account."""
+    """The number of θ among the chain's scalars. A constant factor has only the fixed part."""
 
 
 class Gate(NamedTuple):
@@ -52,7 +52,7 @@ class Gate(NamedTuple):
         return [parts @ waves[angle] for parts, angle in self.factors]
 
     def add_slopes(self, by_tensor: Array, waves: Array, slopes: Array) -> None:
-        """From a complex number's derivative by the varying tensor, to its real part's by the angles."""
+        """Add the derivatives of Re ⟨λ|ψ⟩ by the angles, given that of ⟨λ|ψ⟩ by the varying tensor."""
         by_product = by_tensor.reshape(2, 2, 2, 2).swapaxes(1, 2).reshape(4, 4) if self.is_pair else by_tensor
         matrices = self._matrices(waves) if len(self.factors) > 1 else []
         earlier = matrices[:1]

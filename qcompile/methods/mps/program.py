@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError
 from qcompile.backends.common.readings import Readings, Shots, row_format
 from qcompile.ir.module import Readout
 from qcompile.methods.arguments import Arguments
@@ -18,6 +19,9 @@ from qcompile.methods.mps.run import Run
 class MpsProgram(Executable):
     def describe(self) -> str:
         return f"a matrix product state of {len(self.module.stored_wires)} wires"
+
+    def source(self, kind: str) -> str:
+        raise InvalidValueError(f"source: {self.describe()} runs on NumPy, and has no generated kernels")
 
     @compiled_property
     def _compiled(self) -> Chain:
@@ -71,7 +75,16 @@ class MpsProgram(Executable):
         return readings
 
 
-def _as_shots(digits: Sequence[Array], readout: Readout) -> Shots:
+def _as_shots(rows: Sequence[tuple[Array, Array]], readout: Readout) -> Shots:
     """There may be too many wires for an outcome to be one integer, so a key is a row of a table."""
-    table, keys = np.unique(np.reshape(digits, (-1, len(readout.wires))), axis=0, return_inverse=True)
-    return Shots(keys.reshape(len(digits), readout.size), lambda chosen: table[chosen].astype(np.int64))
+    if not rows:
+        return Shots(
+            np.zeros((0, readout.size), np.int64), lambda keys: keys[..., None].repeat(len(readout.wires), -1)
+        )
+    digits, counts = map(np.concatenate, zip(*rows, strict=True))
+    as_bytes = (
+        np.ascontiguousarray(digits).view(f"V{digits[0].nbytes}").ravel()
+    )  # far quicker to sort than rows
+    _, firsts, keys = np.unique(as_bytes, return_index=True, return_inverse=True)
+    table = digits[firsts]
+    return Shots(keys.repeat(counts).reshape(len(rows), -1), lambda chosen: table[chosen].astype(np.int64))

@@ -12,7 +12,11 @@ from qcompile.methods.mps.adjoint import Summand
 from qcompile.methods.mps.operators import Operator, split_vector, weighted_sum
 from qcompile.methods.mps.state import MatrixProductState, apply_tensor
 
-_ADVICE = "ask for fewer wires"
+_ADVICE = (
+    "ask for fewer wires; only entropy and purity can take any number, if those are the first or the last"
+)
+_SAMPLING_NUMBERS = 1 << 22
+"""Shots are drawn in lots, so that no array of the work holds more numbers than this."""
 
 
 def _rightward(environment: Array, site: Array, ket: Array) -> Array:
@@ -67,18 +71,18 @@ class Reader:
         return Summand(weighted_sum(terms, self.dims), self.sites)
 
     def reduced(self, sites: Sequence[int], *, diagonal: bool) -> Array:
-        """The density matrix of some sites, or just its diagonal. The work meets in the middle."""
+        """The density matrix of some sites, or just its diagonal. Each half of them is contracted apart."""
         order, levels = sorted(sites), [self.dims[site] for site in sites]
         if not sites:
             return np.ones(1 if diagonal else (1, 1))
+        per_site = 1 if diagonal else 2
+        require(48 * math.prod(levels) ** per_site, f"the reduced state of {len(sites)} wires", _ADVICE)
         middle, kept = order[len(order) // 2], set(sites)
-        start, stop = min(order[0], middle), order[-1] + 1
-        left = self._with_open_sites(
-            self._lefts[start], [(self.sites[k], k in kept) for k in range(start, middle)], diagonal
-        )
+        start, stop = order[0], order[-1] + 1
+        first_half = [(self.sites[k], k in kept) for k in range(start, middle)]
         mirrored = [(_mirrored(self.sites[k]), k in kept) for k in range(stop - 1, middle - 1, -1)]
+        left = self._with_open_sites(self._lefts[start], first_half, diagonal)
         right = self._with_open_sites(self._rights[stop], mirrored, diagonal)
-        require(48 * len(left) * len(right), "the result", _ADVICE)
         joined = left.reshape(len(left), -1) @ right.reshape(len(right), -1).T
         found = [*order[: len(order) // 2], *reversed(order[len(order) // 2 :])]
         places = [found.index(site) for site in sites]
@@ -92,7 +96,10 @@ class Reader:
     def _with_open_sites(
         self, environment: Array, sites: Sequence[tuple[Array, bool]], diagonal: bool
     ) -> Array:
-        """It gets a first axis, for the level of the ket and then of the bra at each kept site."""
+        """Extend an environment over some sites, each of which is either kept or traced out.
+
+        The result is a stack, with an environment for each level of the ket and the bra at the kept sites.
+        """
         stack = environment[None]
         for site, is_kept in sites:
             levels = site.shape[1]
@@ -127,24 +134,30 @@ class Reader:
         return Summand(None, split_vector(vector, self.dims))
 
     def projected(self, target: Array, sites: Sequence[int]) -> list[Array]:
-        """The tensors of |target⟩⟨target| on some sites, times the state."""
+        """The tensors of |target⟩⟨target| on some sites, times the state.
+
+        That is the product of |target⟩ on those sites and the remainder ⟨target|state⟩ on the others.
+        """
         in_order = target.reshape([self.dims[site] for site in sites]).transpose(np.argsort(sites))
         parts = dict(zip(sorted(sites), split_vector(in_order, in_order.shape), strict=True))
-        if len(sites) == len(self.sites):
-            overlap = inner_product(list(parts.values()), self.sites)
-            return [part * overlap if site == 0 else part for site, part in parts.items()]
-        tensors, bond = [], 1
+        tensors = []
+        carried = np.ones((1, 1, 1), np.complex128)  # the bonds of the remainder, the target and the state
         for number, site in enumerate(self.sites):
+            remainder_bond, target_bond, _ = carried.shape
             if number in parts:
-                part = parts[number]
-                bond = part.shape[2] ** 2
-                require(48 * site.size * len(part) ** 2 * bond, "this fidelity", _ADVICE)
-                tensor = np.einsum("asb,ctd->acbdst", part, part.conj()).reshape(
-                    -1, bond, *[part.shape[1]] * 2
-                )
+                own = parts[number]
+                require(48 * remainder_bond**2 * own.size, "this fidelity", "ask for fewer wires")
+                carried = _rightward(carried, own, site)
+                tensors.append(np.kron(np.eye(remainder_bond)[:, None], own))
             else:
-                tensor = np.multiply.outer(np.eye(bond), np.eye(site.shape[1]))
-            tensors.append(apply_tensor(tensor, site))
+                opened = np.tensordot(carried, site, 1).swapaxes(1, 2)
+                own, rest = np.linalg.qr(opened.reshape(remainder_bond * site.shape[1], -1))
+                require(48 * target_bond**2 * own.size, "this fidelity", "ask for fewer wires")
+                carried = rest.reshape(len(rest), target_bond, -1)
+                tensors.append(
+                    np.kron(own.reshape(remainder_bond, -1, len(rest)), np.eye(target_bond)[:, None])
+                )
+        tensors[-1] = tensors[-1] @ carried.reshape(-1, 1)
         return tensors
 
     def _centred(self, site: int) -> list[Array]:
@@ -163,22 +176,40 @@ class Reader:
         sites[count] = np.tensordot(matrix[:bond, :bond], sites[count], 1)
         return Summand(None, sites)
 
-    def samples(self, sites: Sequence[int], shots: int, random: np.random.Generator) -> Array:
-        """Each site in turn is drawn given those before it."""
-        tensors = self._centred(0)[: max(sites) + 1]
-        digits = np.zeros((shots, len(tensors)), np.min_scalar_type(max(self.dims)))
-        step = max((1 << 22) // max(tensor[0].size for tensor in tensors), 1)
-        for first in range(0, shots, step):
-            rows = np.arange(min(step, shots - first))
-            given = np.ones((len(rows), 1), np.complex128)
-            for site, tensor in enumerate(tensors):
-                branches = np.tensordot(given, tensor, 1)
-                chances = np.vecdot(branches, branches).real
-                totals = np.cumsum(chances, axis=1)
-                levels = (random.random((len(rows), 1)) * totals[:, -1:] >= totals).sum(axis=1)
-                given = branches[rows, levels] / np.sqrt(chances[rows, levels, None])
-                digits[first + rows, site] = levels
-        return digits[:, list(sites)]
+    def samples(self, sites: Sequence[int], shots: int, random: np.random.Generator) -> tuple[Array, Array]:
+        """Rows of digits, and how many shots gave each. A row may occur more than once."""
+        first = min(sites)
+        tensors = self._centred(first)[first : max(sites) + 1]
+        per_shot = max(len(tensors), *(tensor[0].size for tensor in tensors))
+        lot = max(_SAMPLING_NUMBERS // per_shot, 1)
+        lots = [_draw(tensors, min(lot, shots - done), random) for done in range(0, shots, lot)]
+        digits, counts = map(np.concatenate, zip(*lots, strict=True))
+        return digits[:, np.subtract(sites, first)], counts
+
+
+def _draw(tensors: Sequence[Array], shots: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Outcomes of neighbouring sites, the first of which is the canonical centre, and the count of each.
+
+    Each site is drawn given those before it. Shots that have agreed so far share that work.
+    """
+    # The left bond numbers orthonormal states of the earlier sites, so drawing from it traces those out.
+    chances = (np.abs(tensors[0]) ** 2).sum(axis=(1, 2))
+    counts = random.multinomial(shots, chances / chances.sum())
+    states, counts = np.eye(len(counts))[counts > 0], counts[counts > 0]
+    choices = []
+    for tensor in tensors:
+        branches = np.tensordot(states, tensor, 1)
+        chances = np.vecdot(branches, branches).real
+        counts = random.multinomial(counts, chances / chances.sum(axis=1, keepdims=True))
+        parents, levels = np.nonzero(counts)
+        states = branches[parents, levels] / np.sqrt(chances[parents, levels, None])
+        counts = counts[parents, levels]
+        choices.append((parents.astype(np.int32), levels.astype(np.min_scalar_type(tensor.shape[1]))))
+    columns, rows = [], np.arange(len(counts))
+    for parents, levels in reversed(choices):
+        columns.append(levels[rows])
+        rows = parents[rows]
+    return np.column_stack(columns[::-1]), counts
 
 
 def _environments(sites: Sequence[Array]) -> list[Array]:

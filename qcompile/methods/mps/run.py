@@ -51,7 +51,7 @@ class Run:
                 self._ends[len(self._stretches) - 1] = reader.state
             for number in section.readouts:
                 self.readings[number] = self._read(number, reader, random)
-        if not any(readout.kind == "discarded" for readout in chain.readouts):
+        if not any(each.kind == "discarded" and not each.at for each in chain.readouts):
             self._warn_of(self._state, "the state", "raise it, or ask for qx.discarded_weight() too")
 
     def _evolve(self, section: Section) -> None:
@@ -96,7 +96,7 @@ class Run:
                 )
                 if readout.kind == "expval":
                     return values
-                image = [*map(apply_tensor, self._centred(number, values[0]), reader.sites)]
+                image = [*map(apply_tensor, self._less_mean(number, values[0]), reader.sites)]
                 return values[0], inner_product(image, image).real
             case "probabilities" | "density":
                 return reader.reduced(sites, diagonal=readout.kind == "probabilities")
@@ -114,7 +114,7 @@ class Run:
     def _sites_in_order(self) -> list[int]:
         return [site for _, site in sorted(self._chain.sites.items())]
 
-    def _centred(self, number: int, mean: float) -> list[Array]:
+    def _less_mean(self, number: int, mean: float) -> list[Array]:
         """A variance's observable, less its mean."""
         terms = [(self._scalars[term.weight], term.operator) for term in self._chain.terms[number]]
         return weighted_sum(
@@ -170,13 +170,13 @@ class Run:
                 )
                 yield reader.times([each for each in weighted if each[0]])
             case "variance":
-                centred = self._centred(number, self.readings[number][0])
-                image = [*map(apply_tensor, centred, reader.sites)]
+                shifted = self._less_mean(number, self.readings[number][0])
+                image = [*map(apply_tensor, shifted, reader.sites)]
                 for term in (each for each in terms if chain.is_trained[each.weight]):
                     ket = MatrixProductState(reader.sites)
                     ket.apply_gate(*term.operator)
                     slopes[term.weight] += 2 * seed[0] * inner_product(image, ket.sites).real
-                yield Summand(centred, [2 * seed[0] * image[0], *image[1:]])
+                yield Summand(shifted, [2 * seed[0] * image[0], *image[1:]])
             case "probabilities":
                 yield reader.times([(2, of_diagonal(seed, sites, dims))])
             case "density" if sites:

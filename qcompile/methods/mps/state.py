@@ -42,7 +42,7 @@ class MatrixProductState:
     def __init__(self, sites: Sequence[Array]) -> None:
         self.sites = list(sites)
         self.first, self.last = 0, len(sites) - 1
-        """The sites before the first and after the last are isometries towards those in between."""
+        """The sites before `first` are left-canonical, and those after `last` are right-canonical."""
         self.discarded = self.largest_loss = 0.0
 
     def copy(self) -> "MatrixProductState":
