@@ -130,13 +130,15 @@ def test_a_count_that_fills_the_cones_goes_back_to_one_state(monkeypatch):
         qx.compile(circuit, qx.expval(qx.Z(0) + qx.Z(8)), method=each, tier="general")
         for each in (None, "statevector", "cones")
     )
-    assert "cones of up to" in chosen._engine.variant().executable.describe()
+    chosen({"t": 0.3, "steps": 1})
+    assert chosen.stats.method == "cones"
     values = {"t": 0.3, "steps": [0, 1, 4]}
     assert_close(*(each.jacobian(values, wrt=["t"])["t"] for each in (chosen, whole)))
-    monkeypatch.delattr("qcompile.methods.cones.find_cones")
-    assert_close(*(each({"t": 0.3, "steps": 20}) for each in (chosen, whole)))
     with pytest.raises(ValueError, match="at these counts, because it writes loops out"):
         forced({"t": 0.3, "steps": 10**7})
+    expected = whole({"t": 0.3, "steps": 30})
+    monkeypatch.delattr("qcompile.methods.cones.find_cones")
+    assert_close(chosen({"t": 0.3, "steps": 30}), expected)
 
 
 def test_the_cone_that_does_not_fit_is_found_first():
