@@ -34,8 +34,13 @@ def is_run_whole(operation: Any) -> bool:
 
 def rule_name(operation: Any) -> str:
     """The name under which Aer looks for an operation's error. A gate's label replaces its name."""
-    is_labelled = operation.name not in ("measure", "reset", "initialize")
-    return str((is_labelled and getattr(operation, "label", None)) or operation.name)
+    name: str = operation.name
+    if name == "pauli":  # Aer takes its letters for its label
+        return str(operation.params[0])
+    if name in ("kraus", "quantum_channel"):  # noise gets no noise
+        return ""
+    is_labelled = name not in ("measure", "reset", "initialize", "diagonal")
+    return str((is_labelled and getattr(operation, "label", None)) or name)
 
 
 class AerNoise:

@@ -16,6 +16,7 @@ qiskit = pytest.importorskip("qiskit")
 
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister  # noqa: E402
 from qiskit.circuit import CASE_DEFAULT, Clbit, Gate, Parameter, ParameterVector, library  # noqa: E402
+from qiskit.circuit.classical import expr, types  # noqa: E402
 from qiskit.primitives import StatevectorEstimator  # noqa: E402
 from qiskit.quantum_info import (  # noqa: E402
     DensityMatrix,
@@ -137,11 +138,12 @@ class Draw:
         self.add_steps(circuit, self.random.integers(1, 9), writable=[0, 1, 2], depth=0)
         return circuit
 
-    def add_steps(self, circuit, count, writable, depth):
+    def add_steps(self, circuit, count, writable, depth, in_loop=False):
         for _ in range(count):
             qubit = int(self.random.integers(self.width))
             kinds = ["gate"] * 3 + ["measure"] * 3 + ["reset", "initialize", "kraus", "delay"]
-            kind = self.one_of([*kinds, "if", "if", "switch", "for"] if depth < 2 else kinds)
+            kinds += ["store", *["jump"] * 3 * in_loop, *["while"] * (depth == 0)]
+            kind = self.one_of([*kinds, "if", "if", "switch", "for", "for"] if depth < 2 else kinds)
             if kind == "gate":
                 self.place(circuit, self.gate(self.width))
             elif kind == "measure" and writable:
@@ -154,29 +156,43 @@ class Draw:
                 circuit.append(Kraus(random_quantum_channel(2, seed=self.random)), [qubit])
             elif kind == "delay":
                 circuit.delay(5, qubit)
+            elif kind == "store" and writable:
+                a, b = self.one_of(circuit.clbits), self.one_of(circuit.clbits)
+                value = self.one_of([expr.lift(True), expr.logic_not(a), expr.bit_xor(a, b)])
+                circuit.store(circuit.clbits[self.one_of(writable)], value)
+            elif kind == "jump":
+                with circuit.if_test((self.one_of(circuit.clbits), int(self.random.integers(2)))):
+                    self.one_of([circuit.break_loop, circuit.continue_loop])()
             elif kind == "for":
-                with circuit.for_loop(range(self.random.integers(3))):
-                    self.add_steps(circuit, 2, writable, depth + 1)
+                counter = self.one_of([None, expr.Var.new(f"i{depth}", types.Uint(2))])
+                with circuit.for_loop(range(self.random.integers(4)), counter):
+                    if counter is not None:
+                        with circuit.if_test(expr.equal(counter, 1)):
+                            circuit.ry(0.7, qubit)
+                    self.add_steps(circuit, 3, writable, depth + 1, in_loop=True)
+            elif kind == "while":  # each iteration is the last with a chance of 0.98
+                bit, value = self.one_of(writable), int(self.random.integers(2))
+                with circuit.while_loop((circuit.clbits[bit], value)):
+                    circuit.reset(qubit)
+                    circuit.ry(0.3 if value else np.pi - 0.3, qubit)
+                    circuit.measure(qubit, bit)
+                    self.add_steps(circuit, 2, [each for each in writable if each != bit], 1, in_loop=True)
             elif kind in ("if", "switch"):
-                self.add_branches(circuit, kind, writable, depth + 1)
+                self.add_branches(circuit, kind, writable, depth + 1, in_loop)
 
-    def add_branches(self, circuit, kind, writable, depth):
-        """A branch does not measure into the bits that it tests."""
-        subject, tested = self.one_of(
-            [(circuit.cregs[0], [0, 1]), *((circuit.clbits[k], [k]) for k in range(3))]
-        )
-        value = int(self.random.integers(1 << len(tested)))
-        rest = [bit for bit in writable if bit not in tested]
+    def add_branches(self, circuit, kind, writable, depth, in_loop):
+        subject = self.one_of([circuit.cregs[0], *circuit.clbits])
+        value = int(self.random.integers(2 if isinstance(subject, Clbit) else 4))
         if kind == "if":
             with circuit.if_test((subject, value)) as otherwise:
-                self.add_steps(circuit, 2, rest, depth)
+                self.add_steps(circuit, 2, writable, depth, in_loop)
             with otherwise:
-                self.add_steps(circuit, self.random.integers(2), rest, depth)
+                self.add_steps(circuit, self.random.integers(2), writable, depth, in_loop)
             return
         with circuit.switch(subject) as case:
             for label in (value, case.DEFAULT):
                 with case(label):
-                    self.add_steps(circuit, 1, rest, depth)
+                    self.add_steps(circuit, 1, writable, depth, in_loop)
 
     def values(self, circuit):
         return np.array([self.number() for _ in circuit.parameters])
@@ -194,55 +210,95 @@ def place_of(parameter):
     return (parameter.vector.name, parameter.index) if hasattr(parameter, "vector") else (parameter.name, ())
 
 
-def branches_after(block, branches, qubits, clbits):
-    """For each value of the clbits, the density matrix times its chance. Qiskit applies each operation."""
-    wire_of, bit_of = (
-        dict(zip(block.qubits, qubits, strict=True)),
-        dict(zip(block.clbits, clbits, strict=True)),
-    )
-    for item in block.data:
+def merged(*parts):
+    sums = defaultdict(int)
+    for part in parts:
+        for record, state in part.items():
+            sums[record] += state.data
+    return {key: DensityMatrix(matrix) for key, matrix in sums.items() if np.trace(matrix).real > 1e-14}
+
+
+def written(record, place, value):
+    return (*record[:place], value, *record[place + 1 :])
+
+
+def branches_after(block, branches, qubits, clbits, counters):
+    """For each record, the density matrix times its chance. Qiskit applies each operation.
+
+    A record has the values of the clbits, and then the name of the jump that is under way, or None.
+    """
+    wire_of = dict(zip(block.qubits, qubits, strict=True))
+    bit_of = dict(zip(block.clbits, clbits, strict=True))
+
+    def value_of(node, record):
+        match node:
+            case Clbit():
+                return record[bit_of[node]]
+            case ClassicalRegister():
+                return sum(value_of(bit, record) << place for place, bit in enumerate(node))
+            case (subject, value):
+                return value_of(subject, record) == value
+            case expr.Value():
+                return int(node.value)
+            case expr.Var():
+                return counters[node] if node.standalone else value_of(node.var, record)
+            case expr.Unary():
+                return 1 - value_of(node.operand, record)
+        left, right = value_of(node.left, record), value_of(node.right, record)
+        return {"EQUAL": left == right, "BIT_XOR": left ^ right}[node.op.name]
+
+    def after(item, record, state):
+        operation = item.operation
         wires, bits = [wire_of[x] for x in item.qubits], [bit_of[x] for x in item.clbits]
-        after = defaultdict(int)
-        for record, state in branches.items():
-            if item.name == "measure":
-                found = {
-                    (*record[: bits[0]], level, *record[bits[0] + 1 :]): state.evolve(
-                        Operator.from_label(str(level)), wires
-                    )
-                    for level in (0, 1)
-                }
-            elif item.is_control_flow():
-                found = {record: state}
-                for body in bodies_to_run(item.operation, {bit: record[k] for bit, k in bit_of.items()}):
-                    found = branches_after(body, found, wires, bits)
-            else:
-                alone = QuantumCircuit(len(wires))
-                alone.append(item.operation, alone.qubits)
-                found = {record: state.evolve(alone, wires)}
-            for key, each in found.items():
-                after[key] += each.data
-        branches = {record: DensityMatrix(matrix) for record, matrix in after.items()}
+        if record[-1]:
+            return {record: state}
+        if item.name == "measure":
+            return {
+                written(record, bits[0], k): state.evolve(Operator.from_label(str(k)), wires) for k in (0, 1)
+            }
+        if item.name == "store":
+            return {written(record, bit_of[operation.lvalue.var], value_of(operation.rvalue, record)): state}
+        if item.name in ("break_loop", "continue_loop"):
+            return {(*record[:-1], item.name): state}
+        if item.name in ("for_loop", "while_loop"):
+            return after_loop(operation, {record: state}, wires, bits)
+        if item.name == "if_else":
+            bodies = operation.blocks[:1] if value_of(operation.condition, record) else operation.blocks[1:]
+        elif item.name == "switch_case":
+            cases = operation.cases()
+            bodies = [cases.get(value_of(operation.target, record), cases[CASE_DEFAULT])]
+        else:
+            alone = QuantumCircuit(len(wires))
+            alone.append(operation, alone.qubits)
+            return {record: state.evolve(alone, wires)}
+        return (
+            branches_after(bodies[0], {record: state}, wires, bits, counters) if bodies else {record: state}
+        )
+
+    def after_loop(loop, running, wires, bits):
+        is_while, finished = loop.name == "while_loop", []
+        for index in range(20) if is_while else loop.params[0]:
+            if is_while:
+                finished += [
+                    {key: running.pop(key)} for key in list(running) if not value_of(loop.condition, key)
+                ]
+            inner = counters if is_while else counters | {loop.params[1]: index}
+            ends, kept = branches_after(loop.blocks[0], running, wires, bits, inner), []
+            for record, state in ends.items():
+                (finished if record[-1] == "break_loop" else kept).append({(*record[:-1], None): state})
+            running = merged(*kept)
+        return merged(running, *finished)
+
+    for item in block.data:
+        branches = merged(*(after(item, record, state) for record, state in branches.items()))
     return branches
 
 
-def bodies_to_run(operation, levels):
-    def value_of(subject):
-        listed = [subject] if isinstance(subject, Clbit) else subject
-        return sum(levels[bit] << place for place, bit in enumerate(listed))
-
-    if operation.name == "for_loop":
-        return [operation.blocks[0]] * len(operation.params[0])
-    if operation.name == "if_else":
-        subject, value = operation.condition
-        return operation.blocks[:1] if value_of(subject) == value else operation.blocks[1:]
-    cases = operation.cases()
-    return [cases.get(value_of(operation.target), cases[CASE_DEFAULT])]
-
-
 def exact_branches(source, values):
-    start = {(0,) * source.num_clbits: DensityMatrix.from_int(0, 2**source.num_qubits)}
+    start = {(*[0] * source.num_clbits, None): DensityMatrix.from_int(0, 2**source.num_qubits)}
     bound = source.assign_parameters(values)
-    return branches_after(bound, start, range(source.num_qubits), range(source.num_clbits))
+    ends = branches_after(bound, start, range(source.num_qubits), range(source.num_clbits), {})
+    return {record[:-1]: state for record, state in ends.items()}
 
 
 def check_state_and_gradient(draw):

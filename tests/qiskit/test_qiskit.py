@@ -10,6 +10,7 @@ qiskit = pytest.importorskip("qiskit")
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister, qasm2  # noqa: E402
 from qiskit.circuit import (  # noqa: E402
     AnnotatedOperation,
+    BreakLoopOp,
     ControlModifier,
     Gate,
     InverseModifier,
@@ -252,7 +253,7 @@ def test_a_wide_evolution_is_exact_or_names_the_way_to_its_product_formula():
     for source, terms in ((commuting, chain), (ising, chain + field)):
         source.h(range(40))
         source.append(library.PauliEvolutionGate(SparsePauliOp.from_sparse_list(terms, 40), A), range(40))
-    with pytest.raises(qx.QCompileError, match=r"not 40.*decompose"):
+    with pytest.raises(qx.QCompileError, match=r"at most 10 qubits.*decompose"):
         qx.from_qiskit(ising)
     for source in (commuting, ising.decompose(["PauliEvolution"])):
         assert qx.compile(qx.from_qiskit(source), qx.expval(qx.X(20)))(0.6) == pytest.approx(np.cos(0.6) ** 2)
@@ -558,45 +559,15 @@ def test_a_branch_may_end_by_measuring_the_bit_that_it_tested():
     np.testing.assert_allclose(qx.compile(qx.from_qiskit(source), qx.probabilities())(), [1 / 16, 15 / 16])
 
 
-def while_loop(source):
-    with source.while_loop((0, 0)):
-        source.measure(0, 0)
-
-
-def break_loop(source):
-    with source.for_loop(range(2)):
-        source.break_loop()
-
-
-def overwritten_condition(source):
-    source.measure(0, 0)
-    with source.if_test((0, 1)):
-        source.measure(1, 0)
-        source.x(0)
-
-
-def overwritten_before_else(source):
-    source.measure(0, 0)
-    with source.if_test((0, 0)) as otherwise:
-        source.measure(1, 0)
-    with otherwise:
-        source.x(0)
-
-
 def variable(source):
     with source.if_test(source.add_input("flag", expr.lift(True).type)):
         source.x(0)
 
 
 REFUSED = {
-    "while_loop is not supported": while_loop,
-    "in 'break_loop'": break_loop,
-    "'if_else'.*in 'x'.*clbit 0": overwritten_condition,
-    "in 'x'.*measure into another bit": overwritten_before_else,
+    "'break_loop'.*outside any loop": lambda source: source.append(BreakLoopOp(2, 1), [0, 1], [0]),
     "classical variable": variable,
-    "store is not supported": lambda source: source.store(source.clbits[0], True),
     r"instruction 0, 'secret' on qubits \[1\]": lambda source: source.append(Gate("secret", 1, []), [1]),
-    "'rv'.*unbound": lambda source: source.rv(A, 0, 0, 0),
     "differs from its definition": lambda source: source.append(OtherMatrix(A, ctrl_state=0), [0, 1]),
     "sign is not supported": lambda source: source.rx(A.sign(), 0),
     "expected a real value": lambda source: source.rx(1j * A, 0),
