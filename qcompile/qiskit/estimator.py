@@ -11,13 +11,15 @@ from qiskit.primitives.containers import ObservablesArray
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import SparseObservable, SparsePauliOp
 
-from qcompile._support.errors import InvalidValueError
+from qcompile._support.arrays import Array
+from qcompile._support.errors import InvalidValueError, MemoryLimitError
 from qcompile._support.validation import check_real, check_seed
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.outputs import Output, expval
 from qcompile.frontend.observables.pauli_sum import PauliSum, hermitian_terms, sum_of
 from qcompile.interop.measurements import terminal_measurements
 from qcompile.ir.masks import mask_of
+from qcompile.programs.program import Program
 from qcompile.qiskit.conversion import pauli_sum
 from qcompile.qiskit.hamiltonians import expand_projectors
 from qcompile.qiskit.options import EstimatorOptions, Settings, options_for_backend, options_of
@@ -114,14 +116,26 @@ class Estimator(BaseEstimatorV2):  # type: ignore[misc]
         def task() -> PubResult:
             tables = []
             for values, program, for_wide_terms in calls:
-                tables.append(program(values, seed=trajectory_seed))
+                tables.append(_call(program, values, trajectory_seed))
                 for wide, weights in zip(for_wide_terms, wide_terms.values(), strict=True):
-                    tables[-1] += wide(values, seed=trajectory_seed)[:, None] * weights
+                    tables[-1] += _call(wide, values, trajectory_seed)[:, None] * weights
             if tables:
                 evs[...] += np.concatenate(tables)[rows, columns]
             return PubResult(DataBin(evs=evs, stds=np.full(shape, precision), shape=shape), metadata)
 
         return task
+
+
+def _call(program: Program, rows: Array, seed: np.random.Generator) -> Any:
+    try:
+        return program(rows, seed=seed)
+    except MemoryLimitError as error:
+        if "trajectories" not in str(error):
+            raise
+        raise MemoryLimitError(
+            f"{error}. The Estimator uses trajectories with "
+            "options={'backend_options': {'method': 'statevector'}}"
+        ) from None
 
 
 def _for_observables(observables: list[SparseObservable], circuit: Circuit) -> tuple[Circuit, Output]:

@@ -47,7 +47,7 @@ def add_pauli_evolution(
             circuit.pauli_rotation(2 * (weight.real * time), PauliSum({word: 1.0}), controls=controls)
             continue
         paulis = part.paulis
-        qubits = np.flatnonzero((paulis.x | paulis.z).any(axis=0))
+        qubits = np.flatnonzero((paulis.x | paulis.z).any(axis=0)).tolist()
         if len(qubits) > MAX_MATRIX_QUBITS:
             _add_converged_product(circuit, part, time, wires, controls)
         else:

@@ -68,12 +68,10 @@ def options_for_backend(user: str, backend: Any, given: Mapping[str, Any] | None
     """The given options, with those of an AerSimulator or with the noise of a device."""
     if not isinstance(backend, BackendV2):
         raise InvalidTypeError(f"{user}: expected a backend, got {show(backend)}")
-    import_extra("qiskit_aer", "qiskit")
-    from qiskit_aer import AerSimulator, noise
-
+    aer = import_extra("qiskit_aer", "aer")
     given = _as_dict(user, "options", given)
     own = _as_dict(user, "backend_options", given.get("backend_options"))
-    if isinstance(backend, AerSimulator):
+    if isinstance(backend, aer.AerSimulator):
         defaults = dict(backend._default_options().items())
         implied = {name: value for name, value in backend.options.items() if value != defaults.get(name)}
         if backend._target is not None:
@@ -81,7 +79,7 @@ def options_for_backend(user: str, backend: Any, given: Mapping[str, Any] | None
     else:
         implied = {"basis_gates": list(backend.operation_names)}
         if "noise_model" not in own:
-            implied["noise_model"] = noise.NoiseModel.from_backend(backend)
+            implied["noise_model"] = aer.noise.NoiseModel.from_backend(backend)
     return given | {"backend_options": implied | own}
 
 

@@ -100,7 +100,8 @@ def _kraus_operators(error: Any) -> Array:
     if not is_mixture and len(rows) > size * size:  # so many are never needed
         _, norms, directions = np.linalg.svd(rows, full_matrices=False)
         rows = norms[:, None] * directions
-    return rows[np.linalg.norm(rows, axis=1) > _NEGLIGIBLE].reshape(-1, size, size)
+    kept: Array = rows[np.linalg.norm(rows, axis=1) > _NEGLIGIBLE]
+    return kept.reshape(-1, size, size)
 
 
 def _applied(circuit: QuantumCircuit, qubits: list[int], operators: Array) -> Array:

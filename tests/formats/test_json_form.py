@@ -155,7 +155,11 @@ def assert_same_circuit(loaded, circuit):
     assert statements_of(loaded) == statements_of(circuit)  # expressions are interned, so this is exact
     assert list(loaded.parameters.items()) == list(circuit.parameters.items())
     assert (loaded.dims, len(loaded), loaded._confusion) == (circuit.dims, len(circuit), circuit._confusion)
-    assert repr(loaded._recording.bits) == repr(circuit._recording.bits)
+    first, second = (
+        [(bit._wire, bit._levels, bit._is_hidden) for bit in each._recording.bits]
+        for each in (loaded, circuit)
+    )
+    assert first == second
 
 
 def test_random_circuits_come_back_the_same():
@@ -257,6 +261,51 @@ def circuit_of_version_2():
     with circuit.scan([1j, -1]) as phase:
         circuit.diagonal([1, phase], 0)
     return circuit.kraus([z[0] * np.eye(2), z[1] * np.diag([1, -1])], 1)
+
+
+def dynamic_circuit_of_version_2():
+    circuit = qx.Circuit(3)
+    circuit.x(0).thermal_relax(2.0, 1.0, 1.0, 0).pauli_channel({"XI": 0.25, "IZ": 0.5}, 1, 0)
+    circuit.measure(0)
+    circuit.measure(1)
+    done = circuit.h(2).measure(2, postselect=0)
+    with circuit.repeat_until(done, most=60):
+        circuit.h(2).measure(2, into=done)
+        with circuit.when(done, 0):
+            circuit.continue_loop()
+        circuit.x(2)
+    return circuit.with_noise(qx.NoiseModel(readout={1: (0.125, 0.0)}))
+
+
+def test_the_sample_of_device_noise_and_control_flow():
+    sample, circuit = DATA / "circuit_version_2_dynamic.json", dynamic_circuit_of_version_2()
+    assert as_json(circuit) == sample.read_text(encoding="utf-8")
+    assert_same_circuit(qx.load(sample), circuit)
+    first, second = math.exp(-0.5), 0.25 + 0.75 * 0.125
+    expected = np.kron(np.kron([1 - first, first], [1 - second, second]), [0, 1])
+    assert qx.compile(qx.load(sample), qx.probabilities())() == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"levels": 3', '"levels": 1', "levels"),
+        ('"hidden": true', '"hidden": 1', "true or false"),
+        ('"bit_and_value": [2, 0]', '"bit_and_value": [2, 2]', "values 0 to 1"),
+        ('"bit_and_value": [2, 0]', '"bit_and_value": [9, 0]', "bits"),
+        ('"level": 0', '"level": 2', "levels"),
+        ('"most": 60', '"most": 0', "most"),
+        ('["XI", "IZ"]', '["XI", "XI"]', "twice"),
+        ('["XI", "IZ"]', '["XI"]', "words"),
+        ('{"wire": 1, "matrix"', '{"wire": 3, "matrix"', "wires"),
+        ("[2.0, 1.0, 1.0, 0.0]", "[2.0, 5.0, 1.0, 0.0]", "t2"),
+    ],
+)
+def test_faults_in_device_noise_and_control_flow(old, new, message):
+    text = (DATA / "circuit_version_2_dynamic.json").read_text(encoding="utf-8")
+    assert old in text
+    with pytest.raises(ParseError, match=message):
+        qx.loads(text.replace(old, new))
 
 
 def test_the_sample_of_version_2():

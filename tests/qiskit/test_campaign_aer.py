@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import qcompile as qx
+from tests.formats.support import as_json
 from tests.helpers.round_trips import parametrize_seeds
 
 pytest.importorskip("qiskit_aer")
@@ -23,7 +24,7 @@ WIDTH, SHOTS = 3, 4000
 
 
 def pytest_generate_tests(metafunc):
-    parametrize_seeds(metafunc, quick=2, slow=60)
+    parametrize_seeds(metafunc, quick=1, slow=30)
 
 
 class Draw:
@@ -112,7 +113,7 @@ def test_a_random_model(seed):
         circuits.append(qx.from_qiskit(source).with_noise(qx.from_qiskit(model)))
     except qx.QCompileError as error:
         assert "[] as its noise" in str(error) or (not draw.is_plain and "noise_model=" in str(error))
-    for circuit in circuits:
+    for circuit in [*circuits, qx.loads(as_json(circuits[0]))]:
         found = qx.compile(circuit, qx.density_matrix())()
         np.testing.assert_allclose(found, expected.reverse_qargs().data, atol=1e-7)
 

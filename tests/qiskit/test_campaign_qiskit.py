@@ -10,6 +10,8 @@ import pytest
 from scipy.stats import binom
 
 import qcompile as qx
+from tests.formats.support import as_json
+from tests.formats.test_json_form import assert_same_circuit
 from tests.helpers.round_trips import parametrize_seeds
 
 qiskit = pytest.importorskip("qiskit")
@@ -344,6 +346,7 @@ def check_dynamic_conversion(draw):
     source.delay(1)  # so that no measurement is terminal
     circuit, values = qx.from_qiskit(source), draw.values(source)
     expected = sum(state.reverse_qargs().data for state in exact_branches(source, values).values())
+    assert_same_circuit(qx.loads(as_json(circuit)), circuit)
     found = qx.compile(circuit, qx.density_matrix())(by_name(source, values, circuit.parameters))
     np.testing.assert_allclose(found, expected, atol=1e-9)
 

@@ -251,7 +251,8 @@ class _Reader:
             raise step.member("name").unexpected("the name of a gate or a channel, measure or reset")
         form, record = _FORMS[name], step.record(*_KEYS[name])
         wires = record["wires"].integers(exactly=form.wires, most=MAX_WIRES)
-        angles = [self._angle(name, field, counts) for field in listed(record, "angles", exactly=form.angles)]
+        fields = record["angles"].items(exactly=form.angles) if "angles" in record else ()
+        angles = [self._angle(name, field, counts) for field in fields]
         options: dict[str, Any] = {}
         if "controls" in record:
             options["controls"] = _levels(record["controls"], "wire")

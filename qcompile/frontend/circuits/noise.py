@@ -130,7 +130,7 @@ class _Rules:
 
     def _key_for(self, names: tuple[str, ...], wires: Wires) -> _Key | None:
         """The most specific rule: a name goes before a number of wires, and then given wires before any."""
-        kinds = (*names, len(wires)) if names[-1] in _GATE_NAMES else names
+        kinds: tuple[_Gates, ...] = (*names, len(wires)) if names[-1] in _GATE_NAMES else names
         candidates = (_Key(gates, place) for gates in kinds for place in (wires, None))
         return next((key for key in candidates if key in self.noises), None)
 
@@ -160,7 +160,7 @@ class _Rules:
             for names, wires in gates
             if len(wires) > 1 and self._key_for(names, wires) is None
         }
-        unmatched = {}
+        unmatched: dict[str, None] = {}
         # A converted model lists all of a device's gates, so its rules are judged together.
         for entry in self._entries if warn else [list(self.noises)]:
             kinds = list(dict.fromkeys(key.gates for key in entry if self.noises[key]))
@@ -205,7 +205,7 @@ def _is_entangling(gates: _Gates) -> bool:
 
 
 def _check_keys(written: object, side: str) -> list[_Key]:
-    parts = list(written) if isinstance(written, tuple) else [written]
+    parts: list[Any] = list(written) if isinstance(written, tuple) else [written]
     wires = None
     if len(parts) > 1 and isinstance(parts[-1], tuple):
         wires = check_wires("NoiseModel", parts.pop(), MAX_WIRES)
