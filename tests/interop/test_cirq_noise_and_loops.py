@@ -68,6 +68,9 @@ def test_a_loop_reads_the_outcome_of_the_iteration_before():
     assert np.allclose(qx.compile(circuit, qx.probabilities())({T: 0.4}), [0, 0, 0, 1])
     value, gradient = qx.compile(circuit, qx.expval(qx.Z(1))).value_and_grad({T: 0.4})
     assert np.allclose([value, gradient["t"]], [np.cos(0.4), -np.sin(0.4)])
+    first = cirq.KeyCondition(cirq.MeasurementKey("m"), index=1)
+    with pytest.raises(qx.QCompileError, match="only the latest outcome"):
+        qx.from_cirq(cirq.Circuit(cirq.measure(A, key="m"), loop, cirq.X(A).with_classical_controls(first)))
 
 
 def test_a_remainder_of_a_symbol():

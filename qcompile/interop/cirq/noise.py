@@ -57,7 +57,7 @@ class CirqNoiseModel(NoiseModel):
         return f"<NoiseModel from Cirq's {type(self._model).__name__}>"
 
     def _noisy_statements(self, circuit: CircuitBase) -> list[Statement]:
-        wire_of = dict(circuit._wire_of)
+        wire_of: dict[Any, int] = dict(circuit._wire_of)
         if circuit._source is not None:
             source = circuit._source.circuit
             if source is None:
