@@ -51,7 +51,7 @@ def _seconds(call: Callable[[], Any]) -> float:
 
 
 def _compile(workload: Workload) -> qx.Program:
-    return qx.compile(build_circuit(workload), energy(workload), tier="fused")
+    return qx.compile(build_circuit(workload), energy(workload), method="statevector", tier="fused")
 
 
 def hvp_times(name: str) -> list[float]:

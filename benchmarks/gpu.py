@@ -161,6 +161,7 @@ def bandwidth(qubits: int) -> str:
             energy(workload),
             dtype="complex64",
             device="cuda",
+            method="statevector",
             fusion=False,
             tier="fused",
         )
@@ -184,7 +185,13 @@ def measure(case: str, library: gate_by_gate.Library | None) -> tuple[bool, str]
     times, results, sweeps = [], [], []
     for fusion in (True, False):
         program = qx.compile(
-            build_circuit(workload), energy(workload), dtype=dtype, device="cuda", fusion=fusion, tier="fused"
+            build_circuit(workload),
+            energy(workload),
+            dtype=dtype,
+            device="cuda",
+            method="statevector",
+            fusion=fusion,
+            tier="fused",
         )
         seconds, result = best_time(
             partial(program.value_and_grad if task == "gradient" else program, values)

@@ -91,7 +91,10 @@ def count(case: str, architecture: str) -> Counts:
     task, name, dtype = case.split(",")
     workload, is_gradient = build(name), task == "gradient"
     program = qx.compile(
-        build_circuit(workload), energy(workload) if is_gradient else qx.state(), dtype=dtype
+        build_circuit(workload),
+        energy(workload) if is_gradient else qx.state(),
+        dtype=dtype,
+        method="statevector",
     )
     variant = program._engine.on_device("cuda").variant("by parameters" if is_gradient else "none")
     plan = encode(variant.executable.parts[0].schedule, Card())

@@ -28,7 +28,14 @@ def broken(workload: Workload) -> Workload:
 def check(name: str, dtype: str, threads: int | None) -> bool:
     workloads = build(name), broken(build(name))
     programs = [
-        qx.compile(build_circuit(each), energy(each), dtype=dtype, threads=threads, tier="fused")
+        qx.compile(
+            build_circuit(each),
+            energy(each),
+            dtype=dtype,
+            method="statevector",
+            threads=threads,
+            tier="fused",
+        )
         for each in workloads
     ]
     whole, without = best_times(*(partial(each.value_and_grad, workloads[0].angles()) for each in programs))

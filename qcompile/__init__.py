@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from qcompile.programs.program import Program
     from qcompile.training.loop import train, training_steps
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Circuit",

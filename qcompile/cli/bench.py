@@ -59,7 +59,8 @@ def _passes(loaded: job.Job, default: dict[str, Any]) -> dict[str, dict[str, Any
 
     def schedules(program: qx.Program) -> list[str]:
         directions = (False, True) if loaded.arguments.grad else (False,)
-        return [program.ir("scheduled", adjoint=adjoint) for adjoint in directions]
+        stage = "optimized" if loaded.arguments.method == "mps" else "scheduled"  # an MPS has no schedule
+        return [program.ir(stage, adjoint=adjoint) for adjoint in directions]
 
     usual, report = schedules(loaded.compile()), {}
     for name in OPTIONAL_PASSES:

@@ -280,7 +280,7 @@ class _Lowering:
             return [lower_kraus(instruction, self._circuit.dims, condition)]
         if name == "prepare" or is_symbolic_array(instruction):
             controls = tuple(sorted(instruction.controls + condition))
-            return lower_matrix(instruction._replace(controls=controls), self._circuit.dims)
+            return [*lower_matrix(instruction._replace(controls=controls), self._circuit.dims)]
         if name in CHANNELS:
             return lower_channel(instruction, self._circuit.dims, condition, self.bit)
         if name == "reset":

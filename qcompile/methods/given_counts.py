@@ -1,5 +1,6 @@
 """Run a module whose loops get their counts with each call."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -95,8 +96,19 @@ def _joined(groups: Sequence[Array], lists: Sequence[Sequence[Any]]) -> list[Any
     return [_in_order(parts, order) for parts in zip(*lists, strict=True)]
 
 
+def _padded(parts: Sequence[Array]) -> list[Array]:
+    """The rows of a `schmidt` reading are square matrices, whose size depends on the counts."""
+    sizes = [math.isqrt(part.shape[1]) for part in parts]
+    return [
+        np.pad(part.reshape(-1, size, size), [(0, 0), *[(0, max(sizes) - size)] * 2]).reshape(len(part), -1)
+        for part, size in zip(parts, sizes, strict=True)
+    ]
+
+
 def _in_order(parts: Sequence[Any], order: Array) -> Any:
     if isinstance(parts[0], np.ndarray):
+        if len({part.shape[1:] for part in parts}) > 1:
+            parts = _padded(parts)
         return np.concatenate(parts)[order]
     if not isinstance(parts[0], Shots):  # a reading that is left out, or an error of 0
         return parts[0]

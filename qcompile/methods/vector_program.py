@@ -31,6 +31,8 @@ _KEPT_BATCH_BYTES = 256 << 20
 _HOPELESS_BYTES = 1 << 42
 _KEPT_BYTES_FOR_A_COUNT = 1 << 20
 """There may be a plan for each of many counts of a loop, so each keeps only a small workspace."""
+_MOST_VECTOR_WIRES = 36
+"""No one machine holds a state vector of more qubits, so trajectories are no help either."""
 
 
 class VectorProgram(Executable):
@@ -196,7 +198,9 @@ class VectorProgram(Executable):
 
     def _advice(self) -> str:
         request = self.context.request
-        if self.module.doubled and (request.has_gradient or request.tangents):
+        if self.module.doubled and len(self.module.stored_wires) > 2 * _MOST_VECTOR_WIRES:
+            advice = "noise on so many wires needs a shallower circuit, and an output with narrow light cones"
+        elif self.module.doubled and (request.has_gradient or request.tangents):
             advice = "trajectories=N needs only a state vector, and parameter_shift gives its gradient"
         elif self.module.doubled:
             advice = "method='trajectories' needs only a state vector"
@@ -204,10 +208,13 @@ class VectorProgram(Executable):
             advice = "twice as many machines need half as much each"
         elif (
             self.module.start == "zero"
+            and not request.tangents
             and not self.module.fresh
             and all(each.kind != "state" for each in self.module.readouts)
         ):
             advice = TRY_MPS
+            if self.context.options.method == "statevector":
+                advice = f"without `method` a shallow circuit runs as light cones; {advice}"
         else:
             advice = "each qubit less halves the size"
         return (

@@ -113,6 +113,8 @@ def sketch(engine: Engine) -> Sketch:
     if scheduled := executable.scheduled:
         return sketch_sweeps([replace(scheduled, layout=scheduled.stored_wires)])
     parts: Sequence[VectorProgram] = executable.parts
+    if not parts:
+        raise InvalidValueError(f"draw: {executable.describe()} has no sweeps; draw the circuit instead")
     return sketch_sweeps(
         [pipeline.optimize(part.module, part.limits, Request(), part.ranks) for part in parts]
     )

@@ -381,7 +381,7 @@ class Program:
         if others:
             raise InvalidValueError(
                 f"module: at the stage {stage!r} this program is {len(others) + 1} modules, one for each "
-                "stage of its histories; ask for 'optimized', or for their text with ir"
+                "shape of its cones or stage of its histories; ask for 'optimized', or for their text with ir"
             )
         return first
 

@@ -238,6 +238,11 @@ def test_bench_credits_each_gain_to_its_own_cause(qcompile, monkeypatch):
     ]
 
 
+def test_bench_takes_a_method_without_sweeps(qcompile):
+    report = qcompile("bench tilt.qasm --observable energy.data --method mps --json")
+    assert report["largest_difference"] < 1e-12
+
+
 def test_bench_times_the_gradient_and_each_pass(qcompile):
     line = "bench tilt.qasm --observable energy.data --grad"
     report = qcompile(f"{line} --json")

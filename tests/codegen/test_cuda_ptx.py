@@ -92,13 +92,18 @@ FAMILIES = {
 }
 
 
+def engine_of(family, dtype):
+    method = "density" if family == "noise" else "statevector"
+    return qx.compile(*FAMILIES[family](), dtype=dtype, method=method)._engine.on_device("cuda")
+
+
 @pytest.mark.parametrize("capability", CAPABILITIES)
 @pytest.mark.parametrize("dtype", ["complex64", pytest.param("complex128", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "family", [name if name == "signs" else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
 )
 def test_general_sweeps_assemble_without_spills_or_doubles(tmp_path, family, dtype, capability):
-    engine = qx.compile(*FAMILIES[family](), dtype=dtype)._engine.on_device("cuda")
+    engine = engine_of(family, dtype)
     plans = [
         encode(engine.tiers(each).general.executable.parts[0].schedule, Card())
         for each in ("none", "by parameters")
@@ -149,7 +154,7 @@ def test_a_straight_gradient_has_no_spills_and_is_mostly_arithmetic(name, archit
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize("family", ["signs", "gate table", "qudits", "noise"])
 def test_straight_sweeps_assemble_without_atomics_or_doubles(family, dtype):
-    engine = qx.compile(*FAMILIES[family](), dtype=dtype)._engine.on_device("cuda")
+    engine = engine_of(family, dtype)
     plan = encode(engine.variant("by parameters").executable.parts[0].schedule, Card())
     shapes = {launch.kernel for launch in plan.launches if isinstance(launch.kernel, StraightSweep)}
     assert shapes

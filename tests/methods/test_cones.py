@@ -189,3 +189,9 @@ def test_the_example(tmp_path):
     script = Path(__file__).parents[2] / "examples" / "kicked_ising.py"
     subprocess.run([sys.executable, script, "--points", "3"], cwd=tmp_path, check=True)
     assert (tmp_path / "kicked_ising.png").exists()
+
+
+def test_each_shape_is_drawn():
+    circuit = qx.Circuit(80).h(0).cx(0, 1).cx(1, 2).ry(0.3, 70)
+    drawing = str(qx.compile(circuit, qx.expval(qx.X(2) @ qx.Z(1) + qx.Z(70)), method="cones").draw())
+    assert drawing.count("sweep") == 2

@@ -151,3 +151,21 @@ def test_many_shots_of_some_wires_in_the_middle():
     expected = brick_program(angles, qx.probabilities(wires), tier="general")(angles)
     counts = brick_program(angles, qx.counts(10**6, wires), method="mps")(angles, seed=0)
     assert np.abs([counts.get(f"{k:03b}", 0) / 10**6 for k in range(8)] - expected).max() < 2.5e-3
+
+
+@pytest.mark.parametrize("method", ["cones", "mps"])
+def test_a_prepared_state(method):
+    state = np.array([0, 0.6j, -0.48, 0.64])
+    circuit = qx.Circuit(60).prepare(state, 40, 7).cx(7, 8)
+    assert_close(
+        qx.compile(circuit, qx.density_matrix([40, 7]), method=method)(),
+        np.where(np.add.outer(range(4), range(4)) % 2, 0, np.outer(state, state.conj())),
+    )
+
+
+def test_entropies_of_a_batch_of_counts_whose_bonds_differ():
+    circuit = qx.Circuit(6)
+    with circuit.repeat(circuit.parameter("steps", dtype=int)):
+        brick(circuit, brick_angles(6, 2, np.pi))
+    chain, whole = (qx.compile(circuit, qx.entropy(range(3)), method=each) for each in ("mps", "statevector"))
+    assert_close(chain({"steps": [3, 0, 1]}), whole({"steps": [3, 0, 1]}))

@@ -38,7 +38,7 @@ def sketch_sweeps(modules: Sequence[Module]) -> Sketch:
         left_out += len(gates) - len(shown)
         if shown:
             sections.append(Section(f"sweep {number}{loops}", list(map(_labels, shown))))
-    names = {wire: _wire_name(wire, modules[-1]) for module in modules for wire in module.layout}
+    names = {wire: _wire_name(wire, module) for module in modules for wire in module.layout}
     notes = [f"not drawn: the last {left_out} operations"] if left_out else []
     return Sketch(dict(sorted(names.items())), sections, notes)
 

@@ -20,7 +20,7 @@ from qcompile.frontend.gates.table import Angles, Instruction, Wires
 from qcompile.frontend.symbolic.arrays import Symbolic, complex_entries
 from qcompile.ir.channels import gathered
 from qcompile.ir.expression import Expression, Scalar
-from qcompile.ir.operations import Branch, Channel, Constant, Controls, Entry, Matrix
+from qcompile.ir.operations import Branch, Channel, Constant, Controls, Dense, Entry, Matrix
 
 MOST_MATRIX_LEVELS = 64
 """The limit of the IR's `Matrix`."""
@@ -101,11 +101,15 @@ def pairs_of(parts: Angles) -> list[_Pair]:
     return list(zip(parts[::2], parts[1::2], strict=True))
 
 
-def lower_matrix(instruction: Instruction, dims: Sequence[int]) -> list[Matrix]:
+def lower_matrix(instruction: Instruction, dims: Sequence[int]) -> Sequence[Matrix | Dense]:
     """Lower a symbolic `unitary` or `diagonal`, or any `prepare`."""
     name, angles, wires, controls, data, *_ = instruction
     pairs = pairs_of(angles)
     if isinstance(data, Constant):
+        if name == "prepare" and len(data.array) <= MOST_MATRIX_LEVELS:
+            # Any unitary with this first column serves, and unlike a `Matrix` it suits every method.
+            unitary, triangle = np.linalg.qr(data.array[:, None], mode="complete")
+            return [Dense(wires, Constant(unitary * triangle[0, 0]), controls)]
         pairs = [(entry.real, entry.imag) for entry in data.array.tolist()]
     if name == "unitary":
         return [_matrix(wires, product(range(math.isqrt(len(pairs))), repeat=2), pairs, controls)]
