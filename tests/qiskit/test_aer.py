@@ -189,7 +189,7 @@ def test_feedback_sees_the_misread_bit():
 @pytest.mark.slow
 def test_a_device_with_delays():
     device, source = GenericBackendV2(3, seed=5), pair()
-    source.delay(40, 0, unit="us")
+    source.delay(180_000, 0)
     placed = transpile(source, device, initial_layout=[2, 0], scheduling_method="alap", seed_transpiler=1)
     pub = placed, [SparsePauliOp(word).apply_layout(placed.layout) for word in WORDS]
     simulator = AerSimulator.from_backend(device, method="density_matrix")
