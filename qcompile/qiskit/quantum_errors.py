@@ -98,10 +98,23 @@ def _kraus_operators(error: Any) -> Array:
     rows = np.concatenate(parts).reshape(-1, size * size)
     is_mixture = len(rows) == len(parts)
     if not is_mixture and len(rows) > size * size:  # so many are never needed
-        _, norms, directions = np.linalg.svd(rows, full_matrices=False)
-        rows = norms[:, None] * directions
+        rows = _fewest(rows)
     kept: Array = rows[np.linalg.norm(rows, axis=1) > _NEGLIGIBLE]
     return kept.reshape(-1, size, size)
+
+
+def _fewest(rows: Array) -> Array:
+    """Fewer Kraus operators of the same channel, each as a row, by Gram-Schmidt with pivoting.
+
+    An SVD would mix operators of equal norm, such as X and Z errors. This keeps their zeros, which make the
+    channel quicker to apply and leave more shots in equal states.
+    """
+    operators = []
+    while (norms := np.linalg.norm(rows, axis=0)).max() > _NEGLIGIBLE:
+        direction = rows[:, norms.argmax()] / norms.max()
+        operators.append(direction.conj() @ rows)
+        rows = rows - np.outer(direction, operators[-1])
+    return np.array(operators)
 
 
 def _applied(circuit: QuantumCircuit, qubits: list[int], operators: Array) -> Array:
