@@ -89,6 +89,8 @@ class HistoryTree:
         self._impossible = _IMPOSSIBLE[programs[0].context.options.real_bytes]
         self._are_single = runs is not None and runs <= _MOST_SINGLE_RUNS
         self._equal_states = EqualStates()
+        self._has_one_history = runs is not None
+        """Until a second one is possible, a postselection favours no run, and so need not drop any."""
 
     def add_to(self, average: Average) -> None:
         weights = np.ones(self._runs or 1, np.int64) if self._are_single else np.array([self._runs or 1.0])
@@ -198,7 +200,11 @@ class HistoryTree:
         branch_weights = [max(self._value(weight), 0) for weight in choice.weights]  # rounding may pass 0
         chances = np.where(squared_norms > self._impossible, squared_norms * branch_weights, 0)
         if choice.is_lossy:
-            chances = np.column_stack([chances, np.where(1 - chances > self._impossible, 1 - chances, 0)])
+            lost = np.where(1 - chances > self._impossible, 1 - chances, 0)
+            chances = np.column_stack(
+                [chances, 0 * lost if self._has_one_history and chances.all() else lost]
+            )
+        self._has_one_history &= np.count_nonzero(chances) == 1
         chances /= chances.sum(axis=1, keepdims=True)
         if self._are_single:
             children, branches = histories, self._draw_one_each(chances, own)

@@ -241,3 +241,14 @@ def test_histories_too_wide_to_hold_are_refused_before_they_are_cut_into_stages(
         circuit.cry(1, wire + 1, wire).measure(wire)
     with pytest.raises(MemoryError, match=r"a state vector of \d+ wires needs"):
         qx.compile(circuit, qx.counts(10))()
+
+
+def test_shots_after_many_postselections_are_not_drawn_by_rejection():
+    circuit = qx.Circuit(2).h(1)
+    for _ in range(60):
+        circuit.h(0).cry(0.02, 0, 1).measure(0, postselect=1)
+        circuit.reset(0)
+    circuit.measure(1)
+    shots = qx.compile(circuit, qx.samples(4000), method="histories")(seed=0)
+    assert shots[:, :-1].all()
+    assert shots[:, -1].mean() == pytest.approx(np.sin(np.pi / 4 + 0.6) ** 2, abs=0.012)
