@@ -311,7 +311,19 @@ class _Lowering:
         assert isinstance(data, int)
         if instruction.name == "limit":
             return [Assign(self.bit(_UNFINISHED), 1, condition, limit=data)]
-        return [postselection(instruction.wires[0], data, condition)]
+        return self._postselection(instruction.wires[0], data, condition)
+
+    def _postselection(self, wire: int, level: int, condition: Controls) -> list[Operation]:
+        """Under a readout error, what is kept is the histories in which the level is read."""
+        chances = chances_on(self._circuit._confusion, wire, self.dims[wire])
+        if chances is None:
+            return [postselection(wire, level, condition)]
+        is_other = self.bit()
+        level_or_other = np.column_stack([chances[:, level], np.delete(chances, level, axis=1).sum(axis=1)])
+        where_other = tuple(sorted([*condition, (is_other, 1)]))
+        # No state passes the projectors on two different levels.
+        discard = [postselection(wire, 0, where_other), postselection(wire, 1, where_other)]
+        return [misreading(wire, is_other, level_or_other, condition), *discard]
 
     def _gate(self, instruction: Instruction) -> Sequence[Gate]:
         name, angles, wires, controls, data = instruction[:5]

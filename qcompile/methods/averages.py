@@ -110,9 +110,9 @@ class Average:
         """The digits of a readout's outcomes, and how often each occurred among exactly its shots."""
         digits, counts = map(np.concatenate, zip(*self.outcomes[number], strict=True))
         shots = self._module.readouts[number].size
-        return digits, self._random.multivariate_hypergeometric(
-            counts, shots
-        ) if counts.sum() > shots else counts
+        if counts.sum() > shots:
+            counts = self._random.multivariate_hypergeometric(counts, shots)
+        return digits, counts
 
     def standard_errors(self) -> list[Array]:
         """For each statistic, the standard error of its mean. It is 0 where every history was followed."""

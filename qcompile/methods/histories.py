@@ -54,10 +54,8 @@ class Histories(Method):
     def assess(self, module: Module, context: Context) -> Cost | Refusal:
         if context.request.has_gradient:
             return Refusal("it has no backward pass")
-        is_drawn = _has_only_samples(module)
-        if (
-            not is_drawn or context.request.start == "density"
-        ):  # a shot of its own can be drawn through noise too
+        # A shot that has a history of its own can be drawn through noise too.
+        if not _has_only_samples(module) or context.request.start == "density":
             if refusal := refuse_mixture(module, context):
                 return refusal
             if has_postselection(module) and _most_shots(module):
@@ -193,29 +191,30 @@ class _HistoriesProgram(Executable):
 
     def _average(self, row: Arguments, random: np.random.Generator, statistics: Statistics) -> Average:
         """Postselection loses runs, so more are drawn until enough are left."""
-        wanted = runs = self._runs
-        is_lossy = wanted is not None and has_postselection(self.module)
-        while True:
-            average = Average(self.module, runs, wanted if is_lossy else None, statistics, random)
+
+        def attempt(runs: int | None, survivors: int | None) -> Average:
+            average = Average(self.module, runs, survivors, statistics, random)
             HistoryTree(self.module, self.stages, self.parts, runs, row, random).add_to(average)
-            if not (is_lossy and runs and wanted) or average.total_weight >= wanted:
-                return average
-            if runs >= max(_MOST_POSTSELECTED_RUNS, 2 * wanted):
+            return average
+
+        wanted = self._runs
+        if wanted is None or not has_postselection(self.module):
+            return attempt(wanted, None)
+        runs, most_runs = wanted, max(_MOST_POSTSELECTED_RUNS, 2 * wanted)
+        while (average := attempt(runs, wanted)).total_weight < wanted:
+            if runs >= most_runs:
                 raise InvalidValueError(
                     f"measure: only {average.total_weight:.0f} of {runs:,} drawn histories have the "
                     "postselected outcomes; if they can occur at all, use method='density'"
                 )
-            runs = min(
-                math.ceil(1.2 * runs * wanted / (average.total_weight + 1)) + runs // 4,
-                max(_MOST_POSTSELECTED_RUNS, 2 * wanted),
-            )
+            likely_enough = math.ceil(1.2 * runs * wanted / (average.total_weight + 1))
+            runs = min(likely_enough + runs // 4, most_runs)
+        return average
 
     def _require_memory(self, rows: int) -> None:
         """Refuse too many wires before the work of cutting the circuit into stages."""
-        options, levels = (
-            self.context.options,
-            [self.module.dims[wire] for wire in _quantum_wires(self.module)],
-        )
+        options = self.context.options
+        levels = [self.module.dims[wire] for wire in _quantum_wires(self.module)]
         size = 2 * options.real_bytes * math.prod(levels)
         options.backend.require_memory(
             size, f"a state vector of {len(levels)} wires", "each qubit less halves the size"

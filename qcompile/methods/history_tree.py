@@ -4,6 +4,7 @@ The histories that have reached a stage are the rows of a batch. Where they outg
 parts, depth first.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -102,15 +103,11 @@ class HistoryTree:
             if task.stage == len(self._stages) - 1:
                 self._finish(task, average, is_final=not tasks)
                 continue
-            executor, states, histories = (
-                self._programs[task.stage].executor,
-                self._states(task),
-                task.histories,
-            )
+            executor, histories = self._programs[task.stage].executor, task.histories
+            states = self._states(task)
             readings = executor.forward(self._stage_inputs(task), self._random, states)
-            histories.states = self._equal_states.representatives(states, executor.plan.geometry.width)[
-                histories.states
-            ]
+            first_equal = self._equal_states.representatives(states, executor.plan.geometry.width)
+            histories.states = first_equal[histories.states]
             number, iterations = self._following(task)
             children = self._children(self._stages[number], histories, readings)
             tasks += self._tasks(number, iterations, children, states)
@@ -128,10 +125,8 @@ class HistoryTree:
         task = task._replace(
             parameter=task.parameter[histories.states], sources=task.sources[histories.states]
         )
-        bytes_each = self._row_bytes(task.stage, task.states)
-        for rows in np.array_split(
-            np.arange(len(histories)), min(-(-len(histories) * bytes_each // _BATCH_BYTES), len(histories))
-        ):
+        batches = math.ceil(len(histories) * self._row_bytes(task.stage, task.states) / _BATCH_BYTES)
+        for rows in np.array_split(np.arange(len(histories)), min(batches, len(histories))):
             is_last = rows[-1] == len(histories) - 1
             part = task._replace(
                 parameter=task.parameter[rows],
@@ -152,7 +147,8 @@ class HistoryTree:
         return task.stage + 1, tuple(iterations.items())
 
     def _is_still_running(self, loop: Repeat, histories: _Histories) -> bool:
-        return any(self._meets(histories, condition).any() for condition in loop.conditions)
+        has_not_failed = tuple((bit, 0) for bit in loop.failure_bits)
+        return any(self._meets(histories, each + has_not_failed).any() for each in loop.conditions)
 
     def _states(self, task: _Task) -> Array:
         """A state for each run of the task's stage."""
@@ -199,11 +195,11 @@ class HistoryTree:
         own = np.zeros(len(met), np.int64) if probes is None else histories.states
         branch_weights = [max(self._value(weight), 0) for weight in choice.weights]  # rounding may pass 0
         chances = np.where(squared_norms > self._impossible, squared_norms * branch_weights, 0)
-        if choice.is_lossy:
+        if choice.is_lossy:  # one more branch takes the histories that the postselection drops
             lost = np.where(1 - chances > self._impossible, 1 - chances, 0)
-            chances = np.column_stack(
-                [chances, 0 * lost if self._has_one_history and chances.all() else lost]
-            )
+            if self._has_one_history and chances.all():
+                lost[:] = 0
+            chances = np.column_stack([chances, lost])
         self._has_one_history &= np.count_nonzero(chances) == 1
         chances /= chances.sum(axis=1, keepdims=True)
         if self._are_single:

@@ -26,9 +26,8 @@ def defer_measurements(module: Module) -> Module:
     body: list[tuple[Node, ...]] = [(node,) for node in without_idle_resets(module.body, module.zero_wires)]
     readouts = module.readouts
     moved_later, _ = readout_footprint(readouts)
-    users: dict[int | None, list[int]] = defaultdict(
-        list
-    )  # for each bit, the later positions that it controls
+    # For each bit, the later positions that it controls.
+    users: dict[int | None, list[int]] = defaultdict(list)
 
     def can_defer(measurement: Measure) -> bool:
         wire, bit = measurement.wire, measurement.bit

@@ -20,10 +20,9 @@ def prune_light_cone(module: Module) -> Module:
 
     The layout then leaves out the wires that start at level 0 and that nothing touches.
     """
-    is_aimless = all(
-        each.kind == "discarded" for each in module.readouts
-    )  # that is then of the whole circuit
-    if is_aimless or any(each.kind in ("state", "schmidt") for each in module.readouts):
+    # A discarded weight that is asked for by itself is that of the whole circuit.
+    has_only_discarded = all(each.kind == "discarded" for each in module.readouts)
+    if has_only_discarded or any(each.kind in ("state", "schmidt") for each in module.readouts):
         return module
     if module.has(Sweep, Exchange):
         raise InvalidValueError("prune_light_cone: the module is scheduled already; give it an earlier stage")

@@ -16,6 +16,7 @@ from qcompile.ir.expression import Expression, Scalar, add, apply, entry, scale
 from qcompile.ir.interpreter import matrix_of
 from qcompile.ir.module import Loop, Module, Node, Readout
 from qcompile.ir.operations import (
+    Assign,
     Branch,
     Channel,
     Constant,
@@ -69,6 +70,8 @@ class Repeat(NamedTuple):
     times: int
     conditions: frozenset[Controls]
     """Those of its operations. Once no history meets any of them, the other iterations would do nothing."""
+    failure_bits: frozenset[int]
+    """Those that record that a loop within it has not ended. Such a history need not go on."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,10 @@ class _Splitter:
         for node in body:
             self.add(node)
         conditions = frozenset(self._condition_of(each) for each in operations(body))
-        self.close(ends=Repeat(first, loop.count, conditions))
+        failure_bits = frozenset(
+            each.bit for each in operations(body) if isinstance(each, Assign) and each.limit
+        )
+        self.close(ends=Repeat(first, loop.count, conditions, failure_bits))
 
     def _condition_of(self, operation: Operation) -> Controls:
         return tuple(control for control in operation.controls if self._module.is_bit(control[0]))

@@ -39,9 +39,9 @@ class Conditioning:
     def __init__(self, module: Module, limits: Sequence[Assign], real_bytes: int) -> None:
         self._own, self._impossible = module.readouts, _IMPOSSIBLE[real_bytes]
         self._limits = sorted({each.limit for each in limits})
-        places = dict.fromkeys(
-            [None, *(each.at for each in module.readouts)] if has_postselection(module) else []
-        )
+        places = []
+        if has_postselection(module):
+            places = list(dict.fromkeys([None, *(each.at for each in module.readouts)]))
         self._norms = {at: number for number, at in enumerate(places, len(module.readouts))}
         """For the end and for each snapshot, the number of the readout of the squared norm there."""
         identity = Observe(0, (Term(1.0, 0),))
@@ -55,7 +55,7 @@ class Conditioning:
         self._check(jet[0])
         readings = list(jet[-1][: len(self._own)])
         for number, readout in enumerate(self._own):
-            if self._norms and (power := _POWERS.get(readout.kind, -1.0)):
+            if power := self._exponent(readout):
                 factors, own = self._power(jet, readout, power), [each[number] for each in jet]
                 product = jets.derivative_of_product(np.multiply, own, factors, len(jet) - 1)
                 readings[number] = product.astype(own[0].dtype, copy=False)
@@ -64,17 +64,16 @@ class Conditioning:
     def seeds(self, jet: Sequence[Readings], seeds: Seeds) -> list[Seeds]:
         """From the seeds of `readings`, those of each item of the jet."""
         self._check(jet[0])
-        blank = [np.zeros_like(each) for each in jet[0][len(self._own) :]]
-        found: list[list[Any]] = [
-            [*(None if each is None else 0 * each for each in seeds), *blank] for _ in jet
-        ]
-        found[-1][: len(seeds)] = seeds
+        # Without a postselection, the seeds are those of the highest derivative, and all others are zero.
+        zeros = [None if seed is None else 0 * seed for seed in seeds]
+        of_checks = [np.zeros_like(each) for each in jet[0][len(self._own) :]]
+        found: list[list[Any]] = [[*zeros, *of_checks] for _ in jet[:-1]] + [[*seeds, *of_checks]]
         for number, (readout, seed) in enumerate(zip(self._own, seeds, strict=True)):
-            if seed is None or not self._norms or not (power := _POWERS.get(readout.kind, -1.0)):
+            if seed is None or not (power := self._exponent(readout)):
                 continue
-            share = (
-                0.5 if readout.kind == "density" else 1.0
-            )  # its seed is the cotangent plus that one's adjoint
+            # The result is reading·norm^power. So the reading's seed is seed·norm^power, and the norm's is
+            # power·⟨seed, reading⟩·norm^(power - 1). A density's seed is the cotangent plus its adjoint.
+            share = 0.5 if readout.kind == "density" else 1.0
             products = [share * np.vecdot(seed, each[number]).real[:, None] for each in jet]
             by_norm = jets.product(np.multiply, products, self._power(jet, readout, power - 1))
             factors, norm = self._power(jet, readout, power), self._norms[readout.at]
@@ -82,6 +81,10 @@ class Conditioning:
                 item[number] = (seed * factor).astype(seed.dtype)
                 item[norm] = item[norm] + power * part
         return list(found)
+
+    def _exponent(self, readout: Readout) -> float:
+        """The power of the squared norm that a reading is multiplied by."""
+        return _POWERS.get(readout.kind, -1.0) if self._norms else 0.0
 
     def _power(self, jet: Sequence[Readings], readout: Readout, power: float) -> list[Array]:
         """The jet of a power of the squared norm, by the binomial series, which ends with the jet's order."""
@@ -96,11 +99,16 @@ class Conditioning:
     def _check(self, readings: Readings) -> None:
         norm = readings[self._norms[None]][:, 0] if self._norms else 1.0
         if np.any(norm < self._impossible):
-            raise InvalidValueError("measure: the postselected outcomes cannot occur at these values")
+            raise InvalidValueError(
+                "measure: the postselected outcomes cannot occur at these values, or their joint chance is "
+                f"below {self._impossible:g}, which rounding hides; for a long series of postselections, use "
+                "method='trajectories', which renormalizes after each"
+            )
         for chances in readings[len(self._own) + len(self._norms) :]:
             if (chance := np.max(chances[:, 1] / norm, initial=0)) > _UNFINISHED:
                 limits = " or ".join(map(str, self._limits))
                 raise InvalidValueError(
                     f"a loop has not ended within its limit of {limits} iterations, with a chance of "
-                    f"{chance:.2g}; make sure that it can end, or give repeat_until a larger `most`"
+                    f"{chance:.2g}; make sure that its body measures into the bit that it tests, or give "
+                    "repeat_until a larger `most`"
                 )

@@ -1,5 +1,6 @@
 """Read Aer's noise models: to look up an instruction's error by Aer's rules, or to make a `NoiseModel`."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,8 @@ _RUN_WHOLE = frozenset(
     """.split()  # noqa: SIM905
 )
 """The instructions that Aer runs without decomposing them."""
+_OPEN_CONTROLS = re.compile(r"_o\d+$")
+"""The suffix that open controls add to a name."""
 _SAME_NAMES = RULE_NAMES & {*library.get_standard_gate_name_mapping(), "unitary", "diagonal"}
 
 
@@ -29,7 +32,7 @@ def is_aer_model(x: object) -> bool:
 
 
 def is_run_whole(operation: Any) -> bool:
-    return operation.name.partition("_o")[0] in _RUN_WHOLE  # open controls add a suffix such as _o1
+    return _OPEN_CONTROLS.sub("", operation.name) in _RUN_WHOLE
 
 
 def rule_name(operation: Any) -> str:

@@ -25,13 +25,18 @@ _NEGLIGIBLE = 1e-10
 
 @dataclass(frozen=True)
 class _Identified:
-    id: str
+    """Aer's own `error.id` would not do as a key: copies and `from_dict` keep it while the numbers change."""
+
+    address: int
+    strengths: tuple[float, ...]
     error: Any = field(compare=False)
+    """It is kept alive, so that no other error gets its address."""
 
 
 def error_circuit(error: Any) -> Circuit:
     """The error's qubit k is wire k. The circuit is shared between callers, who must not change it."""
-    return _converted(_Identified(error.id, error))
+    strengths = error.rates if hasattr(error, "generators") else error.probabilities
+    return _converted(_Identified(id(error), tuple(strengths), error))
 
 
 @lru_cache(maxsize=4096)

@@ -114,3 +114,12 @@ def test_a_bit_has_the_readout_error_of_the_wire_that_it_was_last_measured_from(
 def test_faults_are_named(build, message):
     with pytest.raises(qx.QCompileError, match=message):
         build()
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"), [(("h", 1), r"\('h', \(1,\)\)"), (("cx", 1, 2), r"\('cx', \(1, 2\)\)")]
+)
+def test_wires_that_are_not_in_a_tuple_of_their_own(key, meant):
+    with pytest.warns(UserWarning, match=meant) as caught:
+        qx.NoiseModel(after={key: ("bit_flip", 0.1)})
+    assert caught[0].filename == __file__

@@ -215,3 +215,46 @@ def test_a_final_measurement_that_is_flipped_or_reset_stays_a_state_vector():
         circuit.ry(0.3, wire).measure(wire)
         circuit.x(wire) if wire % 2 else circuit.reset(wire)
     assert "a state vector of 12 wires." in qx.compile(circuit, qx.samples(5)).explain()
+
+
+def test_a_snapshot_of_a_wire_before_its_first_gate():
+    circuit = qx.Circuit(10).x(0).cx(0, 1).bit_flip(0.1, 1)
+    circuit.snapshot("early", qx.expval(qx.Z(2)))
+    for wire in range(1, 9):
+        circuit.cx(wire, wire + 1)
+    program = qx.compile(circuit, (qx.snapshot("early"), qx.expval(qx.Z(9))), tier="general")
+    assert_close(program(), [1, -0.8])
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_postselection_keeps_the_outcome_that_is_read(levels):
+    misread = 0.7 * np.eye(levels) + 0.3 * np.roll(np.eye(levels), 1, axis=1)
+    misread[0] = 1 / levels
+    circuit = qx.Circuit(dims=[levels, levels])
+    circuit.unitary(np.fft.fft(np.eye(levels), norm="ortho"), 0).csum(0, 1).measure(0, postselect=1)
+    noisy = circuit.with_noise(qx.NoiseModel(readout={0: misread}))
+    expected = misread[:, 1] / misread[:, 1].sum()
+    bits, copy = qx.compile(noisy, (qx.probabilities(), qx.probabilities([1])), tier="general")()
+    assert_close([bits, copy], [np.eye(levels)[1], expected])
+    rows = qx.compile(noisy, qx.samples(2000, [1]), method="histories", tier="general")(seed=0)
+    assert np.abs(np.bincount(rows[:, 0], minlength=levels) / 2000 - expected).max() < 0.04
+
+
+def test_a_long_series_of_postselections():
+    circuit = qx.Circuit(2).h(1)
+    with circuit.repeat(120):
+        circuit.h(0).cry(0.01, 1, 0).measure(0, postselect=0)
+    with pytest.raises(ValueError, match=r"below 1e-28.*trajectories"):
+        qx.compile(circuit, qx.probabilities([1]), tier="general")()
+    ratio = (np.cos(0.005) - np.sin(0.005)) ** 240
+    program = qx.compile(circuit, qx.probabilities([1]), trajectories=1, tier="general")
+    assert_close(program(), np.array([1, ratio]) / (1 + ratio))
+
+
+def test_an_inner_loop_that_never_ends_stops_the_outer_one():
+    circuit = qx.Circuit(1)
+    bit = circuit.measure(0)
+    with circuit.repeat_until(bit, most=10**6), circuit.repeat_until(bit, most=50):
+        circuit.h(0).h(0).measure(0, into=bit)
+    with pytest.raises(ValueError, match="has not ended"):
+        qx.compile(circuit, qx.samples(10), method="histories", tier="general")()

@@ -1,5 +1,7 @@
 """Aer's options and noise models, against Aer."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -198,3 +200,29 @@ def test_a_device_with_delays():
         np.testing.assert_allclose(values(Estimator.from_backend(backend), *pub), expected, atol=1e-7)
         with pytest.raises(qx.QCompileError, match="transpile"):
             values(Estimator.from_backend(backend), pair(), "ZZ")
+
+
+def test_an_error_that_keeps_its_id_while_its_strength_changes():
+    circuit = QuantumCircuit(1)
+    circuit.x(0)
+
+    def mean(model):
+        converted = qx.from_qiskit(circuit, noise_model=model)
+        return qx.compile(converted, qx.expval(qx.Z(0)), tier="general")()
+
+    model = model_with(noise.pauli_error([("X", 0.3), ("I", 0.7)]), "x")
+    edited = model.to_dict()
+    edited["errors"][0]["probabilities"] = [0.1, 0.9]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        weaker = noise.NoiseModel.from_dict(edited)
+    assert [mean(model), mean(weaker)] == pytest.approx([-0.4, -0.8])
+    error = noise.PauliLindbladError(["X"], [0.1])
+    for rate in (0.1, 0.3):
+        error.rates[:] = rate
+        assert mean(model_with(error, "x")) == pytest.approx(-np.exp(-2 * rate))
+
+
+def test_a_name_that_only_looks_as_if_it_had_open_controls():
+    circuit = QuantumCircuit(2)
+    circuit.append(QuantumCircuit(2, name="u_oracle").compose(pair()).to_gate(), [0, 1])
+    assert qx.from_qiskit(circuit, noise_model=MODEL).count_ops()["depolarize"] == 1

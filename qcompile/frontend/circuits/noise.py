@@ -204,14 +204,29 @@ def _is_entangling(gates: _Gates) -> bool:
     return GATES[gates].wires > 1 if gates in GATES else gates == "csum"
 
 
+def _width(gates: _Gates) -> int:
+    """The fewest wires that the gates act on."""
+    if isinstance(gates, int):
+        return gates
+    return GATES[gates].wires if gates in GATES else 1
+
+
 def _check_keys(written: object, side: str) -> list[_Key]:
     parts: list[Any] = list(written) if isinstance(written, tuple) else [written]
     wires = None
     if len(parts) > 1 and isinstance(parts[-1], tuple):
         wires = check_wires("NoiseModel", parts.pop(), MAX_WIRES)
     keys = [_Key(_check_gates(part, side), wires) for part in parts]
+    if wires is None and len(parts) > 1 and isinstance(parts[0], str):
+        numbers = tuple(gates for gates, _ in keys[1:] if isinstance(gates, int))
+        if len(numbers) == len(parts) - 1 == _width(parts[0]):
+            warnings.warn(
+                f"NoiseModel: the rule {show(written)} is for {parts[0]} and for every gate with such a "
+                f"number of wires; for {parts[0]} on those wires, write {show((parts[0], numbers))}",
+                stacklevel=4,
+            )
     for gates, _ in keys:
-        width = gates if isinstance(gates, int) else GATES[gates].wires if gates in GATES else 1
+        width = _width(gates)
         # A named gate may have further controls.
         if wires is not None and (len(wires) != width if isinstance(gates, int) else len(wires) < width):
             raise InvalidValueError(f"NoiseModel: the rule {show(written)} needs {width} wires")
