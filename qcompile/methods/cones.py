@@ -24,7 +24,13 @@ from qcompile.ir.transform import (
 )
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.context import Context, compiled_property
-from qcompile.methods.costs import CALL_SECONDS, qubits_of, stochastic_operations, vector_cost
+from qcompile.methods.costs import (
+    CALL_SECONDS,
+    has_only_samples,
+    qubits_of,
+    stochastic_operations,
+    vector_cost,
+)
 from qcompile.methods.method import BuildInner, Cost, Executable, Gradient, Method, Random, Refusal, Seeds
 from qcompile.passes.cone_shapes import CONSTANTS, ENTRIES, Shape, share_shapes
 from qcompile.passes.cones import TooWide, find_cones
@@ -92,6 +98,8 @@ def _refuse_as_needless(module: Module, context: Context) -> Refusal | None:
     wires = len(module.stored_wires)
     if any(len(readout.wires) > wires - 2 for readout in module.readouts):
         return Refusal("the output needs nearly every wire")
+    if any(each.is_check for each in module.readouts) and has_only_samples(module):
+        return Refusal("it would write out loops on outcomes to their limits, which shots seldom reach")
     cost = _whole_cost(module, context)
     is_deep = count_operations(module) > 4 * wires**2 and cost.bytes <= _FITTING_BYTES
     if cost.seconds < _QUICK_SECONDS or is_deep:

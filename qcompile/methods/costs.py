@@ -64,6 +64,10 @@ def stochastic_operations(module: Module) -> list[tuple[Stochastic, int]]:
     return [(node, repeats) for node, repeats in executed(module.body) if isinstance(node, Stochastic)]
 
 
+def has_only_samples(module: Module) -> bool:
+    return all(readout.kind == "samples" or readout.is_check for readout in module.readouts)
+
+
 def with_wires_reused(module: Module, context: Context) -> Module:
     """For a method that holds a mixture. A few qubits cost less than the resets that would save them."""
     qubits = qubits_of(module, (wire for wire in module.stored_wires if not module.is_bit(wire)))

@@ -18,6 +18,7 @@ from qcompile.methods.arguments import Arguments
 from qcompile.methods.averages import Average, Statistics, stack_readings
 from qcompile.methods.context import Context, compiled_property
 from qcompile.methods.costs import (
+    has_only_samples,
     power_of_two,
     qubits_of,
     refuse_amplitudes,
@@ -55,7 +56,7 @@ class Histories(Method):
         if context.request.has_gradient:
             return Refusal("it has no backward pass")
         # A shot that has a history of its own can be drawn through noise too.
-        if not _has_only_samples(module) or context.request.start == "density":
+        if not has_only_samples(module) or context.request.start == "density":
             if refusal := refuse_mixture(module, context):
                 return refusal
             if has_postselection(module) and _most_shots(module):
@@ -71,7 +72,7 @@ class Histories(Method):
 
     def _runs(self, module: Module, context: Context) -> int | None:
         """How many histories to draw, or None to follow every one."""
-        return _most_shots(module) if _has_only_samples(module) else None
+        return _most_shots(module) if has_only_samples(module) else None
 
     def _cost(self, module: Module, context: Context) -> Cost:
         module = with_wires_reused(module, context)
@@ -119,11 +120,7 @@ class Trajectories(Histories):
         if context.options.trajectories:
             return context.options.trajectories
         shots = _most_shots(module)
-        return shots if _has_only_samples(module) else max(shots, DEFAULT_TRAJECTORIES)
-
-
-def _has_only_samples(module: Module) -> bool:
-    return all(readout.kind == "samples" or readout.is_check for readout in module.readouts)
+        return shots if has_only_samples(module) else max(shots, DEFAULT_TRAJECTORIES)
 
 
 def _as_far_as_likely(body: tuple[Node, ...], bits: int) -> tuple[Node, ...]:

@@ -78,7 +78,7 @@ def options_for_backend(user: str, backend: Any, given: Mapping[str, Any] | None
             implied["basis_gates"] = list(backend._target.operation_names)
     else:
         implied = {"basis_gates": list(backend.operation_names)}
-        if "noise_model" not in own:
+        if "noise_model" not in own and backend.num_qubits is not None:  # an ideal simulator has no size
             implied["noise_model"] = aer.noise.NoiseModel.from_backend(backend)
     return given | {"backend_options": implied | own}
 

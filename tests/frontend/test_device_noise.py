@@ -123,3 +123,11 @@ def test_wires_that_are_not_in_a_tuple_of_their_own(key, meant):
     with pytest.warns(UserWarning, match=meant) as caught:
         qx.NoiseModel(after={key: ("bit_flip", 0.1)})
     assert caught[0].filename == __file__
+
+
+def test_a_gate_that_misses_its_rule_by_the_order_of_its_wires():
+    rules = {("cz", (0, 1)): ("depolarize", 0.1)}
+    circuit = qx.Circuit(3).cz(1, 2).cz(1, 0)
+    with pytest.warns(UserWarning, match=r"cz on \[1, 0\] gets no noise"):
+        circuit.with_noise(qx.NoiseModel(after=rules))
+    assert circuit.with_noise(qx.NoiseModel(after=rules | {("cz", (1, 0)): []})).count_ops() == {"cz": 2}

@@ -258,3 +258,14 @@ def test_an_inner_loop_that_never_ends_stops_the_outer_one():
         circuit.h(0).h(0).measure(0, into=bit)
     with pytest.raises(ValueError, match="has not ended"):
         qx.compile(circuit, qx.samples(10), method="histories", tier="general")()
+
+
+def test_choosing_a_method_for_shots_does_not_write_out_a_loop(monkeypatch):
+    monkeypatch.delattr("qcompile.methods.cones.inline_loops")
+    circuit = qx.Circuit(16)
+    bit = circuit.h(0).measure(0)
+    with circuit.repeat_until(bit):
+        for wire in range(1, 16):
+            circuit.ry(0.3, wire).cx(wire, 0)
+        circuit.bit_flip(0.1, 0).measure(0, into=bit)
+    assert qx.compile(circuit, qx.counts(5), tier="general")(seed=0) == {"1": 5}

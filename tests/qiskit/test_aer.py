@@ -12,6 +12,7 @@ pytest.importorskip("qiskit_aer")
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Delay
 from qiskit.circuit.library import XGate
+from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer import AerSimulator, noise
@@ -226,3 +227,7 @@ def test_a_name_that_only_looks_as_if_it_had_open_controls():
     circuit = QuantumCircuit(2)
     circuit.append(QuantumCircuit(2, name="u_oracle").compose(pair()).to_gate(), [0, 1])
     assert qx.from_qiskit(circuit, noise_model=MODEL).count_ops()["depolarize"] == 1
+
+
+def test_from_a_simulator_that_has_no_number_of_qubits():
+    assert values(Estimator.from_backend(BasicSimulator()), pair(), "ZI") == pytest.approx(np.cos(2))

@@ -108,6 +108,8 @@ class NoiseModel:
         noisy = mapped(circuit._recording.statements, with_channels)
         for rules in (self._before, self._after):
             rules.report_unmatched(list(channels), warn=self._names_in_source is None)
+            if self._names_in_source is None:
+                rules.report_reordered(list(channels))
         return noisy
 
 
@@ -175,6 +177,20 @@ class _Rules:
                 unmatched[show(kinds)] = None
         for text in unmatched:
             warnings.warn(f"with_noise: the rule for {text} matches no gate", stacklevel=4)
+
+    def report_reordered(self, gates: list[tuple[tuple[str, ...], Wires]]) -> None:
+        """Warn of a gate that gets no noise only because a rule has its wires in another order."""
+        in_any_order = {(key.gates, frozenset(key.wires)): key for key in self.noises if key.wires}
+        for names, wires in gates:
+            kinds: tuple[_Gates, ...] = (*names, len(wires))
+            keys = (in_any_order.get((kind, frozenset(wires))) for kind in kinds)
+            if (key := next(filter(None, keys), None)) and self._key_for(names, wires) is None:
+                warnings.warn(
+                    f"with_noise: {names[0]} on {list(wires)} gets no noise, since the rule {key!r} has the "
+                    "wires in another order; give each order a rule, with [] if it is to get none",
+                    stacklevel=4,
+                )
+                return
 
 
 def _add_noise(scratch: DeviceChannels, noise: _Noise, wires: Wires) -> None:
