@@ -12,7 +12,7 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.memory import require
 from qcompile.backends.common.readings import Readings, row_bytes
 from qcompile.ir.module import Loop, Module, Node
-from qcompile.ir.operations import Assign, Channel
+from qcompile.ir.operations import Assign, Channel, Measure, Reset
 from qcompile.ir.transform import count_operations, has_postselection, operations
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.averages import Average, Statistics, stack_readings
@@ -78,14 +78,10 @@ class Histories(Method):
         module = with_wires_reused(module, context)
         if module.has(Assign):
             module = replace(module, body=_as_far_as_likely(module.body, module.bits))
-        stages, outcome_bits = 2, 0.0  # one stage starts the state, and one has the readouts
-        for node, repeats in stochastic_operations(module):
-            if not isinstance(node, Assign):
-                branches = len(node.branches) if isinstance(node, Channel) else module.dims[node.wire]
-                stages += repeats
-                outcome_bits += repeats * math.log2(branches)
+        stages = 2  # one stage starts the state, and one has the readouts
+        stages += sum(times for node, times in stochastic_operations(module) if not isinstance(node, Assign))
         runs = self._runs(module, context)
-        histories = power_of_two(outcome_bits)
+        histories = power_of_two(_outcome_bits(module.body, module) if stages > 2 else 0)
         one = vector_cost(count_operations(module), qubits_of(module, _quantum_wires(module)), context)
         each = _COPYING_SLOWDOWN * one.seconds
         seconds = histories * each
@@ -127,13 +123,49 @@ def _as_far_as_likely(body: tuple[Node, ...], bits: int) -> tuple[Node, ...]:
     """For an estimate. A loop that is conditional throughout mostly ends long before its limit."""
 
     def shortened(loop: Loop) -> Loop:
-        is_conditional = all(
-            any(bits >> wire & 1 for wire, _ in each.controls) for each in operations(loop.body)
-        )
-        count = min(loop.count, _LIKELY_ITERATIONS) if is_conditional else loop.count
+        count = min(loop.count, _LIKELY_ITERATIONS) if _is_conditional(loop, bits) else loop.count
         return replace(loop, count=count, body=_as_far_as_likely(loop.body, bits))
 
     return tuple(shortened(node) if isinstance(node, Loop) else node for node in body)
+
+
+def _is_conditional(loop: Loop, bits: int) -> bool:
+    return all(any(bits >> wire & 1 for wire, _ in each.controls) for each in operations(loop.body))
+
+
+def _outcome_bits(body: tuple[Node, ...], module: Module) -> float:
+    """The logarithm of the number of histories that there may be."""
+    total = 0.0
+    for node in body:
+        if isinstance(node, Loop):
+            if _branches_only_by_leaving(node, module.bits):
+                total += math.log2(node.count + 1)
+            else:
+                total += node.count * _outcome_bits(node.body, module)
+        elif isinstance(node, Channel):
+            total += math.log2(len(node.branches))
+        elif isinstance(node, Measure | Reset):
+            total += math.log2(module.dims[node.wire])
+    return total
+
+
+def _branches_only_by_leaving(loop: Loop, bits: int) -> bool:
+    """Whether one uncertain outcome decides if the loop goes on, so that each iteration adds a history."""
+    body = list(operations(loop.body))
+    has_break = any(isinstance(each, Assign) for each in body) and _is_conditional(loop, bits)
+    if not has_break or any(isinstance(node, Loop | Channel) for node in loop.body):
+        return False
+    certain = 0
+    """The wires whose level is known, since nothing has moved them after their measurement or reset."""
+    for _ in range(2):  # an iteration starts as the one before it has ended
+        uncertain_outcomes = 0
+        for each in body:
+            if isinstance(each, Measure | Reset):
+                uncertain_outcomes += not certain >> each.wire & 1
+                certain |= 1 << each.wire
+            else:
+                certain &= ~each.moves
+    return uncertain_outcomes == 1
 
 
 def _most_shots(module: Module) -> int:

@@ -20,6 +20,7 @@ from qcompile.ir.expression import Scalar, evaluate
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Controls
+from qcompile.ir.transform import has_postselection
 from qcompile.methods.arguments import Arguments
 from qcompile.methods.averages import Average
 from qcompile.methods.equal_states import EqualStates
@@ -32,6 +33,8 @@ _MOST_SINGLE_RUNS = 1 << 16
 """Up to so many runs each is a history of its own from the start, so that no history ever has to be split."""
 _IMPOSSIBLE = {4: 1e-10, 8: 1e-20}
 """A chance that is only the square of rounding errors, by the bytes of a real number."""
+_NEGLIGIBLE = 1e-22
+"""The chance of a history that an exact average can do without: a million are still below its rounding."""
 
 
 @dataclass
@@ -92,6 +95,13 @@ class HistoryTree:
         self._equal_states = EqualStates()
         self._has_one_history = runs is not None
         """Until a second one is possible, a postselection favours no run, and so need not drop any."""
+        self._drops_negligible = (
+            runs is None
+            and any(each.is_check for each in module.readouts)
+            and not any(each.kind == "samples" for each in module.readouts)
+            and not has_postselection(module)
+        )
+        """That lets a loop on outcomes end early. A postselection could make any history important."""
 
     def add_to(self, average: Average) -> None:
         weights = np.ones(self._runs or 1, np.int64) if self._are_single else np.array([self._runs or 1.0])
@@ -180,6 +190,8 @@ class HistoryTree:
                 histories.entries.append((np.full(len(met), event.position), met))
             else:
                 histories = self._branch(histories, event, readings[0] if event.probed else None, met)
+        if self._drops_negligible:
+            histories = histories[np.flatnonzero(histories.weights > _NEGLIGIBLE)]
         return histories
 
     def _meets(self, histories: _Histories, condition: Controls) -> Array:

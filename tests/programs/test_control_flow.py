@@ -269,3 +269,16 @@ def test_choosing_a_method_for_shots_does_not_write_out_a_loop(monkeypatch):
             circuit.ry(0.3, wire).cx(wire, 0)
         circuit.bit_flip(0.1, 0).measure(0, into=bit)
     assert qx.compile(circuit, qx.counts(5), tier="general")(seed=0) == {"1": 5}
+
+
+def test_an_exact_mean_after_a_loop_on_many_qubits(monkeypatch):
+    monkeypatch.setattr("qcompile.methods.density.Density.build", None)
+    circuit = qx.Circuit(13)
+    bit = circuit.ry(2.4, 0).measure(0)
+    with circuit.repeat_until(bit):
+        circuit.reset(0).ry(0.3, 1).ry(2.4, 0).measure(0, into=bit)
+    for wire in range(1, 12):
+        circuit.cx(wire, wire + 1)
+    program = qx.compile(circuit, qx.expval(sum(map(qx.Z, range(1, 13))) / 12), tier="general")
+    failure = np.cos(1.2) ** 2
+    assert_close(program(), ((1 - failure) / (1 - failure * np.exp(0.3j))).real)
