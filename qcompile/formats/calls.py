@@ -7,7 +7,9 @@ from collections.abc import Container, Sequence
 from typing import Generic, TypeVar
 
 from qcompile._support.errors import InvalidValueError
+from qcompile.formats import vendor_gates
 from qcompile.formats.source import quote
+from qcompile.formats.standard_gates import StandardGate
 
 Definition = TypeVar("Definition")
 
@@ -18,11 +20,19 @@ class Namespace(Generic[Definition]):
     A file's own definition hides the built-in gate of that name, so the file's matrix is always the one used.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, built_in: dict[str, StandardGate]) -> None:
+        self.built_in = built_in
         self.defined: dict[str, Definition] = {}
         self.being_defined: str | None = None
         """The name whose body is being checked, if there is one."""
         self._used_built_in: set[str] = set()
+
+    def include(self, name: str) -> bool:
+        """Take the gates of a built-in file. False if the name is that of another file."""
+        gates = vendor_gates.INCLUDES.get(name)
+        if gates is not None:
+            self.built_in = self.built_in | gates
+        return gates is not None
 
     def check_unused(self, name: str) -> None:
         if name in self.defined:
@@ -41,6 +51,8 @@ class Namespace(Generic[Definition]):
         if name in built_in:
             self._used_built_in.add(name)
             return None
+        if noun == "gate" and name.lower() not in built_in and (hint := vendor_gates.hint(name)):
+            raise InvalidValueError(f"unknown gate {name!r}: {hint}")
         if name.lower() in built_in:
             raise InvalidValueError(
                 f"unknown {noun} {name!r}; names are case-sensitive, so did you mean {name.lower()!r}?"

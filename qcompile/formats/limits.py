@@ -39,6 +39,18 @@ The estimate is too high for a loop that ends early, so a short statement is nev
 
 STEPS_BETWEEN_ESTIMATES = 10_000
 
+MAX_WHILE_ITERATIONS = 100_000
+"""The iterations of one `while` loop that are written out."""
+
+MAX_ROUNDS = 1_000
+"""The iterations of a `while` loop that an outcome ends. A call that needs more is an error."""
+
+MAX_COUNTED_ROUNDS = 200
+"""The same for a loop that counts its iterations, and so is written out."""
+
+MAX_CARRIED_VALUES = 128
+"""The values that a variable takes in a loop that an outcome ends."""
+
 MAX_INTEGER_BITS = 4_096
 
 MAX_CASES = 4_096

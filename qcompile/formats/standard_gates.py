@@ -26,7 +26,7 @@ def as_arguments(angles: Iterable[Scalar]) -> list[Symbolic | float]:
     return [Symbolic(x, scopes.CONSTANT) if isinstance(x, Expression) else x for x in angles]
 
 
-def _controlled(method: str, count: int) -> Callable[..., object]:
+def controlled(method: str, count: int) -> Callable[..., object]:
     """The one-wire gate `method` without angles, controlled by the `count` wires before its own."""
     return lambda circuit, *wires: getattr(circuit, method)(wires[count], controls=wires[:count])
 
@@ -43,7 +43,7 @@ def _xx_minus_yy(circuit: Circuit, theta: Any, beta: Any, a: int, b: int) -> Non
     circuit.x(a).xx_plus_yy(theta, beta, a, b).x(a)
 
 
-def _idle(circuit: Circuit, duration: Any, wire: int) -> None:
+def idle(circuit: Circuit, duration: Any, wire: int) -> None:
     circuit.id(wire)
 
 
@@ -58,25 +58,26 @@ _STANDARD_IN_TABLE = """
 _OTHERS = [
     StandardGate("U", 3, 1, Circuit.u),
     StandardGate("CX", 0, 2, Circuit.cx),
-    StandardGate("u0", 1, 1, _idle),
-    StandardGate("delay", 1, 1, _idle),
+    StandardGate("u0", 1, 1, idle),
+    StandardGate("delay", 1, 1, idle),
     StandardGate("u1", 1, 1, Circuit.p),
     StandardGate("u2", 2, 1, lambda circuit, phi, lam, wire: circuit.u(pi / 2, phi, lam, wire)),
     StandardGate("u3", 3, 1, Circuit.u),
     StandardGate("cu1", 1, 2, Circuit.cp),
     StandardGate("cu3", 3, 2, lambda circuit, theta, phi, lam, a, b: circuit.cu(theta, phi, lam, 0.0, a, b)),
-    StandardGate("cs", 0, 2, _controlled("s", 1)),
-    StandardGate("csdg", 0, 2, _controlled("sdg", 1)),
-    StandardGate("csx", 0, 2, _controlled("sx", 1)),
+    StandardGate("cs", 0, 2, controlled("s", 1)),
+    StandardGate("csdg", 0, 2, controlled("sdg", 1)),
+    StandardGate("csx", 0, 2, controlled("sx", 1)),
     StandardGate("dcx", 0, 2, lambda circuit, a, b: circuit.cx(a, b).cx(b, a)),
     StandardGate("xx_minus_yy", 2, 2, _xx_minus_yy),
-    StandardGate("ccz", 0, 3, _controlled("z", 2)),
+    StandardGate("ccz", 0, 3, controlled("z", 2)),
     StandardGate("rccx", 0, 3, _rccx),
     StandardGate("rc3x", 0, 4, _rc3x),
     StandardGate("rcccx", 0, 4, _rc3x),
-    StandardGate("c3x", 0, 4, _controlled("x", 3)),
-    StandardGate("c3sqrtx", 0, 4, _controlled("sx", 3)),
-    StandardGate("c4x", 0, 5, _controlled("x", 4)),
+    StandardGate("c3x", 0, 4, controlled("x", 3)),
+    StandardGate("c3sqrtx", 0, 4, controlled("sx", 3)),
+    StandardGate("c3sx", 0, 4, controlled("sx", 3)),
+    StandardGate("c4x", 0, 5, controlled("x", 4)),
 ]
 
 STANDARD_GATES = {name: TABLE_GATES[name] for name in _STANDARD_IN_TABLE.split()}

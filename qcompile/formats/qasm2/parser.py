@@ -26,7 +26,7 @@ class _Parser:
     def __init__(self, source: Source) -> None:
         self.tokens = Tokens(source)
         self.listing = Listing()
-        self.scope = GateScope()
+        self.scope = GateScope(source)
         self.includes = Includes(source)
         self.registers: dict[str, dict[str, range]] = {"qreg": {}, "creg": {}}
         self.widths = {"qreg": 0, "creg": 0}
@@ -75,7 +75,7 @@ class _Parser:
             raise tokens.error(f"'stdgates.inc' {NEEDS_VERSION_3}")
         tokens.take()
         tokens.expect(";")
-        if name != "qelib1.inc":
+        if not self.scope.include(name):
             with self.includes.enter(name, tokens.source, offset) as source:
                 self.tokens = Tokens(source)
                 self.parse_file()
@@ -105,6 +105,8 @@ class _Parser:
         tokens.take()
         tokens.expect("(")
         register = _as_range(self.parse_operand("creg"))
+        if tokens.current in ("!", "<", ">"):
+            raise tokens.error(f"a test other than '==' {NEEDS_VERSION_3}")
         tokens.expect("==")
         value = tokens.integer("the number that the register must hold")
         tokens.expect(")")
@@ -116,6 +118,8 @@ class _Parser:
         offset = tokens.offset
         location = Location(tokens.source.name, tokens.lines.line_of(offset))
         try:
+            if tokens.current in self.registers["creg"] and not self.scope.has_gate(tokens.current):
+                raise tokens.error(f"an assignment to bits {NEEDS_VERSION_3}")
             if tokens.current not in KEYWORDS:
                 self.parse_application(condition, location, offset)
             elif tokens.accept("measure"):

@@ -11,24 +11,46 @@ from qcompile.formats.qasm2.formulas import FUNCTIONS, parse_formula
 from qcompile.formats.qasm2.listing import Call, Definition
 from qcompile.formats.qasm2.tokens import Tokens
 from qcompile.formats.qasm2.version import VERSION_3_WORDS
-from qcompile.formats.source import locating_errors, quote
+from qcompile.formats.source import Source, locating_errors, quote
 from qcompile.formats.standard_gates import STANDARD_GATES
+from qcompile.formats.vendor_gates import undeclared
 
 Angle = TypeVar("Angle")
 Operand = TypeVar("Operand")
 
-BUILT_IN = {
-    name: Definition(name, gate.angle_count, gate.wire_count, built_in=gate)
-    for name, gate in STANDARD_GATES.items()
-}
 KEYWORDS = {"OPENQASM", "include", "qreg", "creg", "gate", "opaque", "measure", "reset", "barrier", "if"}
 NEEDS_VERSION_3 = "belongs to OpenQASM 3, but this file is OpenQASM 2; start it with 'OPENQASM 3;'"
 _RESERVED = KEYWORDS | {"pi", "U", "CX", *FUNCTIONS}
-_BUILT_IN_WORDS = KEYWORDS | BUILT_IN.keys()
-"""The keywords are included so that `Measure` gets the same hint about its case as `H`."""
 
 
 class GateScope(Namespace[Definition]):
+    def __init__(self, source: Source) -> None:
+        super().__init__(STANDARD_GATES | undeclared(source.text, 2))
+        self._list_built_in()
+
+    def include(self, name: str) -> bool:
+        is_built_in = super().include(name)
+        self._list_built_in()
+        return is_built_in
+
+    def _list_built_in(self) -> None:
+        self._built_in_definitions = {
+            name: Definition(name, gate.angle_count, gate.wire_count, built_in=gate)
+            for name, gate in self.built_in.items()
+        }
+        # The keywords are included so that `Measure` gets the same hint about its case as `H`.
+        self._words = KEYWORDS | self.built_in.keys()
+
+    def has_gate(self, name: str) -> bool:
+        return name in self.defined or name in self.built_in
+
+    def _opaque(self, name: str, angle_count: int, wire_count: int) -> Definition:
+        """An opaque gate has no matrix, so it may declare a built-in gate, as Qiskit's `delay` does."""
+        built_in = self._built_in_definitions.get(name)
+        if built_in and (built_in.angle_count, built_in.wire_count) == (angle_count, wire_count):
+            return built_in
+        return Definition(name, angle_count, wire_count)
+
     def parse_definition(self, tokens: Tokens) -> None:
         """Parse a `gate` or an `opaque` statement."""
         is_opaque = tokens.take() == "opaque"
@@ -41,7 +63,7 @@ class GateScope(Namespace[Definition]):
             if not wires:
                 raise InvalidValueError(f"gate {quote(name)} must act on at least one qubit")
             if is_opaque:
-                self.defined[name] = _opaque(name, len(parameters), len(wires))
+                self.defined[name] = self._opaque(name, len(parameters), len(wires))
             else:
                 body = self._parse_body(tokens, name, parameters, wires)
                 self.defined[name] = _with_body(name, len(parameters), len(wires), body)
@@ -57,7 +79,7 @@ class GateScope(Namespace[Definition]):
             )
         if name in VERSION_3_WORDS and name not in self.defined and name != self.being_defined:
             raise InvalidValueError(f"{name!r} {NEEDS_VERSION_3}")
-        gate = self.find(name, _BUILT_IN_WORDS, "gate") or BUILT_IN[name]
+        gate = self.find(name, self._words, "gate") or self._built_in_definitions[name]
         angles = tokens.separated(parse_angle, ")") if tokens.accept("(") else []
         operands = tokens.separated(parse_operand, ";")
         if len(angles) != gate.angle_count or len(operands) != gate.wire_count:
@@ -88,14 +110,6 @@ class GateScope(Namespace[Definition]):
                 body.append(call)
         self.being_defined = None
         return body
-
-
-def _opaque(name: str, angle_count: int, wire_count: int) -> Definition:
-    """An opaque gate has no matrix, so it may declare a built-in gate, as Qiskit's `delay` does."""
-    built_in = BUILT_IN.get(name)
-    if built_in and (built_in.angle_count, built_in.wire_count) == (angle_count, wire_count):
-        return built_in
-    return Definition(name, angle_count, wire_count)
 
 
 def _with_body(name: str, angle_count: int, wire_count: int, body: list[Call]) -> Definition:

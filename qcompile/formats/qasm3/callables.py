@@ -12,10 +12,11 @@ from qcompile._support.errors import InvalidValueError
 from qcompile.formats.calls import Namespace
 from qcompile.formats.limits import MAX_GATES, MAX_QUBITS, MAX_STEPS
 from qcompile.formats.qasm3.budget import Work
+from qcompile.formats.qasm3.functions import BUILT_IN_FUNCTIONS
 from qcompile.formats.qasm3.syntax import error_at, walk
-from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS
 from qcompile.formats.source import Source, quote
 from qcompile.formats.standard_gates import STANDARD_GATES, StandardGate, as_arguments
+from qcompile.formats.vendor_gates import undeclared
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.gates.statements import Statement
 from qcompile.ir.expression import Scalar
@@ -69,8 +70,8 @@ class Definition:
 
 
 class Callables(Namespace[Definition]):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, source: Source) -> None:
+        super().__init__(_BUILT_IN | undeclared(source.text, 3))
         self._scratch = Circuit(MAX_QUBITS)
         self.later_calls: dict[int, int] = {}
         """By the `id` of a call in a definition, how many calls of the same cost follow it there."""
@@ -106,20 +107,20 @@ class Callables(Namespace[Definition]):
     def size_of(self, name: str) -> Work:
         if name in self.defined:
             return self.defined[name].size
-        return Work(gates=1 if name in _BUILT_IN else 0, steps=0)
+        return Work(gates=1 if name in self.built_in else 0, steps=0)
 
     def gate(self, name: str) -> Definition | StandardGate:
-        found = self.find(name, _BUILT_IN, "gate")
+        found = self.find(name, self.built_in, "gate")
         if found and not found.is_gate:
             raise InvalidValueError(f"{quote(name)} is a subroutine; call it as {name}(arguments)")
-        return found or _BUILT_IN[name]
+        return found or self.built_in[name]
 
     def subroutine(self, name: str) -> Definition | None:
         """The subroutine of this name, or None for a built-in function."""
         if name in self.defined:
             is_gate = self.defined[name].is_gate
         else:
-            is_gate = name in _BUILT_IN and name != self.being_defined
+            is_gate = name in self.built_in and name != self.being_defined
         if is_gate:
             raise InvalidValueError(f"gate {quote(name)} needs its qubits, after any angles in parentheses")
         return self.find(name, BUILT_IN_FUNCTIONS, "function")

@@ -12,9 +12,8 @@ from qcompile.formats.qasm3 import annotation
 from qcompile.formats.qasm3.evaluator import Evaluator
 from qcompile.formats.qasm3.outcomes import Branch, Outcome, outcome_of
 from qcompile.formats.qasm3.scope import Qubits, Variable, flattened
-from qcompile.formats.qasm3.syntax import error_at
 from qcompile.formats.qasm3.values import BIT
-from qcompile.formats.source import Source, quote
+from qcompile.formats.source import quote
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.ir.expression import entry
 
@@ -23,8 +22,7 @@ _MIXED = "physical qubits such as $0 cannot be mixed with declared qubits"
 
 class _Register(NamedTuple):
     variable: Variable
-    node: Any
-    source: Source
+    is_output: bool
 
 
 class Declarations:
@@ -59,11 +57,11 @@ class Declarations:
         self._physical_wires = max(self._physical_wires, wire + 1)
         return Qubits(wire)
 
-    def declare_variable(self, node: Any, source: Source) -> None:
+    def declare_variable(self, node: Any) -> None:
         evaluator, name = self._evaluator, node.identifier.name
         variable = evaluator.new_variable(node.type)
         if evaluator.scope is evaluator.globals and variable.type == BIT:
-            self._registers.append(_Register(variable, node, source))
+            self._registers.append(_Register(variable, isinstance(node, ast.IODeclaration)))
         if not isinstance(node, ast.IODeclaration):
             if node.init_expression is not None:
                 evaluator.fill(variable, node.init_expression)
@@ -122,17 +120,10 @@ class Declarations:
 
     def _results(self) -> list[Outcome]:
         """The outcomes that the `output` registers end with; if there are none, those of all registers."""
-        outputs = [each for each in self._registers if isinstance(each.node, ast.IODeclaration)]
+        outputs = [each for each in self._registers if each.is_output]
         results = []
-        for variable, node, source in outputs or self._registers:
-            for cell in flattened(variable.cells):
-                outcome = outcome_of(cell.value)
-                if outcome and not outcome.replaced:
-                    results.append(outcome)
-                elif isinstance(cell.value, Branch):
-                    reason = (
-                        f"{quote(node.identifier.name)} ends with a bit that is computed from measurements, "
-                        "but only measured bits are given out; make it a bool, or mark others as 'output'"
-                    )
-                    raise error_at(node, source, reason)
+        for register in outputs or self._registers:
+            for cell in flattened(register.variable.cells):
+                if isinstance(cell.value, Branch):
+                    results.append(outcome_of(cell.value) or self._evaluator.tape.computed(cell.value))
         return results if outputs else results + self.unassigned

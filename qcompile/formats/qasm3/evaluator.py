@@ -9,12 +9,20 @@ from openqasm3 import ast
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
-from qcompile.formats.qasm3 import values
+from qcompile.formats.qasm3 import bit_patterns, durations, values
 from qcompile.formats.qasm3.budget import Budget
-from qcompile.formats.qasm3.outcomes import combine, negation, outcome_of, size_of
-from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened, nested
+from qcompile.formats.qasm3.outcomes import (
+    Branch,
+    combine,
+    is_truth,
+    negation,
+    outcome_of,
+    restricted,
+    size_of,
+)
+from qcompile.formats.qasm3.scope import BitOf, Cell, Journal, Qubits, Scope, Variable, flattened, nested
 from qcompile.formats.qasm3.tape import Tape
-from qcompile.formats.qasm3.values import BIT, CONSTANTS, FLOAT, BitString, Duration, Sized, Type, describe
+from qcompile.formats.qasm3.values import BIT, CONSTANTS, FLOAT, BitString, Type, describe
 from qcompile.formats.source import quote
 
 _KINDS = {
@@ -24,18 +32,14 @@ _KINDS = {
     ast.UintType: "uint",
     ast.FloatType: "float",
     ast.AngleType: "angle",
+    ast.ComplexType: "complex",
     ast.DurationType: "duration",
+    ast.StretchType: "duration",
 }
 _UNSUPPORTED = {
-    "ComplexType": "'complex' is not supported",
-    "EndStatement": "'end' is not supported",
     "ExternDeclaration": "'extern' is not supported: there is no outside function to call",
-    "ImaginaryLiteral": "complex numbers are not supported",
-    "Pragma": "'pragma' is not supported: it may change what the circuit means",
     "QuantumCallExpression": "calibrated measurements are not supported; call a subroutine as name(...)",
     "QuantumNop": "'nop' is not supported",
-    "StretchType": "'stretch' is not supported: it needs a device's timing",
-    "WhileLoop": "'while' is not supported; write a 'for' loop of constant length",
 }
 
 
@@ -49,6 +53,7 @@ class Evaluator(ABC):
         self.budget = Budget()
         self.tape = Tape(self.budget)
         self.scope = self.globals = Scope()
+        self.journal = Journal()
         self.changes = 0
         """The assignments, measurements and other events that make a loop's iterations differ."""
 
@@ -69,7 +74,11 @@ class Evaluator(ABC):
             case ast.BitstringLiteral():
                 value = values.convert(values.checked(node.value), Type("bit", node.width))
             case ast.DurationLiteral():
-                value = Duration()
+                value = durations.of_literal(values.checked(node.value), node.unit.name)
+            case ast.DurationOf():
+                value = durations.UNKNOWN
+            case ast.ImaginaryLiteral():
+                value = complex(0, values.checked(node.value))
             case ast.Identifier() | ast.IndexExpression() | ast.IndexedIdentifier() | ast.Concatenation():
                 value = self.value_in(self.locate(node))
             case ast.UnaryExpression():
@@ -168,7 +177,10 @@ class Evaluator(ABC):
         if self.scope.array_entries > MAX_BITS:
             raise InvalidValueError(f"this passes the limit of {MAX_BITS:,} entries in all arrays together")
         self.budget.count_steps(size * max(len(shape), 1))
-        zero = Duration() if cell_type.kind == "duration" else values.convert(0, cell_type)
+        if cell_type.kind == "duration":
+            zero = durations.UNKNOWN if isinstance(node, ast.StretchType) else durations.Duration()
+        else:
+            zero = values.convert(0, cell_type)
         return Variable(cell_type, nested([Cell(zero, self.tape.condition) for _ in range(size)], shape))
 
     def locate(self, node: Any) -> Variable | Qubits:
@@ -205,8 +217,12 @@ class Evaluator(ABC):
         if left.shape[1:] != right.shape[1:]:
             raise InvalidValueError(f"'++' cannot join the shapes {left.shape} and {right.shape}")
         parts = [item for side in (left, right) for item in (side.cells if side.shape else [side.cells])]
-        self._check_no_overlap(list(flattened(parts)))
-        return Variable(left.type, parts, left.constant or right.constant)
+        cells = list(flattened(parts))
+        self.budget.count_steps(len(cells))
+        if left.type == BIT:
+            self._check_no_overlap(cells)
+        # An array may be joined to itself, but the result is then only a value.
+        return Variable(left.type, parts, left.constant or right.constant or len(set(cells)) < len(cells))
 
     def _check_no_overlap(self, items: list[Any]) -> None:
         self.budget.count_steps(len(items))
@@ -217,10 +233,10 @@ class Evaluator(ABC):
         selectors = index if isinstance(index, list) else [index]
         if isinstance(whole, Qubits):
             return Qubits(self._pick(whole.wires, selectors, name))
-        if not whole.shape and whole.type.kind in ("int", "uint"):
-            whole = _temporary(values.convert(whole.cells.value, Type("bit", _width_of(whole))))
-        elif not whole.shape and whole.type.kind == "angle":
-            raise InvalidValueError("the bits of an angle are not supported")
+        if not whole.shape and whole.type.kind in ("int", "uint", "angle"):
+            width = bit_patterns.width_of(whole.cells.value, whole.type)
+            self.budget.count_steps(width)
+            whole = Variable(BIT, [BitOf(whole.cells, whole.type, k) for k in range(width)], whole.constant)
         return Variable(whole.type, self._pick(whole.cells, selectors, name), whole.constant)
 
     def _pick(self, items: Any, selectors: Sequence[Any], name: str) -> Any:
@@ -237,8 +253,10 @@ class Evaluator(ABC):
             start, step, end = self._bounds(first)
             default_start, default_end = (0, -1) if step > 0 else (-1, 0)
             start = _position(default_start if start is None else start, len(items), name)
-            end = _position(default_end if end is None else end, len(items), name)
-            positions = _inclusive_range(start, step, end)
+            end = default_end if end is None else end
+            positions = _inclusive_range(start, step, end + len(items) if end < 0 else end)
+            if positions and not 0 <= positions[-1] < len(items):  # The end itself need not be reached.
+                _position(end, len(items), name)
         else:
             return self._pick(items[_position(self.integer(first, "an index"), len(items), name)], rest, name)
         if not positions:
@@ -303,9 +321,7 @@ class Evaluator(ABC):
     def writable(self, node: Any) -> Variable:
         place = self.variable(node)
         if place.constant:
-            raise InvalidValueError(
-                f"cannot assign to {_name_of(node)}: constants, inputs and the bits of a number are read-only"
-            )
+            raise InvalidValueError(f"cannot assign to {_name_of(node)}: constants and inputs are read-only")
         self.changes += 1
         return place
 
@@ -313,7 +329,10 @@ class Evaluator(ABC):
         if isinstance(place, Qubits):
             raise InvalidValueError(f"expected a classical value, not {place}")
         if isinstance(place.cells, Cell):
-            return place.cells.value
+            value = place.cells.value
+            if isinstance(value, Branch) and not is_truth(value):  # A counter is known until its loop ends.
+                return restricted(value, self.tape.condition)
+            return value
         if place.type == BIT and len(place.shape) == 1:
             return BitString(tuple(cell.value for cell in place.cells))
         return place
@@ -349,11 +368,11 @@ class Evaluator(ABC):
         condition, outcome = self.tape.condition, outcome_of(value)
         # A skipped measurement gives 0, so its outcome can simply replace a 0.
         replaces_zero = cell.value is False and outcome is not None and outcome.condition == condition
-        if cell.condition != condition and not replaces_zero:
+        if condition is not True and cell.condition != condition and not replaces_zero:
             new, old = values.number(value), values.number(cell.value)
             value = combine(lambda runs, new, old: new if runs else old, condition, new, old)
             self.budget.count_steps(size_of(value))
-        cell.value = value
+        self.journal.write(cell, value)
 
 
 def _inclusive_range(start: int, step: int, end: int) -> range:
@@ -370,12 +389,7 @@ def _temporary(value: Any) -> Variable:
     """A read-only variable that holds a value, so that the value can be indexed."""
     if isinstance(value, BitString):
         return Variable(BIT, [Cell(bit) for bit in value.bits], constant=True)
-    return Variable(value.type if isinstance(value, Sized) else Type("int"), Cell(value), constant=True)
-
-
-def _width_of(integer: Variable) -> int:
-    value = integer.cells.value
-    return len(value.bits) if isinstance(value, BitString) else integer.type.width or 64
+    return Variable(bit_patterns.type_of(value), Cell(value), constant=True)
 
 
 def _name_of(node: Any) -> str:

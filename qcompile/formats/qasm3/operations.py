@@ -15,32 +15,25 @@ from qcompile.formats.qasm3 import inversion, modifiers
 from qcompile.formats.qasm3.callables import GLOBAL_PHASE, WITH_STANDARD_PHASE, Callables, Definition
 from qcompile.formats.qasm3.declarations import Declarations
 from qcompile.formats.qasm3.evaluator import Evaluator, unsupported
+from qcompile.formats.qasm3.functions import BUILT_IN_FUNCTIONS
 from qcompile.formats.qasm3.outcomes import Truth, bit_of, cases, combine, outcome_of
 from qcompile.formats.qasm3.scope import Cell, Qubits, Scope, Variable, flattened
-from qcompile.formats.qasm3.values import BIT, BUILT_IN_FUNCTIONS, FLOAT, BitString, Type, describe
+from qcompile.formats.qasm3.values import BIT, FLOAT, BitString, Type, describe
 from qcompile.formats.recognition import recognized
 from qcompile.formats.source import FileAngle, Source, quote
 from qcompile.formats.standard_gates import StandardGate
 from qcompile.frontend.gates.statements import Statement
-from qcompile.frontend.gates.table import Location
+from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.ir.expression import Scalar, entry
 
 _CONTROL_LEVELS = {"ctrl": 1, "negctrl": 0}
 
 
-class Return(Exception):
-    """A `return` statement on its way out of a subroutine."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
 class _Call(NamedTuple):
-    """A call that is running, with the line and the condition on measurements where it was made."""
+    """A call that is running, with the line where it was made."""
 
     callee: Definition
     line: int
-    condition: Truth
 
 
 class Operations(Evaluator):
@@ -50,9 +43,11 @@ class Operations(Evaluator):
         self.angles: list[FileAngle] = []
         self._angle_parameter = angle_parameter
         self._source = source
-        self._callables = Callables()
+        self._callables = Callables(source)
         self._declarations = Declarations(self)
         self._calls: list[_Call] = []
+        self._results: list[Variable | None] = []
+        """For each subroutine that is running, the variable for the value that it returns."""
         self._in_gate = False
         self._phase_matters = False
         """Whether the gate that is being expanded is under a control or a root, which exposes its phase.
@@ -65,6 +60,39 @@ class Operations(Evaluator):
     @abstractmethod
     def _run(self, nodes: Sequence[Any]) -> None: ...
 
+    # Blocks and jumps
+
+    def _run_block(self, nodes: Sequence[Any], condition: Truth = True, parent: Scope | None = None) -> None:
+        """Run statements in a new scope, inside `parent` or else inside the current scope."""
+        outer = self.scope
+        self.scope = Scope(parent or outer)
+        try:
+            with self.tape.when(condition):
+                self._run(nodes)
+        finally:
+            self.scope = outer
+
+    @contextmanager
+    def _exit(self, keyword: str) -> Iterator[Cell]:
+        """A block that `keyword` leaves. The cell tells in which runs it has."""
+        condition = self.tape.condition
+        has_left = Cell(False, condition)
+        self.tape.exits.append((keyword, has_left))
+        try:
+            yield has_left
+        finally:
+            self.tape.exits.pop()
+            self.tape.resume(condition)
+
+    def _run_jump(self, keyword: str, condition: Truth = True) -> None:
+        targets = [cell for name, cell in self.tape.exits if name == keyword]
+        if not targets:
+            raise InvalidValueError(f"a gate cannot use {keyword!r}")
+        if condition is not False:
+            with self.tape.when(condition) as is_reachable:
+                if is_reachable:
+                    self.store_cell(targets[-1], True)
+
     # Subroutines
 
     @contextmanager
@@ -73,7 +101,7 @@ class Operations(Evaluator):
         if len(self._calls) == MAX_NESTING:
             raise InvalidValueError(f"calls are nested deeper than the limit of {MAX_NESTING}")
         source, scope, in_gate = self._source, self.scope, self._in_gate
-        self._calls.append(_Call(callee, node.span.start_line, self.tape.condition))
+        self._calls.append(_Call(callee, node.span.start_line))
         self.budget.enter_call(callee.size, self._callables.later_calls.get(id(node), 0))
         self._source = callee.source
         self.scope = Scope(self.globals, sees_only_constants=True)
@@ -90,10 +118,9 @@ class Operations(Evaluator):
         name = node.name.name
         callee = self._callables.subroutine(name)
         if callee is None:
-            argument_count, function = BUILT_IN_FUNCTIONS[name]
-            check_count(quote(name), "argument", argument_count, len(node.arguments))
-            as_real = name not in ("mod", "popcount")
-            return function(*[self.evaluate(argument, as_real) for argument in node.arguments])
+            function = BUILT_IN_FUNCTIONS[name]
+            check_count(quote(name), "argument", function.argument_count, len(node.arguments))
+            return function.apply(*[self.evaluate(each, function.takes_reals) for each in node.arguments])
         formals = callee.node.arguments
         check_count(quote(name), "argument", len(formals), len(node.arguments))
         self.budget.count_gate()
@@ -103,13 +130,24 @@ class Operations(Evaluator):
         with self._inside(callee, node):
             for formal, actual in zip(formals, actuals, strict=True):
                 self.scope.declare(formal.name.name, self._pass_argument(formal, actual))
+            declared, loops_before = callee.node.return_type, self.tape.loop_count
+            result = None if declared is None else self.new_variable(declared)
+            self._results.append(result)
             try:
-                self._run(callee.node.body)
-            except Return as jump:
-                return jump.value
-        if callee.node.return_type is not None:
+                with self._exit("return") as has_returned:
+                    self._run(callee.node.body)
+                    # How a loop on outcomes was left is known only to the circuit.
+                    has_loop = self.tape.loop_count > loops_before
+                    reaches_end = (
+                        has_returned.value is False if has_loop else self.tape.condition is not False
+                    )
+            finally:
+                self._results.pop()
+        if result is None:
+            return None
+        if reaches_end:
             raise InvalidValueError(f"{quote(name)} ends without returning a value")
-        return None
+        return self.value_in(result)
 
     def _evaluate_argument(self, formal: Any, node: Any) -> Any:
         if isinstance(formal, ast.QuantumArgument):
@@ -138,11 +176,13 @@ class Operations(Evaluator):
             raise InvalidValueError(f"argument {name} cannot take {actual} and type {actual.type}")
         return Variable(actual.type, actual.cells, constant=formal.access.name == "readonly")
 
-    def _returned_value(self, node: Any) -> Any:
-        declared = self._calls[-1].callee.node.return_type
-        if (node is None) != (declared is None):
+    def _return(self, node: Any) -> None:
+        result = self._results[-1]
+        if (node is None) != (result is None):
             raise InvalidValueError("'return' takes a value exactly if its subroutine declares '-> type'")
-        return None if node is None else self.converted(node, self.scalar_type(declared))
+        if result is not None:
+            self.store(result, self.evaluate(node, result.type.is_real))
+        self._run_jump("return")
 
     # Measurements and resets
 
@@ -157,7 +197,7 @@ class Operations(Evaluator):
     def _reset(self, node: Any) -> None:
         self._check_outside_gates("reset")
         for wire in flattened(self.qubits(node.qubits)):
-            self.tape.reset(wire, self._location(node))
+            self.tape.add_under_condition([Instruction("reset", (), (wire,))], self._location(node))
 
     def measure(self, node: Any, target: Variable | None) -> Any:
         if not isinstance(node, ast.QuantumMeasurement):
@@ -177,8 +217,8 @@ class Operations(Evaluator):
         check_measured_bits(len(cells), len(wires))
         for wire, cell in zip(wires, cells, strict=True):
             old = outcome_of(cell.value)
-            if old and not old.replaced and cell.condition != self.tape.condition:
-                cell.value = bit_of(self.tape.measure(wire, location, replacing=old))
+            if old and cell.condition != self.tape.condition and self.tape.can_replace(old):
+                self.journal.write(cell, bit_of(self.tape.measure(wire, location, replacing=old)))
             else:
                 self.store_cell(cell, bit_of(self.tape.measure(wire, location)))
         return None
@@ -293,8 +333,8 @@ class Operations(Evaluator):
         self, node: Any, gate: Definition, angles: tuple[Scalar, ...], wires: list[int]
     ) -> list[Statement]:
         """The body is recorded apart from the tape, since the call's modifiers and condition come after."""
-        statements, condition = self.tape.statements, self.tape.condition
-        self.tape.statements, self.tape.condition = [], True
+        outer = self.tape.statements, self.tape.condition, self.tape.exits
+        self.tape.statements, self.tape.condition, self.tape.exits = [], True, []
         try:
             with self._inside(gate, node):
                 for formal, angle in zip(gate.node.arguments, angles, strict=True):
@@ -304,7 +344,7 @@ class Operations(Evaluator):
                 self._run(gate.node.body)
             return self.tape.statements
         finally:
-            self.tape.statements, self.tape.condition = statements, condition
+            self.tape.statements, self.tape.condition, self.tape.exits = outer
 
     def _check_duration(self, node: Any) -> None:
         if getattr(node, "duration", None) is not None:

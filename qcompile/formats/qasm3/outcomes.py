@@ -14,7 +14,7 @@ from qcompile.formats.qasm3.budget import Budget
 
 @dataclass(eq=False, slots=True)
 class Outcome:
-    """The result of one measurement."""
+    """The result of one measurement, or a bit that the circuit computes from such results."""
 
     order: int
     slot: int
@@ -23,8 +23,6 @@ class Outcome:
     """The outcome is 0 unless this holds."""
     budget: Budget
     """The budget of the file, which `combine` charges for each branch on this outcome."""
-    replaced: bool = False
-    """Whether a later measurement may have overwritten the slot."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +74,8 @@ def combine(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def both(left: Truth, right: Truth) -> Any:
+    if left is True or right is True:
+        return right if left is True else left
     return combine(lambda a, b: a and b, left, right)
 
 
@@ -90,6 +90,35 @@ def cases(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from cases(option, (*path, (value.outcome, level)))
     else:
         yield path, value
+
+
+def leaves(value: Any, condition: Truth = True) -> list[Any]:
+    """The different values that a value can have in the runs where a condition holds."""
+    tree = combine(lambda holds, leaf: leaf if holds else None, condition, value)
+    return list(dict.fromkeys(leaf for leaf in _each_leaf(tree) if leaf is not None))
+
+
+def _each_leaf(value: Any) -> Iterator[Any]:
+    pending = [value]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Branch):
+            pending += reversed(part.options)
+        else:
+            yield part
+
+
+def restricted(value: Any, condition: Truth) -> Any:
+    """The one value that a value has wherever a condition holds. If there are several, the value itself."""
+    if isinstance(value, Branch) and isinstance(condition, Branch):
+        possible = leaves(value, condition)
+        if len(possible) == 1:
+            return possible[0]
+    return value
+
+
+def is_truth(value: Any) -> bool:
+    return isinstance(next(_each_leaf(value)), bool)
 
 
 def size_of(value: object) -> int:

@@ -1,7 +1,6 @@
 """Run the statements of a file. Classical ones take effect now, and quantum ones go on the tape."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial, reduce
 from itertools import accumulate, islice
 from typing import Any
@@ -11,17 +10,18 @@ from openqasm3 import ast
 from qcompile._support.errors import InvalidValueError, ParseError, QCompileError
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_QASM3_CHARACTERS
-from qcompile.formats.qasm3 import annotation, modifiers, syntax, values
+from qcompile.formats.qasm3 import annotation, braket_pragmas, syntax, values
 from qcompile.formats.qasm3.budget import OverBudgetError
 from qcompile.formats.qasm3.callables import GLOBAL_PHASE
 from qcompile.formats.qasm3.evaluator import unsupported
-from qcompile.formats.qasm3.operations import Operations, Return
+from qcompile.formats.qasm3.loops import Loops
 from qcompile.formats.qasm3.outcomes import Truth, both, negation
 from qcompile.formats.qasm3.plain import PlainGate
-from qcompile.formats.qasm3.scope import Qubits, Scope
+from qcompile.formats.qasm3.scope import Qubits, flattened
 from qcompile.formats.qasm3.syntax import error_at
 from qcompile.formats.qasm3.values import BitString
 from qcompile.formats.source import FileAngle, Source, locating_errors, quote
+from qcompile.formats.standard_gates import StandardGate
 from qcompile.frontend.circuits.circuit import Circuit
 
 _LARGE_CIRCUIT = 10_000
@@ -47,23 +47,14 @@ def read_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[File
     return reader.read(nodes), reader.angles
 
 
-class _Break(Exception):
-    """A `break` statement on its way out to its loop."""
-
-
-class _Continue(Exception):
-    """A `continue` statement on its way out to its loop."""
-
-
-class _Reader(Operations):
+class _Reader(Loops):
     def __init__(self, source: Source, angle_parameter: str | None = None) -> None:
         super().__init__(source, angle_parameter)
         self._includes = Includes(source)
-        self._loop_condition: Truth = True
-        """The condition on measurements under which the innermost loop was entered."""
 
     def read(self, nodes: Iterable[Any]) -> Circuit:
-        self._run_file(nodes)
+        with self._exit("end"):
+            self._run_file(nodes)
         if self._angle_parameter and self.angles:
             self._declarations.parameters[self._angle_parameter] = (len(self.angles),)
         with locating_errors(partial(self._source.error, offset=len(self._source.text))):
@@ -112,6 +103,9 @@ class _Reader(Operations):
 
     def _run(self, nodes: Sequence[Any]) -> None:
         for node in nodes:
+            # After `end`, qubits and bits are still declared, since they are part of the circuit.
+            if self.tape.condition is False and not (self.scope is self.globals and _only_declares(node)):
+                continue
             try:
                 self._run_statement(node)
             except (ParseError, OverBudgetError):
@@ -143,10 +137,12 @@ class _Reader(Operations):
                 self._check_duration(node)
                 for operand in node.qubits:
                     self.qubits(operand)
+            case ast.Pragma():
+                self._run_pragma(node)
             case ast.QubitDeclaration():
                 self._declarations.declare_qubits(node)
             case ast.ClassicalDeclaration() | ast.ConstantDeclaration() | ast.IODeclaration():
-                self._declarations.declare_variable(node, self._source)
+                self._declarations.declare_variable(node)
             case ast.AliasStatement():
                 self.scope.declare(node.target.name, self.locate(node.value))
             case ast.ClassicalAssignment():
@@ -171,22 +167,22 @@ class _Reader(Operations):
             case ast.SwitchStatement():
                 self._run_switch(node)
             case ast.ForInLoop():
-                self._run_loop(node)
+                self._run_for(node)
+            case ast.WhileLoop():
+                self._run_while(node)
             case ast.BreakStatement():
-                self._check_jump("break", self._loop_condition)
-                raise _Break
+                self._run_jump("break")
             case ast.ContinueStatement():
-                self._check_jump("continue", self._loop_condition)
-                raise _Continue
+                self._run_jump("continue")
+            case ast.EndStatement():
+                self._run_jump("end")
             case ast.ReturnStatement():
-                value = self._returned_value(node.expression)
-                self._check_jump("return", self._calls[-1].condition)
-                raise Return(value)
+                self._return(node.expression)
             case _:
                 raise unsupported(node)
 
     def _include(self, node: Any) -> None:
-        if node.filename in ("stdgates.inc", "qelib1.inc"):
+        if self._callables.include(node.filename):
             return
         parent = self._source
         from_this_line = parent.text.split("\n", node.span.start_line - 1)[-1]
@@ -212,18 +208,14 @@ class _Reader(Operations):
         operand = self.evaluate(node.rvalue, place.type.is_real)
         self.store(place, self.operate(symbol, old, operand, place.type.is_real))
 
-    # Control flow
-
-    def _run_block(self, nodes: Sequence[Any], condition: Truth = True, parent: Scope | None = None) -> None:
-        """Run statements in a new scope, inside `parent` or else inside the current scope."""
-        outer = self.scope
-        self.scope = Scope(parent or outer)
-        try:
-            with self.tape.when(condition) as is_reachable:
-                if is_reachable:
-                    self._run(nodes)
-        finally:
-            self.scope = outer
+    def _run_pragma(self, node: Any) -> None:
+        if effect := braket_pragmas.read(node.command):
+            wires = [wire for operand in effect.operands for wire in flattened(self.qubits(operand))]
+            self._check_distinct("this pragma", wires)
+            gate = StandardGate("pragma", 0, len(wires), effect.apply)
+            self.tape.add_under_condition(
+                self._callables.statements_of(gate, (), wires), self._location(node)
+            )
 
     def _run_switch(self, node: Any) -> None:
         target = self.evaluate(node.target)
@@ -240,36 +232,11 @@ class _Reader(Operations):
         if node.default is not None:
             self._run_block(node.default.statements, unmatched)
 
-    def _check_jump(self, keyword: str, condition_at_entry: Truth) -> None:
-        if self.tape.condition != condition_at_entry:
-            raise InvalidValueError(f"{keyword!r} under a condition on measured bits is not supported")
 
-    def _run_loop(self, node: Any) -> None:
-        """An iteration that neither reads the loop variable nor changes anything stands for all the rest."""
-        items = self.loop_items(node.set_declaration)
-        outer = self._loop_condition
-        self._loop_condition = self.tape.condition
-        try:
-            for position, item in enumerate(self.budget.iterate(items)):
-                gates_before = self.budget.gates
-                changes_before = self.changes
-                start = len(self.tape.statements)
-                self.budget.count_gate()
-                variable = self.new_variable(node.type)
-                self.store(variable, item)
-                scope = Scope(self.scope)
-                scope.declare(node.identifier.name, variable)
-                with suppress(_Continue):
-                    self._run_block(node.block, parent=scope)
-                if not variable.used and self.changes == changes_before:
-                    times = len(items) - position
-                    self.budget.count_repeated_gates((times - 1) * (self.budget.gates - gates_before))
-                    self.tape.statements[start:] = modifiers.repeated(self.tape.statements[start:], times)
-                    return
-        except _Break:
-            pass
-        finally:
-            self._loop_condition = outer
+def _only_declares(node: Any) -> bool:
+    if isinstance(node, ast.ClassicalDeclaration):
+        return node.init_expression is None
+    return isinstance(node, ast.QubitDeclaration | ast.ConstantDeclaration | ast.IODeclaration)
 
 
 def _check_annotations(node: Any) -> None:

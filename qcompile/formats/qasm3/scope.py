@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from qcompile._support.errors import InvalidValueError
+from qcompile.formats.qasm3 import bit_patterns
 from qcompile.formats.qasm3.outcomes import Truth
 from qcompile.formats.qasm3.values import Type
 from qcompile.formats.source import quote
+
+_next_number = count().__next__
 
 
 @dataclass(eq=False, slots=True)
@@ -19,6 +24,43 @@ class Cell:
     value: Any
     condition: Truth = True
     """The condition on measurements under which it was declared."""
+    number: int = field(default_factory=_next_number)
+    """A cell that is made later has a higher number."""
+
+
+class BitOf(Cell):
+    """One bit of an integer or an angle, which is stored in another cell."""
+
+    def __init__(self, whole: Cell, kind: Type, place: int) -> None:
+        self.whole, self.kind, self.place, self.condition = whole, kind, place, whole.condition
+
+    @property
+    def value(self) -> Any:  # type: ignore[override]
+        return bit_patterns.bit_at(self.whole.value, self.place)
+
+
+class Journal:
+    """Writes cells, and notes for each open iteration of a loop what the cells from outside it held."""
+
+    def __init__(self) -> None:
+        self._open: list[tuple[int, dict[Cell, Any]]] = []
+
+    @contextmanager
+    def recording(self) -> Iterator[dict[Cell, Any]]:
+        written: dict[Cell, Any] = {}
+        self._open.append((_next_number(), written))
+        try:
+            yield written
+        finally:
+            self._open.pop()
+
+    def write(self, cell: Cell, value: Any) -> None:
+        if isinstance(cell, BitOf):
+            cell, value = cell.whole, bit_patterns.with_bit(cell.whole.value, cell.kind, cell.place, value)
+        for start, written in self._open:
+            if cell.number < start:
+                written.setdefault(cell, cell.value)
+        cell.value = value
 
 
 @dataclass(eq=False)

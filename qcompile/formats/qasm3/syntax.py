@@ -199,8 +199,6 @@ class _CheckedLexer(_Lexer, ErrorListener):  # type: ignore[misc, valid-type]
             return f"the number {quote(token.text)} is too large"
         if kind == _Lexer.SLASH and self._source.text.startswith("/*", token.start):
             return "this comment is never closed by '*/'"
-        if kind == _Lexer.DURATIONOF:
-            return "'durationof' is not supported: it needs a device's timing"
         if kind in (_Lexer.CAL, _Lexer.DEFCAL, _Lexer.DEFCALGRAMMAR):
             return f"{token.text!r} is not supported: pulse calibrations cannot be simulated"
         if kind == _Lexer.MEASURE and self._previous_kind == _Lexer.CompoundAssignmentOperator:

@@ -1,14 +1,14 @@
 """Classical values, their conversions and their operators.
 
-A value is a bool (which a bit is too), an int, a float or an `Angle`, an `Expression` of inputs, a
-`Duration`, a `Branch` over any of those, or a `BitString` of bits.
+A value is a bool (which a bit is too), an int, a float or an `Angle`, a complex number, an `Expression` of
+inputs, a `Duration`, a `Branch` over any of those, or a `BitString` of bits.
 """
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
@@ -16,14 +16,16 @@ from typing import Any, NamedTuple, Self
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_COMPARED_BITS, MAX_INTEGER_BITS
+from qcompile.formats.qasm3 import durations
+from qcompile.formats.qasm3.durations import Duration
 from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
 from qcompile.frontend.symbolic.sources import checked_apply
-from qcompile.ir.expression import BINARY_OPERATORS, FUNCTIONS, Expression, Scalar
+from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar
 
 
 class Type(NamedTuple):
     kind: str
-    """One of bool, bit, int, uint, float, angle and duration."""
+    """One of bool, bit, int, uint, float, angle, complex and duration."""
     width: int | None = None
 
     @property
@@ -36,11 +38,6 @@ class Type(NamedTuple):
 
 BIT = Type("bit")
 FLOAT = Type("float")
-
-
-@dataclass(frozen=True)
-class Duration:
-    """An idle qubit keeps its state, so the length does not matter."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +70,8 @@ class Angle(float):
     @classmethod
     def wrap(cls, radians: float, width: int | None) -> Self:
         if width is not None and width <= _FRACTION_BITS:
+            if isinstance(radians, Angle) and radians.width:  # A tie must go to the even side.
+                return cls.of_steps(round(Fraction(pattern(radians) << width, 1 << radians.width)), width)
             return cls.of_steps(round(radians % math.tau / math.tau * 2**width), width)
         result = cls(radians % math.tau)
         result.width = None
@@ -109,6 +108,12 @@ _COMPARISONS = {
 }
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _EXACT = _BITWISE | {"+": operator.add, "-": operator.sub, "*": operator.mul, ">>": operator.rshift}
+_ON_COMPLEX = {symbol: _EXACT[symbol] for symbol in "+-*"} | {
+    "/": operator.truediv,
+    "**": operator.pow,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 
 def describe(value: object) -> str:
@@ -150,6 +155,19 @@ def integer(value: Any, role: str) -> int:
     return int(checked(value))
 
 
+def angle_width(width: int | None) -> int:
+    if width is None or width > _FRACTION_BITS:
+        raise InvalidValueError(f"the bits of an angle need it to have a size of at most {_FRACTION_BITS}")
+    return width
+
+
+def pattern(value: Any) -> int:
+    """The integer that has the bits of an integer or an angle."""
+    if isinstance(value, Angle):
+        return value.steps(angle_width(value.width))
+    return integer(value, "a value whose bits are used")
+
+
 def real(value: Any) -> Scalar:
     if isinstance(value, Expression):
         return value
@@ -163,14 +181,14 @@ def real(value: Any) -> Scalar:
 def truth(value: Any) -> Any:
     if isinstance(value, BitString):
         return negation(_equal(value.bits, (False,) * len(value.bits)))
-    return combine(lambda leaf: bool(_plain_number(leaf, "a condition")), value)
+    return combine(lambda leaf: bool(plain_number(leaf, "a condition")), value)
 
 
 def checked(value: Any) -> Any:
     """Refuse a number that is too large."""
     if isinstance(value, int):
         _check_length(value.bit_length())
-    elif isinstance(value, float) and not math.isfinite(value):
+    elif isinstance(value, float | complex) and not cmath.isfinite(value):
         raise InvalidValueError("this number is too large")
     return value
 
@@ -191,7 +209,9 @@ def convert(value: Any, target: Type) -> Any:
         width = width or max(64, len(value.bits) + 1)
         return BitString((value.bits + (False,) * width)[:width], signed=kind == "int")
     if kind == "angle" and isinstance(value, BitString):
-        raise InvalidValueError("the bits of an angle are not supported")
+        if len(value.bits) != angle_width(width):
+            raise InvalidValueError(f"{target} cannot hold {describe(value)}")
+        return combine(Angle.of_steps, number(value), width)
     return combine(partial(_convert_leaf, target), number(value))
 
 
@@ -201,8 +221,16 @@ def _convert_leaf(target: Type, value: Any) -> Any:
         if not isinstance(value, Duration):
             raise InvalidValueError(f"expected a duration such as 10ns, not {describe(value)}")
         return value
+    if kind == "complex":
+        return value if isinstance(value, complex) else complex(real(plain_number(value, "a complex number")))
+    if kind == "angle" and isinstance(value, Angle):
+        return Angle.wrap(value, width)
     if kind in ("int", "uint"):
-        whole = int(_plain_number(value, str(target)))
+        if isinstance(value, Angle):
+            raise InvalidValueError(
+                f"{target} cannot hold an angle; convert it with bit[n](...) or float(...)"
+            )
+        whole = int(plain_number(value, str(target)))
         return whole if target == Type("int") else Sized.wrap(whole, target)
     value = real(value)
     if kind == "float":
@@ -218,6 +246,7 @@ def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
     """The value in exactly this many bits, in two's complement. None if it does not fit."""
     if isinstance(value, BitString):
         return value.bits if len(value.bits) == width else None
+    value = combine(lambda leaf: pattern(leaf) if getattr(leaf, "width", None) == width else leaf, value)
     fits = combine(lambda leaf: isinstance(leaf, int) and -(1 << width) // 2 <= leaf < 1 << width, value)
     if fits is not True:
         return None
@@ -237,9 +266,11 @@ def unary(symbol: str, value: Any) -> Any:
     return combine(_complement, value)
 
 
-def _complement(value: Any) -> int:
+def _complement(value: Any) -> Any:
     if isinstance(value, bool):
         return not value
+    if isinstance(value, Angle):
+        return Angle.of_steps(~pattern(value), angle_width(value.width))
     result = ~integer(value, "the operand of '~'")
     return Sized.wrap(result, value.type) if isinstance(value, Sized) else result
 
@@ -285,6 +316,8 @@ def _equal(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     if isinstance(left, Duration) or isinstance(right, Duration):
         return _duration_arithmetic(symbol, left, right)
+    if isinstance(left, complex) or isinstance(right, complex):
+        return _complex_arithmetic(symbol, left, right)
     common = _common_type(symbol, left, right)
     # The standard gives a literal no width, so beside one an unsigned integer may go negative, as in `i - 1`.
     is_converted = (
@@ -294,11 +327,14 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
         left, right = Sized.wrap(left, common), Sized.wrap(right, common)
     if symbol in ("==", "!=") and isinstance(left, Angle) != isinstance(right, Angle):
         width = left.width if isinstance(left, Angle) else right.width
-        left, right = (Angle.wrap(_plain_number(side, "a comparison"), width) for side in (left, right))
+        left, right = (Angle.wrap(plain_number(side, "a comparison"), width) for side in (left, right))
     if symbol in _COMPARISONS:
-        return _COMPARISONS[symbol](_plain_number(left, "a comparison"), _plain_number(right, "a comparison"))
+        return _COMPARISONS[symbol](plain_number(left, "a comparison"), plain_number(right, "a comparison"))
     if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
         result = checked(_integer_arithmetic(symbol, left, right))
+        keeps_type = symbol == ">>" or (symbol in _BITWISE and _same_type(left, right))
+        if keeps_type and isinstance(left, Sized):
+            return Sized.wrap(result, left.type)
         if common is None or (result < 0 and common.kind == "uint" and not is_converted):
             return result
         return Sized.wrap(result, common)
@@ -308,23 +344,47 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     if symbol in _REAL:
         return checked_apply(_REAL[symbol], real(left), real(right))
     if symbol == "%":
-        return checked_apply("fmod", real(_plain_number(left, "'%'")), real(_plain_number(right, "'%'")))
+        return checked_apply("fmod", real(plain_number(left, "'%'")), real(plain_number(right, "'%'")))
     hint = "; a power is written '**'" if symbol == "^" else ""
     raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
 
 
-def _duration_arithmetic(symbol: str, left: Any, right: Any) -> Duration:
-    if isinstance(left, Duration) and isinstance(right, Duration):
-        is_supported = symbol in ("+", "-")
-    else:
-        is_supported = symbol == "*" or (symbol == "/" and isinstance(left, Duration))
-    if not is_supported:
-        raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
-    return Duration()
+def _duration_arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    if symbol == "*" and isinstance(right, Duration):
+        left, right = right, left
+    try:
+        if isinstance(left, Duration) and isinstance(right, Duration):
+            if symbol in ("+", "-"):
+                return left.plus(right if symbol == "+" else right.times(Fraction(-1)))
+            if symbol in _COMPARISONS:
+                return _COMPARISONS[symbol](*durations.in_one_unit(left, right))
+            if symbol == "/":
+                return float(operator.truediv(*durations.in_one_unit(left, right)))
+        elif isinstance(left, Duration) and symbol in ("*", "/"):
+            factor = real(right)
+            if isinstance(factor, Expression):
+                return durations.UNKNOWN
+            return left.times(Fraction(repr(factor)) ** (1 if symbol == "*" else -1))
+    except ArithmeticError:
+        raise InvalidValueError(f"this {symbol!r} of a duration has no finite value") from None
+    raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
+
+
+def _complex_arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    if symbol not in _ON_COMPLEX:
+        raise InvalidValueError(f"{symbol!r} is not supported on complex numbers")
+    try:
+        return checked(_ON_COMPLEX[symbol](*(_convert_leaf(Type("complex"), x) for x in (left, right))))
+    except ArithmeticError:
+        raise InvalidValueError(f"{left} {symbol} {right} is not a finite number") from None
 
 
 def _has_width(value: Any) -> bool:
     return isinstance(value, Sized) and value.type.width is not None
+
+
+def _same_type(left: Any, right: Any) -> bool:
+    return isinstance(left, Sized) and isinstance(right, Sized) and left.type == right.type
 
 
 def _common_type(symbol: str, left: Any, right: Any) -> Type | None:
@@ -347,6 +407,11 @@ def _angle_arithmetic(symbol: str, left: Any, right: Any) -> Any:
         left, right = right, left
     if not isinstance(left, Angle):
         return None
+    is_bitwise = symbol in _BITWISE and isinstance(right, Angle) and left.width == right.width
+    if is_bitwise or (symbol in ("<<", ">>") and isinstance(right, int)):
+        return Angle.of_steps(
+            _integer_arithmetic(symbol, pattern(left), pattern(right)), angle_width(left.width)
+        )
     if isinstance(right, Angle) and symbol in ("+", "-", "/"):
         width = max(left.width, right.width) if left.width and right.width else None
     elif isinstance(right, int) and symbol in ("*", "/"):
@@ -381,7 +446,7 @@ def _integer_arithmetic(symbol: str, left: int, right: int) -> Any:
     return quotient if symbol == "/" else left - quotient * right
 
 
-def _plain_number(value: Any, role: str) -> int | float:
+def plain_number(value: Any, role: str) -> int | float:
     """Refuse a value that is no number, or is not known until the circuit runs."""
     if not isinstance(value, int | float):
         raise InvalidValueError(f"{role} cannot use {describe(value)}")
@@ -392,30 +457,5 @@ def _check_length(bits: int) -> None:
     if bits > MAX_INTEGER_BITS:
         raise InvalidValueError(f"this integer is larger than the limit of {MAX_INTEGER_BITS:,} bits")
 
-
-def _on_reals(name: str, value: Any) -> Any:
-    def leaf(argument: Any) -> Scalar:
-        return checked_apply(name, real(argument if name in FUNCTIONS else _plain_number(argument, name)))
-
-    return combine(leaf, number(value))
-
-
-def _popcount(value: Any) -> Any:
-    if isinstance(value, BitString):
-        return reduce(partial(binary, "+"), value.bits, 0)
-    return combine(lambda leaf: integer(leaf, "the argument of popcount").bit_count(), value)
-
-
-_SPELLINGS = {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "ln": "log", "ceiling": "ceil"}
-
-BUILT_IN_FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
-    **{
-        name: (1, partial(_on_reals, _SPELLINGS.get(name, name)))
-        for name in (*FUNCTIONS, *_SPELLINGS, "floor")
-    },
-    "mod": (2, partial(binary, "%")),
-    "popcount": (1, _popcount),
-}
-"""For each name, the number of arguments and the function."""
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}

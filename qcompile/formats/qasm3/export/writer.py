@@ -47,6 +47,15 @@ def _check(circuit: Circuit) -> None:
             raise _refusal(f"qudits, and wire {wire} has dimension {dimension}")
     if circuit._confusion is not None:
         raise _refusal("a readout error")
+    for each, _ in instructions(circuit._recording.statements):
+        if each.name == "postselect":
+            raise _refusal(f"the postselection on wire {each.wires[0]}")
+        if each.name in ("assign", "limit"):
+            raise _refusal(
+                "a loop that an outcome ends, or a bit that is computed, as this circuit records it"
+            )
+    if any(bit._is_hidden for bit in circuit._recording.bits):
+        raise _refusal("a bit that the circuit uses and does not give out")
     measured = {
         each.data for each, _ in instructions(circuit._recording.statements) if each.name == "measure"
     }
