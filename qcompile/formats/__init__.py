@@ -13,6 +13,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.files import check_path, replacing
 from qcompile._support.validation import show
 from qcompile.formats import source
+from qcompile.formats.other_formats import naming_other_formats
 from qcompile.formats.readers import read_circuit
 from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.observables.pauli_sum import PauliSum
@@ -34,7 +35,7 @@ def loads(text: str) -> Circuit:
 
 
 def load_observable(path: str | os.PathLike[str], *, label_order: str | None = None) -> PauliSum:
-    """The observable in a file of OpenFermion text, a table of Pauli labels, FCIDUMP or JSON.
+    """The observable in a file of Pauli labels, FCIDUMP or JSON, or as another framework prints it.
 
     `label_order` ("wire0_first" or "wire0_last") says which end of a bare label such as `XIZ` is wire 0.
     It has no effect on terms that number their wires.
@@ -43,7 +44,9 @@ def load_observable(path: str | os.PathLike[str], *, label_order: str | None = N
 
     if not isinstance(label_order, str | None) or label_order not in (None, "wire0_first", "wire0_last"):
         raise InvalidValueError(f"label_order must be 'wire0_first' or 'wire0_last', not {label_order!r}")
-    return reader.read(source.from_file(path), label_order)
+    text = source.from_file(path)
+    with naming_other_formats(text, is_circuit=False):
+        return reader.read(text, label_order)
 
 
 def load_dimacs(path: str | os.PathLike[str]) -> Formula:

@@ -26,6 +26,9 @@ MAX_DIAGONAL_QUBITS = 12
 MAX_ORBITALS = 64
 """The spatial orbitals of an FCIDUMP file. Their two-electron integrals take 128 MiB."""
 
+MAX_EXPANDED_FACTORS = 10_000_000
+"""The factors that come of multiplying out the sums in a printed observable."""
+
 # OpenQASM 3
 
 MAX_QASM3_CHARACTERS = 8 * 2**20

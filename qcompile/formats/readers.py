@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from qcompile._support.extras import import_extra
+from qcompile.formats.other_formats import naming_other_formats
 from qcompile.formats.source import FileAngle, Source
 from qcompile.frontend.circuits.circuit import Circuit
 
@@ -15,7 +16,8 @@ class _Reader(Protocol):
 
 
 def read_circuit(source: Source) -> Circuit:
-    return _reader_for(source).read(source)
+    with naming_other_formats(source, is_circuit=True):
+        return _reader_for(source).read(source)
 
 
 def read_circuit_with_angles(source: Source, parameter: str) -> tuple[Circuit, list[FileAngle]]:
@@ -24,7 +26,8 @@ def read_circuit_with_angles(source: Source, parameter: str) -> tuple[Circuit, l
     The angles of its top-level gates become the entries of one parameter of the given name, and the list
     describes each entry. An angle inside a gate's definition stays a constant.
     """
-    return _reader_for(source).read_with_angles(source, parameter)
+    with naming_other_formats(source, is_circuit=True):
+        return _reader_for(source).read_with_angles(source, parameter)
 
 
 def _reader_for(source: Source) -> _Reader:

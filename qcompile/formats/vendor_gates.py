@@ -57,11 +57,8 @@ _QUANTINUUM_SCHEDULING = _library(
 )
 
 BRAKET_NAMES = _library(
-    {
-        **{"i": "id", "si": "sdg", "ti": "tdg", "v": "sx", "vi": "sxdg", "phaseshift": "p", "prx": "r"},
-        **{"cnot": "cx", "cv": "csx", "cphaseshift": "cp", "xx": "rxx", "yy": "ryy", "zz": "rzz"},
-        "ccnot": "ccx",
-    },
+    {"i": "id", "si": "sdg", "ti": "tdg", "v": "sx", "vi": "sxdg", "phaseshift": "p", "prx": "r"}
+    | {"cnot": "cx", "cv": "csx", "cphaseshift": "cp", "xx": "rxx", "yy": "ryy", "zz": "rzz", "ccnot": "ccx"},
     StandardGate("cphaseshift00", 1, 2, lambda circuit, t, a, b: circuit.gphase(t, controls={a: 0, b: 0})),
     StandardGate("cphaseshift01", 1, 2, lambda circuit, t, a, b: circuit.p(t, b, controls={a: 0})),
     StandardGate("cphaseshift10", 1, 2, lambda circuit, t, a, b: circuit.p(t, a, controls={b: 0})),

@@ -3,7 +3,14 @@
 import re
 
 from qcompile.formats.json_form import document, header, observables
-from qcompile.formats.observables import fcidump, json_tables, openfermion, text_tables
+from qcompile.formats.observables import (
+    fcidump,
+    json_tables,
+    openfermion,
+    printed_labels,
+    products,
+    text_tables,
+)
 from qcompile.formats.observables.labels import Labels
 from qcompile.formats.source import Source
 from qcompile.frontend.observables.pauli_sum import PauliSum
@@ -32,7 +39,15 @@ def read(source: Source, label_order: str | None) -> PauliSum:
         if statement := _QASM.search(source.text):
             reason = "this file holds a circuit, not an observable; load() reads it"
             raise source.error(reason, statement.start())
-        if openfermion.recognizes(source.text):
+        if products.recognizes(source.text):
+            return products.read(source)
+        if printed_labels.is_operator(source.text):
+            printed_labels.read_operator(source, labels)
+            label_order = label_order or "wire0_last"
+        elif printed_labels.is_pairs(source.text):
+            printed_labels.read_pairs(source, labels)
+        elif openfermion.recognizes(source.text):
             return openfermion.read(source)
-        text_tables.read(source, labels)
+        else:
+            text_tables.read(source, labels)
     return labels.observable(source, label_order)

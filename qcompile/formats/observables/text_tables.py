@@ -36,11 +36,16 @@ class _Layout(NamedTuple):
 
 
 def read(source: Source, labels: Labels) -> None:
-    lines = (
+    lines: Iterator[Cell] = (
         Cell(line[0], source, line.start())
         for line in re.finditer(".+", source.text)
         if line[0].strip(' \t,;|"').strip()  # A spreadsheet's empty row still has its delimiters.
     )
+    first_two = list(islice(lines, 2))
+    lines = chain(first_two, lines)
+    if any(is_label(line.value) for line in first_two) and any(is_number(x.value.strip()) for x in first_two):
+        _read_alternate_lines(lines, labels, label_first=is_label(first_two[0].value))
+        return
     above: list[Cell] = []
     for line in islice(lines, _MAX_TITLES):
         if layout := _layout(line):
@@ -69,6 +74,15 @@ def read(source: Source, labels: Labels) -> None:
         _read_table(header, (_cells(row, delimiter) for row in chain([line], lines)), labels)
     else:
         sums.read(chain([line], lines), labels)
+
+
+def _read_alternate_lines(lines: Iterator[Cell], labels: Labels, *, label_first: bool) -> None:
+    for first in lines:
+        second = next(lines, None)
+        if second is None:
+            raise first.error("this line has no partner; labels and coefficients must be on alternate lines")
+        label, number = (first, second) if label_first else (second, first)
+        labels.add(label, labels.coefficients.of_cell(number._replace(value=number.value.strip())))
 
 
 def _layout(line: Cell) -> _Layout | None:

@@ -11,6 +11,7 @@ from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
 from qcompile.formats.qasm3 import bit_patterns, durations, values
 from qcompile.formats.qasm3.budget import Budget
+from qcompile.formats.qasm3.codes import compacted
 from qcompile.formats.qasm3.outcomes import (
     Branch,
     combine,
@@ -366,13 +367,15 @@ class Evaluator(ABC):
     def store_cell(self, cell: Cell, value: Any) -> None:
         """In a run that skips the current statement, the cell keeps its old value."""
         condition, outcome = self.tape.condition, outcome_of(value)
+        is_measured = isinstance(value, Branch)
         # A skipped measurement gives 0, so its outcome can simply replace a 0.
         replaces_zero = cell.value is False and outcome is not None and outcome.condition == condition
         if condition is not True and cell.condition != condition and not replaces_zero:
             new, old = values.number(value), values.number(cell.value)
             value = combine(lambda runs, new, old: new if runs else old, condition, new, old)
             self.budget.count_steps(size_of(value))
-        self.journal.write(cell, value)
+        # A counter or the flag of a jump keeps its cases, by which later conditions make it a constant again.
+        self.journal.write(cell, compacted(self.tape, value) if is_measured else value)
 
 
 def _inclusive_range(start: int, step: int, end: int) -> range:

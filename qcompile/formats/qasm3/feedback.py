@@ -1,7 +1,7 @@
 """A loop that outcomes end, as a loop of the circuit whose statements are all under one flag.
 
-A variable that the loop writes is *carried* from one iteration to the next in bits of the circuit. They hold
-its position in a list of the values that it can take. The body is run until those lists stop growing.
+A variable that the loop writes is *carried* from one iteration to the next in a `Code`. The body is run
+until the codes have all the values that the variables can take.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,8 @@ from typing import Any
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_CARRIED_VALUES
-from qcompile.formats.qasm3.outcomes import Outcome, Truth, bit_of, cases, combine, is_truth, leaves
+from qcompile.formats.qasm3.codes import Code
+from qcompile.formats.qasm3.outcomes import Outcome, Truth, bit_of, cases, leaves
 from qcompile.formats.qasm3.scope import Cell, Journal
 from qcompile.formats.qasm3.tape import Tape
 from qcompile.formats.qasm3.values import number
@@ -17,45 +18,24 @@ from qcompile.frontend.gates.statements import Repetition, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 
 
-class _Carried:
+class _Carried(Code):
     def __init__(self, tape: Tape, start: Any, goes_on: Truth) -> None:
         self.start = number(start)
-        self.values: list[Any] = [False, True] if is_truth(start) else []
-        self.entering: list[Any] = []
+        super().__init__(tape, self.start)
+        self.entering = leaves(self.start, goes_on)
         """The values with which an iteration can begin."""
-        self.bits: list[Outcome] = []
-        self.learn(tape, self.start, goes_on)
 
-    def learn(self, tape: Tape, value: Any, goes_on: Truth) -> bool:
+    def learn(self, value: Any, goes_on: Truth) -> bool:
         """Note what an iteration can end with, and return whether any of it is new."""
         known = len(self.values) + len(self.entering)
-        for found, condition in ((self.values, True), (self.entering, goes_on)):
-            found += [leaf for leaf in leaves(value, condition) if leaf not in found]
+        self.admit(value)
+        self.entering = list(dict.fromkeys([*self.entering, *leaves(value, goes_on)]))
         if len(self.values) > MAX_CARRIED_VALUES:
             raise InvalidValueError(
                 f"a variable of this loop takes more than {MAX_CARRIED_VALUES} values that depend on "
                 "measurements, the limit; bound it in the loop's condition"
             )
-        while 2 ** len(self.bits) < len(self.values):
-            self.bits.append(tape.new_outcome())
         return len(self.values) + len(self.entering) > known
-
-    def decoded(self, possible: list[Any]) -> Any:
-        """The value that the bits stand for, given that it is one of `possible`."""
-
-        def value_at(*levels: bool) -> Any:
-            position = sum(level << place for place, level in enumerate(levels))
-            is_possible = position < len(self.values) and self.values[position] in possible
-            return self.values[position] if is_possible else possible[0]
-
-        return combine(value_at, *map(bit_of, self.bits))
-
-    def encoded(self, value: Any) -> list[tuple[Outcome, Truth]]:
-        position = combine(self.values.index, number(value))
-        return [
-            (bit, combine(lambda leaf, place: bool(leaf >> place & 1), position, place))
-            for place, bit in enumerate(self.bits)
-        ]
 
 
 def add_loop(
@@ -80,19 +60,20 @@ def add_loop(
             for cell, start in written.items():
                 if cell not in carried:
                     carried[cell] = _Carried(tape, start, goes_on)
-                if carried[cell].learn(tape, number(cell.value), tape.condition):
+                if carried[cell].learn(number(cell.value), tape.condition):
                     is_growing = True
             if not is_growing:
                 updates = [
-                    pair for cell, variable in carried.items() for pair in variable.encoded(cell.value)
+                    pair
+                    for cell, variable in carried.items()
+                    for pair in variable.encoded(number(cell.value))
                 ]
                 _end_iteration(tape, updates, flag)
         for cell, start in written.items():
             cell.value = start
 
     for cell, variable in carried.items():
-        for bit, truth in variable.encoded(variable.start):
-            tape.assign(bit, truth)
+        variable.store(variable.start)
         journal.write(cell, variable.decoded(variable.values))
     tape.assign(flag, goes_on)
     running = ((flag.slot, 1),)

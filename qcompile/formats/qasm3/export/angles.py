@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from qcompile.formats.qasm3 import annotation
 from qcompile.formats.qasm3.export.definitions import DEFINED, STANDARD
-from qcompile.formats.qasm3.values import BUILT_IN_FUNCTIONS, CONSTANTS
+from qcompile.formats.qasm3.functions import BUILT_IN_FUNCTIONS
+from qcompile.formats.qasm3.values import CONSTANTS
 from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar, postorder
 
 _KEYWORDS = """
