@@ -35,7 +35,7 @@ _CIRCUITS = [
     (_LINE + r"(?:import|from) (?:qiskit|cirq|pennylane|pyquil|braket|qcompile|numpy)\b", "a Python script",
      "run it, and convert the circuit that it builds"),
     (_LINE + r"(?:(?:open|import) (?:Microsoft\.Quantum|Std)\.|operation \w+\s*\(.*\)\s*:)", "Q#", _EXPORT),
-    (_LINE + r"version [13](?:\.\d)?[ \t]*;?$", "cQASM", _EXPORT),
+    (r"(?m)\A(?:\s|#.*+|//.*+)*+version [13](?:\.\d)?[ \t]*;?$", "cQASM", _EXPORT),
     (_LINE + r"QINIT \d", "OriginIR", _EXPORT),
     (_LINE + r'QGate\["', "Quipper's text", _EXPORT),
     (_LINE + r"\.numvars\b", "RevLib's .real", _EXPORT),

@@ -10,6 +10,7 @@ import qcompile as qx
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.gates.statements import instructions
 from tests.helpers.oracle import assert_close
+from tests.helpers.random_control_flow import RandomControlFlow, chances_of_recording
 from tests.helpers.random_qasm import RandomText
 from tests.helpers.round_trips import (
     NO_WEIGHTS,
@@ -57,6 +58,12 @@ def test_random_text(seed, version):
     if version == 2:
         further = [each for each in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if each.name not in drawn.defined]
         assert_close(state, state_in_qiskit(qasm2.loads(drawn.text, custom_instructions=further), start))
+
+
+@pytest.mark.slow
+def test_random_control_flow(seed):
+    drawn = RandomControlFlow(np.random.default_rng(seed), depth=2 if seed % 8 == 1 else 1)
+    assert_close(chances_of_recording(qx.loads(drawn.text)._recording.statements), drawn.chances)
 
 
 def test_a_saved_circuit(seed, tmp_path):

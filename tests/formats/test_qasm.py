@@ -15,8 +15,8 @@ import qcompile as qx
 from qcompile._support.errors import FileError, InvalidTypeError, InvalidValueError, ParseError
 from qcompile.formats import includes, limits, source
 from qcompile.formats.qasm2 import version
-from qcompile.formats.qasm2.scope import BUILT_IN
 from qcompile.formats.readers import read_circuit_with_angles
+from qcompile.formats.standard_gates import STANDARD_GATES
 from qcompile.frontend.lowering import lower_circuit
 from qcompile.ir.interpreter import interpret
 
@@ -73,9 +73,9 @@ def angles_for(name, count):
 # Gates
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", STANDARD_GATES)
 def test_each_built_in_gate_is_qiskits_with_its_phase(qiskit, name):
-    gate = BUILT_IN[name]
+    gate = STANDARD_GATES[name]
     angles = angles_for(name, gate.angle_count)
     operands = ",".join(f"q[{wire}]" for wire in reversed(range(gate.wire_count)))
     text = f"{HEADER}qreg q[{gate.wire_count}]; {name}({','.join(map(str, angles))}) {operands};"
@@ -86,7 +86,7 @@ def test_each_built_in_gate_is_qiskits_with_its_phase(qiskit, name):
 
 def test_every_gate_that_qiskit_names_is_built_in(qiskit):
     names = {instruction.name for instruction in qiskit.qasm2.LEGACY_CUSTOM_INSTRUCTIONS}
-    assert (names | set(standard_gates(qiskit))) - set(BUILT_IN) == {"c3sx"}  # files spell it c3sqrtx
+    assert (names | set(standard_gates(qiskit))) - set(STANDARD_GATES) == set()
 
 
 def test_qiskits_export_of_each_standard_gate_reads_as_qiskit_reads_it(qiskit):
@@ -181,9 +181,9 @@ def test_top_level_angles_become_one_parameter_in_file_order():
     assert_close(amplitudes(circuit, values={"w": moved}), amplitudes(qx.loads(template.format(*moved))))
 
 
-@pytest.mark.parametrize("name", [name for name, gate in BUILT_IN.items() if gate.angle_count])
+@pytest.mark.parametrize("name", [name for name, gate in STANDARD_GATES.items() if gate.angle_count])
 def test_each_built_in_gate_takes_symbolic_angles(name):
-    gate = BUILT_IN[name]
+    gate = STANDARD_GATES[name]
     angles, operands = angles_for(name, gate.angle_count), ["q[1]", "q[0]"][: gate.wire_count]
     text = f"qreg q[2]; {name}({','.join(map(str, angles))}) {','.join(operands)};"
     circuit, _ = read_circuit_with_angles(source.from_text(text), "w")

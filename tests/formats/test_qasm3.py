@@ -65,7 +65,7 @@ def standard_u(theta, phi, lam):
 
 def distribution(text):
     circuit = loads(text)
-    found, width = qx.compile(circuit, qx.probabilities())(), len(circuit._recording.bits)
+    found, width = qx.compile(circuit, qx.probabilities())(), len(circuit._recording.visible_bits)
     return {f"{index:0{width}b}": pytest.approx(p, abs=1e-12) for index, p in enumerate(found) if p > 1e-12}
 
 
@@ -157,6 +157,10 @@ def test_gates_have_their_matrices_and_phases(text):
 FLIPS = {
     "x q[1:3];": "011100",
     "x q[0:2:4];": "101010",
+    "x q[1:2:6];": "010101",
+    "int k; while (k < 9) { k += 1; if (k == 2) continue; if (k == 4) break; x q[k]; }": "010100",
+    "x q[0]; for int i in [0:1] end; x q[1];": "100000",
+    "stretch g; delay[2 * g + durationof({ x q[1]; })] q; if (0.1us == 100ns) x q[0];": "100000",
     "x q[-2:];": "000011",
     "x q[:1]; x q[-1];": "110001",
     "x q[{0, 5}];": "100001",
@@ -222,6 +226,28 @@ def test_operands_and_classical_control(text):
         ("uint[32] a = 2;", "-a * 0.5 + (a - 5) * 0.1", -1.3),
         ("uint[32] a = 3; int[32] n = 31;", "(-1)**a + 2**n / 2**30", 1),
         ("angle[8] a = 0.3; bool same = a == 0.3;", "same", 1),
+        # These are the standard's own examples.
+        ('bit[8] a = "10001111";', "uint[8](rotl(a, 2))", 0b00111110),
+        ("uint[6] b = 37;", "rotl(b, 3) + 0.1 * popcount(b)", 44.3),
+        ("angle[4] a = 9 * (pi / 8);", "(a << 2) + 0.1 * (a >> 2)", math.pi / 2 + math.pi / 40),
+        ('int[32] a = 15; a[4:7] = "1010";', "a", 0xAF),
+        ("int[32] a = 15;", "uint[16](a[0:2:31])", 3),
+        ("array[int[32], 2] a = {0, 1}; a[0][2] = 1;", "a[0]", 4),
+        ("angle[8] a = tau * (127.0 / 512);", "a", math.pi / 2),
+        ("complex[float[64]] a = 10.0 + 5.0im; complex b = -2.0 - 7.0im;", "imag(a / b)", 60 / 53),
+        ("", "real(exp(1im) * sqrt(-4 + 0im))", -2 * math.sin(1)),
+        ("int[4] a = -3; a[3] = 0;", "a", 5),
+        ("int[4] a = -3;", "popcount(a) + 0.1 * rotr(a, 1)", 2.8),
+        (
+            "uint[4] a = 6; uint[4] b = 3; uint[4] c = rotl(a ^ b, -1); uint k = ~(a & b);",
+            "c + 0.1 * k",
+            11.3,
+        ),
+        ('angle[3] a = angle[3]("011"); a[2] = 1;', "~a", 0),
+        ("angle[3] a = pi / 4; angle[3] b = pi;", "rotr(a | b, 1)", 1.5 * math.pi),
+        ("angle[3] a = 3 * pi / 4;", "uint[3](bit[3](a))", 3),
+        ("angle[4] a = 3 * pi / 8; angle[3] b = a;", "b", math.pi / 2),
+        ("duration d = 1us - 2 * 100ns;", "d / 2 / 1ms + 3dt / 4dt", 0.7504),
         ("float tau = 0.25; tau *= 3;", "tau", 0.75),
     ],
 )
@@ -304,6 +330,8 @@ DISTRIBUTIONS = {
     "qubit q; bit c; h q; c = measure q; reset q; x q; c = measure q;": {"1": 1},
     "qubit[2] q; bit a; output bit b; h q[0]; a = measure q[0]; if (!a) x q[0]; b = measure q[0];": {"1": 1},
     COIN + "if (a) {} else x q[1]; b = measure q[1];": {"01": 0.5, "10": 0.5},
+    COIN + "b = !a;": {"01": 0.5, "10": 0.5},
+    COIN + "b = a; if (a) a = measure q[1];": {"00": 0.5, "01": 0.5},
     COIN + "b = a;": {"00": 0.5, "11": 0.5},
     COIN + "if (a) b = measure q[2];": {"00": 0.5, "11": 0.5},
     COIN + "b = measure q[2]; if (a) b = measure q[1];": {"01": 0.5, "10": 0.5},
@@ -412,14 +440,18 @@ STATEMENTS = [
     ("»/* open", "never closed"),
     ("»OPENQASM 3;", "must be the first statement"),
     ("»break;", "'break' statement outside loop"),
-    ("»while (c == 0) c = measure q;", "'while' is not supported"),
+    ("»while (true) x q;", "this loop never ends"),
+    ("c = measure q; »while (c[0]) measure q;", "needs a bit"),
     ("»extern f(int) -> int;", "'extern' is not supported"),
     ("»defcal x $0 { }", "'defcal' is not supported"),
-    ("»stretch s;", "'stretch' is not supported"),
-    ("delay[»durationof({ x q; })] q;", "'durationof' is not supported"),
-    ("»complex z;", "'complex' is not supported"),
-    ("»end;", "'end' is not supported"),
-    ("»#pragma braket noise bit_flip(0.1) q[0]", "'pragma' is not supported"),
+    ("»rx(1dt / 1ns) q;", "needs a device's timing"),
+    ("stretch s; »if (s > 1ns) x q;", "needs a device's timing"),
+    ("»rx(1ns / 0ns) q;", "no finite value"),
+    ("»rx(1im) q;", "expected a real number"),
+    ("»int k = rotl(5, 1);", "a rotation needs bits"),
+    ("angle a; »a[0] = 1;", "a size of at most 52"),
+    ("angle[2] a; »uint[2] k = a;", "cannot hold an angle"),
+    ("»#pragma qiskit noise on", "the pragma 'qiskit noise on' is not supported"),
     ("»@noisy\nh q;", "annotation '@noisy' is not supported"),
     ("»input int n;", "'input int' is not supported"),
     ("»output float f;", "'output float' is not supported"),
@@ -460,9 +492,6 @@ STATEMENTS = [
     ("input float t; »pow(t) @ x q;", "needs a constant exponent"),
     ("input float t; »pow(0.5) @ rx(t) q;", "needs a gate with constant angles"),
     ("c = measure q; »h q[int(c)];", "depends on a measurement"),
-    ("c = measure q; for int i in [0:1] if (c[0]) »break;", "'break' under a condition"),
-    ("c = measure q; if (c[0]) { c[0] = measure q[1]; »h q; }", "has since been measured into"),
-    ("c = measure q; »bit parity = c[0] ^ c[1];", "computed from measurements"),
     ('»@qcompile.parameter {"version": 2}\ninput float a;', "later qcompile"),
     ("»@qcompile.parameter [\ninput float a;", "expected an annotation such as"),
     ('@qcompile.parameter {"version": 1, "name": "a", "shape": [2]}\ninput float a;»', "lacks 1 of"),

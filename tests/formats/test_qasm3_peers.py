@@ -146,16 +146,16 @@ RUNNABLE = {
     "rb": {"00": 1},
     "teleport": {f"{index:03b}": (TELEPORTED if index & 1 else 1 - TELEPORTED) / 4 for index in range(8)},
 }
+LOADED = {"alignment": 3, "ipe": 2}
+"""These give out no bits, so only their numbers of qubits are checked."""
 REFUSED = {
-    "alignment": (8, "'stretch' is not supported"),
     "arrays": (51, "index 4 is outside 'my_defined_uints'"),
     "cphase": (9, "'q' is not declared"),
-    "dd": (7, "'stretch' is not supported"),
+    "dd": (25, "gate 'u' takes 3 angles"),
     "defcal": (1, "'defcalgrammar' is not supported"),
     "gateteleport": (6, "'extern' is not supported"),
-    "ipe": (28, "the bits of an angle are not supported"),
     "msd": (115, "'rus_level_0' is a subroutine"),
-    "rus": (34, "'while' is not supported"),
+    "rus": (37, "3 / 5 divides integers"),
     "scqec": (16, "'extern' is not supported"),
     "t1": (13, "'extern' is not supported"),
     "varteleport": (31, "'bellprep' is a subroutine"),
@@ -164,7 +164,7 @@ REFUSED = {
 
 
 def test_every_example_is_listed(corpus):
-    assert {path.stem for path in corpus.glob("openqasm/examples/*.qasm")} == {*RUNNABLE, *REFUSED}
+    assert {path.stem for path in corpus.glob("openqasm/examples/*.qasm")} == {*RUNNABLE, *REFUSED, *LOADED}
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
@@ -173,6 +173,12 @@ def test_runnable_examples_give_their_outcomes(corpus, name):
     expected[[int(key, 2) for key in RUNNABLE[name]]] = list(RUNNABLE[name].values())
     circuit = qx.load(corpus / "openqasm" / "examples" / f"{name}.qasm")
     np.testing.assert_allclose(qx.compile(circuit, qx.probabilities())(), expected, rtol=0, atol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LOADED)
+def test_examples_of_timing_and_of_an_angles_bits_load(corpus, name):
+    assert qx.load(corpus / "openqasm" / "examples" / f"{name}.qasm").num_wires == LOADED[name]
 
 
 @pytest.mark.parametrize("name", REFUSED)

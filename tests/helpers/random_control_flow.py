@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qcompile.frontend.gates.statements import Repetition, instructions
+
 BITS = ("a", "b", "c")
 X, ONE = np.array([[0.0, 1], [1, 0]]), np.diag([0.0, 1])
 
@@ -33,7 +35,7 @@ def ry(angle):
 def merged(parts):
     total = defaultdict(float)
     for state, density in parts:
-        if np.trace(density) > 1e-17:
+        if np.trace(density) > 1e-16:
             total[state] = total[state] + density
     return total
 
@@ -99,11 +101,62 @@ def coin(bit):
     return sequence([("reset q[0];", reset), ("ry(2.4) q[0];", turn), measure(bit, 0)])
 
 
+def chances_of_recording(statements):
+    """Run a loaded circuit of two qubits. Here a state is the set of the bits that are 1."""
+
+    def branches(each, ones):
+        if any((bit in ones) != level for bit, level in each.condition):
+            return [(ones, None)]
+        if each.name == "assign":
+            return [(ones | {each.data[0]} if each.data[1] else ones - {each.data[0]}, None)]
+        (wire,) = each.wires  # A `limit` that is reached fails here.
+        if each.name == "ry":
+            return [(ones, on(wire, ry(each.angles[0])))]
+        if each.name == "reset":
+            return [(ones, on(wire, np.eye(2) - ONE)), (ones, on(wire, X @ ONE))]
+        return [(ones - {each.data}, on(wire, np.eye(2) - ONE)), (ones | {each.data}, on(wire, ONE))]
+
+    def run(each, ensemble):
+        if not isinstance(each, Repetition):
+            return merged(
+                (after, density if operator is None else operator @ density @ operator.T)
+                for ones, density in ensemble.items()
+                for after, operator in branches(each, ones)
+            )
+        needed = set.intersection(*(set(inner.condition) for inner, _ in instructions(each.body)))
+        done = []
+        for _ in range(each.times):
+            waiting = [ones for ones in ensemble if any((bit in ones) != level for bit, level in needed)]
+            done += [(ones, ensemble.pop(ones)) for ones in waiting]
+            if not ensemble:
+                break
+            for inner in each.body:
+                ensemble = run(inner, ensemble)
+        return merged([*done, *ensemble.items()])
+
+    last_read = {
+        bit: time
+        for time, each in enumerate(statements)
+        for x, _ in instructions([each])
+        for bit, _ in x.condition
+    }
+    ensemble = {frozenset(): np.diag([1.0, 0, 0, 0])}
+    for time, each in enumerate(statements):
+        ensemble = merged(
+            (frozenset(bit for bit in ones if bit < 3 or last_read.get(bit, 0) > time), density)
+            for ones, density in run(each, ensemble).items()
+        )
+    chances = np.zeros((2, 2, 2))
+    for ones, density in ensemble.items():
+        chances[tuple(int(bit in ones) for bit in range(3))] += np.trace(density)
+    return chances
+
+
 class RandomControlFlow:
-    def __init__(self, random):
+    def __init__(self, random, depth=2):
         self.random = random
         start = [coin("a"), measure("b", 1), measure("c", 1)]
-        text, run = sequence([*start, self.block(2, ["end"]), self.block(2, ["end"]), measure("c", 1)])
+        text, run = sequence([*start, self.block(depth, ["end"]), measure("c", 1)])
         self.text = f"OPENQASM 3; qubit[2] q; output bit a; output bit b; output bit c; uint[2] n; {text}"
         self.chances = np.zeros((2, 2, 2))
         for state, density in run({State(): np.diag([1.0, 0, 0, 0])}).items():

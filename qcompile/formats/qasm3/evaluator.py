@@ -218,12 +218,8 @@ class Evaluator(ABC):
         if left.shape[1:] != right.shape[1:]:
             raise InvalidValueError(f"'++' cannot join the shapes {left.shape} and {right.shape}")
         parts = [item for side in (left, right) for item in (side.cells if side.shape else [side.cells])]
-        cells = list(flattened(parts))
-        self.budget.count_steps(len(cells))
-        if left.type == BIT:
-            self._check_no_overlap(cells)
-        # An array may be joined to itself, but the result is then only a value.
-        return Variable(left.type, parts, left.constant or right.constant or len(set(cells)) < len(cells))
+        self._check_no_overlap(list(flattened(parts)))
+        return Variable(left.type, parts, left.constant or right.constant)
 
     def _check_no_overlap(self, items: list[Any]) -> None:
         self.budget.count_steps(len(items))
