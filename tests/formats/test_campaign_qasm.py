@@ -62,7 +62,7 @@ def test_random_text(seed, version):
 
 @pytest.mark.slow
 def test_random_control_flow(seed):
-    drawn = RandomControlFlow(np.random.default_rng(seed), depth=2 if seed % 8 == 1 else 1)
+    drawn = RandomControlFlow(np.random.default_rng(seed), depth=2 if seed % 8 == 4 else 1)
     assert_close(chances_of_recording(qx.loads(drawn.text)._recording.statements), drawn.chances)
 
 

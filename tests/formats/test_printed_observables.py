@@ -42,6 +42,7 @@ def test_forms_that_tell_their_wires(read, text):
     [
         "[('ZZI', (0.5+0j)), ('YIX', np.complex128(-0.25+0j)),\n ('III', 1.5)]",
         "ZZI\n0.5\nYIX\n-0.25\n\nIII\n1.5",
+        '"ZZI",\n"0.5",\nYIX,\n-0.25,\nIII,\n1.5,',
         "0.5\nZZI\n-0.25\nYIX\n1.5\nIII",
     ],
 )

@@ -159,7 +159,7 @@ FLIPS = {
     "x q[0:2:4];": "101010",
     "x q[1:2:6];": "010101",
     "int k; while (k < 9) { k += 1; if (k == 2) continue; if (k == 4) break; x q[k]; }": "010100",
-    "x q[0]; for int i in [0:1] end; x q[1];": "100000",
+    "x q[0]; for int i in [0:1] end; gate g a { x a; } g q[1];": "100000",
     "stretch g; delay[2 * g + durationof({ x q[1]; })] q; if (0.1us == 100ns) x q[0];": "100000",
     "x q[-2:];": "000011",
     "x q[:1]; x q[-1];": "110001",

@@ -43,8 +43,9 @@ def read(source: Source, labels: Labels) -> None:
     )
     first_two = list(islice(lines, 2))
     lines = chain(first_two, lines)
-    if any(is_label(line.value) for line in first_two) and any(is_number(x.value.strip()) for x in first_two):
-        _read_alternate_lines(lines, labels, label_first=is_label(first_two[0].value))
+    cells = [_only_cell(line).value for line in first_two]
+    if any(map(is_label, cells)) and any(map(is_number, cells)):
+        _read_alternate_lines(map(_only_cell, lines), labels, label_first=is_label(cells[0]))
         return
     above: list[Cell] = []
     for line in islice(lines, _MAX_TITLES):
@@ -76,13 +77,18 @@ def read(source: Source, labels: Labels) -> None:
         sums.read(chain([line], lines), labels)
 
 
+def _only_cell(line: Cell) -> Cell:
+    """The line without the quotes and empty cells that a spreadsheet puts around one value."""
+    return line._replace(value=line.value.strip().rstrip(",;\t").strip("\"'"))
+
+
 def _read_alternate_lines(lines: Iterator[Cell], labels: Labels, *, label_first: bool) -> None:
     for first in lines:
         second = next(lines, None)
         if second is None:
             raise first.error("this line has no partner; labels and coefficients must be on alternate lines")
         label, number = (first, second) if label_first else (second, first)
-        labels.add(label, labels.coefficients.of_cell(number._replace(value=number.value.strip())))
+        labels.add(label, labels.coefficients.of_cell(number))
 
 
 def _layout(line: Cell) -> _Layout | None:

@@ -36,9 +36,12 @@ def without_unread(statements: Sequence[Statement], results: Sequence[int]) -> l
 
 def record(circuit: Circuit, statements: Sequence[Statement], results: Sequence[int]) -> None:
     """Add the statements to a circuit whose first bits end up as the slots in `results`."""
-    bits, hidden = _bits_of_slots(statements, results)
-    shown = len({bit for numbers in bits.values() for bit in numbers})
-    bits.update((slot, [shown + position]) for position, slot in enumerate(hidden))
+    bits, internal = _bits_of_slots(statements, results)
+    count = len({bit for numbers in bits.values() for bit in numbers})
+    bits.update((slot, [count + position]) for position, slot in enumerate(internal))
+    # Where the circuit computes bits, the number of further bits says nothing about the file.
+    computes = any(each.name in ("assign", "limit") for each, _ in instructions(statements))
+    shown = len(results) if computes else count
     wire_of_bit: dict[int, int] = {}
 
     def with_bits(instruction: Instruction) -> list[Instruction]:
@@ -55,14 +58,14 @@ def record(circuit: Circuit, statements: Sequence[Statement], results: Sequence[
         return [instruction._replace(data=number) for number in numbers]
 
     circuit._recording.extend("load", mapped(statements, with_bits))
-    for number in range(shown + len(hidden)):
+    for number in range(count + len(internal)):
         circuit._new_bit(wire_of_bit.get(number, 0), hidden=number >= shown)
 
 
 def _bits_of_slots(
     statements: Sequence[Statement], results: Sequence[int]
 ) -> tuple[dict[int, list[int]], list[int]]:
-    """The bits of each slot, and the slots that need a hidden bit.
+    """The bits of each slot, and the slots that need a bit to themselves.
 
     A measured slot that is not a result reuses a bit that is first needed after its life.
     """

@@ -60,11 +60,11 @@ class Loops(Operations):
         with self._exit("break"):
             test()
             for _ in range(MAX_WHILE_ITERATIONS):
-                if self.tape.condition is False:
+                if not self.tape.condition:
                     return
                 with self.journal.recording() as written:
                     iterate()
-                if self.tape.condition is False:
+                if not self.tape.condition:
                     return
                 depends_on_outcomes = self.tape.condition != condition_at_entry
                 if not depends_on_outcomes and all(cell.value == old for cell, old in written.items()):

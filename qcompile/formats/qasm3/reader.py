@@ -103,7 +103,7 @@ class _Reader(Loops):
 
     def _run(self, nodes: Sequence[Any]) -> None:
         for node in nodes:
-            # After `end`, qubits and bits are still declared, since they are part of the circuit.
+            # After `end`, the rest of the file still declares the circuit's qubits, bits and names.
             if self.tape.condition is False and not (self.scope is self.globals and _only_declares(node)):
                 continue
             try:
@@ -236,7 +236,8 @@ class _Reader(Loops):
 def _only_declares(node: Any) -> bool:
     if isinstance(node, ast.ClassicalDeclaration):
         return node.init_expression is None
-    return isinstance(node, ast.QubitDeclaration | ast.ConstantDeclaration | ast.IODeclaration)
+    definitions = ast.QuantumGateDefinition | ast.SubroutineDefinition | ast.Include
+    return isinstance(node, ast.QubitDeclaration | ast.ConstantDeclaration | ast.IODeclaration | definitions)
 
 
 def _check_annotations(node: Any) -> None:

@@ -35,7 +35,7 @@ class BitOf(Cell):
         self.whole, self.kind, self.place, self.condition = whole, kind, place, whole.condition
 
     @property
-    def value(self) -> Any:  # type: ignore[override]
+    def value(self) -> Any:
         return bit_patterns.bit_at(self.whole.value, self.place)
 
 
@@ -56,7 +56,8 @@ class Journal:
 
     def write(self, cell: Cell, value: Any) -> None:
         if isinstance(cell, BitOf):
-            cell, value = cell.whole, bit_patterns.with_bit(cell.whole.value, cell.kind, cell.place, value)
+            value = bit_patterns.with_bit(cell.whole.value, cell.kind, cell.place, value)
+            cell = cell.whole
         for start, written in self._open:
             if cell.number < start:
                 written.setdefault(cell, cell.value)

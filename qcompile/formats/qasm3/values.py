@@ -222,7 +222,9 @@ def _convert_leaf(target: Type, value: Any) -> Any:
             raise InvalidValueError(f"expected a duration such as 10ns, not {describe(value)}")
         return value
     if kind == "complex":
-        return value if isinstance(value, complex) else complex(real(plain_number(value, "a complex number")))
+        if isinstance(value, complex):
+            return value
+        return complex(plain_number(real(value), "a complex number"))
     if kind == "angle" and isinstance(value, Angle):
         return Angle.wrap(value, width)
     if kind in ("int", "uint"):
