@@ -118,6 +118,39 @@ def test_layered_trotter_steps_keep_the_cones_narrow():
         magnetization(100, False)(1)
 
 
+@pytest.mark.slow
+def test_a_count_that_fills_the_cones_goes_back_to_one_state(monkeypatch):
+    """The cones would write the loop out, once for each shape."""
+    circuit = qx.Circuit(18)
+    t, steps = circuit.parameter("t"), circuit.parameter("steps", dtype=int)
+    with circuit.repeat(steps):
+        for wire in [*range(0, 17, 2), *range(1, 17, 2)]:
+            circuit.ry(t, wire).rx(t, wire + 1).rzz(t, wire, wire + 1)
+    chosen, whole, forced = (
+        qx.compile(circuit, qx.expval(qx.Z(0) + qx.Z(8)), method=each, tier="general")
+        for each in (None, "statevector", "cones")
+    )
+    chosen({"t": 0.3, "steps": 1})
+    assert chosen.stats.method == "cones"
+    values = {"t": 0.3, "steps": [0, 1, 4]}
+    assert_close(*(each.jacobian(values, wrt=["t"])["t"] for each in (chosen, whole)))
+    with pytest.raises(ValueError, match="at these counts, because it writes loops out"):
+        forced({"t": 0.3, "steps": 10**7})
+    expected = whole({"t": 0.3, "steps": 30})
+    monkeypatch.delattr("qcompile.methods.cones.find_cones")
+    assert_close(chosen({"t": 0.3, "steps": 30}), expected)
+
+
+def test_the_cone_that_does_not_fit_is_found_first():
+    """The widest cone is pure, so its error would advise a method that refuses the noise."""
+    circuit = qx.Circuit(70)
+    for wire in [*range(38), *range(40, 69)]:
+        circuit.ry(1, wire).cx(wire, wire + 1).ry(1, wire + 1)
+    circuit.amplitude_damp(0.1, 69)
+    with pytest.raises(MemoryError, match="the density matrix of 30 wires"):
+        qx.compile(circuit, qx.expval(qx.Z(38) + qx.Z(69)))()
+
+
 def test_what_rules_the_cones_out_is_named():
     circuit = qx.Circuit(50).h(0)
     for wire in range(49):
@@ -156,3 +189,9 @@ def test_the_example(tmp_path):
     script = Path(__file__).parents[2] / "examples" / "kicked_ising.py"
     subprocess.run([sys.executable, script, "--points", "3"], cwd=tmp_path, check=True)
     assert (tmp_path / "kicked_ising.png").exists()
+
+
+def test_each_shape_is_drawn():
+    circuit = qx.Circuit(80).h(0).cx(0, 1).cx(1, 2).ry(0.3, 70)
+    drawing = str(qx.compile(circuit, qx.expval(qx.X(2) @ qx.Z(1) + qx.Z(70)), method="cones").draw())
+    assert drawing.count("sweep") == 2
