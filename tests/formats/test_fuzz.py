@@ -41,6 +41,9 @@ TABLES = [
     "Hamiltonian\nlabel;coefficient\nIIII;-1,5\nXIZI;0,25\n;\n",
     'Title\n,label,real,imag,note\n0,"IIII",-1.5,0,a\n1,"XIZI",0.25,0,b',
     "-1.5 * IIII +\n(0.25+0j) * XIZI - 0.002 * IYII # comment",
+    "-1.5 * I() + (0.25+0j) * (X(0) @ Z(q(2)) - 2e-3 * Y(1))",
+    "SparsePauliOp(['II', 'XZ'], coeffs=[-1.5+0.j, 0.25+0.j])",
+    "II\n-1.5\nXZ\n0.25",
 ]
 JSON_TABLES = [
     {"name": "H2", "num_qubits": 2, "terms": [{"label": "XZ", "coeff": [1, 0]}, {"label": "II", "coeff": 2}]},
