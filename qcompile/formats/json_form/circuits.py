@@ -1,12 +1,12 @@
 """Write and read circuits. The reader adds each step through `Circuit`, so that the same checks apply."""
 
 import math
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from qcompile._support.errors import InvalidValueError
-from qcompile._support.validation import MAX_WIRES, show
+from qcompile._support.validation import MAX_DIMENSION, MAX_WIRES, show
 from qcompile.formats.json_form import header
 from qcompile.formats.json_form.document import Field, listed, parse, render, unless_empty
 from qcompile.formats.json_form.expressions import (
@@ -25,11 +25,13 @@ from qcompile.formats.json_form.matrices import (
 from qcompile.formats.json_form.words import read_word
 from qcompile.formats.limits import MAX_BITS, MAX_FILE_BYTES
 from qcompile.formats.source import FileAngle, LineCounter, Source
+from qcompile.frontend.circuits.blocks import check_iterations, check_value
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.circuits.noise import NoiseModel
+from qcompile.frontend.circuits.readout import OTHERS, check_readout, confusion_for
+from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.matrices import CONSTANT_CHECKS, array_shape, is_symbolic_array, pairs_of
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions
-from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
+from qcompile.frontend.gates.statements import Repetition, Statement, conditioned, instructions
+from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Data, Instruction, Wires
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.arrays import Angle, Symbolic, from_entries, parameter
 from qcompile.frontend.symbolic.scopes import Declaration
@@ -40,7 +42,8 @@ from qcompile.ir.operations import Constant
 class _Form(NamedTuple):
     """What a step of some name holds."""
 
-    angles: int
+    angles: int | None
+    """The number of angles, or None if there is one for each word."""
     wires: int | None
     """The number of wires, or None if any number will do."""
     data: str | None = None
@@ -59,16 +62,21 @@ _FORMS = {
     "prepare": _Form(0, None, "matrix", controlled=False),
     "pauli_rotation": _Form(1, None, "word"),
     "depolarize": _Form(1, None, controlled=False),
+    "pauli_channel": _Form(None, None, "words", controlled=False),
+    "thermal_relax": _Form(4, 1, controlled=False),
     "kraus": _Form(0, None, "matrix", controlled=False),
     "measure": _Form(0, 1, "bit", controlled=False),
     "reset": _Form(0, 1, controlled=False),
+    "postselect": _Form(0, 1, "level", controlled=False),
+    "assign": _Form(0, 0, "bit_and_value", controlled=False),
+    "limit": _Form(0, 0, "most", controlled=False),
 }
 
 
 def _keys(form: _Form) -> tuple[list[str], list[str]]:
     """The required keys, and the optional ones."""
     required, optional = ["name", "wires"], ["when"]
-    if form.angles:
+    if form.angles != 0:
         required.append("angles")
     if form.data in ("levels", "power"):
         optional.append(form.data)
@@ -84,6 +92,7 @@ def _keys(form: _Form) -> tuple[list[str], list[str]]:
 
 
 _KEYS = {name: _keys(form) for name, form in _FORMS.items()}
+_SINCE_VERSION_2 = ("prepare", "pauli_channel", "thermal_relax", "postselect", "assign", "limit")
 _MAX_MATRIX_WIRES = MAX_FILE_BYTES.bit_length()
 
 
@@ -106,15 +115,17 @@ def write(circuit: Circuit) -> str:
             result[key] = [expressions.scalar(angle) for angle in step.angles]
         result["wires"] = step.wires
         data_key = _FORMS[step.name].data
-        if data_key and step.data is not None:
+        if data_key == "words":
+            result[data_key] = str(step.data).split()
+        elif data_key and step.data is not None:
             result[data_key] = matrices.number(step.data) if isinstance(step.data, Constant) else step.data
         return result | unless_empty(invert=step.invert, controls=step.controls, when=step.condition)
 
     steps = [written(step) for step in recording.statements]
     tables = unless_empty(
         parameters=write_parameters(recording.parameters),
-        bits=[bit._wire for bit in recording.bits],
-        readout=circuit._confusion.array.real.tolist() if circuit._confusion else None,
+        bits=[_written_bit(bit, circuit) for bit in recording.bits],
+        readout=_written_readout(circuit),
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
@@ -122,9 +133,30 @@ def write(circuit: Circuit) -> str:
     return render({**top, "dims": circuit.dims, **tables, "steps": steps})
 
 
+def _is_plain(bit: Bit, circuit: Circuit) -> bool:
+    return not bit._is_hidden and bit._levels == circuit.dims[bit._wire]
+
+
+def _written_bit(bit: Bit, circuit: Circuit) -> Any:
+    if _is_plain(bit, circuit):
+        return bit._wire
+    return {"wire": bit._wire, "levels": bit._levels, "hidden": bit._is_hidden}
+
+
+def _written_readout(circuit: Circuit) -> Any:
+    confusion = circuit._confusion
+    if isinstance(confusion, tuple):
+        return [{"wire": wire, "matrix": matrix.array.real.tolist()} for wire, matrix in confusion]
+    return confusion.array.real.tolist() if confusion else None
+
+
 def _fits_version_1(circuit: Circuit) -> bool:
     steps = (step for step, _ in instructions(circuit._recording.statements))
-    if any(step.name == "prepare" or is_symbolic_array(step) for step in steps):
+    if any(step.name in _SINCE_VERSION_2 or is_symbolic_array(step) for step in steps):
+        return False
+    if isinstance(circuit._confusion, tuple):
+        return False
+    if not all(_is_plain(bit, circuit) for bit in circuit._recording.bits):
         return False
     return has_only_floats(circuit._recording.parameters)
 
@@ -156,8 +188,7 @@ class _Reader:
             self.circuit = circuit = Circuit(dims=record["dims"].integers(most=MAX_WIRES))
         circuit._recording.parameters = parameters = read_parameters(listed(record, "parameters"))
         for bit in listed(record, "bits", most=MAX_BITS):
-            wire = bit.index(circuit.num_wires, "wires")
-            circuit._recording.new_bit(wire, circuit.dims[wire])
+            self._add_bit(bit)
         if "readout" in record:
             with record["readout"].locating_errors():
                 self._set_readout(record["readout"])
@@ -168,13 +199,30 @@ class _Reader:
         self._steps(self._record["steps"].items(), ())
         return self.circuit
 
+    def _add_bit(self, field: Field) -> None:
+        circuit = self.circuit
+        if not isinstance(field.value, dict):
+            wire = field.index(circuit.num_wires, "wires")
+            circuit._new_bit(wire, circuit.dims[wire])
+            return
+        record = field.record(("wire", "levels", "hidden"))
+        levels = record["levels"].integer()
+        if not 2 <= levels <= MAX_DIMENSION:
+            raise record["levels"].unexpected(f"2 to {MAX_DIMENSION}")
+        circuit._new_bit(record["wire"].index(circuit.num_wires, "wires"), levels, _flag(record["hidden"]))
+
     def _set_readout(self, field: Field) -> None:
-        given = real_array(field, 2)
-        if given.ndim != 2:
-            raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
-        checked = NoiseModel(readout=given)._confusion_for(self.circuit.dims, None)
-        assert checked is not None
-        self.circuit._confusion = given_if_close(given, checked.array)
+        matrices: dict[int | str, Constant] = {}
+        if isinstance(field.value, list) and field.value and isinstance(field.value[0], dict):
+            for item in field.items(most=MAX_WIRES):
+                record = item.record(("wire", "matrix"))
+                wire = record["wire"].index(self.circuit.num_wires, "wires")
+                if wire in matrices:
+                    raise item.error(f"wire {wire} is listed twice")
+                matrices[wire] = _readout_matrix(record["matrix"])
+        else:
+            matrices[OTHERS] = _readout_matrix(field)
+        self.circuit._confusion = confusion_for(matrices, self.circuit.dims)
 
     def _steps(self, steps: Iterable[Field], counts: tuple[int, ...]) -> None:
         """`counts` has the count of each loop around the steps."""
@@ -203,7 +251,8 @@ class _Reader:
             raise step.member("name").unexpected("the name of a gate or a channel, measure or reset")
         form, record = _FORMS[name], step.record(*_KEYS[name])
         wires = record["wires"].integers(exactly=form.wires, most=MAX_WIRES)
-        angles = [self._angle(name, field, counts) for field in listed(record, "angles", exactly=form.angles)]
+        fields = record["angles"].items(exactly=form.angles) if "angles" in record else ()
+        angles = [self._angle(name, field, counts) for field in fields]
         options: dict[str, Any] = {}
         if "controls" in record:
             options["controls"] = _levels(record["controls"], "wire")
@@ -214,6 +263,14 @@ class _Reader:
         with self._condition(record.get("when")):
             if "entries" in record:
                 getattr(self.circuit, name)(self._symbolic_array(name, record, counts), *wires, **options)
+            elif name == "thermal_relax":
+                t1, t2, time, excited = angles
+                self.circuit.thermal_relax(t1, t2, time, *wires, excited=excited)
+            elif name == "pauli_channel":
+                words = [word.text() for word in record["words"].items(exactly=len(angles))]
+                if len(set(words)) < len(words):
+                    raise record["words"].error("a word is listed twice")
+                self.circuit.pauli_channel(dict(zip(words, angles, strict=True)), *wires)
             elif form.data in (None, "levels"):
                 getattr(self.circuit, name)(*angles, *wires, **options)
             else:
@@ -245,11 +302,9 @@ class _Reader:
         return self.circuit._matrix_wires(name, wires)[1]
 
     def _is_inverted(self, field: Field, wires: Wires) -> bool:
-        if not isinstance(field.value, bool):
-            raise field.unexpected("true or false")
-        if field.value:
+        if _flag(field):
             self.circuit._check_qubits("an inverted measurement", wires, "a plain one")
-        return field.value
+        return _flag(field)
 
     def _angle(self, name: str, field: Field, counts: tuple[int, ...]) -> Angle:
         value = self._expressions.scalar(field, counts)
@@ -260,7 +315,7 @@ class _Reader:
         self.angles.append(FileAngle(value, name, self._lines.line_of(field.offset())))
         return Symbolic(entry(self._angle_parameter, len(self.angles) - 1), scopes.CONSTANT)
 
-    def _data(self, name: str, record: dict[str, Field], wires: Wires) -> Constant | str | int:
+    def _data(self, name: str, record: dict[str, Field], wires: Wires) -> Data:
         circuit = self.circuit
         if name == "pauli_rotation":
             circuit._check_qubits(name, wires)
@@ -274,6 +329,13 @@ class _Reader:
                     f"the bit has {bit._levels} levels, and wire {wire} has {circuit.dims[wire]}"
                 )
             return bit._number
+        if name == "assign":
+            number, value = record["bit_and_value"].items(exactly=2)
+            return self._checked_pair(name, number, value.integer())
+        if name == "postselect":
+            return record["level"].index(circuit.dims[wires[0]], "levels")
+        if name == "limit":
+            return check_iterations(name, "most", record["most"].integer(), least=1)
         if name in CONSTANT_CHECKS:
             size, check = self._levels_of_array(name, record), CONSTANT_CHECKS[name]
             if name == "prepare":
@@ -284,12 +346,37 @@ class _Reader:
             raise record["power"].unexpected("1, or -1 for the inverse")
         return power
 
-    def _condition(self, field: Field | None) -> AbstractContextManager[None]:
+    def _checked_pair(self, user: str, number: Field, value: int) -> tuple[int, int]:
+        recording = self.circuit._recording
+        bit = recording.bits[number.index(len(recording.bits), "bits")]
+        return bit._number, check_value(user, recording, bit, value)[1]
+
+    @contextmanager
+    def _condition(self, field: Field | None) -> Iterator[None]:
+        """`Circuit.when` would add a flag around a step that writes a bit of its own condition."""
         if field is None:
-            return nullcontext()
-        bits, values = self.circuit._recording.bits, _levels(field, "bit")
-        numbers = (pair.child(0).index(len(bits), "bits") for pair in field.items())
-        return self.circuit.when([bits[number] for number in numbers], list(values.values()))
+            yield
+            return
+        recording, values = self.circuit._recording, _levels(field, "bit").values()
+        numbers = (pair.child(0) for pair in field.items())
+        pairs = sorted(self._checked_pair("when", *pair) for pair in zip(numbers, values, strict=True))
+        start = recording.mark()
+        yield
+        recording.replace_since(start, conditioned(recording.statements[start.statements :], tuple(pairs)))
+
+
+def _flag(field: Field) -> bool:
+    if not isinstance(field.value, bool):
+        raise field.unexpected("true or false")
+    return field.value
+
+
+def _readout_matrix(field: Field) -> Constant:
+    given = real_array(field, 2)
+    if given.ndim != 2:
+        raise field.error("expected a matrix, with the chance of reading level j as k at [j][k]")
+    with field.locating_errors():
+        return given_if_close(given, check_readout(given)[OTHERS].array)
 
 
 def _levels(field: Field, noun: str) -> dict[int, int]:
