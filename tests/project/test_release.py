@@ -1,4 +1,4 @@
-"""What release 0.1.0 documents is still there: its names, arguments, attributes, flags and stored files."""
+"""What release 0.1.0 documents is still there: its names, arguments, attributes and flags."""
 
 import ast
 import importlib
@@ -108,9 +108,3 @@ def test_documented_commands_and_flags(command, capsys):
         status = stop.code
     text = capsys.readouterr().out
     assert status == 0 and [flag for flag in FLAGS[command].split() if flag not in text] == []
-
-
-def test_every_stored_format_keeps_its_sample():
-    """The tests of each format read these."""
-    samples = ["checkpoint", "circuit", "ir", "observable", "parameters", "report"]
-    assert [name for name in samples if not list(DATA.glob(f"{name}_version_1.*"))] == []
