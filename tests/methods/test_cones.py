@@ -144,7 +144,7 @@ def test_a_count_that_fills_the_cones_goes_back_to_one_state(monkeypatch):
 def test_the_cone_that_does_not_fit_is_found_first():
     """The widest cone is pure, so its error would advise a method that refuses the noise."""
     circuit = qx.Circuit(70)
-    for wire in [*range(38), *range(40, 69)]:
+    for wire in [*reversed(range(38)), *range(38), *reversed(range(40, 69)), *range(40, 69)]:
         circuit.ry(1, wire).cx(wire, wire + 1).ry(1, wire + 1)
     circuit.amplitude_damp(0.1, 69)
     with pytest.raises(MemoryError, match="the density matrix of 30 wires"):
