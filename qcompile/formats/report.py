@@ -32,7 +32,7 @@ _FIELDS = {field.name: get_origin(field.type) or field.type for field in fields(
 
 
 def write(report: Report) -> str:
-    """Return the report's text. Users' copies of examples/harness.py from release 0.1.0 call this."""
+    """Return the report's text. The examples/harness.py that release 0.1.0 tells users to copy calls this."""
     # JSON has no NaN or infinity.
     metrics = {name: value if math.isfinite(value) else None for name, value in report.metrics.items()}
     return json.dumps({"version": VERSION, **asdict(report), "metrics": metrics}, indent=2) + "\n"

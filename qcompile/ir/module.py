@@ -114,6 +114,8 @@ class Readout:
     body: tuple[Node, ...] = ()
     at: tuple[int, int] | None = None
     """A snapshot's number, and how often that snapshot has been passed before."""
+    inverted: tuple[int, ...] = field(default=(), kw_only=True)
+    """The positions in `wires` whose digits the result reports flipped. The methods read the levels."""
     is_check: bool = field(default=False, kw_only=True, compare=False, repr=False)
     """Whether the program has added it, to find a postselection's chance or a loop that has not ended."""
     target: NDArray[Any] | None = field(default=None, kw_only=True, compare=False, repr=False)

@@ -40,7 +40,7 @@ from qcompile.ir.operations import (
     Tangent,
     Term,
 )
-from qcompile.ir.transform import has_integrals, is_entrywise, walk
+from qcompile.ir.transform import has_integrals, is_entrywise, operations, sections, walk, weights
 
 VERSION = 2
 _KINDS_OF_VERSION_2 = ("values", "schmidt", "discarded")
@@ -110,7 +110,10 @@ def _version_needed(module: Module) -> int:
     """The oldest version of the format that holds the module, so that older releases can read it."""
     if module.tangents or module.real or any(each.kind in _KINDS_OF_VERSION_2 for each in module.readouts):
         return 2
-    if module.sector or has_integrals(module):
+    if module.sector or has_integrals(module) or any(each.inverted for each in module.readouts):
+        return 2
+    all_weights = (x for body, _ in sections(module) for each in operations(body) for x in weights(each))
+    if any(node.operator == "tanh" for node in postorder(all_weights)):
         return 2
     for node in walk(module.body):
         if isinstance(node, Snapshot | Excitation | Assign) or (
@@ -213,9 +216,8 @@ class _Printer:
                     "exchange", _targets(node.global_wires), partners, *_clause("zero", _wires(node.zero))
                 )
             case Readout():
-                return _words(
-                    "read", node.kind, node.size or "", _targets(node.wires), *_clause("at", node.at or ())
-                )
+                clauses = *_clause("inverted", node.inverted), *_clause("at", node.at or ())
+                return _words("read", node.kind, node.size or "", _targets(node.wires), *clauses)
         return _words(
             self.action(node), *_clause("if", [f"q{wire}={level}" for wire, level in node.controls])
         )

@@ -98,7 +98,7 @@ def split_stages(module: Module) -> list[Stage]:
 def _for_one_history(readout: Readout, bits: int) -> Readout:
     """A history knows its bits, and learns only at run time how many of the shots are its own."""
     wires = tuple(wire for wire in readout.wires if not bits >> wire & 1)
-    return replace(readout, wires=wires, size=0 if readout.kind == "samples" else readout.size)
+    return replace(readout, wires=wires, size=0 if readout.kind == "samples" else readout.size, inverted=())
 
 
 class _Splitter:

@@ -48,7 +48,7 @@ def _guard(tape: Any, result: Any) -> None:
         inputs = [*parameters, *(each for each in cotangents if each is not None)]
         zero: Any = sum(0 * value.real.sum() for value in inputs)
         zero.register_hook(_refuse)
-        return tuple(each if each is None else each + zero for each in gradients)
+        return tuple(each if each is None else each + zero.to(each.dtype) for each in gradients)
 
     parameters = list(filter(qml.math.requires_grad, tape.get_parameters(trainable_only=False)))
     if not parameters:

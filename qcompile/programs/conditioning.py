@@ -96,7 +96,10 @@ class Conditioning:
     def _check(self, readings: Readings) -> None:
         norm = readings[self._norms[None]][:, 0] if self._norms else 1.0
         if np.any(norm < self._impossible):
-            raise InvalidValueError("measure: the postselected outcomes cannot occur at these values")
+            raise InvalidValueError(
+                "measure: the postselected outcomes cannot occur at these values, or their chance is below "
+                f"{self._impossible:g}, which rounding hides"
+            )
         for chances in readings[len(self._own) + len(self._norms) :]:
             if (chance := np.max(chances[:, 1] / norm, initial=0)) > _UNFINISHED:
                 limits = " or ".join(map(str, self._limits))

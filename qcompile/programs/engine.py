@@ -40,8 +40,8 @@ from qcompile.programs.user_ir import apply_passes
 _Derived = TypeVar("_Derived")
 _ONE = np.ones(1)
 INFINITE_SLOPES = (
-    "the slope is infinite at sqrt(0), at arcsin(1) and at a damping strength of exactly 1, so keep clear of "
-    "those or leave the name out of wrt"
+    "the slope is infinite at sqrt(0), at arcsin(1), at a damping strength of exactly 1 and where an "
+    "entropy's eigenvalue leaves 0, so keep clear of those or leave the name out of wrt"
 )
 
 Pullback: TypeAlias = Callable[[Sequence[Array]], Gradient]

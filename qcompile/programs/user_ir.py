@@ -193,6 +193,12 @@ def _checked_readout(readout: Readout, module: Module) -> Readout:
         _refuse("this readout needs at least one wire", readout, module)
     if (observed | mask_of(readout.wires)) & module.bits and kind not in ("probabilities", "samples"):
         _refuse("only probabilities and samples can read a bit", readout, module)
+    qubits = [position for position, wire in enumerate(readout.wires) if module.dims[wire] == 2]
+    invertible = qubits if kind in ("probabilities", "samples") else []
+    if Counter(readout.inverted) - Counter(invertible):
+        _refuse(
+            "`inverted` lists the positions of qubits in probabilities or samples, once each", readout, module
+        )
     if module.doubled and (observed | mask_of(readout.wires)) >> module.doubled:
         _refuse("a readout of a density matrix names its row wires", readout, module)
     if kind == "schmidt" and not (

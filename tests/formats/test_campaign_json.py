@@ -1,6 +1,6 @@
 """Random circuits and observables, saved as JSON and loaded again, against the NumPy oracle.
 
-Each seed is a whole case. `pytest tests/test_campaign_json.py --campaign 0:5000` runs that range of them.
+Each seed is a whole case. `pytest tests/formats/test_campaign_json.py --campaign 0:5000` runs that range.
 """
 
 import json

@@ -1,6 +1,6 @@
 """OpenQASM against NumPy and Qiskit: random text of both versions, and random circuits saved and loaded.
 
-Each seed is a whole case. `pytest tests/test_campaign_qasm.py --campaign 0:5000` runs that range of them.
+Each seed is a whole case. `pytest tests/formats/test_campaign_qasm.py --campaign 0:5000` runs that range.
 """
 
 import numpy as np

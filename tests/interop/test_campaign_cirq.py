@@ -1,6 +1,6 @@
 """Random Cirq circuits and operators, converted separately, against Cirq's simulators.
 
-Each seed is a whole case. `pytest tests/test_campaign_cirq.py --campaign 0:5000` runs that range of them.
+Each seed is a whole case. `pytest tests/interop/test_campaign_cirq.py --campaign 0:5000` runs that range.
 """
 
 import numpy as np

@@ -252,3 +252,16 @@ def test_shots_after_many_postselections_are_not_drawn_by_rejection():
     shots = qx.compile(circuit, qx.samples(4000), method="histories")(seed=0)
     assert shots[:, :-1].all()
     assert shots[:, -1].mean() == pytest.approx(np.sin(np.pi / 4 + 0.6) ** 2, abs=0.012)
+
+
+@pytest.mark.parametrize("stage", ["lowered", "optimized"])
+def test_a_dump_keeps_the_value_of_a_postselected_bit(stage):
+    circuit = qx.Circuit(2).h(0).cx(0, 1)
+    circuit.measure(1)
+    circuit.measure(0, postselect=1)
+    text = qx.compile(circuit, (qx.probabilities(), qx.samples(5))).ir(stage)
+    chances, shots = qx.compile(qx.ir.parse(text))()
+    assert np.allclose(chances, [0, 0, 0, 1])
+    assert shots.all()
+    with pytest.raises(ValueError, match="positions of qubits"):
+        qx.compile(qx.ir.parse(text.replace("inverted 1", "inverted 2")))

@@ -1,6 +1,6 @@
 """Random tapes through the device and through `from_pennylane`, against default.qubit and default.mixed.
 
-Each seed is a whole case. `pytest tests/test_campaign_pennylane.py --campaign 0:5000` runs that range.
+A seed is a whole case. `pytest tests/pennylane/test_campaign_pennylane.py --campaign 0:5000` runs that range.
 """
 
 from collections import Counter, defaultdict

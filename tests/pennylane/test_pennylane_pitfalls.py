@@ -244,6 +244,8 @@ def test_the_parameter_shift_needs_max_diff_for_a_second_derivative_in_torch():
     for shots in (None, 10):
         with pytest.raises(qx.QCompileError, match="max_diff=2"):
             functional.hessian(node(squared_rotation, **SHIFT, shots=shots), x)
+    with pytest.raises(qx.QCompileError, match="max_diff=2"):
+        functional.hessian(node(squared_rotation, **SHIFT), x.float())
 
 
 def imported_mean(operations, operator, wires=None):

@@ -53,7 +53,7 @@ def test_a_sample_of_ir_is_printed_with_its_own_version(name):
 def test_the_samples_of_ir_have_every_statement_and_readout():
     manual = (ROOT / "docs" / "ir.md").read_text(encoding="utf-8")
     wanted = {*statements._HEADER_KEYWORDS, *statements._STATEMENTS, *re.findall(r"`read (\w+)", manual)}
-    wanted |= {"limit", "given", "entrywise", "at", "stop_gradient", "tanh"}
+    wanted |= {"limit", "given", "entrywise", "at", "inverted", "stop_gradient", "tanh"}
     assert wanted - set(re.findall(r"\w+", " ".join(IR_SAMPLES.values()))) == set()
 
 

@@ -1,6 +1,6 @@
 """Random Qiskit circuits through `from_qiskit` and the primitives, against Qiskit's own simulation.
 
-Each seed is a whole case. `pytest tests/test_campaign_qiskit.py --campaign 0:5000` runs that range of them.
+Each seed is a whole case. `pytest tests/qiskit/test_campaign_qiskit.py --campaign 0:5000` runs that range.
 """
 
 from collections import defaultdict

@@ -12,7 +12,7 @@ from qcompile.formats.json_form.document import Field, listed, parse, render, un
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
-    has_only_floats,
+    fit_version_1,
     read_parameters,
     write_parameters,
 )
@@ -129,7 +129,7 @@ def write(circuit: Circuit) -> str:
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    top = header.write(header.CIRCUIT, fits_version_1=_fits_version_1(circuit))
+    top = header.write(header.CIRCUIT, fits_version_1=_fits_version_1(circuit, expressions))
     return render({**top, "dims": circuit.dims, **tables, "steps": steps})
 
 
@@ -150,15 +150,15 @@ def _written_readout(circuit: Circuit) -> Any:
     return confusion.array.real.tolist() if confusion else None
 
 
-def _fits_version_1(circuit: Circuit) -> bool:
+def _fits_version_1(circuit: Circuit, expressions: ExpressionWriter) -> bool:
     steps = (step for step, _ in instructions(circuit._recording.statements))
-    if any(step.name in _SINCE_VERSION_2 or is_symbolic_array(step) for step in steps):
+    if any(step.name in _SINCE_VERSION_2 or step.invert or is_symbolic_array(step) for step in steps):
         return False
     if isinstance(circuit._confusion, tuple):
         return False
     if not all(_is_plain(bit, circuit) for bit in circuit._recording.bits):
         return False
-    return has_only_floats(circuit._recording.parameters)
+    return fit_version_1(circuit._recording.parameters, expressions)
 
 
 def read(source: Source) -> Circuit:

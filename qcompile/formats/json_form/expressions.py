@@ -39,8 +39,9 @@ def write_parameters(parameters: Declarations) -> list[dict[str, Any]]:
     return rows
 
 
-def has_only_floats(parameters: Declarations) -> bool:
-    return all(declared.dtype is float for declared in parameters.values())
+def fit_version_1(parameters: Declarations, expressions: "ExpressionWriter") -> bool:
+    has_tanh = any(row["operator"] == "tanh" for row in expressions.rows)
+    return not has_tanh and all(declared.dtype is float for declared in parameters.values())
 
 
 def read_parameters(fields: Iterable[Field]) -> dict[str, Declaration]:

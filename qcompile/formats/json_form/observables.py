@@ -12,7 +12,7 @@ from qcompile.formats.json_form.document import Field, listed, render, unless_em
 from qcompile.formats.json_form.expressions import (
     ExpressionReader,
     ExpressionWriter,
-    has_only_floats,
+    fit_version_1,
     read_parameters,
     write_parameters,
 )
@@ -58,7 +58,7 @@ def write(observable: PauliSum) -> str:
         expressions=expressions.rows,
         matrices=matrices.rows,
     )
-    top = header.write(header.OBSERVABLE, fits_version_1=has_only_floats(parameters))
+    top = header.write(header.OBSERVABLE, fits_version_1=fit_version_1(parameters, expressions))
     return render({**top, "wires": wires_of(observable._wires), **tables, "terms": terms})
 
 

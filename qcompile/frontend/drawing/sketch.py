@@ -93,6 +93,8 @@ def sketch_circuit(dims: Sequence[int], statements: Sequence[Statement], declare
     used = sorted({wire for labels in found.drawn for wire in labels})
     wires = range(len(dims)) if len(dims) <= MAX_IDLE_DRAWN else used
     notes = [f"global phase: {', '.join(found.phases)}"] if found.phases else []
+    if found.on_bits:
+        notes.append(f"on bits: {', '.join(found.on_bits)}")
     if len(wires) < len(dims):
         notes.append(f"not drawn: {len(dims) - len(wires)} idle wires")
     left_out = sum(1 for _ in instructions(statements)) - found.instructions
@@ -109,6 +111,7 @@ class _Collector:
         self.declared = declared
         self.drawn: list[Labels] = []
         self.phases: list[str] = []
+        self.on_bits: list[str] = []
         self.instructions = 0
 
     def add(self, statements: Iterable[Statement], loops: tuple[str, ...] = ()) -> None:
@@ -130,7 +133,8 @@ class _Collector:
             elif statement.wires or statement.controls:
                 self.drawn.append(labels_of(statement, self.declared))
             else:
-                self.phases.append(" for ".join([_title(statement, self.declared), *loops]))
+                notes = self.on_bits if statement.name in ("assign", "limit") else self.phases
+                notes.append(" for ".join([_title(statement, self.declared), *loops]))
 
 
 def _printable(name: str) -> str:

@@ -190,8 +190,13 @@ class Parser(ExpressionParser):
         kind = self.choice(get_args(ReadoutKind))
         size = self.integer() if self.at_integer() else 0
         wires = self.wires("q")
+        inverted = []
+        if self.accept("inverted"):
+            while self.at_integer():
+                inverted.append(self.integer())
         at = (self.integer(), self.integer()) if self.accept("at") else None
-        return Readout(kind, wires, size, self.braces() if self.token == "{" else (), at)
+        body = self.braces() if self.token == "{" else ()
+        return Readout(kind, wires, size, body, at, inverted=tuple(inverted))
 
     def node(self) -> Node:
         if self.token in _HEADER_KEYWORDS:

@@ -28,11 +28,15 @@ class Mps(Method):
             return Refusal(f"`{quote(operation, module)}` is not unitary")
         if context.options.device != "cpu":
             return Refusal("it runs only on the CPU")
-        if module.start != "zero" or module.doubled or module.packed or module.bits:
-            return Refusal("it needs a start of |0…0⟩, and has no place for classical bits")
+        if module.bits:
+            return Refusal(
+                "it has no place for the bits of postselections and of measurements before the end"
+            )
+        if module.start != "zero" or module.doubled or module.packed:
+            return Refusal("it needs a start of |0…0⟩")
         for gate in operations(module.body) if module.has(Matrix) else ():
             if isinstance(gate, Matrix):
-                return Refusal(f"`{quote(gate, module)}` is a symbolic matrix or a postselection")
+                return Refusal(f"`{quote(gate, module)}` is symbolic, postselects, or prepares a large state")
         bond = context.options.max_bond or _TYPICAL_BOND
         size = 16 * bond**2 * sum(module.dims[wire] for wire in module.stored_wires)
         return Cost(_GATE_SECONDS * count_operations(module), size, compiled_operations=0)

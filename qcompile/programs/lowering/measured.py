@@ -1,7 +1,7 @@
 """Lower probabilities, samples and counts, with their readout errors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -33,6 +33,10 @@ def measured_wires(
     return wires_of_output(output, circuit), frozenset()
 
 
+def positions_of(chosen: Collection[int], wires: Sequence[int]) -> tuple[int, ...]:
+    return tuple(position for position, wire in enumerate(wires) if wire in chosen)
+
+
 def readout_error(circuit: Circuit, wire: int) -> Array | None:
     """For one of the circuit's wires, the chance of reading level j as k, at [j, k]."""
     return chances_on(circuit._confusion, wire, circuit.dims[wire])
@@ -60,12 +64,12 @@ def lower_measured(output: Output, circuit: Circuit, lowered: Lowered) -> Result
     levels = tuple(lowered.module.dims[wire] for wire in wires)
     name, shots, errors = output._name, output._shots, confusions(wires, inverted, circuit, lowered)
     if name == "probabilities":
-        readout = Readout("probabilities", wires)
+        readout = Readout("probabilities", wires, inverted=positions_of(inverted, wires))
         return Probabilities(name, (readout,), (math.prod(levels),), levels=levels, confusions=errors)
     kind = Counts if name == "counts" else Samples
     return kind(
         name,
-        (Readout("samples", wires, shots),),
+        (Readout("samples", wires, shots, inverted=positions_of(inverted, wires)),),
         (shots, len(wires)),
         np.int64,
         levels=levels,

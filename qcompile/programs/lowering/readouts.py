@@ -16,13 +16,18 @@ from qcompile.programs.results.shots import Samples
 def result_of_readout(readout: Readout, module: Module, options: Options) -> Result:
     readouts = (replace(readout),)  # a copy, since results that have the same object share its reading
     levels = tuple(module.dims[wire] for wire in readout.wires)
+    flips = tuple((position, np.eye(2)[::-1]) for position in readout.inverted)
     match readout.kind:
         case "state":
             return replace(state_result(module.amplitudes, options.dtype), readouts=readouts)
         case "probabilities":
-            return Probabilities("probabilities", readouts, (math.prod(levels),), levels=levels)
+            return Probabilities(
+                "probabilities", readouts, (math.prod(levels),), levels=levels, confusions=flips
+            )
         case "samples":
-            return Samples("samples", readouts, (readout.size, len(levels)), np.int64, levels=levels)
+            return Samples(
+                "samples", readouts, (readout.size, len(levels)), np.int64, levels=levels, confusions=flips
+            )
         case "density":
             return DensityMatrix("density_matrix", readouts, (math.prod(levels),) * 2, options.dtype)
         case "schmidt":

@@ -13,7 +13,7 @@ from qcompile.ir.masks import mask_of, union, wires_of
 from qcompile.ir.module import Readout
 from qcompile.ir.operations import Observe, Term
 from qcompile.methods.options import Options
-from qcompile.programs.lowering.measured import confusions, measured_wires
+from qcompile.programs.lowering.measured import confusions, measured_wires, positions_of
 from qcompile.programs.results.exact import Result
 from qcompile.programs.results.shared_shots import Basis, Experiment, GroupedEstimates, SharedSamples, Word
 from qcompile.programs.results.shots import Samples
@@ -42,9 +42,10 @@ def lower_shared_shots(
     read |= union(mask_of(own) for own, _ in sampled.values())
     wires = wires_of(read) or (0,)  # a constant reads no wire, but a readout needs one
     shots = max(outputs[number]._shots for number in (*sampled, *grouped))
+    inverted_in_any = {wire for _, inverted in sampled.values() for wire in inverted}
     samples = Samples(
         "samples",
-        (Readout("samples", wires, shots),),
+        (Readout("samples", wires, shots, inverted=positions_of(inverted_in_any, wires)),),
         (shots, len(wires)),
         np.int64,
         levels=tuple(lowered.module.dims[wire] for wire in wires),
