@@ -108,3 +108,16 @@ def test_random_operators(read, seed):
 def test_errors(read, text, reason):
     with pytest.raises(qx.QCompileError, match=reason):
         read(text, label_order="wire0_first")
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("X(0) @ X(1) + Z(1)", {((0, "X"), (1, "X")): 1, ((1, "Z"),): 1}),
+        ("-X(q(1))", {((1, "X"),): -1}),
+        ("I()", {(): 1}),
+        ("<SparseObservable with 1 term on 1 qubit: (Z_0)>", {((0, "Z"),): 1}),
+    ],
+)
+def test_terms_without_a_coefficient(read, text, terms):
+    assert read(text).terms == terms

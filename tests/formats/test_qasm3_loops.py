@@ -78,3 +78,25 @@ def test_a_bit_that_is_measured_again_is_exported(tmp_path):
     qx.save(circuit, tmp_path / "a.qasm")
     found = qx.compile(qx.load(tmp_path / "a.qasm"), qx.probabilities())()
     assert found[1] == pytest.approx(np.sin(0.5) ** 2 / 2, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "bits"),
+    [
+        ("bit[2] r; r[0] = measure a; r[1] = measure b; r <<= 1;", "01"),
+        ("bit[2] r; r[0] = measure a; r[1] = 1;", "11"),
+        ('bit[3] r = "100"; r[1] = measure a;', "011"),
+        ('bit[3] r = "000"; bit[2] secret = "11"; r[1] = measure a;', "1"),
+        ("output bit[4] r; c = measure a; r = bit[4](2 * c + 1);", "1100"),
+        ("c = measure a; bit[2] r = bit[2](2 * c);", "101"),
+        ("output bit r; r = 1;", "1"),
+        ("bit[1] r; r[0] = measure a; r = uint[1](r + 1);", "0"),
+    ],
+)
+def test_an_assigned_bit_keeps_its_place_though_it_is_constant(text, bits):
+    assert qx.compile(qx.loads(f"{HEADER} x a; {text}"), qx.counts(5))() == {bits: 5}
+
+
+def test_a_sum_that_may_overflow_its_bits_is_refused():
+    with pytest.raises(qx.QCompileError, match=r"may not fit, write uint\[1\]"):
+        qx.loads(f"{HEADER} c = measure a; c = c + 1;")

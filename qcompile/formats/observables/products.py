@@ -128,11 +128,11 @@ class _Parser:
                 raise self.unexpected("')'")
             return terms
         token = self.token
-        term: tuple[complex, dict[int, str]] = (1, {})
+        term: tuple[complex, dict[int, str]] = (1 + 0j, {})
         if token["number"]:
             term = (complex(token["number"]), {})
         elif token["pauli"]:
-            term = (1, self._letters())
+            term = (1 + 0j, self._letters())
         elif token["word"] is not None:
             for factor in token["word"].replace("_", "").split():
                 term = _multiplied(*term, {self.use_wire(int(factor[1:])): factor[0]})

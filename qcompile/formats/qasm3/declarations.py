@@ -65,6 +65,10 @@ class Declarations:
         if not isinstance(node, ast.IODeclaration):
             if node.init_expression is not None:
                 evaluator.fill(variable, node.init_expression)
+                cells = list(flattened(variable.cells))
+                if any(cell.value is not False for cell in cells):
+                    for cell in cells:
+                        cell.is_assigned = True
             variable.constant = isinstance(node, ast.ConstantDeclaration)
         elif node.io_identifier.name == "input":
             self._declare_input(node, variable)
@@ -123,7 +127,9 @@ class Declarations:
         outputs = [each for each in self._registers if each.is_output]
         results = []
         for register in outputs or self._registers:
-            for cell in flattened(register.variable.cells):
-                if isinstance(cell.value, Branch):
-                    results.append(outcome_of(cell.value) or self._evaluator.tape.computed(cell.value))
+            cells = list(flattened(register.variable.cells))
+            if register.is_output or any(isinstance(cell.value, Branch) for cell in cells):
+                # An assigned bit keeps its place in the register, even if it is the same in every run.
+                truths = [cell.value for cell in cells if cell.is_assigned or isinstance(cell.value, Branch)]
+                results += [outcome_of(each) or self._evaluator.tape.computed(each) for each in truths]
         return results if outputs else results + self.unassigned

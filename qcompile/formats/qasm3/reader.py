@@ -200,6 +200,8 @@ class _Reader(Loops):
 
     def _assign(self, node: Any) -> None:
         place = self.writable(node.lvalue)
+        for cell in flattened(place.cells):
+            cell.is_assigned = True
         if node.op.name == "=":
             self.fill(place, node.rvalue)
             return

@@ -26,6 +26,8 @@ class Cell:
     """The condition on measurements under which it was declared."""
     number: int = field(default_factory=_next_number)
     """A cell that is made later has a higher number."""
+    is_assigned: bool = False
+    """Whether the file gives it a value by an assignment, or by an initializer that is not all zeros."""
 
 
 class BitOf(Cell):

@@ -203,7 +203,11 @@ def convert(value: Any, target: Type) -> Any:
     if kind == "bit":
         bits = _bits(value, width or 1)
         if bits is None:
-            raise InvalidValueError(f"{target} cannot hold {describe(value)}")
+            is_integer = combine(lambda leaf: isinstance(leaf, int), value) is True
+            hint = (
+                f"; to wrap an integer that may not fit, write uint[{width or 1}](...)" if is_integer else ""
+            )
+            raise InvalidValueError(f"{target} cannot hold {describe(value)}{hint}")
         return BitString(bits) if width else bits[0]
     if kind in ("int", "uint") and isinstance(value, BitString) and not value.signed:
         width = width or max(64, len(value.bits) + 1)
