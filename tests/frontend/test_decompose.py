@@ -132,3 +132,16 @@ def test_what_cannot_be_decomposed_is_refused():
     ]:
         with pytest.raises(qx.QCompileError, match=cause):
             circuit.decompose(basis)
+
+
+@pytest.mark.parametrize("basis", [["cx", "h", "t", "tdg"], ["cz", "h", "s", "t"]], ids=" ".join)
+def test_clifford_and_t(basis):
+    assert_decomposes(qx.Circuit(3).y(0).sx(1).ccx(0, 1, 2).cswap(2, 0, 1).ch(0, 1).iswap(1, 2), basis)
+    with pytest.raises(qx.QCompileError, match="every gate of one qubit"):
+        qx.Circuit(1).rz(0.3, 0).decompose(basis)
+
+
+@pytest.mark.slow
+def test_the_operations_of_a_device_are_a_basis():
+    backend = pytest.importorskip("qiskit.providers.fake_provider").GenericBackendV2(2, control_flow=True)
+    assert_decomposes(qx.Circuit(2).h(0).cz(0, 1), backend.target.operation_names)

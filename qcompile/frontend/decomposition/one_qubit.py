@@ -51,6 +51,8 @@ _ROTATIONS: list[tuple[str, str, Callable[[Scalar], Angles], float]] = [
 """An axis, a gate that turns about it, the gate's angles, and the global phase to add for each radian."""
 _TURNS = {"ZX": "h", "XZ": "h", "YZ": "sx", "ZY": "sxdg", "XY": "s", "YX": "sdg"}
 """The gate that takes one axis to another."""
+_MAX_SEARCHED = 500
+"""The distinct products of fixed gates that are tried. Those with up to two T gates number 240."""
 _Step = tuple[str, float]
 """An axis and an angle, or the name of a fixed gate and 0."""
 
@@ -86,19 +88,15 @@ class OneQubitBasis:
 
     def _gates(self, matrix: Array) -> tuple[list[Instruction], float]:
         for name, fixed in {"": IDENTITY, **self._fixed}.items():
-            ratio = np.vdot(fixed, matrix) / 2
-            if np.abs(ratio * fixed - matrix).max() < ROUNDING:
-                return [gate(name, 0)] if name else [], cmath.phase(ratio)
+            if (phase := _phase_between(fixed, matrix)) is not None:
+                return [gate(name, 0)] if name else [], phase
         ways = [
             [(name, math.remainder(angle, math.tau)) for name, angle in way if not _is_idle(name, angle)]
             for axis in self._axes
             for way in self._ways(matrix, axis)
         ]
         if not ways:
-            raise InvalidValueError(
-                "the basis cannot make every gate of one qubit; add a set that can, such as rz and sx, "
-                "rz and ry, or u"
-            )
+            return self._fixed_gates(matrix)
         steps = min(ways, key=len)
         gates, phase, product = [], 0.0, IDENTITY
         for name, angle in steps:
@@ -111,6 +109,22 @@ class OneQubitBasis:
             gates, phase = [gate("u", 0, theta, phi, lam)], -(phi + lam) / 2
             product = rotation("Z", phi) @ rotation("Y", theta) @ rotation("Z", lam)
         return gates, phase + cmath.phase(np.vdot(product, matrix))
+
+    def _fixed_gates(self, matrix: Array) -> tuple[list[Instruction], float]:
+        """The shortest run of gates without angles that makes the matrix, as in a Clifford+T basis."""
+        runs: list[tuple[tuple[str, ...], Array]] = [((), IDENTITY)]
+        seen = set()
+        for names, product in runs:  # the list grows, so this is a breadth-first search
+            if (phase := _phase_between(product, matrix)) is not None:
+                return [gate(name, 0) for name in names], phase
+            without_phase = tuple(np.kron(product, product.conj()).round(9).flat)
+            if without_phase not in seen and len(seen) < _MAX_SEARCHED:
+                seen.add(without_phase)
+                runs += [((*names, name), fixed @ product) for name, fixed in self._fixed.items()]
+        raise InvalidValueError(
+            "the basis cannot make every gate of one qubit; add a set that can, such as rz and sx, "
+            "rz and ry, or u"
+        )
 
     def _ways(self, matrix: Array, axis: str) -> list[list[_Step]]:
         """Ways to make the matrix, up to a phase, that begin and end with rotations about the axis."""
@@ -134,6 +148,12 @@ class OneQubitBasis:
                 )
                 ways.append([(axis, start), (name, 0.0), (axis, middle), (name, 0.0), (axis, end)])
         return ways
+
+
+def _phase_between(made: Array, wanted: Array) -> float | None:
+    """The phase that `made` lacks, or None if the matrices differ by more than a phase."""
+    ratio = np.vdot(made, wanted) / 2
+    return cmath.phase(ratio) if np.abs(ratio * made - wanted).max() < ROUNDING else None
 
 
 def _is_idle(name: str, angle: float) -> bool:

@@ -1,7 +1,7 @@
 """Apply the rules to each gate of a circuit, until only gates of the basis are left."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from math import pi
 
 from qcompile._support.arrays import Array
@@ -17,7 +17,8 @@ from qcompile.ir.operations import Constant, Controls
 
 _ARRAYS = ("unitary", "diagonal", "prepare")
 _GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, *_ARRAYS, "pauli_rotation"})
-_ALWAYS_KEPT = ("measure", "reset", "delay", "barrier", "if_else")
+_CONTROL_FLOW = ("if_else", "switch_case", "for_loop", "while_loop", "break", "continue", "box", "store")
+_ALWAYS_KEPT = ("measure", "reset", "delay", "barrier", "break_loop", "continue_loop", *_CONTROL_FLOW)
 """A device's list of operations has these names too."""
 _MAX_CONTROLS = 64
 
@@ -25,9 +26,7 @@ _MAX_CONTROLS = 64
 def decomposed(statements: Sequence[Statement], dims: tuple[int, ...], basis: object) -> list[Statement]:
     if isinstance(basis, str):
         raise InvalidTypeError(f"decompose: the basis must be a list of gates' names, got {show(basis)}")
-    names = (
-        list(basis) if isinstance(basis, set | frozenset) else check_sequence("decompose", "the basis", basis)
-    )
+    names = list(basis) if isinstance(basis, Set) else check_sequence("decompose", "the basis", basis)
     for name in names:
         if not isinstance(name, str) or name not in (*_GATE_NAMES, *_ALWAYS_KEPT):
             raise InvalidValueError(
