@@ -88,3 +88,8 @@ def test_a_coefficient_with_a_symbolic_phase_plus_its_conjugate():
     circuit = qx.Circuit(1)
     circuit.parameter("t")
     assert np.isclose(qx.compile(circuit, qx.expval(qx.from_cirq(operator)))(0.6), 1.2 * np.cos(0.6))
+
+
+def test_a_channel_stands_for_its_model():
+    source = cirq.Circuit(cirq.H(A), cirq.CX(A, B))
+    assert_noise(qx.from_cirq(source), source, cirq.amplitude_damp(0.2))

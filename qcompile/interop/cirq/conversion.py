@@ -23,6 +23,8 @@ _Term: TypeAlias = tuple[Iterable[tuple[Any, Any]], Any]
 
 
 def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum | CirqNoiseModel:
+    if _is_channel_of_one_qubit(x):  # Cirq takes such a gate wherever it takes a model
+        x = cirq.ConstantQubitNoiseModel(x)
     if isinstance(x, cirq.NoiseModel):
         return CirqNoiseModel(x, None if qubits is None else _number_qubits((), qubits))
     if isinstance(x, cirq.BaseDensePauliString):
@@ -47,6 +49,12 @@ def convert(x: Any, qubits: Iterable[Any] | None = None) -> Circuit | PauliSum |
         "from_cirq: expected a cirq.Circuit, an operation, a noise model, or an operator such as a "
         f"cirq.PauliSum, got the {type(x).__name__} {show(x)}"
     )
+
+
+def _is_channel_of_one_qubit(x: Any) -> bool:
+    if not isinstance(x, cirq.Gate) or isinstance(x, cirq.BaseDensePauliString) or cirq.num_qubits(x) != 1:
+        return False
+    return bool(cirq.has_kraus(x) and not cirq.has_unitary(x) and not cirq.is_measurement(x))
 
 
 def _circuit(source: Any, qubits: Any) -> Circuit:
