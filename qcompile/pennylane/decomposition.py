@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pennylane as qml
+from pennylane.ops.qubit.observables import BasisStateProjector
 
 from qcompile.pennylane import exponentials, trained_arrays
 from qcompile.pennylane.errors import UnsupportedError
@@ -37,6 +38,9 @@ def _parts(operation: Any, is_variable: IsVariable, matrices: Matrices) -> list[
         return None
     if type(operation) is qml.ops.MidMeasure:
         return None
+    if isinstance(operation, BasisStateProjector):  # `qml.defer_measurements` writes a postselection so
+        levels = zip(operation.wires, operation.data[0], strict=True)
+        return [qml.ops.MidMeasure(qml.wires.Wires([wire]), postselect=int(level)) for wire, level in levels]
     if isinstance(operation, qml.ops.Conditional):
         parts = _parts(operation.base, is_variable, matrices)
         return parts and [qml.ops.Conditional(operation.meas_val, part) for part in parts]

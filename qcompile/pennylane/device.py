@@ -1,6 +1,6 @@
 """PennyLane's device interface, over a cache of compiled programs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from operator import itemgetter
@@ -69,6 +69,7 @@ class QubitDevice(Device):  # type: ignore[misc]
         options |= {"method": method, "max_bond": max_bond, "cutoff": cutoff}
         precision = check_options(dtype=dtype, **options).dtype.name
         self._options = (("dtype", precision), *options.items())
+        self._method = method
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(1 << 31)  # noqa: NPY002 - PennyLane's scripts seed through it
         elif qml.math.get_interface(seed) == "jax":
@@ -104,7 +105,7 @@ class QubitDevice(Device):  # type: ignore[misc]
 
     def preprocess_transforms(self, execution_config: Any = None) -> Any:
         pipeline = qml.CompilePipeline()
-        pipeline.add_transform(_PREPROCESS, self.wires, execution_config or ExecutionConfig())
+        pipeline.add_transform(_PREPROCESS, self.wires, execution_config or ExecutionConfig(), self._method)
         return pipeline
 
     def execute(self, circuits: Any, execution_config: Any = None) -> Any:
@@ -114,7 +115,10 @@ class QubitDevice(Device):  # type: ignore[misc]
         mode = config.mcm_config.postselect_mode
         results = []
         for tape in circuits:
-            tapes, join = preprocess(tape, None, config) if is_raw(tape) else ([tape], itemgetter(0))
+            tapes: Sequence[Any] = [tape]
+            join: Callable[[Sequence[Any]], Any] = itemgetter(0)
+            if is_raw(tape, self._method):
+                tapes, join = preprocess(tape, None, config, self._method)
             results.append(join([self._execute(each, framework, mode) for each in tapes]))
         return tuple(results)
 
@@ -157,7 +161,7 @@ class QubitDevice(Device):  # type: ignore[misc]
             if framework == "numpy":
                 return _tuple_or_item(self._run(split))
             return _tuple_or_item(self._program(split).run_in(framework, split))
-        by_measurement = TapeSampler(tape, self._run, self._random, postselect_mode).results()
+        by_measurement = TapeSampler(tape, self._run, self._random, postselect_mode, self._method).results()
         by_shots = tuple(map(_tuple_or_item, zip(*by_measurement, strict=True)))
         return by_shots if tape.shots.has_partitioned_shots else by_shots[0]
 

@@ -13,7 +13,7 @@ from qcompile.frontend.observables.pauli_sum import PauliSum
 from qcompile.frontend.symbolic.arrays import Symbolic
 from qcompile.ir.operations import Constant
 from qcompile.pennylane.frameworks import is_traced
-from qcompile.pennylane.outcomes import Case, Outcome, Outcomes, cases_of
+from qcompile.pennylane.outcomes import Case, Outcome, Outcomes, add_outcome, cases_of
 from qcompile.pennylane.trained_arrays import FixedUnitary, traced_matrix
 
 MAX_MATRIX_WIRES = 10
@@ -181,10 +181,12 @@ def split(operation: Any, values: list[Any], outcomes: Outcomes) -> GateStructur
             raise InvalidValueError(f"{operation.name}: wires1 and wires2 must not share a wire")
         return GateStructure(kind, labels, 1, pauli_word=word)
     if kind is qml.ops.MidMeasure:
-        outcome = outcomes.setdefault(operation, Outcome(len(outcomes)))
+        outcome = add_outcome(operation, outcomes)
         postselect = None if operation.postselect is None else int(operation.postselect)
         return GateStructure(kind, labels, 0, measured=Measured(outcome, bool(operation.reset), postselect))
     if kind is qml.ops.Conditional:
+        if type(operation.base) is qml.ops.MidMeasure:
+            raise InvalidValueError("a measurement or a Projector cannot be applied under a condition")
         return split(operation.base, values, outcomes)._replace(cases=cases_of(operation.meas_val, outcomes))
     if kind in _WITHOUT_EFFECT:
         return GateStructure(qml.Identity, (), 0)

@@ -18,11 +18,20 @@ class Outcome:
 
 
 Outcomes: TypeAlias = dict[Any, Outcome]
-"""The label of each `MidMeasure` so far."""
+"""The label of each `MidMeasure` so far. A label that a repetition has replaced is its own key."""
 Case: TypeAlias = tuple[tuple[Outcome, int], ...]
 """The values that some outcomes must have."""
 
 _MAX_CONDITION_BITS = 16
+
+
+def add_outcome(measurement: Any, outcomes: Outcomes) -> Outcome:
+    """A tape may hold one measurement several times. Each time has a label, and the latest one is read."""
+    outcome = Outcome(len(outcomes))
+    if measurement in outcomes:
+        outcomes[outcomes[measurement]] = outcomes[measurement]
+    outcomes[measurement] = outcome
+    return outcome
 
 
 def cases_of(condition: Any, outcomes: Outcomes) -> tuple[Case, ...]:

@@ -61,7 +61,10 @@ def _shifted(tape: Any, *arguments: Any, **options: Any) -> Any:
 def _trains_before_postselection(tape: Any) -> bool:
     """The result is then a quotient, which the shift rules do not cover."""
     first = min((tape.par_info[index]["op_idx"] for index in tape.trainable_params), default=len(tape))
-    return any(getattr(each, "postselect", None) is not None for each in tape.operations[first:])
+    return any(
+        isinstance(each, qml.Projector) or getattr(each, "postselect", None) is not None
+        for each in tape.operations[first:]
+    )
 
 
 def _lacks_shift_rule(operation: Any) -> bool:

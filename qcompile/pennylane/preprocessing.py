@@ -19,13 +19,13 @@ from qcompile.pennylane.wire_order import default_wire_order
 
 _MIXING_ROTATIONS = (qml.RX, qml.RY, qml.Rot, qml.U2, qml.U3)
 """A circuit that has one of these gates, whose angles become parameters, cannot run in a sector."""
+_MAX_START_WIRES = 30
+"""An initial state has an amplitude for each basis state of all wires, even of those outside a light cone."""
 
 
-def is_raw(tape: Any) -> bool:
+def is_raw(tape: Any, method: str | None) -> bool:
     """Whether a tape that was handed straight to the device needs `preprocess` before it can run."""
-    operations = tape.operations
-    if operations and isinstance(operations[0], qml.StatePrep):
-        operations = operations[1:]
+    operations = tape.operations[1:] if _has_initial_state(tape, method) else tape.operations
     if not all(map(is_accepted, operations)):
         return True
     if any(each.obs is None and not each.wires for each in tape.measurements):
@@ -33,13 +33,20 @@ def is_raw(tape: Any) -> bool:
     return not tape.shots and any(map(is_derived, tape.measurements))
 
 
-def preprocess(tape: Any, device_wires: Any, config: Any) -> Expansion:
+def _has_initial_state(tape: Any, method: str | None) -> bool:
+    """Whether the tape starts with a StatePrep that the call takes as it is. Any other becomes gates."""
+    if not tape.operations or not isinstance(tape.operations[0], qml.StatePrep):
+        return False
+    return method not in ("mps", "cones") and len(tape.wires) <= _MAX_START_WIRES
+
+
+def preprocess(tape: Any, device_wires: Any, config: Any, method: str | None) -> Expansion:
     is_differentiated = config.gradient_method in ("backprop", "adjoint")
     if is_differentiated and tape.shots:
         raise UnsupportedError("Finite shots are not supported with the adjoint method on qcompile.qubit")
     _check_measurements(tape)
     with qml.QueuingManager.stop_recording():
-        tape = _rewrite(tape, device_wires, is_differentiated)
+        tape = _rewrite(tape, device_wires, is_differentiated, method)
         if config.gradient_method != "adjoint" or tape.batch_size is None:
             return _expand(tape, device_wires)
         rows, join_rows = qml.transforms.broadcast_expand(
@@ -55,7 +62,7 @@ def _expand(tape: Any, device_wires: Any) -> Expansion:
     return expand_derived(tape, device_wires)
 
 
-def _rewrite(tape: Any, device_wires: Any, is_differentiated: bool) -> Any:
+def _rewrite(tape: Any, device_wires: Any, is_differentiated: bool, method: str | None) -> Any:
     is_supported = all(map(has_only_angles, tape.operations))
     if not is_supported and any(isinstance(each, qml.allocation.Allocate) for each in tape.operations):
         (tape,), _ = device_resolve_dynamic_wires(tape, device_wires, allow_resets=True)
@@ -63,7 +70,7 @@ def _rewrite(tape: Any, device_wires: Any, is_differentiated: bool) -> Any:
     if device_wires is None:
         tape = _with_explicit_wires(tape)
     tape = _with_states_as_densities(tape)
-    return tape if is_supported else _with_supported_operations(tape, is_differentiated)
+    return tape if is_supported else _with_supported_operations(tape, is_differentiated, method)
 
 
 def _check_measurements(tape: Any) -> None:
@@ -114,9 +121,9 @@ def _with_states_as_densities(tape: Any) -> Any:
     )
 
 
-def _with_supported_operations(tape: Any, is_differentiated: bool) -> Any:
+def _with_supported_operations(tape: Any, is_differentiated: bool, method: str | None) -> Any:
     operations = tape.operations
-    count = int(bool(operations) and isinstance(operations[0], qml.BasisState | qml.StatePrep))
+    count = int(isinstance(operations[0], qml.BasisState) or _has_initial_state(tape, method))
     start, rest = operations[:count], operations[count:]
     rest = decompose(rest, is_traced, "kept") if is_differentiated else decompose(rest)
     if start and isinstance(start[0], qml.BasisState):

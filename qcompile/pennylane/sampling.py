@@ -23,7 +23,7 @@ from qcompile.pennylane import gates
 from qcompile.pennylane.decomposition import decompose
 from qcompile.pennylane.gates import GateStructure, Measured
 from qcompile.pennylane.observables import diagonalizing_gates
-from qcompile.pennylane.outcomes import Outcomes, on_outcomes
+from qcompile.pennylane.outcomes import Outcome, Outcomes, on_outcomes
 from qcompile.pennylane.structure import OutputStructure, SplitTape, split_operations
 
 SHADOWS = (measurements.ClassicalShadowMP, measurements.ShadowExpvalMP)
@@ -58,8 +58,10 @@ class TapeSampler:
         run: Callable[..., tuple[Any, ...]],
         random: np.random.Generator,
         postselect_mode: Any,
+        method: str | None,
     ) -> None:
         self._tape, self._run, self._random, self._postselect_mode = tape, run, random, postselect_mode
+        self._holds_amplitudes = method in (None, "statevector")
         self._shot_ranges = [slice(start, stop) for start, stop in tape.shots.bins()]
         self._values: list[Any] = []
         self._labels: Outcomes = {}
@@ -119,7 +121,7 @@ class TapeSampler:
         # Every group rotates the same wires, some by zero, so that all groups run the same program.
         rotated = dict.fromkeys(label for word in words for label, letter in word if letter != "Z")
         groups = _commuting_groups(words)
-        if len(groups) > 1:
+        if len(groups) > 1 and self._holds_amplitudes:
             self._simulate_once(labels)
         for members in groups:
             letters = {label: letter for member in members for label, letter in words[member]}
@@ -204,8 +206,8 @@ class TapeSampler:
     def _sample(self, labels: Sequence[Hashable], basis: _Basis, last_gates: Iterable[Any] = ()) -> Array:
         """Sample the wires. The first call draws the mid-circuit outcomes, and later calls keep them."""
         labels = list(labels) or [0]  # the identity has no wire, but a sample needs one
-        joint = tuple(dict.fromkeys([*self._labels.values(), *labels]))
         count, shots = len(self._labels), self._tape.shots.total_shots
+        joint = tuple(dict.fromkeys([*map(Outcome, range(count)), *labels]))
         has_table = 2**count <= max(shots, _SMALL_TABLE) and len(joint) <= _MAX_SHARED_STATE_WIRES
         pairs_shots = sum(type(each) is measurements.SampleMP for each in self._tape.measurements) > 1
         if self._outcomes is None or not (has_table or pairs_shots):

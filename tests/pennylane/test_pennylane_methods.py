@@ -181,3 +181,53 @@ def test_execute_takes_a_tape_that_was_not_preprocessed():
         *(qml.device(name).execute(tape) for name in ("qcompile.qubit", "default.qubit")), strict=True
     ):
         assert np.allclose(found, right)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["mps", "density", "trajectories"])
+def test_several_groups_of_shots_on_a_named_method(method):
+    def bell():
+        qml.H(0)
+        qml.CNOT([0, 1])
+        return qml.expval(qml.X(0) @ qml.X(1) + qml.Z(0) @ qml.Z(1))
+
+    assert node(bell, 50, qml.device("qcompile.qubit", method=method))() == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "width"), [("mps", 3), ("cones", 3), ("mps", 31), (None, 31)])
+def test_a_prepared_state_where_no_initial_state_fits(method, width):
+    def embedded(x, width=width):
+        qml.AmplitudeEmbedding(np.array([0.1, 0.5j, -0.3, 0.8]), [1, 0], normalize=True)
+        qml.RX(x[0], 0)
+        for wire in range(2, width):
+            qml.H(wire)
+        return qml.expval(qml.Z(0) @ qml.X(1))
+
+    x = qml.numpy.array([0.4])
+    ours = node(embedded, device=qml.device("qcompile.qubit", method=method))
+    theirs = node(lambda x: embedded(x, 2), device=qml.device("default.qubit"))
+    assert np.allclose([ours(x), *qml.grad(ours)(x)], [theirs(x), *qml.grad(theirs)(x)], rtol=0, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_deferred_postselection():
+    @qml.defer_measurements
+    def function(x):
+        qml.RY(x[0], 0)
+        qml.CRY(x[1], [0, 1])
+        qml.H(0)
+        qml.cond(qml.measure(0, postselect=1, reset=True), qml.RX)(0.3, 1)
+        return qml.expval(qml.Z(1) + qml.Z(0))
+
+    x = qml.numpy.array([0.7, 1.2])
+    assert_agrees(function, x)
+    with pytest.raises(qx.QCompileError, match="before a postselection"):
+        qml.grad(node(function, diff_method="parameter-shift"))(x)
+
+
+@pytest.mark.slow
+def test_each_repetition_of_a_postselection_discards_shots():
+    one_round = qml.tape.make_qscript(lambda: (qml.H(0), qml.measure(0, postselect=1)))().operations
+    tape = qml.tape.QuantumScript(3 * one_round, [qml.sample(wires=0)], shots=4000)
+    assert len(qml.device("qcompile.qubit", seed=1).execute(tape)) == pytest.approx(500, abs=100)
