@@ -113,7 +113,7 @@ class OneQubitBasis:
     def _fixed_gates(self, matrix: Array) -> tuple[list[Instruction], float]:
         """The shortest run of gates without angles that makes the matrix, as in a Clifford+T basis."""
         runs: list[tuple[tuple[str, ...], Array]] = [((), IDENTITY)]
-        seen = set()
+        seen: set[tuple[complex, ...]] = set()
         for names, product in runs:  # the list grows, so this is a breadth-first search
             if (phase := _phase_between(product, matrix)) is not None:
                 return [gate(name, 0) for name in names], phase
