@@ -117,7 +117,7 @@ class OneQubitBasis:
         for names, product in runs:  # the list grows, so this is a breadth-first search
             if (phase := _phase_between(product, matrix)) is not None:
                 return [gate(name, 0) for name in names], phase
-            without_phase = tuple(np.kron(product, product.conj()).round(9).flat)
+            without_phase = tuple(np.kron(product, product.conj()).round(9).ravel().tolist())
             if without_phase not in seen and len(seen) < _MAX_SEARCHED:
                 seen.add(without_phase)
                 runs += [((*names, name), fixed @ product) for name, fixed in self._fixed.items()]
