@@ -46,7 +46,8 @@ TOPICS = {
     "noise.md#channels": "Circuit.depolarize Circuit.bit_flip Circuit.phase_flip Circuit.amplitude_damp "
     "Circuit.phase_damp Circuit.pauli_channel Circuit.thermal_relax Circuit.kraus",
     "noise.md#noise-models": "NoiseModel Circuit.with_noise",
-    "noise.md#measurements": "Circuit.measure Circuit.reset Circuit.when",
+    "noise.md#measurements": "Circuit.measure Circuit.reset Circuit.when Circuit.repeat_until "
+    "Circuit.break_loop Circuit.continue_loop",
     "programs.md#outputs": "state probabilities density_matrix purity entropy snapshot expval "
     "variance fidelity samples counts",
     "programs.md#values-and-initial-states": "Program.__call__ Program.parameters Program.bind "
@@ -54,6 +55,7 @@ TOPICS = {
     "derivatives.md": "Program.value_and_grad Program.vjp Program.linearize Program.jacobian "
     "Program.jvp Program.hvp Program.hessian Program.parameter_shift "
     "Program.metric_tensor Program.kernel_matrix",
+    "methods.md#matrix-product-states": "discarded_weight",
     "compiler.md": "Program.explain Program.ir Program.module Program.source Program.stats",
     "mpi.md#sizing-a-job": "Program.estimate",
     "drawing.md": "plot_counts Circuit.draw Circuit.plot Program.draw Program.plot",
@@ -88,6 +90,15 @@ def _assigned(module: str, name: str) -> ast.expr | None:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
             return node.value
     return None
+
+
+def _constant(module: str, name: str) -> ast.expr | None:
+    """The value of a module's constant, which it may have imported."""
+    for node in _source(module).body:
+        is_ours = isinstance(node, ast.ImportFrom) and str(node.module).startswith("qcompile")
+        if is_ours and name in (alias.name for alias in node.names):
+            return _constant(node.module, name)
+    return _assigned(module, name)
 
 
 def _exports(module: str) -> list[str]:
@@ -129,7 +140,7 @@ def _arguments(module: str, function: ast.FunctionDef) -> str:
 
     def show(argument: ast.arg, default: ast.expr | None) -> str:
         if isinstance(default, ast.Name):
-            default = _assigned(module, default.id) or default
+            default = _constant(module, default.id) or default
         if isinstance(default, ast.Call):
             return f"{argument.arg}={ast.unparse(default.func).rpartition('.')[2]}()"
         return argument.arg + (f"={ast.unparse(default)}" if default else "")

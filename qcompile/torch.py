@@ -86,6 +86,7 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
         return _call(self._model, weights | {self._input: x}, _common_format(x), normalizes=True)
 
     def extra_repr(self) -> str:
+        """The program and the name of its input, for PyTorch's printout of a model."""
         return f"{self._model.program!r}, input={self._input!r}"
 
 

@@ -159,7 +159,7 @@ def test_inverted_and_nonterminal_measurements_come_back(saved_and_loaded):
     assert statements_of(saved_and_loaded(circuit)) == statements_of(circuit)
 
 
-@pytest.mark.parametrize("name", ["inverted_version_1.qasm", "inverted_version_1.json"])
+@pytest.mark.parametrize("name", ["inverted_version_1.qasm", "circuit_version_2_inverted.json"])
 def test_the_stored_inverted_measurements_are_still_read(name):
     assert statements_of(qx.load(DATA / name)) == statements_of(with_special_measurements())
 

@@ -43,6 +43,12 @@ def test_a_converted_circuit_keeps_its_moments(model):
     assert_noise(qx.from_cirq(source).copy(), source, model)
 
 
+def test_a_second_model_adds_no_noise_to_that_of_the_first():
+    source = cirq.Circuit(cirq.X(A), cirq.CX(A, B))
+    noisy = qx.from_cirq(source).with_noise(qx.from_cirq(CONSTANT))
+    assert_noise(noisy, source.with_noise(CONSTANT), cirq.ConstantQubitNoiseModel(cirq.bit_flip(0.1)))
+
+
 def test_what_a_model_cannot_reach_is_refused():
     converted = qx.from_cirq(cirq.Circuit(cirq.X(A)))
     looped = qx.Circuit(1)

@@ -200,6 +200,7 @@ class Circuit(NamedGates, GeneralGates, FermionicGates, DeviceChannels):
         result._recording.statements = []
         result._recording.size = 0
         result._recording.extend("with_noise", model._noisy_statements(self))
+        result._source = model._source_after(self._source)
         return result
 
     def copy(self) -> Circuit:

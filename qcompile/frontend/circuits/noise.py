@@ -76,6 +76,10 @@ class NoiseModel:
             raise InvalidValueError("with_noise: the circuit has a readout error already; give it only one")
         return confusion_for(self._readout, dims)
 
+    def _source_after(self, source: Any) -> Any:
+        """What a converted circuit remembers of the other library's circuit, once this model is applied."""
+        return source
+
     def _noisy_statements(self, circuit: CircuitBase) -> list[Statement]:
         """Return a circuit's statements, with channels around each gate and under that gate's condition."""
         if lost := sorted(circuit._names_changed.intersection(self._names_in_source or ())):

@@ -35,8 +35,10 @@ _EXACT_DECOMPOSITIONS = (
 class Source:
     """The Cirq circuit that a circuit came from. A pickle leaves it out, as its gates may not pickle."""
 
-    def __init__(self, circuit: Any = None) -> None:
+    def __init__(self, circuit: Any = None, models: tuple[Any, ...] = ()) -> None:
         self.circuit = circuit
+        self.models = models
+        """Cirq's noise models that have been applied since, in order."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, ()

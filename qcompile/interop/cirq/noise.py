@@ -12,7 +12,7 @@ from qcompile.frontend.circuits.circuit import Circuit
 from qcompile.frontend.circuits.noise import NoiseModel
 from qcompile.frontend.gates.statements import Repetition, Statement
 from qcompile.frontend.gates.table import Instruction
-from qcompile.interop.cirq.circuits import convert_circuit
+from qcompile.interop.cirq.circuits import Source, convert_circuit
 
 _INSERTING_MODELS = (
     type(cirq.NO_NOISE),
@@ -56,6 +56,9 @@ class CirqNoiseModel(NoiseModel):
     def __repr__(self) -> str:
         return f"<NoiseModel from Cirq's {type(self._model).__name__}>"
 
+    def _source_after(self, source: Any) -> Any:
+        return source and Source(source.circuit, (*source.models, self._model))
+
     def _noisy_statements(self, circuit: CircuitBase) -> list[Statement]:
         wire_of: dict[Any, int] = dict(circuit._wire_of)
         if circuit._source is not None:
@@ -64,6 +67,8 @@ class CirqNoiseModel(NoiseModel):
                 raise InvalidValueError(
                     "with_noise: a pickled circuit has lost its moments; convert it again"
                 )
+            for model in circuit._source.models:
+                source = _with_noise(source, model)
             if convert_circuit(source, wire_of)._recording.statements == circuit._recording.statements:
                 return self._on_source(source, circuit)
         if type(self._model) not in _INSERTING_MODELS:
@@ -81,10 +86,7 @@ class CirqNoiseModel(NoiseModel):
         return list(self._on_layers(circuit._recording.statements, qubit_of))
 
     def _on_source(self, source: Any, circuit: CircuitBase) -> list[Statement]:
-        try:
-            noisy = source.unfreeze().with_noise(self._model)
-        except (KeyError, ValueError) as error:
-            raise _failure(error) from None
+        noisy = _with_noise(source, self._model)
         result = self._converted(noisy, dict(circuit._wire_of), circuit._recording.parameters)
         if [bit._wire for bit in result._recording.bits] != [bit._wire for bit in circuit._recording.bits]:
             raise InvalidValueError(
@@ -153,6 +155,13 @@ class CirqNoiseModel(NoiseModel):
         if before._recording.bits or after._recording.bits:
             raise InvalidValueError("with_noise: the model must not add measurements")
         yield from (*before._recording.statements, *layer, *after._recording.statements)
+
+
+def _with_noise(source: Any, model: Any) -> Any:
+    try:
+        return source.unfreeze().with_noise(model)
+    except (KeyError, ValueError) as error:
+        raise _failure(error) from None
 
 
 def _line_qubits(dims: tuple[int, ...]) -> dict[Any, int]:
