@@ -43,6 +43,12 @@ def test_a_converted_circuit_keeps_its_moments(model):
     assert_noise(qx.from_cirq(source).copy(), source, model)
 
 
+def test_a_second_model_adds_no_noise_to_that_of_the_first():
+    source = cirq.Circuit(cirq.X(A), cirq.CX(A, B))
+    noisy = qx.from_cirq(source).with_noise(qx.from_cirq(CONSTANT))
+    assert_noise(noisy, source.with_noise(CONSTANT), cirq.ConstantQubitNoiseModel(cirq.bit_flip(0.1)))
+
+
 def test_what_a_model_cannot_reach_is_refused():
     converted = qx.from_cirq(cirq.Circuit(cirq.X(A)))
     looped = qx.Circuit(1)
@@ -88,3 +94,8 @@ def test_a_coefficient_with_a_symbolic_phase_plus_its_conjugate():
     circuit = qx.Circuit(1)
     circuit.parameter("t")
     assert np.isclose(qx.compile(circuit, qx.expval(qx.from_cirq(operator)))(0.6), 1.2 * np.cos(0.6))
+
+
+def test_a_channel_stands_for_its_model():
+    source = cirq.Circuit(cirq.H(A), cirq.CX(A, B))
+    assert_noise(qx.from_cirq(source), source, cirq.amplitude_damp(0.2))

@@ -36,11 +36,17 @@ class _Layout(NamedTuple):
 
 
 def read(source: Source, labels: Labels) -> None:
-    lines = (
+    lines: Iterator[Cell] = (
         Cell(line[0], source, line.start())
         for line in re.finditer(".+", source.text)
         if line[0].strip(' \t,;|"').strip()  # A spreadsheet's empty row still has its delimiters.
     )
+    first_two = list(islice(lines, 2))
+    lines = chain(first_two, lines)
+    cells = [_only_cell(line).value for line in first_two]
+    if any(map(is_label, cells)) and any(map(is_number, cells)):
+        _read_alternate_lines(map(_only_cell, lines), labels, label_first=is_label(cells[0]))
+        return
     above: list[Cell] = []
     for line in islice(lines, _MAX_TITLES):
         if layout := _layout(line):
@@ -69,6 +75,20 @@ def read(source: Source, labels: Labels) -> None:
         _read_table(header, (_cells(row, delimiter) for row in chain([line], lines)), labels)
     else:
         sums.read(chain([line], lines), labels)
+
+
+def _only_cell(line: Cell) -> Cell:
+    """The line without the quotes and empty cells that a spreadsheet puts around one value."""
+    return line._replace(value=line.value.strip().rstrip(",;\t").strip("\"'"))
+
+
+def _read_alternate_lines(lines: Iterator[Cell], labels: Labels, *, label_first: bool) -> None:
+    for first in lines:
+        second = next(lines, None)
+        if second is None:
+            raise first.error("this line has no partner; labels and coefficients must be on alternate lines")
+        label, number = (first, second) if label_first else (second, first)
+        labels.add(label, labels.coefficients.of_cell(number))
 
 
 def _layout(line: Cell) -> _Layout | None:
