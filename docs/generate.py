@@ -38,6 +38,8 @@ TOPICS = {
     "circuits.md#parameters": "Circuit.parameter",
     "circuits.md#combining-circuits": "Circuit.append Circuit.inverse Circuit.copy",
     "circuits.md#reading-a-circuit-back": "Circuit.instructions Circuit.count_ops Circuit.depth",
+    "circuits.md#decomposing-into-a-basis": "Circuit.decompose",
+    "circuits.md#snapshots": "Circuit.snapshot",
     "circuits.md#loops": "Circuit.scan Circuit.repeat",
     "circuits.md#time-evolution": "Circuit.evolve",
     "circuits.md#observables": "I X Y Z Hermitian PauliSum commutator",
@@ -76,6 +78,8 @@ OPAQUE = ("Module", "QubitDevice")
 """Classes whose members are for the compiler or for PennyLane."""
 
 Definition: TypeAlias = ast.FunctionDef | ast.ClassDef
+_HOMES: dict[ast.FunctionDef, str] = {}
+"""The module of each method, which may be that of a base class."""
 
 
 @cache
@@ -130,6 +134,7 @@ def _members(module: str, owner: ast.ClassDef) -> dict[str, ast.FunctionDef | as
     for node in owner.body:
         if isinstance(node, ast.FunctionDef):
             members[node.name] = node
+            _HOMES[node] = module
         elif isinstance(node, ast.AnnAssign):
             members[ast.unparse(node.target)] = node
     return members
@@ -140,7 +145,7 @@ def _arguments(module: str, function: ast.FunctionDef) -> str:
 
     def show(argument: ast.arg, default: ast.expr | None) -> str:
         if isinstance(default, ast.Name):
-            default = _constant(module, default.id) or default
+            default = _constant(_HOMES.get(function, module), default.id) or default
         if isinstance(default, ast.Call):
             return f"{argument.arg}={ast.unparse(default.func).rpartition('.')[2]}()"
         return argument.arg + (f"={ast.unparse(default)}" if default else "")
