@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TypeVar
 
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.lowering import without_terminal_measurements
+from qcompile.frontend.measurements import without_terminal_measurements
 
 _Choice = TypeVar("_Choice")
 

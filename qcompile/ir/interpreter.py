@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from qcompile._support.errors import InvalidValueError
 from qcompile.ir.excitations import as_rotation
 from qcompile.ir.expression import evaluate
+from qcompile.ir.gate_algebra import controlled, inverse
 from qcompile.ir.integrals import as_words
 from qcompile.ir.masks import wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep, takes_module
@@ -36,7 +37,7 @@ from qcompile.ir.operations import (
     Stochastic,
     Tangent,
 )
-from qcompile.ir.transform import controlled, gates_of, inverse, map_weights, map_wires, walk, weights
+from qcompile.ir.transform import gates_of, map_weights, map_wires, walk, weights
 
 State = NDArray[np.complex128]
 

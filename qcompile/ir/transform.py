@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 from qcompile._support.errors import InvalidTypeError
-from qcompile.ir.expression import Scalar, scale
+from qcompile.ir.expression import Scalar
 from qcompile.ir.masks import mask_of, parity, wires_of
 from qcompile.ir.module import Exchange, Kernel, Loop, Module, Node, Snapshot, Sweep
 from qcompile.ir.operations import (
@@ -15,13 +13,9 @@ from qcompile.ir.operations import (
     Block,
     Branch,
     Channel,
-    Constant,
     Controls,
-    Dense,
-    Diagonal,
     Entry,
     Excitation,
-    Gate,
     LevelRotation,
     Linear,
     Matrix,
@@ -39,8 +33,6 @@ from qcompile.ir.operations import (
 )
 
 AnyNode = TypeVar("AnyNode", bound=Node)
-AnyGate = TypeVar("AnyGate", bound=Gate)
-AnyGateOrMatrix = TypeVar("AnyGateOrMatrix", bound=Gate | Matrix)
 AnyOperation = TypeVar("AnyOperation", bound=Operation)
 _STRUCTURE = (Loop, Sweep, Kernel, Exchange, Snapshot)
 """The nodes that are not operations."""
@@ -331,49 +323,6 @@ def derived_from(new: AnyOperation, *sources: Operation) -> AnyOperation:
     """A pass's new operation, with the origins of the operations that it replaces."""
     origins = {origin for source in sources for origin in source.origins}
     return replace(new, origins=tuple(sorted(origins))) if origins else new
-
-
-def controlled(gate: AnyOperation, controls: Controls) -> AnyOperation:
-    return replace(gate, controls=tuple(sorted(gate.controls + controls))) if controls else gate
-
-
-def inverse(gate: AnyGate) -> AnyGate:
-    if isinstance(gate, Rotation | LevelRotation):
-        return map_weights(gate, lambda angle: scale(-1.0, angle))
-    if isinstance(gate, Diagonal):
-        return replace(gate, entries=Constant(gate.entries.array.conj()))
-    if isinstance(gate, Permutation):
-        return replace(gate, images=tuple(np.argsort(gate.images).tolist()))
-    if isinstance(gate, Dense):
-        return replace(gate, matrix=Constant(gate.matrix.array.conj().T))
-    return replace(gate, members=tuple(inverse(member) for member in reversed(gate.members)))
-
-
-def conjugate(gate: AnyGateOrMatrix) -> AnyGateOrMatrix:
-    """The gate whose matrix is the complex conjugate of this one's."""
-    if isinstance(gate, Matrix):
-        return replace(
-            gate, entries=tuple(each._replace(imag=scale(-1.0, each.imag)) for each in gate.entries)
-        )
-    if isinstance(gate, Rotation | LevelRotation):
-        return gate if gate.imaginary else inverse(gate)
-    if isinstance(gate, Dense):
-        return replace(gate, matrix=Constant(gate.matrix.array.conj()))
-    if isinstance(gate, Block):
-        return replace(gate, members=tuple(conjugate(member) for member in gate.members))
-    return inverse(gate) if isinstance(gate, Diagonal) else gate
-
-
-def without_controls(rotation: Rotation) -> Rotation:
-    """The same rotation with its qubit controls written as Z words. Each control doubles the terms."""
-    terms = rotation.terms
-    for wire, level in rotation.controls:  # the projector on a level is (1 ± Z) / 2
-        terms = tuple(
-            Term(scale(factor, term.weight), term.signs | signs)
-            for term in terms
-            for factor, signs in ((0.5, 0), (-0.5 if level else 0.5, 1 << wire))
-        )
-    return replace(rotation, terms=terms, controls=()) if rotation.controls else rotation
 
 
 def without_schedule(module: Module) -> Module:

@@ -16,6 +16,7 @@ import numpy as np
 
 from qcompile.ir.channels import superoperator
 from qcompile.ir.expression import Scalar, add, scale
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.operations import (
@@ -29,7 +30,7 @@ from qcompile.ir.operations import (
     Rotation,
     Summand,
 )
-from qcompile.ir.transform import derived_from, map_wires, without_controls
+from qcompile.ir.transform import derived_from, map_wires
 from qcompile.passes.matrices import Matrix, is_constant, product, simplest_gate
 from qcompile.passes.pairs import group_pairs
 

@@ -7,10 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from qcompile._support.arrays import Array
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.masks import union, wires_of
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, Operation, Rotation
-from qcompile.ir.transform import derived_from, map_runs, operations, without_controls
+from qcompile.ir.transform import derived_from, map_runs, operations
 from qcompile.passes.matrices import is_constant, product
 from qcompile.passes.pairs import group_pairs
 

@@ -6,13 +6,14 @@ from itertools import groupby
 
 import numpy as np
 
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import mask_of, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Block, Constant, Dense, Gate, LevelRotation, LinearMap, Operation, Rotation
 from qcompile.ir.request import VALUE, Request
-from qcompile.ir.transform import derived_from, map_runs, weights, without_controls
+from qcompile.ir.transform import derived_from, map_runs, weights
 from qcompile.passes.matrices import product, simplest_gate
 
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from qcompile.ir.channels import as_channel, gathered, superoperator
+from qcompile.ir.gate_algebra import conjugate
 from qcompile.ir.module import Module
 from qcompile.ir.operations import Channel, Gate, Linear, Matrix, Operation, Stochastic, Summand
-from qcompile.ir.transform import conjugate, map_operations, map_wires
+from qcompile.ir.transform import map_operations, map_wires
 
 
 def double_wires(module: Module) -> Module:

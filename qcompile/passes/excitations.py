@@ -16,6 +16,7 @@ import numpy as np
 
 from qcompile.ir.excitations import MOST_FLIPS, split_by_pattern
 from qcompile.ir.expression import scale
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import first_wire, mask_of, parity, union, wires_of
 from qcompile.ir.module import Module, Node
@@ -31,7 +32,7 @@ from qcompile.ir.operations import (
     Rotation,
     Term,
 )
-from qcompile.ir.transform import derived_from, map_runs, without_controls
+from qcompile.ir.transform import derived_from, map_runs
 from qcompile.passes.cancel import cancel_and_merge, sum_terms
 from qcompile.passes.matrices import Matrix, is_constant, product
 

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qcompile.ir.expression import scale
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.interpreter import word_matrix
 from qcompile.ir.masks import mask_of, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Dense, Diagonal, Gate, Operation, Permutation, Rotation, Term
-from qcompile.ir.transform import derived_from, map_runs, map_wires, without_controls
+from qcompile.ir.transform import derived_from, map_runs, map_wires
 from qcompile.passes.matrices import product
 
 _TOLERANCE = 1e-14

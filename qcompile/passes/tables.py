@@ -7,12 +7,13 @@ from itertools import chain
 
 import numpy as np
 
+from qcompile.ir.gate_algebra import without_controls
 from qcompile.ir.geometry import Geometry
 from qcompile.ir.limits import DEFAULT_LIMITS, Limits
 from qcompile.ir.masks import Span, union, wires_of
 from qcompile.ir.module import Module, takes_module
 from qcompile.ir.operations import Diagonal, Observe, Operation, Rotation, Term
-from qcompile.ir.transform import derived_from, map_runs, without_controls
+from qcompile.ir.transform import derived_from, map_runs
 from qcompile.passes.cancel import sum_terms
 from qcompile.passes.matrices import as_rotation
 

@@ -19,6 +19,7 @@ from qcompile._support.validation import INITIAL_STATE, show
 from qcompile.ir.channels import check_levels
 from qcompile.ir.excitations import as_rotation
 from qcompile.ir.expression import Expression
+from qcompile.ir.gate_algebra import controlled
 from qcompile.ir.masks import Span, mask_of
 from qcompile.ir.module import Loop, Module, Node, Readout
 from qcompile.ir.operations import (
@@ -39,7 +40,6 @@ from qcompile.ir.operations import (
 )
 from qcompile.ir.printer import quote
 from qcompile.ir.transform import (
-    controlled,
     derived_from,
     map_operations,
     map_sections,

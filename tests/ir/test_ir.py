@@ -15,7 +15,7 @@ from scipy.linalg import expm
 
 from qcompile import ir
 from qcompile._support.errors import InvalidTypeError, InvalidValueError, ParseError
-from qcompile.ir import Module, interpret, parse, to_text, transform, verify
+from qcompile.ir import Module, gate_algebra, interpret, parse, to_text, transform, verify
 from qcompile.ir.expression import (
     BINARY_OPERATORS,
     FUNCTIONS,
@@ -375,7 +375,7 @@ def test_the_matrix_of_constant_gates_follows_the_order_of_its_wires(gates):
 
 def test_the_inverse_is_the_conjugate_transpose(gates):
     for gate in gates:
-        assert_close(full_matrix(transform.inverse(gate)), full_matrix(gate).conj().T)
+        assert_close(full_matrix(gate_algebra.inverse(gate)), full_matrix(gate).conj().T)
 
 
 def test_renaming_wires_conjugates_by_a_permutation(gates):
@@ -387,9 +387,9 @@ def test_renaming_wires_conjugates_by_a_permutation(gates):
 
 def test_controls_can_be_added_and_written_as_words(rng):
     rotation = random_rotation(rng, (2,))
-    controlled = transform.controlled(transform.controlled(rotation, ((3, 0),)), ((0, 1),))
+    controlled = gate_algebra.controlled(gate_algebra.controlled(rotation, ((3, 0),)), ((0, 1),))
     assert controlled == replace(rotation, controls=((0, 1), (3, 0)))
-    plain = transform.without_controls(controlled)
+    plain = gate_algebra.without_controls(controlled)
     assert plain.controls == ()
     assert_close(full_matrix(plain), full_matrix(controlled))
 

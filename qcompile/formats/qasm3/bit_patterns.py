@@ -4,7 +4,7 @@ from functools import partial, reduce
 from typing import Any
 
 from qcompile._support.errors import InvalidValueError
-from qcompile.formats.qasm3 import values
+from qcompile.formats.qasm3 import operators, values
 from qcompile.formats.qasm3.outcomes import Branch, combine
 from qcompile.formats.qasm3.values import Angle, BitString, Sized, Type, describe
 
@@ -49,7 +49,7 @@ def _from_pattern(pattern: int, kind: Type) -> Any:
 
 def popcount(value: Any) -> Any:
     if isinstance(value, BitString):
-        return reduce(partial(values.binary, "+"), value.bits, 0)
+        return reduce(partial(operators.binary, "+"), value.bits, 0)
 
     def count(leaf: Any) -> int:
         pattern = values.pattern(leaf)

@@ -9,7 +9,7 @@ from openqasm3 import ast
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_BITS, MAX_INTEGER_BITS, MAX_NESTING, MAX_QUBITS
-from qcompile.formats.qasm3 import bit_patterns, durations, values
+from qcompile.formats.qasm3 import bit_patterns, durations, operators, values
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.codes import compacted
 from qcompile.formats.qasm3.outcomes import (
@@ -83,7 +83,7 @@ class Evaluator(ABC):
             case ast.Identifier() | ast.IndexExpression() | ast.IndexedIdentifier() | ast.Concatenation():
                 value = self.value_in(self.locate(node))
             case ast.UnaryExpression():
-                value = values.unary(node.op.name, self.evaluate(node.expression, as_real))
+                value = operators.unary(node.op.name, self.evaluate(node.expression, as_real))
             case ast.BinaryExpression(op=op) if op.name in ("&&", "||"):
                 value = self._logical(node)
             case ast.BinaryExpression():
@@ -120,12 +120,12 @@ class Evaluator(ABC):
                 )
             if symbol == "^" and not isinstance(left, bool):
                 raise InvalidValueError(f"{text} is an exclusive or; write '**' for a power, or int({text})")
-            if symbol == "-" and left < right and values.binary(symbol, left, right) > 0:
+            if symbol == "-" and left < right and operators.binary(symbol, left, right) > 0:
                 raise InvalidValueError(
                     f"{text} subtracts unsigned integers, which wraps around; convert them with float(...) "
                     "for the negative number, or store the difference in a uint"
                 )
-        return values.binary(symbol, left, right)
+        return operators.binary(symbol, left, right)
 
     def _logical(self, node: Any) -> Any:
         left = values.truth(self.evaluate(node.lhs))
@@ -135,7 +135,7 @@ class Evaluator(ABC):
             if not is_reachable:
                 return left
             right = values.truth(self.evaluate(node.rhs))
-        return values.binary("&" if is_and else "|", left, right)
+        return operators.binary("&" if is_and else "|", left, right)
 
     def converted(self, node: Any, target: Type) -> Any:
         return values.convert(self.evaluate(node, target.is_real), target)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from qcompile._support.errors import InvalidValueError
-from qcompile.formats.qasm3 import bit_patterns, values
+from qcompile.formats.qasm3 import bit_patterns, operators, values
 from qcompile.formats.qasm3.outcomes import combine
 from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import FUNCTIONS
@@ -46,7 +46,7 @@ BUILT_IN_FUNCTIONS = {
     },
     "real": Function(1, partial(_part, "real")),
     "imag": Function(1, partial(_part, "imag")),
-    "mod": Function(2, partial(values.binary, "%"), takes_reals=False),
+    "mod": Function(2, partial(operators.binary, "%"), takes_reals=False),
     "popcount": Function(1, bit_patterns.popcount, takes_reals=False),
     "rotl": Function(2, partial(bit_patterns.rotated, 1), takes_reals=False),
     "rotr": Function(2, partial(bit_patterns.rotated, -1), takes_reals=False),

@@ -10,7 +10,7 @@ from openqasm3 import ast
 from qcompile._support.errors import InvalidValueError, ParseError, QCompileError
 from qcompile.formats.includes import Includes
 from qcompile.formats.limits import MAX_QASM3_CHARACTERS
-from qcompile.formats.qasm3 import annotation, braket_pragmas, syntax, values
+from qcompile.formats.qasm3 import annotation, braket_pragmas, operators, syntax, values
 from qcompile.formats.qasm3.budget import OverBudgetError
 from qcompile.formats.qasm3.callables import GLOBAL_PHASE
 from qcompile.formats.qasm3.evaluator import unsupported
@@ -228,7 +228,7 @@ class _Reader(Loops):
             if len(set(numbers) - seen) < len(numbers):
                 raise InvalidValueError("this 'switch' has the same case twice")
             seen.update(numbers)
-            missed = reduce(both, [values.binary("!=", target, number) for number in numbers])
+            missed = reduce(both, [operators.binary("!=", target, number) for number in numbers])
             self._run_block(body.statements, both(unmatched, negation(missed)))
             unmatched = both(unmatched, missed)
         if node.default is not None:

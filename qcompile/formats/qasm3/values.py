@@ -1,4 +1,4 @@
-"""Classical values, their conversions and their operators.
+"""Classical values and their conversions.
 
 A value is a bool (which a bit is too), an int, a float or an `Angle`, a complex number, an `Expression` of
 inputs, a `Duration`, a `Branch` over any of those, or a `BitString` of bits.
@@ -16,11 +16,9 @@ from typing import Any, NamedTuple, Self
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.formats.limits import MAX_COMPARED_BITS, MAX_INTEGER_BITS
-from qcompile.formats.qasm3 import durations
 from qcompile.formats.qasm3.durations import Duration
 from qcompile.formats.qasm3.outcomes import Branch, Truth, both, combine, negation
-from qcompile.frontend.symbolic.sources import checked_apply
-from qcompile.ir.expression import BINARY_OPERATORS, Expression, Scalar
+from qcompile.ir.expression import Expression, Scalar
 
 
 class Type(NamedTuple):
@@ -91,29 +89,8 @@ _FRACTION_BITS = 52
 """The precision of a double. A wider angle is kept as an unsized one."""
 _FINE_ANGLE_BITS = 16
 """An input is never rounded to an angle's width. From this width on, the difference is below 5e-5."""
-_PROMOTED_WIDTH = 32
+PROMOTED_WIDTH = 32
 """The standard follows C99, where narrower integers are promoted before any arithmetic."""
-_TYPED_BY_LEFT = ("**", "<<", ">>")
-"""The operators whose result has the type of the left operand alone."""
-_WITH_A_FLOAT = ({float}, {float, int})
-"""The types of two plain numbers whose arithmetic is that of reals."""
-_REAL = {symbol: name for name, symbol in BINARY_OPERATORS.items()}
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
-_EXACT = _BITWISE | {"+": operator.add, "-": operator.sub, "*": operator.mul, ">>": operator.rshift}
-_ON_COMPLEX = {symbol: _EXACT[symbol] for symbol in "+-*"} | {
-    "/": operator.truediv,
-    "**": operator.pow,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 
 
 def describe(value: object) -> str:
@@ -137,13 +114,13 @@ def number(value: Any) -> Any:
     """A bit string as the integer that it spells, and any other value as it is."""
     if not isinstance(value, BitString):
         return value
-    _check_length(len(value.bits))
+    check_length(len(value.bits))
     total: Any = 0
     for place, bit in enumerate(value.bits):
         if bit is not False:
             weight = -(1 << place) if value.signed and place == len(value.bits) - 1 else 1 << place
             total = combine(lambda rest, bit, weight: rest + weight if bit else rest, total, bit, weight)
-    if len(value.bits) < _PROMOTED_WIDTH:
+    if len(value.bits) < PROMOTED_WIDTH:
         return total
     return combine(Sized.wrap, total, Type("int" if value.signed else "uint", len(value.bits)))
 
@@ -180,14 +157,14 @@ def real(value: Any) -> Scalar:
 
 def truth(value: Any) -> Any:
     if isinstance(value, BitString):
-        return negation(_equal(value.bits, (False,) * len(value.bits)))
+        return negation(equal_bits(value.bits, (False,) * len(value.bits)))
     return combine(lambda leaf: bool(plain_number(leaf, "a condition")), value)
 
 
 def checked(value: Any) -> Any:
     """Refuse a number that is too large."""
     if isinstance(value, int):
-        _check_length(value.bit_length())
+        check_length(value.bit_length())
     elif isinstance(value, float | complex) and not cmath.isfinite(value):
         raise InvalidValueError("this number is too large")
     return value
@@ -201,7 +178,7 @@ def convert(value: Any, target: Type) -> Any:
     if kind == "bool":
         return truth(value)
     if kind == "bit":
-        bits = _bits(value, width or 1)
+        bits = in_bits(value, width or 1)
         if bits is None:
             is_integer = combine(lambda leaf: isinstance(leaf, int), value) is True
             hint = (
@@ -216,10 +193,10 @@ def convert(value: Any, target: Type) -> Any:
         if len(value.bits) != angle_width(width):
             raise InvalidValueError(f"{target} cannot hold {describe(value)}")
         return combine(Angle.of_steps, number(value), width)
-    return combine(partial(_convert_leaf, target), number(value))
+    return combine(partial(convert_leaf, target), number(value))
 
 
-def _convert_leaf(target: Type, value: Any) -> Any:
+def convert_leaf(target: Type, value: Any) -> Any:
     kind, width = target
     if kind == "duration":
         if not isinstance(value, Duration):
@@ -248,7 +225,7 @@ def _convert_leaf(target: Type, value: Any) -> Any:
     return Angle.wrap(value, width)
 
 
-def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
+def in_bits(value: Any, width: int) -> tuple[Truth, ...] | None:
     """The value in exactly this many bits, in two's complement. None if it does not fit."""
     if isinstance(value, BitString):
         return value.bits if len(value.bits) == width else None
@@ -258,198 +235,15 @@ def _bits(value: Any, width: int) -> tuple[Truth, ...] | None:
         return None
     if isinstance(value, int):
         return tuple(digit == "1" for digit in reversed(f"{value % (1 << width):0{width}b}"))
-    _check_length(width)
+    check_length(width)
     return tuple(combine(lambda leaf, place: bool(leaf >> place & 1), value, place) for place in range(width))
 
 
-def unary(symbol: str, value: Any) -> Any:
-    if symbol == "!":
-        return negation(truth(value))
-    if symbol == "-":
-        return -real(value) if type(value) is float else binary("*", -1, value)
-    if isinstance(value, BitString):
-        return BitString(tuple(map(negation, value.bits)), value.signed)
-    return combine(_complement, value)
-
-
-def _complement(value: Any) -> Any:
-    if isinstance(value, bool):
-        return not value
-    if isinstance(value, Angle):
-        return Angle.of_steps(~pattern(value), angle_width(value.width))
-    result = ~integer(value, "the operand of '~'")
-    return Sized.wrap(result, value.type) if isinstance(value, Sized) else result
-
-
-def binary(symbol: str, left: Any, right: Any) -> Any:
-    if symbol in _REAL and {type(left), type(right)} in _WITH_A_FLOAT:  # a shortcut for a constant angle
-        return checked_apply(_REAL[symbol], real(left), real(right))
-    if isinstance(right, BitString) and not isinstance(left, BitString) and symbol in ("==", "!=", *_BITWISE):
-        left, right = right, left
-    result = _bit_by_bit(symbol, left, right) if isinstance(left, BitString) else None
-    if result is not None:
-        return result
-    return combine(partial(_arithmetic, symbol), number(left), number(right))
-
-
-def _bit_by_bit(symbol: str, left: BitString, right: Any) -> Any:
-    """Apply an operator to each bit apart. The result is None if the operands must be taken as numbers."""
-    width = len(left.bits)
-    if symbol in ("<<", ">>") and not left.signed and isinstance(right, int) and right >= 0:
-        zeros = (False,) * min(right, width)
-        return BitString((zeros + left.bits)[:width] if symbol == "<<" else (left.bits + zeros)[-width:])
-    if symbol not in ("==", "!=", *_BITWISE) or not isinstance(right, int | BitString):
-        return None
-    # A signed string also matches its unsigned reading: the standard's own examples test `int[2](c) == 3`.
-    other = None if isinstance(right, int) and right < 0 and not left.signed else _bits(right, width)
-    if symbol in _BITWISE:
-        if other is None:
-            return None
-        return BitString(tuple(map(partial(combine, _BITWISE[symbol]), left.bits, other)), left.signed)
-    if other is None and isinstance(right, BitString):
-        return None
-    equal = other is not None and _equal(left.bits, other)
-    return equal if symbol == "==" else negation(equal)
-
-
-def _equal(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
+def equal_bits(left: tuple[Truth, ...], right: tuple[Truth, ...]) -> Any:
     agreements = [combine(operator.eq, a, b) for a, b in zip(left, right, strict=True) if a is not b]
     if sum(isinstance(each, Branch) for each in agreements) > MAX_COMPARED_BITS:
         raise InvalidValueError(f"this compares more than {MAX_COMPARED_BITS} measured bits, the limit")
     return reduce(both, agreements, True)
-
-
-def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    if isinstance(left, Duration) or isinstance(right, Duration):
-        return _duration_arithmetic(symbol, left, right)
-    if isinstance(left, complex) or isinstance(right, complex):
-        return _complex_arithmetic(symbol, left, right)
-    common = _common_type(symbol, left, right)
-    # The standard gives a literal no width, so beside one an unsigned integer may go negative, as in `i - 1`.
-    is_converted = (
-        common is not None and symbol not in _TYPED_BY_LEFT and _has_width(left) and _has_width(right)
-    )
-    if common and is_converted:
-        left, right = Sized.wrap(left, common), Sized.wrap(right, common)
-    if symbol in ("==", "!=") and isinstance(left, Angle) != isinstance(right, Angle):
-        width = left.width if isinstance(left, Angle) else right.width
-        left, right = (Angle.wrap(plain_number(side, "a comparison"), width) for side in (left, right))
-    if symbol in _COMPARISONS:
-        return _COMPARISONS[symbol](plain_number(left, "a comparison"), plain_number(right, "a comparison"))
-    if isinstance(left, int) and isinstance(right, int) and not (symbol == "**" and right < 0):
-        result = checked(_integer_arithmetic(symbol, left, right))
-        keeps_type = symbol == ">>" or (symbol in _BITWISE and _same_type(left, right))
-        if keeps_type and isinstance(left, Sized):
-            return Sized.wrap(result, left.type)
-        if common is None or (result < 0 and common.kind == "uint" and not is_converted):
-            return result
-        return Sized.wrap(result, common)
-    result = _angle_arithmetic(symbol, left, right)
-    if result is not None:
-        return result
-    if symbol in _REAL:
-        return checked_apply(_REAL[symbol], real(left), real(right))
-    if symbol == "%":
-        return checked_apply("fmod", real(plain_number(left, "'%'")), real(plain_number(right, "'%'")))
-    hint = "; a power is written '**'" if symbol == "^" else ""
-    raise InvalidValueError(f"{symbol!r} needs integers, not {describe(left)} and {describe(right)}{hint}")
-
-
-def _duration_arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    if symbol == "*" and isinstance(right, Duration):
-        left, right = right, left
-    try:
-        if isinstance(left, Duration) and isinstance(right, Duration):
-            if symbol in ("+", "-"):
-                return left.plus(right if symbol == "+" else right.times(Fraction(-1)))
-            if symbol in _COMPARISONS:
-                return _COMPARISONS[symbol](*durations.in_one_unit(left, right))
-            if symbol == "/":
-                return float(operator.truediv(*durations.in_one_unit(left, right)))
-        elif isinstance(left, Duration) and symbol in ("*", "/"):
-            factor = real(right)
-            if isinstance(factor, Expression):
-                return durations.UNKNOWN
-            return left.times(Fraction(repr(factor)) ** (1 if symbol == "*" else -1))
-    except ArithmeticError:
-        raise InvalidValueError(f"this {symbol!r} of a duration has no finite value") from None
-    raise InvalidValueError(f"{symbol!r} is not supported on {describe(left)} and {describe(right)}")
-
-
-def _complex_arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    if symbol not in _ON_COMPLEX:
-        raise InvalidValueError(f"{symbol!r} is not supported on complex numbers")
-    try:
-        return checked(_ON_COMPLEX[symbol](*(_convert_leaf(Type("complex"), x) for x in (left, right))))
-    except ArithmeticError:
-        raise InvalidValueError(f"{left} {symbol} {right} is not a finite number") from None
-
-
-def _has_width(value: Any) -> bool:
-    return isinstance(value, Sized) and value.type.width is not None
-
-
-def _same_type(left: Any, right: Any) -> bool:
-    return isinstance(left, Sized) and isinstance(right, Sized) and left.type == right.type
-
-
-def _common_type(symbol: str, left: Any, right: Any) -> Type | None:
-    """The type in which two integers are combined. None unless one has a width that is not promoted."""
-    if not (isinstance(left, int) and isinstance(right, int)):
-        return None
-    operands = [left] if symbol in _TYPED_BY_LEFT else [left, right]
-    types = [x.type for x in operands if isinstance(x, Sized) and (x.type.width or 0) >= _PROMOTED_WIDTH]
-    if not types:
-        return None
-    for operand in operands:
-        if not _has_width(operand) and operand.bit_length() >= _PROMOTED_WIDTH:
-            types.append(Type("int", max(64, operand.bit_length())))
-    return max(types, key=lambda each: (each.width, each.kind == "uint"))
-
-
-def _angle_arithmetic(symbol: str, left: Any, right: Any) -> Any:
-    """The operations that the standard defines on the bits of angles. None for those on real numbers."""
-    if symbol == "*" and isinstance(left, int):
-        left, right = right, left
-    if not isinstance(left, Angle):
-        return None
-    is_bitwise = symbol in _BITWISE and isinstance(right, Angle) and left.width == right.width
-    if is_bitwise or (symbol in ("<<", ">>") and isinstance(right, int)):
-        return Angle.of_steps(
-            _integer_arithmetic(symbol, pattern(left), pattern(right)), angle_width(left.width)
-        )
-    if isinstance(right, Angle) and symbol in ("+", "-", "/"):
-        width = max(left.width, right.width) if left.width and right.width else None
-    elif isinstance(right, int) and symbol in ("*", "/"):
-        width = left.width
-    else:
-        return None
-    if width is None:
-        result = checked_apply(_REAL[symbol], real(left), real(right))
-        assert isinstance(result, float)
-    else:
-        operand = right.steps(width) if isinstance(right, Angle) else right
-        result = _integer_arithmetic(symbol, left.steps(width), operand)
-    if symbol == "/" and isinstance(right, Angle):
-        return int(round(result, 9))  # A whole quotient of doubles may be a rounding error short.
-    return Angle.wrap(result, None) if width is None else Angle.of_steps(int(result), width)
-
-
-def _integer_arithmetic(symbol: str, left: int, right: int) -> Any:
-    if symbol in ("<<", ">>") and right < 0:
-        raise InvalidValueError(f"cannot shift by {describe(right)}")
-    if symbol in _EXACT:
-        return _EXACT[symbol](left, right)
-    if symbol == "**":
-        _check_length((abs(left).bit_length() - 1) * right)
-        return left**right
-    if symbol == "<<":
-        _check_length(right)
-        return Sized.wrap(left << right, left.type) if isinstance(left, Sized) else left << right
-    if not right:
-        raise InvalidValueError("division by zero")
-    quotient = math.trunc(Fraction(left, right))  # Division rounds towards zero, as in C.
-    return quotient if symbol == "/" else left - quotient * right
 
 
 def plain_number(value: Any, role: str) -> int | float:
@@ -459,7 +253,7 @@ def plain_number(value: Any, role: str) -> int | float:
     return value
 
 
-def _check_length(bits: int) -> None:
+def check_length(bits: int) -> None:
     if bits > MAX_INTEGER_BITS:
         raise InvalidValueError(f"this integer is larger than the limit of {MAX_INTEGER_BITS:,} bits")
 
