@@ -43,7 +43,9 @@ def test_every_width_from_one_qubit(qubits, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("bits", [128, 256, 512])
-@pytest.mark.parametrize("qubits", [6, 8, 10])
+@pytest.mark.parametrize(
+    "qubits", [pytest.param(6, marks=pytest.mark.slow), 8, pytest.param(10, marks=pytest.mark.slow)]
+)
 def test_small_tiles_at_every_vector_width(machine, qubits, bits, dtype):
     machine(bits, **SMALL_TILES)
     program = check(100 + qubits, qubits, dtype=dtype, threads=3)

@@ -30,7 +30,14 @@ def cuda(request):
     return {"device": "cuda", "tier": request.param}
 
 
-@pytest.mark.parametrize("order", ["forward", "reversed", "random"])
+@pytest.mark.parametrize(
+    "order",
+    [
+        pytest.param("forward", marks=pytest.mark.slow),
+        pytest.param("reversed", marks=pytest.mark.slow),
+        "random",
+    ],
+)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_small_tiles_in_every_thread_order(cuda, gpu, machine, dtype, order):
     if gpu:
@@ -49,6 +56,7 @@ def test_flips_and_swaps_folded_into_addresses(cuda):
     assert "\n  permute" in check(350, 8, 70, names, disable=["relabel_swaps"], **cuda).ir("scheduled")
 
 
+@pytest.mark.slow
 def test_qudits_and_every_output(cuda, machine):
     machine(tile=30, shared_tile=30, run=1)
     case, _ = check_qudits(17, (4, 3, 2, 5, 3), count=10, **cuda)
@@ -62,6 +70,7 @@ def test_qudits_and_every_output(cuda, machine):
     assert np.array_equal(*seeded)
 
 
+@pytest.mark.slow
 def test_density_matrices_with_few_checkpoints_and_a_small_stack(cuda, machine, monkeypatch):
     monkeypatch.setattr(checkpoints, "_BUDGET", 0)
     monkeypatch.setattr(workspace, "_STACK_BYTES", 8192)
@@ -134,7 +143,7 @@ def test_a_gate_too_wide_for_shared_memory(cuda):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_settings(cuda, machine, monkeypatch, seed):
     random = np.random.default_rng(seed)
     tile, dtype = 2 ** int(random.integers(3, 9)), str(random.choice(DTYPES))

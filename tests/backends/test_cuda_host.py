@@ -272,6 +272,7 @@ def test_too_little_memory_on_the_gpu(emulator):
         ising()(ISING.angles())
 
 
+@pytest.mark.slow
 def test_idle_memory_is_given_back_and_fewer_rows_fly_when_memory_is_short(emulator):
     emulator.capacity = 2 << 20  # for one workspace of one row, and not for two
     programs = [ising(energy(ISING)) for _ in range(4)]

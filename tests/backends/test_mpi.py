@@ -66,6 +66,7 @@ def test_the_command_prints_once(files, capsys):
         assert json.loads(output)[key] == pytest.approx(expected[key], abs=1e-10)
 
 
+@pytest.mark.slow
 def test_three_ranks_end_with_one_message(files):
     assert launch(3, "-m", "qcompile", "run", *files, "--mpi") == (
         2,
@@ -74,6 +75,7 @@ def test_three_ranks_end_with_one_message(files):
     )
 
 
+@pytest.mark.slow
 def test_a_file_that_one_rank_lacks(files):
     command = ["-m", "qcompile", "run", "--mpi"]
     status, output, errors = launch(

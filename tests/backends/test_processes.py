@@ -279,6 +279,7 @@ sys.exit(os.waitpid(child, 0)[1])
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_debugging_setting_of_numba_works_or_is_named(setting, call, expected):
     if "ptx" in call:
         pytest.importorskip("numba_cuda")

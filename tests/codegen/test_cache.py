@@ -415,6 +415,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_a_damaged_kernel_is_compiled_again_and_repaired(copy, damage):
     path, other, *_ = kernels_in(copy)
     entry = path.read_bytes()
@@ -424,6 +425,7 @@ def test_a_damaged_kernel_is_compiled_again_and_repaired(copy, damage):
 
 
 @pytest.mark.parametrize("code", ["EROFS", "ENOSPC"])
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_still_serves_what_it_has(copy, code):
     before = f"""
 import errno, os, pathlib
@@ -437,6 +439,7 @@ os.utime = pathlib.Path.write_bytes = pathlib.Path.unlink = refuse
     assert files_in(copy) == present
 
 
+@pytest.mark.slow
 def test_processes_race_to_compile_the_same_kernels(copy, warmed):
     for path in kernels_in(copy):
         path.unlink()

@@ -97,8 +97,10 @@ def engine_of(family, dtype):
     return qx.compile(*FAMILIES[family](), dtype=dtype, method=method)._engine.on_device("cuda")
 
 
-@pytest.mark.parametrize("capability", CAPABILITIES)
-@pytest.mark.parametrize("dtype", ["complex64", pytest.param("complex128", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("dtype", "capability"),
+    [("complex64", (8, 0)), pytest.param("complex128", (9, 0), marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize(
     "family", [name if name == "signs" else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
 )

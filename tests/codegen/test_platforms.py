@@ -33,6 +33,7 @@ def assembly_for(triple, text):
 @pytest.mark.parametrize(
     "triple", [TRIPLES[0], *(pytest.param(x, marks=pytest.mark.slow) for x in TRIPLES[1:])]
 )
+@pytest.mark.slow
 def test_kernels_compile_for_other_platforms(machine, triple, dtype):
     machine(128, tile=8, run=1)
     kernels = []

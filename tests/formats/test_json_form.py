@@ -48,7 +48,7 @@ class Draw:
     def mixed_circuit(self, count):
         circuit = self.circuit(count)
         circuit.append(self.circuit(count, UNITARY).inverse(), [4, 0, 2, 1, 3], share=True)
-        after = {("ry", 1): ("depolarize", 0.2), ("cx", 2): ("depolarize", self.random.random())}
+        after = {1: ("depolarize", 0.2), 2: ("depolarize", self.random.random())}
         readout = self.numbers.uniform(0, 0.3, 2)
         by_wire = {4: readout, 0: 0.1, 2: np.eye(3)[::-1]}
         return circuit.with_noise(qx.NoiseModel(after=after, readout=self.random.choice([readout, by_wire])))

@@ -59,6 +59,7 @@ def test_unitary_files_give_qiskits_state_with_its_phase(corpus, name):
     assert np.abs(state).max() < 1e-10
 
 
+@pytest.mark.slow
 def test_the_longest_file_without_its_faulty_measurements_gives_qiskits_state(corpus):
     text = find(corpus, "vqe_uccsd_n8").read_text(encoding="utf-8").partition("measure")[0]
     program = qx.compile(qx.loads(text))

@@ -74,6 +74,7 @@ def noisy_variance():
     return qx.compile(circuit, qx.variance(spins[0] @ spins[1] + spins[2] @ spins[3]))
 
 
+@pytest.mark.slow
 def test_depolarizing_the_largest_qudit_that_may_have_noise():
     program = qx.compile(qx.Circuit(dims=[32]).depolarize(0.5, 0), qx.probabilities())
     np.testing.assert_allclose(program(), 0.5 * np.eye(32)[0] + 0.5 / 32, atol=1e-14)

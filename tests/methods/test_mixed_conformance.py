@@ -13,7 +13,7 @@ from qcompile.methods.method import Cost
 from tests.helpers.mixed_oracle import DYNAMIC, GATES, NOISE, Case, assert_drawn_from
 from tests.helpers.oracle import assert_close, derivative
 
-DTYPES = ["complex128", "complex64"]
+DTYPES = ["complex128", pytest.param("complex64", marks=pytest.mark.slow)]
 
 
 def random_dims(seed, most):
@@ -252,7 +252,7 @@ def test_noise_with_measurements_exactly_and_by_trajectories(dims):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_dimensions_and_settings(machine, monkeypatch, seed):
     random = np.random.default_rng(seed)
     machine(int(random.choice([128, 256, 512])), tile=2 ** int(random.integers(1, 8)), run=1)

@@ -81,6 +81,7 @@ def test_a_long_loop_of_channels_in_bounded_memory(monkeypatch, budget):
     assert "loop" in program.ir(adjoint=True)
 
 
+@pytest.mark.slow
 def test_the_memory_of_a_gradient_does_not_grow_with_depth():
     def peak(layers):
         circuit = qx.Circuit(11)

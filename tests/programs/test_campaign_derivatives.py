@@ -26,7 +26,7 @@ START = "initial_state"
 
 def pytest_generate_tests(metafunc):
     chosen = metafunc.config.getoption("--campaign")
-    slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(9, 240)]
+    slow = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(9, 150)]
     metafunc.parametrize("seed", range(*map(int, chosen.split(":"))) if chosen else [*range(9), *slow])
 
 

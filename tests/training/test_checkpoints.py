@@ -63,6 +63,7 @@ qx.train(noisy_bowl, np.ones(3), checkpoint=sys.argv[1], **options)
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_any_moment(tmp_path):
     path, reached = tmp_path / "run.npz", [0]
     for delay in (0, 0.003, 0.007, 0.02):

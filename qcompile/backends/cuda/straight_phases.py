@@ -23,6 +23,8 @@ from qcompile.ir.transform import is_lossy
 _STATE, _COTANGENT = 0, 1
 _RESIDENT_BLOCKS = {256: 2, 128: 3}
 """By the threads of a block. These leave each thread 128 or 168 registers."""
+_SMALL_SHARE = 64
+"""A sweep that covers so many times less than the growing state seldom has blocks to fill the card with."""
 _FEWEST_THREADS = 128
 """A block takes several rows, if each has fewer threads than this."""
 
@@ -64,14 +66,20 @@ class StraightPhases:
         while rows * shared_bytes > SHARED_BYTES and rows * threads > WARP and rows > 1:
             rows //= 2
         held = max(math.prod(phase.slot_extents) * len(phase.sources) for phase in phases) * amplitude_bytes
+        tile_extents = tuple(map(geometry.extent, tiling.axes))
+        is_small = (
+            _SMALL_SHARE * math.prod(tile_extents) * tiling.tile_bytes
+            <= geometry.amplitudes * amplitude_bytes
+        )
+        takes_all_registers = held > THREAD_AMPLITUDE_BYTES or is_small
         return StraightSweep(
             self._real_bytes,
             threads,
             rows,
-            blocks=_RESIDENT_BLOCKS.get(threads * rows, 1) if held <= THREAD_AMPLITUDE_BYTES else 1,
+            blocks=1 if takes_all_registers else _RESIDENT_BLOCKS.get(threads * rows, 1),
             shared_bytes=shared_bytes,
             stack_bytes=self._stack_tiles * tiling.tile_bytes,
-            tile_extents=tuple(map(geometry.extent, tiling.axes)),
+            tile_extents=tile_extents,
             phases=phases,
             stack_array=STRAIGHT_STACK,
             scratch_array=ARRAY.staging,
