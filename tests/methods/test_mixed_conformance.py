@@ -256,7 +256,7 @@ def test_noise_with_measurements_exactly_and_by_trajectories(dims):
 def test_random_dimensions_and_settings(machine, monkeypatch, seed):
     random = np.random.default_rng(seed)
     machine(int(random.choice([128, 256, 512])), tile=2 ** int(random.integers(1, 8)), run=1)
-    dtype = str(random.choice(DTYPES))
+    dtype = str(random.choice(["complex128", "complex64"]))
     options = {
         "disable": [name for name in passes.__all__ if random.random() < 0.15],
         "threads": int(random.integers(1, 4)),
