@@ -1,6 +1,8 @@
 """Two ranks of one thread beside one process of two, and the schedules of large jobs.
 
 Run `python -m benchmarks.mpi`.
+Ranks use neither light cones nor symmetry. So that both sides do the same work, the timed circuit has no
+symmetry, and the one process holds a state vector too.
 Each measurement has processes of its own. The exit status is 1 if a mark is missed.
 """
 
@@ -18,7 +20,7 @@ import qcompile as qx
 from benchmarks.marks import verdict
 from benchmarks.simulators.qcompile import build_circuit, energy
 from benchmarks.worker import memory_status
-from benchmarks.workloads import qft, tfim
+from benchmarks.workloads import hea, qft, tfim
 from qcompile._support.memory import describe_bytes
 
 WIDTH, DEPTH, RUNS, ROUNDS = 24, 8, 5, 3
@@ -31,10 +33,15 @@ def measure(task: str, ranks: int) -> None:
     """Print the best time of a call, and the most that a call added to any rank's resident memory."""
     from mpi4py import MPI
 
-    comm, workload = MPI.COMM_WORLD, tfim(WIDTH, DEPTH)
+    comm, workload = MPI.COMM_WORLD, hea(WIDTH, DEPTH)
     output = qx.state() if task == "state" else energy(workload)
     program = qx.compile(
-        build_circuit(workload), output, threads=2 // ranks, comm=comm if ranks > 1 else None, tier="fused"
+        build_circuit(workload),
+        output,
+        threads=2 // ranks,
+        comm=comm if ranks > 1 else None,
+        method="statevector",
+        tier="fused",
     )
     call = program.value_and_grad if task == "gradient" else program
     program.ir("scheduled", adjoint=task == "gradient")
@@ -63,7 +70,7 @@ def main() -> int:
         (single, _), (spread, added) = rounds.min(axis=0)
         share = states * 16 * 2**WIDTH // 2
         print(
-            f"tfim:{WIDTH}:{DEPTH} {task}: one process {single * 1e3:.0f} ms, two ranks {spread * 1e3:.0f} ms"
+            f"hea:{WIDTH}:{DEPTH} {task}: one process {single * 1e3:.0f} ms, two ranks {spread * 1e3:.0f} ms"
         )
         verdicts += [
             verdict(spread / single <= MOST_SLOWDOWN, f"{spread / single:.2f} times as long"),

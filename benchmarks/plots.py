@@ -50,7 +50,7 @@ def draw_fusion(curves: Curves) -> Figure:
     gain.plot(widths, [unfused[width] / fused[width] for width in widths], markersize=4, **STYLES["qcompile"])
     gain.axhline(1, color="grey", linewidth=1)
     gain.set(
-        title="Speed-up from fusion and skipping empty tiles",
+        title="Speed-up",
         xlabel="Qubits",
         ylabel="Time off / time on",
         xticks=widths,

@@ -22,7 +22,7 @@ from benchmarks.marks import alone, peak_bytes, verdict
 MARK, TOLERANCE = 5, 1e-10
 AER_FORMS = {"fusion 2": (2, 1), "fusion 3": (3, 1), "fusion 2, rows": (2, 0)}
 """The fusion width, and `max_parallel_experiments`: with 0, Aer may give each thread a row of the sweep."""
-RUNS = 2
+RUNS = 8
 
 
 class Run(NamedTuple):
