@@ -16,7 +16,7 @@ from qcompile.formats.gate_matrices import diagonal_of, matrix_of
 from qcompile.formats.limits import MAX_DIAGONAL_QUBITS, MAX_MATRIX_QUBITS
 from qcompile.formats.standard_gates import STANDARD_GATES, TABLE_GATES, StandardGate
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.statements import Statement, instructions
+from qcompile.frontend.gates.statements import Statement, instructions, unrolled_size
 from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.observables.operators import I
 from qcompile.ir.expression import Expression, Scalar, entry, postorder
@@ -146,7 +146,7 @@ def _as_matrix(name: str, wire_count: int, statements: Sequence[Statement]) -> S
 
 
 def _is_short(statements: Sequence[Statement]) -> bool:
-    return sum(math.prod(counts) for _, counts in instructions(statements)) <= _MAX_GATES
+    return unrolled_size(statements) <= _MAX_GATES
 
 
 def _is_analytic(statements: Sequence[Statement]) -> bool:

@@ -22,6 +22,7 @@ from qcompile.frontend.gates.statements import (
     Statement,
     instructions,
     mapped,
+    target_bit,
 )
 from qcompile.frontend.gates.table import (
     CHANNELS,
@@ -31,7 +32,7 @@ from qcompile.frontend.gates.table import (
     NamedOutput,
     pauli_rotation,
 )
-from qcompile.frontend.measurements import bit_of, known_bits, misread_in_body, without_terminal_measurements
+from qcompile.frontend.measurements import known_bits, misread_in_body, without_terminal_measurements
 from qcompile.ir.gate_algebra import controlled
 from qcompile.ir.masks import mask_of
 from qcompile.ir.module import Loop, Module, Node, Snapshot
@@ -178,7 +179,7 @@ class _Lowering:
             return [Reset(instruction.wires[0], condition)]
         if name != "measure":
             return [controlled(gate, condition) for gate in self._gate(instruction)]
-        (wire,), number = instruction.wires, bit_of(instruction)
+        (wire,), number = instruction.wires, target_bit(instruction)
         chances = chances_on(self._circuit._confusion, wire, self.dims[wire])
         if chances is not None and number in self.misread:
             chances = chances[:, ::-1] if instruction.invert else chances

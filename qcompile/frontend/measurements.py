@@ -9,11 +9,10 @@ from qcompile.frontend.gates.statements import (
     given_loops,
     instructions,
     last_iteration,
+    target_bit,
     written_bit,
 )
-from qcompile.frontend.gates.table import (
-    Instruction,
-)
+from qcompile.frontend.gates.table import Instruction
 
 
 def without_terminal_measurements(
@@ -45,7 +44,7 @@ def without_terminal_measurements(
                 and statement.wires[0] not in later_wires
                 and statement.data not in later_bits
             ):
-                terminal[bit_of(statement)] = statement
+                terminal[target_bit(statement)] = statement
             else:
                 kept.append(statement)
             note_uses(statement)
@@ -83,12 +82,6 @@ def _is_plain_measurement(instruction: Instruction) -> bool:
     return instruction.name == "measure" and not instruction.condition
 
 
-def bit_of(instruction: Instruction) -> int:
-    bit = written_bit(instruction)
-    assert bit is not None
-    return bit
-
-
 def known_bits(circuit: Circuit, statements: Sequence[Statement]) -> dict[int, int]:
     """The bits of two values that are assigned once, for certain, before they are read.
 
@@ -116,13 +109,15 @@ def misread_in_body(circuit: Circuit, statements: Sequence[Statement]) -> set[in
     # A bit from a loop of no iterations is never measured, and so never misread.
     bits = {bit for bit in range(len(recording.bits)) if bit not in measured}
     # One from a loop whose count is given may not be measured in a call, like one under a condition.
-    bits.update(bit_of(each) for each, _ in instructions(given_loops(statements)) if each.name == "measure")
+    bits.update(
+        target_bit(each) for each, _ in instructions(given_loops(statements)) if each.name == "measure"
+    )
     for instruction, _ in instructions(statements):
         bits.update(dict(instruction.condition))
         if instruction.name == "assign":
-            bits.add(bit_of(instruction))
+            bits.add(target_bit(instruction))
         elif instruction.name == "measure":
-            bit = recording.bits[bit_of(instruction)]
+            bit = recording.bits[target_bit(instruction)]
             # The outputs know only the error of the wire that the bit was made for.
             has_other_error = isinstance(circuit._confusion, tuple) and instruction.wires[0] != bit._wire
             if instruction.condition or instruction.invert or has_other_error:

@@ -120,8 +120,9 @@ def _nested(cones: list[Cone]) -> list[Cone]:
         host = next((each for wires, each in candidates if wires.issuperset(cone.wires)), None)
         if host is None:
             kept.append(cone)
+            own_wires = set(cone.wires)
             for wire in cone.wires:
-                hosts[cone.at, wire].append((set(cone.wires), cone))
+                hosts[cone.at, wire].append((own_wires, cone))
         else:
             host.whole |= cone.whole
             host.parts |= cone.parts

@@ -83,9 +83,8 @@ class Pipeline:
         module = self.run(relabel_swaps, module)
         module = self.run(cancel_and_merge, module)
         pruned = self.run(prune_light_cone, module)
-        if pruned.has(Measure) and len(pruned.body) < len(
-            module.body
-        ):  # what moved its wire later may be gone
+        # What moved a measured wire later may now be gone.
+        if pruned.has(Measure) and len(pruned.body) < len(module.body):
             deferred = self.run(defer_measurements, pruned)
             return self.run(prune_light_cone, deferred) if len(deferred.body) < len(pruned.body) else pruned
         return pruned

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped
+from qcompile.frontend.gates.statements import Repetition, Statement, instructions, mapped, target_bit
 from qcompile.frontend.gates.table import Instruction
 
 
@@ -15,7 +15,7 @@ def without_unread(statements: Sequence[Statement], results: Sequence[int]) -> l
     pending = set(results)
     for instruction, _ in instructions(statements):
         readers = (
-            sources.setdefault(_slot_of(instruction), set()) if instruction.name == "assign" else pending
+            sources.setdefault(target_bit(instruction), set()) if instruction.name == "assign" else pending
         )
         readers.update(slot for slot, _ in instruction.condition)
     while pending:
@@ -25,7 +25,7 @@ def without_unread(statements: Sequence[Statement], results: Sequence[int]) -> l
         result: list[Statement] = []
         for statement in statements:
             if not isinstance(statement, Repetition):
-                if statement.name != "assign" or _slot_of(statement) not in sources:
+                if statement.name != "assign" or target_bit(statement) not in sources:
                     result.append(statement)
             elif body := kept(statement.body):
                 result.append(statement._replace(body=tuple(body)))
@@ -51,7 +51,7 @@ def record(circuit: Circuit, statements: Sequence[Statement], results: Sequence[
         if instruction.name not in ("measure", "assign"):
             return [instruction]
         # Measuring again copies an outcome. Conditions read the first bit, so that bit is written last.
-        numbers = bits[_slot_of(instruction)][::-1]
+        numbers = bits[target_bit(instruction)][::-1]
         if isinstance(instruction.data, tuple):
             return [instruction._replace(data=(number, instruction.data[1])) for number in numbers]
         wire_of_bit.update(dict.fromkeys(numbers, instruction.wires[0]))
@@ -75,11 +75,11 @@ def _bits_of_slots(
     for time, (instruction, counts) in enumerate(instructions(statements)):
         last_use.update((slot, time) for slot, _ in instruction.condition)
         if instruction.name == "assign" or (instruction.name == "measure" and counts):
-            internal.add(_slot_of(instruction))
+            internal.add(target_bit(instruction))
         elif instruction.name == "measure":
             # A measurement that may be skipped needs a bit that has been 0 from the start.
-            first_use.setdefault(_slot_of(instruction), -math.inf if instruction.condition else time)
-            last_use[_slot_of(instruction)] = time
+            first_use.setdefault(target_bit(instruction), -math.inf if instruction.condition else time)
+            last_use[target_bit(instruction)] = time
     first_use.update(dict.fromkeys(internal, -math.inf))
     bits: dict[int, list[int]] = {}
     for bit, slot in enumerate(results):
@@ -92,9 +92,3 @@ def _bits_of_slots(
         bits[slot] = [bit]
         heapq.heappush(heap, (-first_use[slot], bit))
     return bits, sorted(internal - bits.keys())
-
-
-def _slot_of(instruction: Instruction) -> int:
-    slot = instruction.data[0] if isinstance(instruction.data, tuple) else instruction.data
-    assert isinstance(slot, int)
-    return slot

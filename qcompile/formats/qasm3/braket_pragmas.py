@@ -13,17 +13,12 @@ from qcompile.formats.calls import check_count
 from qcompile.formats.qasm3 import syntax
 from qcompile.formats.source import Source, quote
 from qcompile.frontend.circuits.circuit import Circuit
+from qcompile.frontend.observables.words import PAULI_MATRICES
 
 _NO_EFFECT = re.compile(r"\s*braket\s+(?:result\s|verbatim\s*$)")
 _CALL = re.compile(
     r"\s*braket\s+(?:noise\s+(?P<noise>\w+)|unitary)\s*\((?P<numbers>[^()]*)\)(?P<qubits>[^;]*)"
 )
-_PAULIS = {
-    "I": np.eye(2),
-    "X": np.array([[0, 1], [1, 0]]),
-    "Y": np.array([[0, -1j], [1j, 0]]),
-    "Z": np.diag([1, -1]),
-}
 
 
 class Effect(NamedTuple):
@@ -39,7 +34,7 @@ def _paulis(circuit: Circuit, chances: dict[str, float], *wires: int) -> None:
         raise InvalidValueError("the probabilities add up to more than 1")
     operators = []
     for word, chance in ({"I" * len(wires): max(rest, 0)} | chances).items():
-        matrices = [_PAULIS[letter] for letter in word]
+        matrices = [PAULI_MATRICES[letter] for letter in word]
         operators.append(np.sqrt(chance) * (np.kron(*matrices) if len(wires) == 2 else matrices[0]))
     circuit.kraus(operators, *wires)
 

@@ -14,7 +14,7 @@ from qcompile.formats.qasm3.outcomes import Outcome, Truth, bit_of, cases, leave
 from qcompile.formats.qasm3.scope import Cell, Journal
 from qcompile.formats.qasm3.tape import Tape
 from qcompile.formats.qasm3.values import number
-from qcompile.frontend.gates.statements import Repetition, mapped
+from qcompile.frontend.gates.statements import Repetition, assignment, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 
 
@@ -97,4 +97,4 @@ def _end_iteration(tape: Tape, updates: list[tuple[Outcome, Truth]], flag: Outco
         tape.assign(bit, truth)
     for path, holds in cases(goes_on):
         if not holds:
-            tape.add([Instruction("assign", (), (), data=(flag.slot, 0))], path, None)
+            tape.add([assignment(flag.slot, 0)], path, None)

@@ -11,7 +11,15 @@ from qcompile.formats.gate_matrices import matrix_of
 from qcompile.formats.limits import MAX_MATRIX_QUBITS
 from qcompile.formats.qasm3.budget import Budget
 from qcompile.frontend.circuits.recording import MAX_DEPTH
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, inverted, mapped, moved
+from qcompile.frontend.gates.statements import (
+    Repetition,
+    Statement,
+    instructions,
+    inverted,
+    mapped,
+    moved,
+    unrolled_size,
+)
 from qcompile.frontend.gates.table import GATES, Instruction
 from qcompile.frontend.symbolic.sources import checked_apply
 from qcompile.ir.expression import Expression
@@ -41,7 +49,7 @@ def repeated(statements: list[Statement], times: int) -> list[Statement]:
 
 
 def power(statements: list[Statement], exponent: float, budget: Budget) -> list[Statement]:
-    size = sum(math.prod(counts) for _, counts in instructions(statements))
+    size = unrolled_size(statements)
     budget.count_steps(size)
     if not statements:
         return statements

@@ -12,7 +12,7 @@ from qcompile.formats.qasm3.budget import Budget
 from qcompile.formats.qasm3.outcomes import Outcome, Path, Truth, bit_of, both, cases, negation
 from qcompile.formats.qasm3.scope import Cell
 from qcompile.frontend.circuits.circuit import Circuit
-from qcompile.frontend.gates.statements import Statement, located, mapped
+from qcompile.frontend.gates.statements import Statement, assignment, located, mapped
 from qcompile.frontend.gates.table import Instruction, Location
 
 
@@ -79,10 +79,10 @@ class Tape:
 
     def assign(self, outcome: Outcome, truth: Truth) -> None:
         """In every run, whatever the current condition. The truth must not depend on the outcome."""
-        self.statements.append(Instruction("assign", (), (), data=(outcome.slot, 0)))
+        self.statements.append(assignment(outcome.slot, 0))
         for path, holds in cases(truth):
             if holds:
-                self.add([Instruction("assign", (), (), data=(outcome.slot, 1))], path, None)
+                self.add([assignment(outcome.slot, 1)], path, None)
 
     def computed(self, truth: Truth) -> Outcome:
         outcome = self.new_outcome()

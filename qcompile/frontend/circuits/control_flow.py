@@ -7,6 +7,7 @@ from qcompile.frontend.circuits.recording import Mark, Recording
 from qcompile.frontend.gates.statements import (
     Repetition,
     Statement,
+    assignment,
     conditioned,
     instructions,
     mapped,
@@ -19,10 +20,6 @@ MOST_ITERATIONS = 1000
 """By default, a loop on outcomes has to end within so many."""
 _RUNNING, _JUMPS = 0, {"break": 1, "continue": 2}
 """The values of a loop's flag."""
-
-
-def assignment(bit: int, value: int, condition: Controls = ()) -> Instruction:
-    return Instruction("assign", (), (), data=(bit, value), condition=condition)
 
 
 def add_condition(recording: Recording, start: Mark, pairs: Controls) -> None:

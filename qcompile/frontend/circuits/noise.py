@@ -15,11 +15,10 @@ from qcompile.frontend.circuits.device_channels import DeviceChannels
 from qcompile.frontend.circuits.readout import OTHERS, Confusion, check_readout, confusion_for
 from qcompile.frontend.gates.channels import check_strength
 from qcompile.frontend.gates.statements import Statement, instructions, mapped, moved
-from qcompile.frontend.gates.table import CHANNELS, GATES, QUDIT_GATES, Instruction, Wires
+from qcompile.frontend.gates.table import CHANNELS, GATE_NAMES, GATES, Instruction, Wires
 from qcompile.frontend.symbolic.arrays import as_symbolic, is_symbolic, scalar_of
 
-_GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "prepare", "pauli_rotation"})
-RULE_NAMES = _GATE_NAMES | {"measure", "reset"}
+RULE_NAMES = GATE_NAMES | {"measure", "reset"}
 """What a rule may name. A number of wires stands only for gates."""
 _Gates: TypeAlias = str | int
 """The name of a gate, or a number of wires."""
@@ -94,7 +93,7 @@ class NoiseModel:
         scratch._recording.parameters = circuit._recording.parameters
 
         def with_channels(gate: Instruction) -> list[Instruction]:
-            wires = (*dict(gate.controls), *gate.wires)
+            wires = gate.all_wires
             name = "measure" if gate.name == "postselect" else gate.name
             if name not in RULE_NAMES or not wires:
                 return [gate]
@@ -136,7 +135,7 @@ class _Rules:
 
     def _key_for(self, names: tuple[str, ...], wires: Wires) -> _Key | None:
         """The most specific rule: a name goes before a number of wires, and then given wires before any."""
-        kinds: tuple[_Gates, ...] = (*names, len(wires)) if names[-1] in _GATE_NAMES else names
+        kinds: tuple[_Gates, ...] = (*names, len(wires)) if names[-1] in GATE_NAMES else names
         candidates = (_Key(gates, place) for gates in kinds for place in (wires, None))
         return next((key for key in candidates if key in self.noises), None)
 
@@ -301,7 +300,7 @@ def _check_circuit(noise: CircuitBase) -> CircuitBase:
     """Return a copy of a circuit that serves as noise."""
     copy = CircuitBase(dims=noise.dims)
     copy._recording = recording = noise._recording.copy("NoiseModel")
-    allowed = _GATE_NAMES.union(CHANNELS, ["reset"]) - {"prepare"}
+    allowed = GATE_NAMES.union(CHANNELS, ["reset"]) - {"prepare"}
     is_plain = all(isinstance(each, Instruction) and each.name in allowed for each in recording.statements)
     if not is_plain or recording.parameters or noise._confusion is not None:
         raise InvalidValueError(

@@ -7,9 +7,10 @@ from qcompile._support.errors import InvalidValueError
 from qcompile._support.validation import check_integer, check_sequence, show
 from qcompile.frontend.circuits.base import CircuitBase
 from qcompile.frontend.circuits.blocks import ConditionBlock, UntilBlock, check_value
-from qcompile.frontend.circuits.control_flow import MOST_ITERATIONS, assignment
+from qcompile.frontend.circuits.control_flow import MOST_ITERATIONS
 from qcompile.frontend.circuits.recording import Bit
 from qcompile.frontend.gates.channels import check_strength
+from qcompile.frontend.gates.statements import assignment
 from qcompile.frontend.gates.table import Instruction
 from qcompile.frontend.symbolic.arrays import Angle, AnyArray
 from qcompile.ir.channels import check_levels

@@ -9,7 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 from qcompile._support.errors import InvalidAttributeError, InvalidTypeError, InvalidValueError
-from qcompile.frontend.gates.statements import Repetition, Statement, instructions, located, written_bit
+from qcompile.frontend.gates.statements import (
+    Repetition,
+    Statement,
+    instructions,
+    located,
+    unrolled_size,
+    written_bit,
+)
 from qcompile.frontend.gates.table import Instruction, Location
 from qcompile.frontend.symbolic import scopes
 from qcompile.frontend.symbolic.scopes import Declaration, Scope
@@ -169,9 +176,7 @@ class Recording:
     def replace_since(self, mark: Mark, statements: Sequence[Statement]) -> None:
         """Replace what was recorded after the mark, which lies inside all the open loops."""
         self.statements[mark.statements :] = statements
-        self.size = mark.size + self._iterations * sum(
-            math.prod(counts) for _, counts in instructions(statements)
-        )
+        self.size = mark.size + self._iterations * unrolled_size(statements)
         if self._searched > mark.statements:
             self._used_wires, self._searched = set(), 0
 

@@ -11,11 +11,12 @@ from qcompile._support.arrays import Array
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.decomposition.rules import gate
 from qcompile.frontend.gates.table import Angles, Instruction
+from qcompile.frontend.observables.words import PAULI_MATRICES
 from qcompile.ir.expression import Scalar
 
 ROUNDING = 1e-13
 IDENTITY = np.eye(2, dtype=complex)
-_PAULIS = {"X": np.array([[0, 1], [1, 0]]), "Y": np.array([[0, -1j], [1j, 0]]), "Z": np.diag([1, -1])}
+_PAULIS = {axis: PAULI_MATRICES[axis] for axis in "XYZ"}
 
 
 def rotation(axis: str, angle: float) -> Array:

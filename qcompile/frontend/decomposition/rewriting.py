@@ -11,12 +11,11 @@ from qcompile.frontend.decomposition.arrays import array_parts
 from qcompile.frontend.decomposition.one_qubit import FIXED, IDENTITY, ROUNDING, OneQubitBasis, rotation
 from qcompile.frontend.decomposition.rules import CZ_RULES, RULES, WORDS, Rule, controlled_rz, gate, to_z
 from qcompile.frontend.gates.statements import Repetition, Statement
-from qcompile.frontend.gates.table import GATES, QUDIT_GATES, Instruction, Wires, inverse_of
+from qcompile.frontend.gates.table import GATE_NAMES, GATES, Instruction, Wires, inverse_of
 from qcompile.ir.expression import Scalar
 from qcompile.ir.operations import Constant, Controls
 
 _ARRAYS = ("unitary", "diagonal", "prepare")
-_GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, *_ARRAYS, "pauli_rotation"})
 _CONTROL_FLOW = ("if_else", "switch_case", "for_loop", "while_loop", "break", "continue", "box", "store")
 _ALWAYS_KEPT = ("measure", "reset", "delay", "barrier", "break_loop", "continue_loop", *_CONTROL_FLOW)
 """A device's list of operations has these names too."""
@@ -28,7 +27,7 @@ def decomposed(statements: Sequence[Statement], dims: tuple[int, ...], basis: ob
         raise InvalidTypeError(f"decompose: the basis must be a list of gates' names, got {show(basis)}")
     names = list(basis) if isinstance(basis, Set) else check_sequence("decompose", "the basis", basis)
     for name in names:
-        if not isinstance(name, str) or name not in (*_GATE_NAMES, *_ALWAYS_KEPT):
+        if not isinstance(name, str) or name not in (*GATE_NAMES, *_ALWAYS_KEPT):
             raise InvalidValueError(
                 f"decompose: {show(name)} is not the name of a gate's method, such as 'cx'"
             )
@@ -53,7 +52,7 @@ class _Rewriter:
         result: list[Statement] = []
         phase = 0.0
         for statement in statements:
-            if isinstance(statement, Instruction) and statement.name in _GATE_NAMES:
+            if isinstance(statement, Instruction) and statement.name in GATE_NAMES:
                 parts, own = self._parts_of(statement)
                 if isinstance(own, float) and not statement.condition:
                     phase = math.remainder(phase + own, math.tau)
@@ -77,7 +76,7 @@ class _Rewriter:
         source = source._replace(condition=())
         if (kept := self._in_basis(source)) is not None:
             return [kept], 0.0
-        wires = [*dict(source.controls), *source.wires]
+        wires = list(source.all_wires)
         self._parts, self._runs, self._phase = [], {}, 0.0
         try:
             if any(self._dims[wire] != 2 for wire in wires):
@@ -109,7 +108,7 @@ class _Rewriter:
         ):
             return None
         angles = (*source.angles, 0.0) if name == "cu" else source.angles
-        return None if source.data else gate(name, (*dict(source.controls), *source.wires), *angles)
+        return None if source.data else gate(name, source.all_wires, *angles)
 
     def _add(self, part: Instruction) -> None:
         name, angles, wires, controls = part[:4]

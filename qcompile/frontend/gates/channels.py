@@ -13,6 +13,7 @@ from qcompile._support.errors import InvalidTypeError, InvalidValueError
 from qcompile._support.validation import MATRIX_TOLERANCE, check_array, check_sequence, show
 from qcompile.frontend.gates.qudits import roots_of_unity
 from qcompile.frontend.gates.table import Instruction
+from qcompile.frontend.observables.words import PAULI_MATRICES
 from qcompile.ir.channels import check_levels, jump
 from qcompile.ir.expression import Scalar, add, apply, is_trained, scale
 from qcompile.ir.operations import Branch, Channel, Constant, Controls, Summand
@@ -23,7 +24,6 @@ _MAX_JOINT_LEVELS = 5
 That keeps its matrices small.
 """
 _ROUNDING = 1e-14
-_PAULIS = {"I": [[1, 0], [0, 1]], "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
 
 
 def check_strength(user: str, strength: float, hint: str = "", *, role: str = "the strength") -> None:
@@ -105,7 +105,7 @@ def _kraus_branch(operator: NDArray[np.complex128]) -> Branch:
 
 @lru_cache(maxsize=2048)
 def _pauli_operator(word: str) -> tuple[Summand, ...]:
-    return _operator(reduce(np.kron, [np.array(_PAULIS[letter]) for letter in word]))
+    return _operator(reduce(np.kron, [PAULI_MATRICES[letter] for letter in word]))
 
 
 def _possible(*branches: Branch) -> tuple[Branch, ...]:

@@ -5,6 +5,7 @@ Inside a loop an angle may hold the loop's counter. Counters are numbered by dep
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
@@ -37,6 +38,11 @@ def instructions(
             yield statement, counts
 
 
+def unrolled_size(statements: Iterable[Statement]) -> int:
+    """The number of instructions if all loops were written out."""
+    return sum(math.prod(counts) for _, counts in instructions(statements))
+
+
 def given_loops(statements: Iterable[Statement]) -> Iterator[Repetition]:
     """Yield the outermost of the loops whose count is a parameter."""
     for statement in statements:
@@ -63,6 +69,17 @@ def written_bit(instruction: Instruction) -> int | None:
     if instruction.name == "assign" and isinstance(data, tuple):
         return data[0]
     return data if instruction.name == "measure" and isinstance(data, int) else None
+
+
+def target_bit(instruction: Instruction) -> int:
+    """The bit of a measurement or an assignment."""
+    bit = written_bit(instruction)
+    assert bit is not None
+    return bit
+
+
+def assignment(bit: int, value: int, condition: Controls = ()) -> Instruction:
+    return Instruction("assign", (), (), data=(bit, value), condition=condition)
 
 
 def conditioned(statements: Iterable[Statement], pairs: Controls) -> list[Statement]:

@@ -79,6 +79,11 @@ class Instruction(NamedTuple):
     position: int | None = None
     """Its number in the circuit. It is set only while a circuit is lowered with origins."""
 
+    @property
+    def all_wires(self) -> Wires:
+        """Those of its controls, and then its own."""
+        return (*dict(self.controls), *self.wires)
+
     def at(self, location: Location) -> "Instruction":
         """With this location. A reader asks for every gate, and `_replace` would take twice as long."""
         name, angles, wires, controls, data, condition, invert, _, position = self
@@ -331,6 +336,7 @@ GATES: dict[str, GateDefinition] = {
         GateDefinition("double_excitation", 1, 4, _double_excitation, "Turns 0011 by θ/2 towards 1100."),
     )
 }
+GATE_NAMES = frozenset({*GATES, *QUDIT_GATES, "unitary", "diagonal", "prepare", "pauli_rotation"})
 
 
 def _adjoint(parts: Angles, *, is_square: bool) -> Angles:

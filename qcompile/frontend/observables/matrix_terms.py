@@ -14,17 +14,13 @@ from numpy.typing import NDArray
 
 from qcompile._support.errors import InvalidValueError
 from qcompile.frontend.observables.weights import Factors, Weights, ordered_factors, product_of
-from qcompile.frontend.observables.words import letters_of
+from qcompile.frontend.observables.words import PAULI_MATRICES, letters_of
 from qcompile.ir.interpreter import matrix_of
 from qcompile.ir.operations import Constant, Dense, Summand
 
 MAX_TERM_LEVELS = 1024
 _ROUNDING = 1e-12
-_PAULIS = {
-    "X": Constant([[0, 1], [1, 0]]),
-    "Y": Constant([[0, -1j], [1j, 0]]),
-    "Z": Constant([[1, 0], [0, -1]]),
-}
+_PAULIS = {letter: Constant(matrix) for letter, matrix in PAULI_MATRICES.items()}
 
 
 class MatrixTerm(NamedTuple):

@@ -6,6 +6,8 @@ is only in `flips`, Z if it is only in `signs`, and Y if it is in both.
 
 from typing import TypeAlias
 
+import numpy as np
+
 from qcompile.ir.masks import wires_of
 
 Word: TypeAlias = tuple[tuple[int, str], ...]
@@ -13,6 +15,12 @@ Masks: TypeAlias = tuple[int, int]
 """(flips, signs)."""
 
 POWERS_OF_I = (1, 1j, -1, -1j)
+PAULI_MATRICES = {
+    "I": np.array([[1, 0], [0, 1]]),
+    "X": np.array([[0, 1], [1, 0]]),
+    "Y": np.array([[0, -1j], [1j, 0]]),
+    "Z": np.array([[1, 0], [0, -1]]),
+}
 _LETTERS = {(1, 0): "X", (1, 1): "Y", (0, 1): "Z"}
 
 

@@ -116,16 +116,15 @@ class CirqNoiseModel(NoiseModel):
                     "with_noise: postselection and control flow have no moments for Cirq's model"
                 )
             if isinstance(statement, Instruction) and statement.name != "snapshot":
-                used = [*_wires(statement), *(("bit", bit) for bit, _ in statement.condition)]
+                used = [*statement.all_wires, *(("bit", bit) for bit, _ in statement.condition)]
                 if statement.name == "measure":
                     used.append(("bit", statement.data))
                 depth = max((depths.get(each, 0) for each in used), default=0)
                 if depth == len(layers):
                     layers.append([])
                 layers[depth].append(statement)
-                depths |= dict.fromkeys(
-                    used, depth + 1 if _wires(statement) else depth
-                )  # a phase takes no time
+                # A phase takes no time.
+                depths |= dict.fromkeys(used, depth + 1 if statement.all_wires else depth)
                 continue
             for layer in layers:
                 yield from self._on_layer(layer, qubit_of)
@@ -136,7 +135,7 @@ class CirqNoiseModel(NoiseModel):
                 yield statement
 
     def _on_layer(self, layer: list[Instruction], qubit_of: dict[int, Any]) -> Iterator[Statement]:
-        moment = cirq.Moment(_stand_in(each, qubit_of) for each in filter(_wires, layer))
+        moment = cirq.Moment(_stand_in(each, qubit_of) for each in layer if each.all_wires)
         if not moment:
             yield from layer
             return
@@ -168,13 +167,9 @@ def _line_qubits(dims: tuple[int, ...]) -> dict[Any, int]:
     return {cirq.LineQubit(wire).with_dimension(levels): wire for wire, levels in enumerate(dims)}
 
 
-def _wires(instruction: Instruction) -> tuple[int, ...]:
-    return (*dict(instruction.controls), *instruction.wires)
-
-
 def _stand_in(instruction: Instruction, qubit_of: dict[int, Any]) -> Any:
     """An operation of Cirq's that a noise model treats as it would treat the instruction."""
-    qubits = [qubit_of[wire] for wire in _wires(instruction)]
+    qubits = [qubit_of[wire] for wire in instruction.all_wires]
     shape = cirq.qid_shape(qubits)
     gate = _GATE_OF_SAME_CLASS.get("c" * len(instruction.controls) + instruction.name)
     if instruction.name == "measure":

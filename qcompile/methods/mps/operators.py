@@ -9,11 +9,11 @@ import numpy as np
 
 from qcompile._support.arrays import Array
 from qcompile._support.memory import require
+from qcompile.ir.interpreter import word_matrix
 from qcompile.methods.mps.state import decompose
 
 _ROUNDING = 1e-30
 """The share of an operator's squared norm that is mere rounding."""
-_PAULIS = {(1, 0): [[0, 1], [1, 0]], (1, 1): [[0, -1j], [1j, 0]], (0, 1): [[1, 0], [0, -1]]}
 
 
 class Operator(NamedTuple):
@@ -26,9 +26,6 @@ class Operator(NamedTuple):
     def sites(self) -> range:
         return range(self.first, self.first + len(self.tensors))
 
-    def adjoint(self) -> "Operator":
-        return Operator(self.first, [tensor.conj().swapaxes(2, 3) for tensor in self.tensors])
-
 
 @lru_cache(maxsize=64)
 def identity(bond: int, levels: int) -> Array:
@@ -37,7 +34,7 @@ def identity(bond: int, levels: int) -> Array:
 
 @lru_cache(maxsize=4)
 def pauli(flips: int, signs: int) -> Array:
-    return np.array(_PAULIS[flips, signs], np.complex128)[None, None]
+    return word_matrix(flips, signs, 1)[None, None]
 
 
 def spread(tensors: dict[int, Array], dims: Sequence[int]) -> Operator:
